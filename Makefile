@@ -1,0 +1,80 @@
+# Each target installs what it needs into VENV, once. With `VENV=` nothing is installed and PYTHON
+# is used as it is, which suits a machine with no network.
+VENV ?= .venv
+PYTHON ?= python3
+# Further extras to install for `test` and `conformance`, such as `EXTRAS=cuda`.
+EXTRAS ?=
+DEVICE ?= cpu
+
+ifeq ($(VENV),)
+RUN := $(PYTHON)
+needs =
+else
+RUN := $(VENV)/bin/python
+STAMPS := $(VENV)/.stamps
+needs = $(addprefix $(STAMPS)/,$(1))
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+endif
+
+ifeq ($(FULL),1)
+export WORKBENCH_FULL := 1
+endif
+
+# Every worker has a kernel thread pool of its own, so more than a few only compete.
+PARALLEL := --numprocesses logical --maxprocesses 4
+
+.PHONY: help lab test conformance check bench test-cuda notebooks clean
+# Two pips must not write to one environment at once.
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' Makefile
+
+lab: $(call needs,lab) ## Open the tour in JupyterLab
+	$(RUN) -m jupyterlab --allow-root --LabApp.default_url=/lab/tree/notebooks/01_tour.ipynb
+
+test: $(call needs,lab dev $(EXTRAS)) ## Run the tests and the notebooks, without PyTorch
+	$(RUN) -m pytest $(PARALLEL) tests --ignore tests/conformance
+	$(RUN) -m pytest --nbval notebooks
+
+conformance: $(call needs,dev torch $(EXTRAS)) ## Compare with PyTorch; FULL=1 runs every case
+	$(RUN) -m pytest $(PARALLEL) tests/conformance
+
+check: $(call needs,dev) ## Lint, type-check and check the layers
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+	lint-imports
+
+bench: $(call needs,lab torch $(filter cuda,$(DEVICE))) ## Measure beside PyTorch; takes DEVICE=cuda
+	$(RUN) -m benchmarks --device $(DEVICE)
+	$(RUN) -m benchmarks.startup --device $(DEVICE)
+	$(RUN) -m benchmarks.memory --device $(DEVICE)
+
+# The override drops nbval's options, so that this runs where Jupyter is not installed.
+test-cuda: $(call needs,dev cuda) ## Run the GPU tests
+	$(RUN) -m pytest -o addopts=--import-mode=importlib tests/cuda
+
+notebooks: $(call needs,lab) ## Execute the notebooks and save their outputs in place
+	$(RUN) -m nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.record_timing=False \
+		--ExecutePreprocessor.store_widget_state=False \
+		--ExecutePreprocessor.coalesce_streams=True \
+		notebooks/*.ipynb
+
+clean: ## Remove build products and tool caches; the environment stays
+	rm -rf build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	find benchmarks notebooks tests workbench -name __pycache__ -prune -exec rm -rf {} +
+
+ifneq ($(VENV),)
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(call needs,lab dev cuda): $(STAMPS)/%: pyproject.toml | $(VENV)/bin/pip
+	$(RUN) -m pip install --quiet --editable '.[$*]'
+	@mkdir -p $(@D) && touch $@
+
+$(STAMPS)/torch: Makefile | $(VENV)/bin/pip
+	$(RUN) -m pip install --quiet torch==2.13.0 expecttest
+	@mkdir -p $(@D) && touch $@
+endif
