@@ -1,0 +1,1 @@
+"""Measurements of speed, start-up time and memory, taken beside PyTorch."""

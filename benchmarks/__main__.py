@@ -1,0 +1,70 @@
+"""Time the workloads beside PyTorch. Fails if a workload raises or its results disagree."""
+
+import argparse
+import os
+import platform
+import sys
+import traceback
+from contextlib import closing
+
+from benchmarks import report
+from benchmarks.comparison import Comparison, compare
+from benchmarks.options import REFERENCE, make_parser, positive_float, positive_int
+from benchmarks.worker import Worker
+from benchmarks.workloads import WORKLOADS, copy
+
+
+def parse_options() -> argparse.Namespace:
+    parser = make_parser("benchmarks", __doc__)
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=WORKLOADS,
+        default=list(WORKLOADS),
+        metavar="NAME",
+        help=f"any of {', '.join(WORKLOADS)}",
+    )
+    parser.add_argument(
+        "--scale",
+        type=positive_float,
+        default=1.0,
+        help="multiplies the sizes; try 0.9 or 1.1 to see that nearby sizes are as fast",
+    )
+    parser.add_argument("--rounds", type=positive_int, default=7, help="turns for each library")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    print(
+        f"float32 on {options.device}, scale {options.scale:g}; "
+        f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
+    )
+    print(report.header(options.library, REFERENCE), flush=True)
+    comparisons: list[Comparison] = []
+    failed: list[str] = []
+    with (
+        closing(Worker(options.library, options.device, options.scale)) as subject,
+        closing(Worker(REFERENCE, options.device, options.scale)) as reference,
+    ):
+        for name in options.only:
+            try:
+                comparison = compare(WORKLOADS[name], subject, reference, options.rounds)
+            except Exception:
+                # One broken workload should not hide the figures of the others.
+                traceback.print_exc()
+                failed.append(name)
+                continue
+            print(report.row(comparison), flush=True)
+            comparisons.append(comparison)
+            if comparison.mismatches:
+                failed.append(name)
+        if failed:
+            sys.exit(f"Failed: {', '.join(failed)}")
+        print(report.geometric_mean(comparisons))
+        if options.device == "cuda":
+            print(report.bandwidth(compare(copy, subject, reference, options.rounds), comparisons))
+
+
+if __name__ == "__main__":
+    main()
