@@ -1,0 +1,56 @@
+"""Small pieces of HTML.
+
+An untrusted notebook keeps only inline styles, and the theme may be light or dark. So text
+inherits its colour, and every background is translucent.
+"""
+
+from collections.abc import Iterable
+from html import escape
+
+from workbench.display.snapshot import Snapshot
+
+LONGEST_NAME = 32
+
+
+def shortened(name: str) -> str:
+    """A name that fits a label and holds nothing that XML forbids."""
+    name = "".join(letter if letter.isprintable() else "?" for letter in name)
+    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+
+
+def shape_text(snapshot: Snapshot) -> str:
+    """Like `[batch=32, 16]`."""
+    sizes = [
+        str(size) if name is None else f"{name}={size}"
+        for name, size in zip(snapshot.dimension_names, snapshot.shape, strict=True)
+    ]
+    return f"[{', '.join(sizes)}]"
+
+
+def faint(text: str) -> str:
+    return f'<span style="opacity:.65">{escape(text)}</span>'
+
+
+def note(text: str) -> str:
+    return f'<div style="opacity:.65">{escape(text)}</div>'
+
+
+def side_by_side(parts: Iterable[str]) -> str:
+    """Parts in a row that wraps when the notebook is narrow."""
+    cells = "".join(f'<div style="margin:4px 20px 0 0">{part}</div>' for part in parts if part)
+    return f'<div style="display:flex;flex-wrap:wrap">{cells}</div>'
+
+
+def card(snapshot: Snapshot, *parts: str) -> str:
+    """The frame and the heading that all cards share."""
+    sizes = [
+        str(size) if name is None else f"{shortened(name)}={size}"
+        for name, size in zip(snapshot.dimension_names, snapshot.shape, strict=True)
+    ]
+    details = " · ".join(filter(None, [snapshot.device, snapshot.autograd_note]))
+    return (
+        '<div style="font-family:monospace;font-size:12px;line-height:1.6;padding:2px 10px;'
+        'border-left:3px solid rgba(128,128,128,.35);overflow:auto">'
+        f"<div><b>{escape(snapshot.dtype)}[{escape(', '.join(sizes))}]</b> {faint(details)}</div>"
+        f"{''.join(parts)}</div>"
+    )

@@ -1,0 +1,191 @@
+"""Grids of coloured cells: heatmaps, attention maps, images and phases."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.display import svg
+from workbench.display.colors import ALARM, NEUTRAL, Palette, Scale, fraction, hex_color
+from workbench.display.layout import Layout, axes_label
+from workbench.display.snapshot import Array, Snapshot
+from workbench.display.summary import NON_FINITE, Summary
+
+WIDTH, HEIGHT = 500, 230
+GAP = 8
+MOST_MARKERS = 12
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """Where the panels lie, in pixels."""
+
+    width: float
+    height: float
+    corners: list[tuple[float, float]]
+
+
+def shown_values(summary: Summary, layout: Layout) -> Array:
+    """The one value that stands for each cell, as [panel, row, column, color]."""
+    low, high = layout.arrange(summary.low), layout.arrange(summary.high)
+    if layout.kind == "image":
+        return np.asarray(low / 2 + high / 2)  # extremes would turn edges into speckle
+    # A mean would dilute an outlier; the value farthest from the typical one keeps it.
+    typical = summary.statistics.histogram.median if summary.statistics else 0.0
+    return np.where(high / 2 - typical / 2 >= typical / 2 - low / 2, high, low)
+
+
+def draw_values(
+    snapshot: Snapshot, layout: Layout, summary: Summary, scale: Scale, description: str
+) -> str:
+    values = shown_values(summary, layout)
+    flags = layout.arrange(summary.flags).max(axis=3)
+    marks = {label: flags == code for code, label in enumerate(NON_FINITE, start=1)}
+    if summary.statistics is not None:
+        bulk = summary.statistics.histogram
+        beyond = (summary.low < bulk.low) | (summary.high > bulk.high)
+        marks["outlier"] = layout.arrange(beyond).any(axis=3)
+    if layout.colors:
+        pixels = np.rint(fraction(values, scale.low, scale.high) * 255)
+        return draw_panels(snapshot, layout, pixels, None, marks, description)
+    pixels = scale.levels(values[..., 0])
+    pixels[np.isnan(values[..., 0])] = len(scale.palette)
+    palette = [*scale.palette, (*NEUTRAL, 0)]
+    return draw_panels(snapshot, layout, pixels, palette, marks, description)
+
+
+def draw_panels(
+    snapshot: Snapshot,
+    layout: Layout,
+    pixels: Array,
+    palette: Palette | None,
+    marks: dict[str, Array],
+    description: str,
+) -> str:
+    """Draw [panel, row, column] pixels with titles, axes, and marks on the cells given."""
+    count, rows, columns = pixels.shape[:3]
+    titles = layout.panel_titles(snapshot)
+    frame = _frame(snapshot, layout, count, rows, columns, has_titles=any(titles))
+    size = f"width='{frame.width:.0f}' height='{frame.height:.0f}'"
+    right = max(x for x, _ in frame.corners) + frame.width
+    bottom = frame.corners[-1][1] + frame.height
+
+    def windows(name: str, sheet: Array, sheet_palette: Palette | None) -> str:
+        """All panels share one PNG, and each shows its own part of it."""
+        # Enlarging first keeps big cells sharp in browsers that smooth every image.
+        zoom = max(1, min(8, math.isqrt(16_000 // (count * rows * columns))))
+        attributes = f"id='{name}' width='{columns}' height='{count * rows}'"
+        stacked = sheet.reshape(count * rows, *sheet.shape[2:])
+        return f"<defs>{svg.bitmap(stacked, sheet_palette, attributes, zoom)}</defs>" + "".join(
+            f"<svg x='{x:.0f}' y='{y:.0f}' {size} viewBox='0 {panel * rows} {columns} {rows}' "
+            f"preserveAspectRatio='none'><use href='#{name}'/></svg>"
+            for panel, (x, y) in enumerate(frame.corners)
+        )
+
+    borders = "".join(
+        f"M{x - 0.5} {y - 0.5}h{frame.width + 1}v{frame.height + 1}h-{frame.width + 1}z"
+        for x, y in frame.corners
+    )
+    shapes = [
+        windows("v", pixels, palette),
+        f"<path d='{borders}' fill='none' stroke='{svg.INK}' opacity='.45'/>",
+    ]
+    longest = int((frame.width + GAP) / svg.LETTER_WIDTH)
+    for title, (x, y) in zip(titles, frame.corners, strict=True):
+        shapes.append(svg.text(x, y - 4, title if len(title) <= longest else title.split()[-1]))
+
+    # Symbols would bury each other in a large region of NaN or inf, so that is hatched.
+    hatched = np.zeros((count, rows, columns), bool)
+    for kind, cells in marks.items():
+        places = np.argwhere(cells).tolist()
+        if len(places) > MOST_MARKERS:
+            if kind == "outlier":
+                continue
+            hatched |= cells
+            places = places[:1]
+        points = [
+            (
+                frame.corners[panel][0] + (column + 0.5) * frame.width / columns,
+                frame.corners[panel][1] + (row + 0.5) * frame.height / rows,
+            )
+            for panel, row, column in places
+        ]
+        shapes.append(svg.markers(kind, points))
+    if hatched.any():
+        stencil = windows("s", hatched, [(0, 0, 0, 255), (255, 255, 255, 255)])
+        shapes.insert(1, _hatching(stencil))
+
+    shapes += _axes(snapshot, layout, frame, right, bottom)
+    return svg.picture(right + GAP, bottom + 16, shapes, description)
+
+
+def _hatching(stencil: str) -> str:
+    return (
+        "<pattern id='h' width='5' height='5' patternUnits='userSpaceOnUse' "
+        f"patternTransform='rotate(45)'><g fill='{hex_color(ALARM)}'>"
+        "<path d='M0 0h5v5H0' opacity='.15'/><path d='M0 0h1v5H0' opacity='.7'/></g></pattern>"
+        f"<mask id='m'>{stencil}</mask>"
+        "<rect width='100%' height='100%' fill='url(#h)' mask='url(#m)'/>"
+    )
+
+
+def _frame(
+    snapshot: Snapshot, layout: Layout, count: int, rows: int, columns: int, has_titles: bool
+) -> _Frame:
+    """Choose the number of panels per line that makes them largest."""
+    down, across = (
+        math.prod(snapshot.shape[axis] for axis in axes) for axes in (layout.rows, layout.columns)
+    )
+    # True proportions, up to the point where a panel would become a sliver.
+    aspect = min(max(across / down, 0.4), 12)
+    title = 14 if has_titles else 0
+    room = WIDTH * (0.55 if snapshot.is_complex and layout.kind != "line" else 1)
+
+    def width_with(per_line: int) -> float:
+        lines = -(-count // per_line)
+        tallest = min((HEIGHT + 20 * (lines - 1)) / lines - title, 24 * rows + 40)
+        return min((room + GAP) / per_line - GAP, tallest * aspect)
+
+    per_line = max(
+        range(1, count + 1), key=lambda n: width_with(n) * (1.2 if count % n == 0 else 1)
+    )
+    width = max(width_with(per_line), 8)
+    height = max(width / aspect, 8) if layout.rows else 18
+    # A whole number of pixels per cell, where that changes little, keeps the cells equal.
+    if abs(width / columns - height / rows) < 0.01 and width >= 2 * columns:
+        width, height = width // columns * columns, width // columns * rows
+    width, height = round(width), round(height)
+    left = 18 + (round(svg.LETTER_WIDTH * len(str(down - 1))) if count == 1 else 0)
+    corners = [
+        (
+            left + panel % per_line * (width + GAP),
+            GAP + title / 2 + panel // per_line * (height + max(GAP, title + 4)),
+        )
+        for panel in range(count)
+    ]
+    return _Frame(width, height, [(x, y) for x, y in corners])
+
+
+def _axes(
+    snapshot: Snapshot, layout: Layout, frame: _Frame, right: float, bottom: float
+) -> list[str]:
+    left, top = frame.corners[0]
+    across, down = axes_label(snapshot, layout.columns), axes_label(snapshot, layout.rows)
+    shapes = [
+        svg.text((left + right) / 2, bottom + 12, across, "middle"),
+        svg.text(left - 6, (top + bottom) / 2, down, "middle", upright=True),
+    ]
+    if len(frame.corners) > 1:
+        return shapes
+
+    def last_index(axes: tuple[int, ...], label: str, room: float) -> str:
+        """Empty for folded dimensions, which have no single index, and where it would not fit."""
+        sizes = [snapshot.shape[axis] for axis in axes if snapshot.shape[axis] > 1]
+        last = str(sizes[0] - 1) if len(sizes) == 1 else ""
+        return last if (len(label) + 2 * len(last) + 1) * svg.LETTER_WIDTH < room else ""
+
+    if last := last_index(layout.columns, across, frame.width):
+        shapes += [svg.text(left, bottom + 12, "0"), svg.text(right, bottom + 12, last, "end")]
+    if last := last_index(layout.rows, down, frame.height + 40):
+        shapes += [svg.text(left - 4, top + 8, "0", "end"), svg.text(left - 4, bottom, last, "end")]
+    return shapes

@@ -1,0 +1,99 @@
+"""Rows of numbers as HTML tables, tinted by value."""
+
+from html import escape
+from itertools import groupby
+
+import numpy as np
+
+from workbench.display.colors import ALARM, NEGATIVE, POSITIVE, strength
+from workbench.display.markup import note, shortened, side_by_side
+from workbench.display.notation import counted
+from workbench.display.rows import Rows
+from workbench.display.snapshot import Snapshot
+
+VECTOR_COLUMNS = 10
+DEEPEST_TINT = 0.6  # text in either theme stays legible on top of this
+
+
+def table_html(snapshot: Snapshot, rows: Rows, tinted: bool = True, wrap: bool = False) -> str:
+    """One table per matrix. With `wrap`, a vector runs left to right instead of downwards."""
+    cells = _cells(rows, tinted)
+    names = [shortened(name or "") for name in snapshot.dimension_names]
+    if not cells:
+        tables = []
+    elif snapshot.ndim == 0:
+        tables = [_table("", [("", cells[0])])]
+    elif snapshot.ndim == 1 and wrap:
+        flat = [row[0] for row in cells]
+        starts = range(0, len(flat), VECTOR_COLUMNS)
+        lines = [(f"{at}" if starts[-1] else "", flat[at : at + VECTOR_COLUMNS]) for at in starts]
+        tables = [_table(_heading(names[0], list(range(len(lines[0][1]))), None, lines), lines)]
+    elif snapshot.ndim == 1:
+        tables = [_table("", [(str(at), row) for at, row in enumerate(cells)])]
+    else:
+        tables = []
+        corner = f"{names[-2]} \\ {names[-1]}".strip() if any(names[-2:]) else ""
+        pairs = zip(rows.indices, cells, strict=True)
+        for leading, group in groupby(pairs, key=lambda pair: pair[0][:-1]):
+            lines = [(str(index[-1]), row) for index, row in group]
+            position = [
+                f"{name}={at}" if name else str(at)
+                for name, at in zip(names, leading, strict=False)
+            ]
+            caption = note(f"[{', '.join(position)}, :, :]") if leading else ""
+            tables.append(caption + _table(_heading(corner, rows.columns, rows.gap, lines), lines))
+    notice = f"… {counted(rows.omitted, 'more row')}; use show(n=-1) to show all"
+    return side_by_side(tables) + (note(notice) if rows.omitted else "")
+
+
+# HTML lets cells and rows go without end tags, which saves a tenth of a small card.
+def _table(heading: str, lines: list[tuple[str, list[str]]]) -> str:
+    body = "".join(
+        # Notebook themes stripe table rows, and the stripes would pass for tints.
+        '<tr style="background:none">'
+        + (f'<td style="opacity:.5">{label}' if label else "")
+        + "".join(cells)
+        for label, cells in lines
+    )
+    return f'<table style="margin:0;text-align:right;white-space:nowrap">{heading}{body}</table>'
+
+
+def _heading(
+    corner: str, columns: list[int], gap: int | None, lines: list[tuple[str, list[str]]]
+) -> str:
+    labels = [str(column) for column in columns]
+    if gap is not None:
+        labels.insert(gap, "…")
+    if lines[0][0]:
+        labels.insert(0, escape(corner))
+    return '<tr style="background:none;opacity:.5">' + "".join(f"<td>{label}" for label in labels)
+
+
+def _cells(rows: Rows, tinted: bool) -> list[list[str]]:
+    is_finite = np.isfinite(rows.values)
+    with np.errstate(all="ignore"):
+        values = np.abs(rows.values) if rows.values.dtype.kind == "c" else rows.values
+    values = values.astype(np.float64)
+    finite = values[np.isfinite(values)]
+    tints = np.zeros(values.shape)
+    if tinted and finite.size:
+        tints = strength(values, float(finite.min()), float(finite.max()))
+    cells = [
+        [_cell(*cell) for cell in zip(*row, strict=True)]
+        for row in zip(rows.texts, tints.tolist(), is_finite.tolist(), strict=True)
+    ]
+    if rows.gap is not None:
+        for row in cells:
+            row.insert(rows.gap, "<td>…")
+    return cells
+
+
+def _cell(text: str, tint: float, is_finite: bool) -> str:
+    if not is_finite:
+        color = ",".join(map(str, ALARM))
+        return f'<td style="color:rgb({color})"><b><u>{text}</u></b>'
+    opacity = round(abs(tint) * DEEPEST_TINT * 20) / 20
+    if opacity == 0:
+        return f"<td>{text}"
+    color = ",".join(map(str, POSITIVE if tint > 0 else NEGATIVE))
+    return f"<td style=background:rgba({color},{str(opacity)[1:]})>{text}"
