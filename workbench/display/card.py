@@ -38,8 +38,9 @@ def card_html(snapshot: Snapshot) -> str:
     for body in bodies:
         html = card(snapshot, warnings, body)
         if len(html.encode()) < SMALL_BYTES:
-            break
-    return html
+            return html
+    rows = first_rows(snapshot, limit=10, widest=10)
+    return card(snapshot, warnings, table_html(snapshot, rows, tinted=False, wrap=True))
 
 
 def rows_card(snapshot: Snapshot, rows: Rows) -> str:

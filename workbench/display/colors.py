@@ -7,8 +7,8 @@ import numpy as np
 
 from workbench.display.snapshot import Array
 
-POSITIVE = (30, 120, 255)
-NEGATIVE = (240, 110, 0)
+POSITIVE = (0, 120, 255)
+NEGATIVE = (240, 99, 0)
 ALARM = (225, 30, 130)
 NEUTRAL = (128, 128, 128)
 
@@ -48,11 +48,11 @@ def strength(values: Array, low: float, high: float) -> Array:
         return np.full(np.shape(values), 0.4 * np.sign(low))
     # Values bunched far from zero would all look alike if tint were measured from zero.
     if low > high / 2:
-        return 0.1 + 0.9 * fraction(values, low, high)
+        return np.asarray(0.1 + 0.9 * fraction(values, low, high))
     if high < low / 2:
-        return 0.9 * fraction(values, low, high) - 1
+        return np.asarray(0.9 * fraction(values, low, high) - 1)
     reach = max(abs(low), abs(high))
-    return 2 * fraction(np.nan_to_num(values), -reach, reach) - 1
+    return np.asarray(2 * fraction(np.nan_to_num(values), -reach, reach) - 1)
 
 
 @dataclass(frozen=True)

@@ -38,10 +38,12 @@ def figures(snapshot: Snapshot, layout: Layout, summary: Summary) -> list[str]:
     if summary.phase is not None:
         pixels = Scale(-math.pi, math.pi, CYCLIC).levels(layout.arrange(summary.phase)[..., 0])
         picture = draw_panels(snapshot, layout, pixels, CYCLIC, {}, "Phases of the values")
-        caption = note("phase: 0 light, π/2 blue, ±π dark, -π/2 orange")
+        caption = note("phase: 0 light, ±π dark,") + note("π/2 blue, -π/2 orange")
         if _values_per_cell(layout) > 1:
-            caption += note("each cell: its first value")
+            caption += note("each cell: first value")
         parts.append(picture + caption)
+    if layout.kind == "line":
+        return ["".join(parts)]  # one above the other, as they run along the same axis
     return parts
 
 
@@ -59,7 +61,7 @@ def _captions(snapshot: Snapshot, layout: Layout) -> list[str]:
         if layout.kind == "image":
             captions.append(f"shown at 1/{max(layout.pooling.factors)} size")
         elif layout.kind == "line":
-            captions.append(f"each point: the range of {pooled:,} values")
+            captions.append(f"each point: range of {pooled:,} values")
         else:
-            captions.append(f"each cell: the most extreme of {pooled:,} values")
+            captions.append(f"each cell: most extreme of {pooled:,}")
     return captions

@@ -14,7 +14,7 @@ PICTURE_KINDS = ("heatmap", "image", "attention", "line", "histogram")
 HEATMAP_CELLS = 12_000
 IMAGE_CELLS = 18_000
 LINE_CELLS = 1_200
-MOST_COLUMNS = 240
+LONGEST_SIDE = 240
 MOST_PANELS = 16
 MOST_LINES = 6
 
@@ -138,7 +138,7 @@ def _panels(snapshot: Snapshot, kind: str, rows: Axes, columns: Axes, colors: Ax
     most = 6 if kind == "image" and height * width > 64 * 64 else MOST_PANELS
     extents = _first_few(snapshot, panels, most // (1 + snapshot.is_complex))
     budget //= math.prod(extents[axis] for axis in panels)
-    factor = max(1, math.isqrt(height * width // budget), -(-max(height, width) // MOST_COLUMNS))
+    factor = max(1, math.isqrt(height * width // budget), -(-max(height, width) // LONGEST_SIDE))
     while -(-height // factor) * -(-width // factor) > budget:
         factor += 1 + factor // 64
     factors = tuple(factor if axis in rows + columns else 1 for axis in range(snapshot.ndim))
@@ -161,11 +161,11 @@ def _heatmap(snapshot: Snapshot) -> Layout:
     panels, rows, columns = axes[:first], axes[first:fold], axes[fold:]
     budget = HEATMAP_CELLS // (1 + 2 * snapshot.is_complex) // math.prod(shape[:first])
     height, width = math.prod(shape[first:fold]), math.prod(shape[fold:])
-    down = min(height, 120, max(math.isqrt(budget), budget // min(width, MOST_COLUMNS)))
+    down = min(height, LONGEST_SIDE, max(math.isqrt(budget), budget // min(width, LONGEST_SIDE)))
     if width > 2 * height:
         down = min(height, math.isqrt(budget // 2))
     factors = [1] * snapshot.ndim
-    for group, room in ((rows, down), (columns, min(MOST_COLUMNS, budget // down))):
+    for group, room in ((rows, down), (columns, min(LONGEST_SIDE, budget // down))):
         for axis in group:
             factors[axis] = -(-shape[axis] // room)
             room //= -(-shape[axis] // factors[axis])

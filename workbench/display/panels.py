@@ -11,7 +11,7 @@ from workbench.display.layout import Layout, axes_label
 from workbench.display.snapshot import Array, Snapshot
 from workbench.display.summary import NON_FINITE, Summary
 
-WIDTH, HEIGHT = 500, 230
+WIDTH, HEIGHT = 450, 230
 GAP = 8
 MOST_MARKERS = 12
 
@@ -22,7 +22,7 @@ class _Frame:
 
     width: float
     height: float
-    corners: list[tuple[float, float]]
+    corners: list[tuple[int, int]]
 
 
 def shown_values(summary: Summary, layout: Layout) -> Array:
@@ -137,9 +137,9 @@ def _frame(
         math.prod(snapshot.shape[axis] for axis in axes) for axes in (layout.rows, layout.columns)
     )
     # True proportions, up to the point where a panel would become a sliver.
-    aspect = min(max(across / down, 0.4), 12)
+    aspect = min(max(across / down, 0.8), 12)
     title = 14 if has_titles else 0
-    room = WIDTH * (0.55 if snapshot.is_complex and layout.kind != "line" else 1)
+    room = WIDTH * (0.45 if snapshot.is_complex and layout.kind != "line" else 1)
 
     def width_with(per_line: int) -> float:
         lines = -(-count // per_line)
@@ -147,7 +147,7 @@ def _frame(
         return min((room + GAP) / per_line - GAP, tallest * aspect)
 
     per_line = max(
-        range(1, count + 1), key=lambda n: width_with(n) * (1.2 if count % n == 0 else 1)
+        range(1, count + 1), key=lambda n: width_with(n) * (1.3 if count % n == 0 else 1)
     )
     width = max(width_with(per_line), 8)
     height = max(width / aspect, 8) if layout.rows else 18
@@ -159,11 +159,11 @@ def _frame(
     corners = [
         (
             left + panel % per_line * (width + GAP),
-            GAP + title / 2 + panel // per_line * (height + max(GAP, title + 4)),
+            GAP + title // 2 + panel // per_line * (height + max(GAP, title + 4)),
         )
         for panel in range(count)
     ]
-    return _Frame(width, height, [(x, y) for x, y in corners])
+    return _Frame(width, height, corners)
 
 
 def _axes(

@@ -148,9 +148,9 @@ class _Scan:
     def _pool_into(self, cells: Array, operation: np.ufunc, values: Array, block: Block) -> None:
         extents, factors = self.pooling.extents, self.pooling.factors
         covered = [slice(0, max(0, extents[axis] - block[axis].start)) for axis in self.order]
-        values = values[(*covered, ...)]
+        values = values[tuple(covered) or ...]  # without the ellipsis, 0-d would give a scalar
         if values.size:
-            target = cells[(*self.pooling.cells_under(block), ...)].transpose(self.order)
+            target = cells[self.pooling.cells_under(block) or ...].transpose(self.order)
             pooled = pool(operation, values, [factors[axis] for axis in self.order])
             operation(target, pooled, out=target)
 

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from workbench.display.colors import ALARM, NEGATIVE, POSITIVE, strength
+from workbench.display.colors import ALARM, NEGATIVE, POSITIVE, hex_color, strength
 from workbench.display.markup import note, shortened, side_by_side
 from workbench.display.notation import counted
 from workbench.display.rows import Rows
@@ -46,12 +46,12 @@ def table_html(snapshot: Snapshot, rows: Rows, tinted: bool = True, wrap: bool =
     return side_by_side(tables) + (note(notice) if rows.omitted else "")
 
 
-# HTML lets cells and rows go without end tags, which saves a tenth of a small card.
+# HTML allows end tags and quotes to be left out here, which a small card needs to stay small.
 def _table(heading: str, lines: list[tuple[str, list[str]]]) -> str:
     body = "".join(
         # Notebook themes stripe table rows, and the stripes would pass for tints.
-        '<tr style="background:none">'
-        + (f'<td style="opacity:.5">{label}' if label else "")
+        "<tr style=background:none>"
+        + (f"<td style=opacity:.5>{label}" if label else "")
         + "".join(cells)
         for label, cells in lines
     )
@@ -70,30 +70,22 @@ def _heading(
 
 
 def _cells(rows: Rows, tinted: bool) -> list[list[str]]:
-    is_finite = np.isfinite(rows.values)
+    cells = [[f"<td>{text}" for text in row] for row in rows.texts]
     with np.errstate(all="ignore"):
         values = np.abs(rows.values) if rows.values.dtype.kind == "c" else rows.values
     values = values.astype(np.float64)
     finite = values[np.isfinite(values)]
-    tints = np.zeros(values.shape)
     if tinted and finite.size:
         tints = strength(values, float(finite.min()), float(finite.max()))
-    cells = [
-        [_cell(*cell) for cell in zip(*row, strict=True)]
-        for row in zip(rows.texts, tints.tolist(), is_finite.tolist(), strict=True)
-    ]
+        opacities = np.rint(np.abs(tints) * DEEPEST_TINT * 10) / 10
+        for row, column in np.argwhere(opacities):
+            color = ",".join(map(str, POSITIVE if tints[row, column] > 0 else NEGATIVE))
+            tint = f"rgba({color},{str(opacities[row, column]).lstrip('0')})"
+            cells[row][column] = f"<td style=background:{tint}>{rows.texts[row][column]}"
+    for row, column in np.argwhere(~np.isfinite(rows.values)):
+        text = rows.texts[row][column]
+        cells[row][column] = f"<td style=color:{hex_color(ALARM)}><b><u>{text}</u></b>"
     if rows.gap is not None:
-        for row in cells:
-            row.insert(rows.gap, "<td>…")
+        for line in cells:
+            line.insert(rows.gap, "<td>…")
     return cells
-
-
-def _cell(text: str, tint: float, is_finite: bool) -> str:
-    if not is_finite:
-        color = ",".join(map(str, ALARM))
-        return f'<td style="color:rgb({color})"><b><u>{text}</u></b>'
-    opacity = round(abs(tint) * DEEPEST_TINT * 20) / 20
-    if opacity == 0:
-        return f"<td>{text}"
-    color = ",".join(map(str, POSITIVE if tint > 0 else NEGATIVE))
-    return f"<td style=background:rgba({color},{str(opacity)[1:]})>{text}"
