@@ -1,0 +1,193 @@
+"""Optimizers whose whole update of a parameter is one kernel, generated from a scalar formula.
+
+Written with ops, Adam would walk over memory a dozen times for each parameter. Here it does once.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Any, ClassVar, TypeAlias
+
+from workbench.core.base import Tensor
+from workbench.core.execution import common_device, filled
+from workbench.core.grad_mode import enable_grad
+from workbench.core.mutation import finish_write
+from workbench.core.views import repeats_elements
+from workbench.kernels.backend import Launch
+from workbench.kernels.expression import Expr, cast, operand, where
+from workbench.kernels.prepare import prepare_loop
+from workbench.kernels.program import Output, Program
+from workbench.optim.optimizer import Closure, Group, Optimizer, Params
+from workbench.spec import dtypes
+from workbench.spec.caching import PlanTable, plan_cache
+from workbench.spec.devices import CPU
+from workbench.spec.spec import Spec, contiguous_spec, spec_like
+from workbench.spec.strides import preserve_format
+
+# One element each of `param`, `grad` and the buffers, and the coefficients, all by name.
+Values: TypeAlias = SimpleNamespace
+Formula: TypeAlias = Callable[[Values], None]
+Names: TypeAlias = tuple[str, ...]
+
+# `state["step"]` is a tensor, as in PyTorch, but it is read and written without a kernel.
+_COUNTER = contiguous_spec((), dtypes.float32, CPU)
+_counter_at = ctypes.c_float.from_address
+_spec_of, _address_of = attrgetter("_spec"), attrgetter("_address")
+
+
+class FusedOptimizer(Optimizer):
+    """A subclass gives `_update`, the `_buffers` it keeps and the `_coefficients` it reads."""
+
+    # Assigns new values to `param` and to the buffers.
+    _update: ClassVar[Formula]
+    # Whether the state has a "step". Without one, every step after the first is number 2.
+    _counts_steps: ClassVar[bool] = True
+
+    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        if defaults["differentiable"]:
+            raise NotImplementedError("differentiable=True is not supported: write out the update")
+        super().__init__(params, defaults)
+
+    def _buffers(self, group: Group) -> Names:
+        """The keys of the state that has one element for each of a parameter's."""
+        raise NotImplementedError
+
+    def _coefficients(self, group: Group, step: float) -> dict[str, float]:
+        """They reach the kernel as arguments, so that changing one compiles nothing."""
+        raise NotImplementedError
+
+    def _new_buffer(self, param: Tensor) -> Tensor:
+        return filled_like(param, 0)
+
+    def step(self, closure: Closure | None = None) -> Any:
+        """Update each parameter that has a gradient. Returns what `closure`, if any, returns."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        # Everything is checked before anything is written, so a failed step changes nothing.
+        work: list[Any] = []
+        new_state: dict[Tensor, dict[str, Any]] = {}
+        for group in self.param_groups:
+            self._plan_group(group, work, new_state)
+        for param, entry in new_state.items():
+            self.state[param].update(entry)
+        for launch, grad, written, coefficients, counter in work:
+            launch.run(grad._address, *map(_address_of, written), *coefficients)
+            for tensor in written:
+                finish_write(tensor, None)
+            if counter is not None:
+                counter.value += 1
+        return loss
+
+    def _plan_group(self, group: Group, work: list[Any], new_state: dict[Tensor, Any]) -> None:
+        formula, buffers, counts_steps = (
+            type(self)._update,
+            self._buffers(group),
+            self._counts_steps,
+        )
+        state, last_step, counter = self.state, None, None
+        for param in group["params"]:
+            grad = param._grad
+            if grad is None:
+                continue
+            entry: Any = state.get(param)
+            step = 2.0
+            try:
+                written = [param, *[entry[name] for name in buffers]] if buffers else [param]
+                specs = (grad._spec, *map(_spec_of, written))
+                is_ready = not counts_steps or (
+                    (count := entry["step"])._spec is _COUNTER and count._storage.writable
+                )
+            except (AttributeError, KeyError, TypeError):
+                is_ready = False
+            if not is_ready:
+                entry = new_state.setdefault(param, self._completed(entry or {}, param, buffers))
+                written, step = [param, *[entry[name] for name in buffers]], 1.0
+                specs = (grad._spec, *map(_spec_of, written))
+            if counts_steps:
+                counter = _counter_at(entry["step"]._address)
+                step = counter.value + 1
+            if step != last_step:
+                named = self._coefficients(group, step)
+                launches = _launches[formula, buffers, tuple(named)]
+                coefficients, last_step = tuple(map(float, named.values())), step
+            for tensor in written:
+                if not tensor._storage.writable:
+                    raise RuntimeError(f"step: {tensor._spec} is over read-only memory")
+            work.append((launches[specs], grad, written, coefficients, counter))
+
+    def _completed(self, entry: dict[str, Any], param: Tensor, buffers: Names) -> dict[str, Any]:
+        """A parameter's state with whatever it lacks, and its step count in the form used here."""
+        complete = {}
+        if self._counts_steps:
+            complete["step"] = filled(_COUNTER, float(entry.get("step", 0)))
+        for name in buffers:
+            buffer = entry.get(name)
+            if not isinstance(buffer, Tensor | None):
+                raise TypeError(
+                    f"step: the state {name!r} is {type(buffer).__name__}, not a Tensor"
+                )
+            complete[name] = self._new_buffer(param) if buffer is None else buffer
+        return complete
+
+
+def filled_like(param: Tensor, value: dtypes.Number) -> Tensor:
+    spec = param._spec
+    return filled(spec_like(spec, spec.dtype, spec.device, preserve_format), value)
+
+
+def descent_gradient(v: Values) -> Expr:
+    """The gradient of what is to be minimised, with that of the weight penalty."""
+    grad: Expr = v.sign * v.grad
+    return where(v.weight_decay == 0, grad, grad + v.weight_decay * v.param)
+
+
+def descent_coefficients(group: Group) -> dict[str, float]:
+    """What `descent_gradient` reads."""
+    return {"sign": -1 if group["maximize"] else 1, "weight_decay": group["weight_decay"]}
+
+
+@plan_cache
+def _program(formula: Formula, buffers: Names, coefficients: Names, type: dtypes.dtype) -> Program:
+    tensors = ("grad", "param", *buffers)
+    values = {name: operand(index, type) for index, name in enumerate(tensors)}
+    for index, name in enumerate(coefficients, len(tensors)):
+        values[name] = cast(operand(index, dtypes.float64), dtypes.in_registers(type))
+    v = Values(**values)
+    formula(v)
+    outputs = [Output(getattr(v, name), type, into=at) for at, name in enumerate(tensors) if at]
+    inputs = (type,) * len(tensors) + (dtypes.float64,) * len(coefficients)
+    return Program(formula.__name__.strip("_"), inputs, tuple(outputs))
+
+
+def _prepare(
+    formula: Formula, buffers: Names, coefficients: Names, specs: tuple[Spec, ...]
+) -> Launch:
+    param = specs[1]
+    place = common_device(specs, "step")
+    if param.dtype.kind < dtypes.Kind.FLOAT:
+        raise RuntimeError(f"step: a parameter must be floating point or complex, got {param}")
+    for name, spec in zip(("grad", "param", *buffers), specs, strict=True):
+        if spec.shape != param.shape or spec.dtype is not param.dtype:
+            raise RuntimeError(f"step: {name} is {spec}, which doesn't match its parameter {param}")
+        if name != "grad" and repeats_elements(spec):
+            raise RuntimeError(
+                f"step: more than one element of {name}, {spec}, refers to a single memory "
+                "location. Please clone() the tensor first."
+            )
+    shape, strides = param.shape, [spec.strides for spec in specs]
+    if param.dtype.is_complex:  # The real and imaginary parts are parameters in their own right.
+        shape, strides = (*shape, 2), [(*(2 * step for step in each), 1) for each in strides]
+    program = _program(formula, buffers, coefficients, param.dtype.to_real())
+    return prepare_loop(place, program, shape, [*strides, *[None] * len(coefficients)])
+
+
+def _launch_table(rule: tuple[Formula, Names, Names]) -> PlanTable[Launch]:
+    return PlanTable(lambda specs: _prepare(*rule, specs))
+
+
+_launches: PlanTable[PlanTable[Launch]] = PlanTable(_launch_table)

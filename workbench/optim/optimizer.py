@@ -1,0 +1,200 @@
+"""What all optimizers share: groups of parameters, their options, and state that can be saved."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from workbench.core.base import Tensor
+from workbench.core.grad_mode import no_grad
+from workbench.core.graph import RemovableHandle, add_hook
+
+Group: TypeAlias = dict[str, Any]
+Params: TypeAlias = "Tensor | Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]"
+Closure: TypeAlias = Callable[[], Any]
+
+
+class Optimizer:
+    """The base class of optimizers. To write your own, pass `defaults` here and define `step`.
+
+    `params` holds tensors, `(name, tensor)` pairs, or groups such as `{"params": ..., "lr": 0.1}`
+    whose options override the `defaults`. `state[p]` is what the optimizer remembers about `p`.
+    """
+
+    _has_stepped = False
+    # Empty until `__init__` has run, which a wrapper around another optimizer may leave out.
+    _pre_hooks: dict[int, Callable[..., Any]] = {}  # noqa: RUF012
+    _post_hooks: dict[int, Callable[..., Any]] = {}  # noqa: RUF012
+
+    def __init_subclass__(cls) -> None:
+        if "step" in vars(cls):
+            cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
+
+    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, Any] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        self._pre_hooks, self._post_hooks = {}, {}
+        listed = _as_list(params)
+        if not listed:
+            raise ValueError("optimizer got an empty parameter list")
+        for group in listed if isinstance(listed[0], dict) else [{"params": listed}]:
+            self.add_param_group(group)
+
+    def step(self, closure: Closure | None = None) -> Any:
+        """Update the parameters once. `closure`, if given, computes the loss and its gradients."""
+        raise NotImplementedError(f"{type(self).__name__} must define step()")
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, to which the next `backward` would otherwise add."""
+        for group in self.param_groups:
+            for param in group["params"]:
+                if set_to_none:
+                    param._grad = None
+                elif param._grad is not None:
+                    param._grad.detach_().zero_()
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Optimize more parameters, such as a layer that has just been unfrozen."""
+        if not isinstance(param_group, dict):
+            raise TypeError(f"param_group must be a dict, but got {type(param_group).__name__}")
+        members = _as_list(param_group["params"])
+        names = [each[0] for each in members if isinstance(each, tuple)]
+        params = [each[1] if isinstance(each, tuple) else each for each in members]
+        self._check_new_params(params)
+        named = {"param_names" in group for group in self.param_groups}
+        named.add(bool(names) or "param_names" in param_group)
+        if len(named) > 1 or len(names) not in (0, len(params)):
+            raise ValueError("all optimizer params should be with names, or all without")
+        param_group["params"] = params
+        if names:
+            param_group["param_names"] = names
+        for option, default in self.defaults.items():
+            param_group.setdefault(option, default)
+        self.param_groups.append(param_group)
+
+    def _check_new_params(self, params: list[Any]) -> None:
+        for param in params:
+            if not isinstance(param, Tensor):
+                raise TypeError(
+                    "optimizer can only optimize Tensors, "
+                    f"but one of the params is {type(param).__name__}"
+                )
+            if not (param.is_leaf or param.retains_grad):
+                raise ValueError(
+                    f"can't optimize a non-leaf Tensor: {param._spec} was computed from other "
+                    "tensors. Optimize those, or make a leaf with .detach().requires_grad_()"
+                )
+        new = set(params)
+        if len(new) != len(params):
+            warnings.warn("optimizer contains a group with duplicate parameters", stacklevel=3)
+        if not new.isdisjoint(all_params(self)):
+            raise ValueError("some parameters appear in more than one parameter group")
+
+    def register_step_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` before each step. It may return new arguments."""
+        return add_hook(self._pre_hooks, hook)
+
+    def register_step_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` after each step."""
+        return add_hook(self._post_hooks, hook)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state and the options, with each parameter replaced by its position."""
+        positions: dict[Any, int] = {}
+        for position, param in enumerate(all_params(self)):
+            positions.setdefault(param, position)
+        return {
+            "state": {positions.get(key, key): entry for key, entry in self.state.items()},
+            "param_groups": [
+                {**group, "params": [positions[param] for param in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Copy what `state_dict()` gave, here or in PyTorch. A failure changes nothing."""
+        saved_groups = copy.deepcopy(state_dict["param_groups"])
+        saved_sizes = [len(group["params"]) for group in saved_groups]
+        sizes = [len(group["params"]) for group in self.param_groups]
+        if saved_sizes != sizes:
+            raise ValueError(
+                f"loaded state dict has parameter groups of sizes {saved_sizes}, which doesn't "
+                f"match the optimizer's {sizes}"
+            )
+        positions = [position for group in saved_groups for position in group["params"]]
+        params = dict(zip(positions, all_params(self), strict=True))
+        state: defaultdict[Tensor, Any] = defaultdict(dict)
+        with no_grad():
+            for key, entry in state_dict["state"].items():
+                state[params.get(key, key)] = (
+                    _adapted(entry, params[key]) if key in params else entry
+                )
+        groups = []
+        for own, saved in zip(self.param_groups, saved_groups, strict=True):
+            # The defaults fill in options that are newer than the file.
+            names = {"param_names": own["param_names"]} if "param_names" in own else {}
+            groups.append({**self.defaults, **names, **saved, "params": own["params"]})
+        self.state, self.param_groups = state, groups
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for number, group in enumerate(self.param_groups):
+            lines += [""] * bool(number) + [f"Parameter Group {number}"]
+            lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
+        return "\n".join([*lines, ")"])
+
+
+def all_params(optimizer: Optimizer) -> list[Tensor]:
+    return [param for group in optimizer.param_groups for param in group["params"]]
+
+
+def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        self._has_stepped = True
+        # A subclass's call of `super().step()` is part of the same step.
+        if not (self._pre_hooks or self._post_hooks) or type(self).step is not hooked:
+            return step(self, *args, **kwargs)
+        args = (self, *args)
+        for hook in list(self._pre_hooks.values()):
+            args, kwargs = hook(self, args, kwargs) or (args, kwargs)
+        loss = step(*args, **kwargs)
+        for hook in list(self._post_hooks.values()):
+            hook(self, args, kwargs)
+        return loss
+
+    return hooked
+
+
+def _as_list(params: Any) -> list[Any]:
+    if isinstance(params, set | frozenset):
+        raise TypeError(
+            "optimizer parameters need to be organized in ordered collections, such as a list: "
+            "the order of a set changes between runs"
+        )
+    return [params] if isinstance(params, Tensor) else list(params)
+
+
+def _adapted(value: Any, param: Tensor, key: object = None) -> Any:
+    """A copy of saved state, on the device and in the precision of its parameter."""
+    if isinstance(value, Tensor):
+        if key == "step":
+            return value.clone()
+        dtype = param.dtype if param.dtype.is_floating_point else value.dtype
+        return value.to(param.device, dtype, copy=True)
+    if isinstance(value, dict):
+        return {name: _adapted(each, param, name) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_adapted(each, param) for each in value)
+    return value
+
+
+def check_not_negative(**options: Any) -> None:
+    for name, value in options.items():
+        if not value >= 0:
+            raise ValueError(f"Invalid {name} value: {value}; it must be at least 0")
