@@ -1,0 +1,46 @@
+"""Argument checks that layers and their functions share."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, TypeAlias
+
+from workbench.core.base import Tensor, expect_tensor
+from workbench.spec.spec import Spec
+
+# One size for every spatial dimension, or one each.
+Sizes: TypeAlias = int | Sequence[int]
+
+
+def one_each(value: Any, count: int, argument: str) -> tuple[int, ...]:
+    """`3` or `(3,)` as `(3, 3)`, for two dimensions."""
+    values = tuple(map(operator.index, value if isinstance(value, Iterable) else (value,)))
+    if len(values) not in (1, count):
+        raise RuntimeError(f"{argument} must be one integer or {count}, got {value}")
+    return values * (count // len(values))
+
+
+def check_choice(
+    value: object, choices: Collection[str], argument: str, error: type[Exception] = ValueError
+) -> None:
+    """Raise unless `value` is one of the `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise error(f"{value!r} is not a valid value for {argument}; choose from {listed}")
+
+
+def expect_rank(
+    input: Tensor, ranks: Collection[int], function: str, error: type[Exception] = RuntimeError
+) -> Spec:
+    """The spec of a tensor that must have one of these numbers of dimensions."""
+    spec = expect_tensor(input, function)
+    if spec.ndim not in ranks:
+        wanted = " or ".join(f"{rank}D" for rank in ranks)
+        raise error(f"{function}: expected {wanted} input, got {spec}")
+    return spec
+
+
+def with_names(tensor: Tensor, names: Sequence[str | None] | None) -> Tensor:
+    """`tensor` with these names, if there are any."""
+    return tensor.rename(*names) if names and any(names) else tensor

@@ -1,0 +1,434 @@
+"""Activations. Each is one scalar formula, which gives its kernels and its derivatives."""
+
+from __future__ import annotations
+
+import math
+import warnings
+
+import workbench as wb
+from workbench.core import promotion
+from workbench.core.base import expect_tensor
+from workbench.core.formula import Pointwise
+from workbench.kernels import scalar
+from workbench.kernels.expression import Expr, Scalar, where
+from workbench.nn.arguments import check_choice
+from workbench.ops.choosing import RELU, relu_
+from workbench.spec.dtypes import DTypeLike
+from workbench.spec.spec import Dim
+from workbench.tensor import Tensor
+
+__all__ = [
+    "celu",
+    "celu_",
+    "elu",
+    "elu_",
+    "gelu",
+    "glu",
+    "gumbel_softmax",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
+    "hardtanh_",
+    "leaky_relu",
+    "leaky_relu_",
+    "log_softmax",
+    "logsigmoid",
+    "mish",
+    "prelu",
+    "relu",
+    "relu6",
+    "relu_",
+    "rrelu",
+    "rrelu_",
+    "selu",
+    "selu_",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softmin",
+    "softplus",
+    "softshrink",
+    "softsign",
+    "tanh",
+    "tanhshrink",
+    "threshold",
+    "threshold_",
+]
+
+
+def _run(op: Pointwise, input: Tensor, inplace: bool, *settings: float) -> Tensor:
+    if not (inplace or settings):
+        return op.unary(input)
+    expect_tensor(input, op.__name__)
+    return op.in_place(input, *settings) if inplace else op(input, *settings)
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`max(x, 0)`."""
+    return _run(RELU, input, True) if inplace else RELU.unary(input)
+
+
+def sigmoid(input: Tensor) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    return wb.sigmoid(input)
+
+
+def tanh(input: Tensor) -> Tensor:
+    """The hyperbolic tangent."""
+    return wb.tanh(input)
+
+
+THRESHOLD = Pointwise(
+    "threshold",
+    promotion.real_numbers,
+    lambda x, limit, value: where(x <= limit, value, x),
+    settings=["limit", "value"],
+)
+
+
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`x` where it is above `threshold`, and `value` elsewhere."""
+    return _run(THRESHOLD, input, inplace, *_like(input, threshold, value))
+
+
+def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
+    """In-place `threshold`."""
+    return _run(THRESHOLD, input, True, *_like(input, threshold, value))
+
+
+def _like(input: Tensor, *settings: float) -> tuple[float, ...]:
+    """An integer tensor stays one, so its settings are cut to whole numbers."""
+    is_float = expect_tensor(input, "activation").dtype.is_floating_point
+    return settings if is_float else tuple(map(int, settings))
+
+
+def _clip(x: Expr, low: Scalar, high: Scalar) -> Expr:
+    """A clamp whose derivative is 0 at the bounds."""
+    return where(x <= low, low, where(x >= high, high, x))
+
+
+HARDTANH = Pointwise("hardtanh", promotion.real_numbers, _clip, settings=["low", "high"])
+
+
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """`x` clamped between `min_val` and `max_val`."""
+    if min_val > max_val:
+        raise ValueError(f"min_val ({min_val}) cannot be greater than max_val ({max_val})")
+    if min_val < 0 and not expect_tensor(input, "hardtanh").dtype.is_signed:
+        raise RuntimeError(f"hardtanh: the limit {min_val} does not suit {input._spec}")
+    return _run(HARDTANH, input, inplace, *_like(input, min_val, max_val))
+
+
+def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """In-place `hardtanh`."""
+    return hardtanh(input, min_val, max_val, inplace=True)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x` clamped between 0 and 6."""
+    return hardtanh(input, 0.0, 6.0, inplace)
+
+
+LEAKY_RELU = Pointwise(
+    "leaky_relu", promotion.floats, lambda x, slope: where(x > 0, x, x * slope), settings=["slope"]
+)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """`x` where it is positive, and `negative_slope * x` elsewhere."""
+    return _run(LEAKY_RELU, input, inplace, negative_slope)
+
+
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """In-place `leaky_relu`."""
+    return leaky_relu(input, negative_slope, inplace=True)
+
+
+PRELU = Pointwise(
+    "prelu",
+    promotion.floats,
+    lambda x, slope: where(x > 0, x, x * slope),
+    node="PreluKernelBackward0",
+)
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`leaky_relu` with a learned slope: one in all, or one for each channel (dimension 1)."""
+    spec, slopes = expect_tensor(input, "prelu"), expect_tensor(weight, "prelu", "weight")
+    channels = spec.shape[1] if spec.ndim > 1 else 1
+    if slopes.ndim > 1 or slopes.numel not in (1, channels) or slopes.dtype is not spec.dtype:
+        raise RuntimeError(f"prelu: {spec} needs 1 or {channels} slopes of its dtype, got {slopes}")
+    shape = () if slopes.numel == 1 else (channels, *[1] * (spec.ndim - 2))
+    return PRELU(input, weight.reshape(shape))
+
+
+RRELU = Pointwise(
+    "rrelu",
+    promotion.floats,
+    lambda x, slope: where(x > 0, x, x * slope),
+    node="RreluWithNoiseBackward0",
+)
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """`leaky_relu` with a random slope for each element in training, and their mean otherwise."""
+    if not lower <= upper:
+        raise RuntimeError(f"rrelu: the lower bound {lower} is above the upper bound {upper}")
+    slope = wb.empty_like(input).uniform_(lower, upper) if training else (lower + upper) / 2
+    return RRELU.in_place(input, slope) if inplace else RRELU(input, slope)
+
+
+def rrelu_(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
+) -> Tensor:
+    """In-place `rrelu`."""
+    return rrelu(input, lower, upper, training, inplace=True)
+
+
+def _exponential_below_zero(x: Expr, alpha: Scalar, exponent: Expr) -> Expr:
+    return where(x > 0, x, alpha * scalar.expm1(exponent))
+
+
+def _elu_gradient(grad: Expr, out: Expr, x: Expr, alpha: Scalar) -> Expr:
+    return where(x > 0, grad, grad * alpha * scalar.exp(x))
+
+
+# These two constants keep the mean at 0 and the variance at 1 from layer to layer.
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+ELU = Pointwise(
+    "elu",
+    promotion.floats,
+    lambda x, alpha: _exponential_below_zero(x, alpha, x),
+    _elu_gradient,
+    settings=["alpha"],
+)
+CELU = Pointwise(
+    "celu",
+    promotion.floats,
+    lambda x, alpha: _exponential_below_zero(x, alpha, x / alpha),
+    lambda grad, out, x, alpha: where(x > 0, grad, grad * scalar.exp(x / alpha)),
+    settings=["alpha"],
+)
+SELU = Pointwise(
+    "selu",
+    promotion.floats,
+    lambda x: SELU_SCALE * _exponential_below_zero(x, SELU_ALPHA, x),
+    lambda grad, out, x: SELU_SCALE * _elu_gradient(grad, out, x, SELU_ALPHA),
+    node="EluBackward0",
+)
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    return _run(ELU, input, inplace, alpha)
+
+
+def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """In-place `elu`."""
+    return elu(input, alpha, inplace=True)
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    if alpha == 0:
+        raise RuntimeError("celu: alpha cannot be 0")
+    return _run(CELU, input, inplace, alpha)
+
+
+def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """In-place `celu`."""
+    return celu(input, alpha, inplace=True)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`1.0507 * elu(x, 1.6733)`, which keeps activations normalised by itself."""
+    return _run(SELU, input, inplace)
+
+
+def selu_(input: Tensor) -> Tensor:
+    """In-place `selu`."""
+    return selu(input, inplace=True)
+
+
+def _gelu_tanh(x: Expr) -> Expr:
+    return 0.5 * x * (1 + scalar.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+
+
+GELUS = {
+    "none": Pointwise(
+        "gelu", promotion.floats, lambda x: 0.5 * x * (1 + scalar.erf(x * math.sqrt(0.5)))
+    ),
+    "tanh": Pointwise("gelu", promotion.floats, _gelu_tanh),
+}
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """`x * Φ(x)`, with `Φ` the normal distribution function, or a `"tanh"` curve close to it."""
+    check_choice(approximate, GELUS, "approximate", RuntimeError)
+    return GELUS[approximate].unary(input)
+
+
+def _silu_gradient(grad: Expr, out: Expr, x: Expr) -> Expr:
+    gate = scalar.sigmoid(x)
+    return grad * scalar.conj(gate * (1 + x * (1 - gate)))
+
+
+SILU = Pointwise(
+    "silu", promotion.floats_or_complex, lambda x: x / (1 + scalar.exp(-x)), _silu_gradient
+)
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * sigmoid(x)`, also called swish."""
+    return _run(SILU, input, inplace)
+
+
+def log_sigmoid_of(x: Expr) -> Expr:
+    """`log(sigmoid(x))`. No exponent is positive, so neither it nor its derivatives overflow."""
+    is_negative = x < 0
+    return where(is_negative, x, 0) - scalar.log1p(scalar.exp(where(is_negative, x, -x)))
+
+
+LOG_SIGMOID = Pointwise("log_sigmoid", promotion.floats, log_sigmoid_of)
+SOFTPLUS = Pointwise(
+    "softplus",
+    promotion.floats,
+    lambda x, beta, limit: where(x * beta > limit, x, -log_sigmoid_of(-x * beta) / beta),
+    settings=["beta", "limit"],
+)
+MISH = Pointwise("mish", promotion.floats, lambda x: x * scalar.tanh(-log_sigmoid_of(-x)))
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """`log(sigmoid(x))`, accurate for large negative `x`."""
+    return LOG_SIGMOID.unary(input)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, a smooth ReLU; plain `x` once `beta * x > threshold`."""
+    return _run(SOFTPLUS, input, False, beta, threshold)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * tanh(softplus(x))`."""
+    return _run(MISH, input, inplace)
+
+
+HARDSIGMOID = Pointwise("hardsigmoid", promotion.floats, lambda x: (_clip(x, -3, 3) + 3) / 6)
+HARDSWISH = Pointwise("hardswish", promotion.floats, lambda x: x * (_clip(x, -3, 3) + 3) / 6)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """A ramp from 0 at `x = -3` to 1 at `x = 3`."""
+    return _run(HARDSIGMOID, input, inplace)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * hardsigmoid(x)`."""
+    return _run(HARDSWISH, input, inplace)
+
+
+HARDSHRINK = Pointwise(
+    "hardshrink", promotion.floats, lambda x, size: where(abs(x) <= size, 0, x), settings=["size"]
+)
+SOFTSHRINK = Pointwise(
+    "softshrink",
+    promotion.floats,
+    lambda x, size: where(abs(x) <= size, 0, where(x > 0, x - size, x + size)),
+    settings=["size"],
+)
+
+
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """0 where `|x| <= lambd`, and `x` elsewhere."""
+    return _run(HARDSHRINK, input, False, lambd)
+
+
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """`x` moved toward 0 by `lambd`, and no further than 0."""
+    if not lambd >= 0:
+        raise RuntimeError(f"softshrink: lambda must be greater or equal to 0, got {lambd}")
+    return _run(SOFTSHRINK, input, False, lambd)
+
+
+def tanhshrink(input: Tensor) -> Tensor:
+    """`x - tanh(x)`."""
+    return input - wb.tanh(input)
+
+
+def softsign(input: Tensor) -> Tensor:
+    """`x / (1 + |x|)`."""
+    return input / (wb.abs(input) + 1)
+
+
+def _glu_gradient(grad: Expr, out: Expr, value: Expr, gate: Expr) -> tuple[Expr, Expr]:
+    opening = scalar.sigmoid(gate)
+    return grad * opening, grad * value * opening * (1 - opening)
+
+
+GLU = Pointwise(
+    "glu", promotion.floats, lambda value, gate: value * scalar.sigmoid(gate), _glu_gradient
+)
+
+
+def glu(input: Tensor, dim: Dim = -1) -> Tensor:
+    """The first half of `input` along `dim`, times the sigmoid of the second half."""
+    spec = expect_tensor(input, "glu")
+    if spec.ndim == 0 or input.size(dim) % 2:
+        raise RuntimeError(f"glu: dimension {dim!r} of {spec} must have an even size")
+    half = input.size(dim) // 2
+    return GLU(input.narrow(dim, 0, half), input.narrow(dim, half, half))
+
+
+def _softmax_dim(input: Tensor, dim: Dim | None, stacklevel: int) -> Dim:
+    if dim is not None:
+        return dim
+    guess = 0 if input.ndim in (0, 1, 3) else 1
+    warnings.warn(f"softmax got no dim, and takes dim={guess}", stacklevel=stacklevel)
+    return guess
+
+
+def softmax(
+    input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
+) -> Tensor:
+    """`exp(x) / sum(exp(x))` along `dim`: scores as probabilities."""
+    return wb.softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
+
+
+def softmin(
+    input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
+) -> Tensor:
+    """`softmax(-x)`."""
+    return wb.softmax(-input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
+
+
+def log_softmax(
+    input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
+) -> Tensor:
+    """`log(softmax(x))`, accurate where the probability is tiny."""
+    return wb.log_softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: Dim = -1
+) -> Tensor:
+    """A differentiable draw from the classes. If `hard`, it is one-hot with the soft gradient.
+
+    `eps` has no effect, as in PyTorch.
+    """
+    noise = -wb.empty_like(logits).exponential_().log()
+    soft = ((logits + noise) / tau).softmax(dim)
+    if not hard:
+        return soft
+    chosen = wb.zeros_like(soft).scatter_(dim, soft.argmax(dim, keepdim=True), 1.0)
+    return chosen - soft.detach() + soft

@@ -1,0 +1,170 @@
+"""Losses between predicted and true numbers."""
+
+from __future__ import annotations
+
+import math
+import warnings
+
+import workbench as wb
+from workbench.core.base import expect_tensor
+from workbench.kernels.expression import Expr, where
+from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
+from workbench.tensor import Tensor
+
+__all__ = [
+    "gaussian_nll_loss",
+    "huber_loss",
+    "l1_loss",
+    "mse_loss",
+    "poisson_nll_loss",
+    "smooth_l1_loss",
+]
+
+
+def _smooth_l1(input: Expr, target: Expr, beta: Expr) -> Expr:
+    error = input - target
+    return where(abs(error) < beta, 0.5 * error * error / beta, abs(error) - 0.5 * beta)
+
+
+def _huber(input: Expr, target: Expr, delta: Expr) -> Expr:
+    error = input - target
+    return where(abs(error) < delta, 0.5 * error * error, delta * (abs(error) - 0.5 * delta))
+
+
+MSE = Loss("mse_loss", lambda input, target: (input - target) * (input - target))
+SMOOTH_L1 = Loss("smooth_l1_loss", _smooth_l1, settings=["beta"])
+HUBER = Loss("huber_loss", _huber, settings=["delta"])
+
+
+def _warn_if_broadcast(input: Tensor, target: Tensor, function: str) -> None:
+    predicted, true = expect_tensor(input, function), expect_tensor(target, function, "target")
+    if predicted.shape != true.shape and not (predicted.names and true.names):
+        warnings.warn(
+            f"{function}: the target size {true} is different to the input size {predicted}. "
+            "They are broadcast against each other, which is rarely what was meant.",
+            stacklevel=3,
+        )
+
+
+def _weighted(losses: Tensor, weight: Tensor) -> Tensor:
+    if expect_tensor(weight, "loss", "weight").shape != losses.shape:
+        raise ValueError(f"the weight {weight._spec} must be shaped like the input {losses._spec}")
+    return losses * weight
+
+
+def _weighted_mean_or_other(losses: Tensor, weight: Tensor, reduction: str) -> Tensor:
+    losses = _weighted(losses, weight)
+    return losses.sum() / weight.sum() if reduction == "mean" else reduced(losses, reduction)
+
+
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The squared error, `(input - target)²`."""
+    _warn_if_broadcast(input, target, "mse_loss")
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    if weight is not None:
+        return _weighted_mean_or_other(MSE.each(input, target), weight, reduction)
+    return MSE(reduction, input, target)
+
+
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The absolute error, `|input - target|`."""
+    _warn_if_broadcast(input, target, "l1_loss")
+    losses, reduction = (input - target).abs(), chosen_reduction(size_average, reduce, reduction)
+    if weight is not None:
+        return _weighted_mean_or_other(losses, weight, reduction)
+    return reduced(losses, reduction)
+
+
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """The absolute error, rounded off to a parabola within `beta` of zero."""
+    if beta == 0:
+        return l1_loss(input, target, size_average, reduce, reduction)
+    if not beta > 0:
+        raise RuntimeError(f"smooth_l1_loss does not support negative values for beta, got {beta}")
+    _warn_if_broadcast(input, target, "smooth_l1_loss")
+    return SMOOTH_L1(chosen_reduction(size_average, reduce, reduction), input, target, beta)
+
+
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """Half the squared error up to `delta`, then a straight line, which outliers sway less."""
+    if not delta > 0:
+        raise RuntimeError(
+            f"huber_loss does not support non-positive values for delta, got {delta}"
+        )
+    _warn_if_broadcast(input, target, "huber_loss")
+    if weight is not None:
+        return reduced(_weighted(HUBER.each(input, target, delta), weight), reduction)
+    return HUBER(reduction, input, target, delta)
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The negative log-likelihood of the counts `target`, given a rate or its logarithm.
+
+    `full` adds Stirling's estimate of `log(target!)`, which does not depend on the input.
+    """
+    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
+        losses = losses + stirling.masked_fill(target <= 1, 0)
+    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor | float,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """The negative log-likelihood of `target`, given the mean `input` and the variance `var`."""
+    var = var if isinstance(var, Tensor) else wb.full_like(input, var)
+    if var.device.type != "meta" and (var < 0).any():
+        raise ValueError("gaussian_nll_loss: var has negative entry/entries")
+    if var.shape != input.shape and var.shape == input.shape[:-1]:
+        var = var.unsqueeze(-1)
+    differing = [size for size, full in zip(var.shape, input.shape, strict=False) if size != full]
+    if var.ndim != input.ndim or differing not in ([], [1]):
+        raise ValueError(f"var is of incorrect size: {var._spec} for the input {input._spec}")
+    # Raise the variance to `eps`, yet let its gradient through.
+    var = var.clone()
+    with wb.no_grad():
+        var.clamp_(min=eps)
+    losses = 0.5 * (var.log() + (input - target) ** 2 / var)
+    return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

@@ -1,0 +1,1 @@
+"""The layers, one file for each topic. `workbench.nn` exports them all."""

@@ -1,0 +1,405 @@
+"""`Module`: the base class of every layer and model."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import workbench as wb
+from workbench.core.grad_mode import no_grad
+from workbench.core.graph import RemovableHandle
+from workbench.nn.modules import state
+from workbench.nn.modules.hooks import (
+    HasHooks,
+    Hook,
+    HookTable,
+    add_to,
+    call_with_hooks,
+    global_hooks,
+)
+from workbench.nn.modules.members import HasMembers
+from workbench.nn.parameter import Parameter
+from workbench.ops.copying import parse_destination
+from workbench.spec import dtypes
+from workbench.spec.devices import DeviceLike
+from workbench.spec.dtypes import DTypeLike, Kind
+from workbench.spec.strides import memory_format as MemoryFormat
+from workbench.tensor import Tensor
+
+__all__ = [
+    "Module",
+    "register_module_forward_hook",
+    "register_module_forward_pre_hook",
+    "register_module_full_backward_hook",
+    "register_module_full_backward_pre_hook",
+]
+
+register_module_forward_pre_hook = global_hooks.register_forward_pre_hook
+register_module_forward_hook = global_hooks.register_forward_hook
+register_module_full_backward_pre_hook = global_hooks.register_full_backward_pre_hook
+register_module_full_backward_hook = global_hooks.register_full_backward_hook
+_global_hook_options = global_hooks._hook_options
+
+
+class Module(HasMembers, HasHooks):
+    """A function with parameters. Assign layers in `__init__`, and use them in `forward`.
+
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.hidden = nn.Linear(784, 64)
+                self.output = nn.Linear(64, 10)
+
+            def forward(self, x):
+                return self.output(self.hidden(x).relu())
+
+    A subclass that defines `get_extra_state()` and `set_extra_state(state)` has that state in its
+    `state_dict` too.
+    """
+
+    _version = 1
+
+    def __init__(self) -> None:
+        HasMembers.__init__(self)
+        HasHooks.__init__(self)
+        self.training = True
+        self._state_dict_pre_hooks: HookTable = OrderedDict()
+        self._state_dict_hooks: HookTable = OrderedDict()
+        self._load_state_dict_pre_hooks: HookTable = OrderedDict()
+        self._load_state_dict_post_hooks: HookTable = OrderedDict()
+
+    if TYPE_CHECKING:
+        forward: Callable[..., Any]  # Each subclass has a signature of its own.
+    else:
+
+        def forward(self, *args, **kwargs):
+            """What the module computes. Call the module itself, so that its hooks run too."""
+            raise NotImplementedError(
+                f'Module [{type(self).__name__}] is missing the required "forward" function'
+            )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._hook_options or _global_hook_options:
+            return call_with_hooks(self, args, kwargs)
+        return self.forward(*args, **kwargs)
+
+    # Walking the tree.
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The direct children with their names, each child once."""
+        seen = set()
+        for name, child in self._modules.items():
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
+
+    def children(self) -> Iterator[Module]:
+        """The direct children."""
+        return (child for _, child in self.named_children())
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all beneath it, with dotted names such as `"encoder.0"`."""
+        memo = set() if memo is None else memo
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        yield prefix, self
+        for name in self._module_names:
+            if (child := vars(self)[name]) is not None:
+                yield from child.named_modules(memo, _joined(prefix, name), remove_duplicate)
+
+    def modules(self) -> Iterator[Module]:
+        """This module and all beneath it."""
+        return (module for _, module in self.named_modules())
+
+    def _named_tensors(
+        self, names: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        seen = set()
+        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+        for path, owner in owners:
+            attributes = vars(owner)
+            for name in attributes[names]:
+                if (tensor := attributes[name]) is not None and id(tensor) not in seen:
+                    if remove_duplicate:
+                        seen.add(id(tensor))
+                    yield _joined(path, name), tensor
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Every parameter with its dotted name. A tied weight comes once."""
+        return self._named_tensors("_parameter_names", prefix, recurse, remove_duplicate)
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Every parameter: what an optimizer takes."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Every buffer with its dotted name."""
+        return self._named_tensors("_buffer_names", prefix, recurse, remove_duplicate)
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Every buffer."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_submodule(self, target: str) -> Module:
+        """The module with the dotted name `target`."""
+        module = self
+        for name in target.split(".") if target else ():
+            module = module._member("module", name)
+        return module
+
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put `module` at the dotted name `target`. If `strict`, it must replace another."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(f"expected a name and a Module, got {target!r} and {type(module)}")
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent._member("module", name)
+        setattr(parent, name, module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter with the dotted name `target`."""
+        path, _, name = target.rpartition(".")
+        parameter: Parameter = self.get_submodule(path)._member("parameter", name)
+        return parameter
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer with the dotted name `target`."""
+        path, _, name = target.rpartition(".")
+        buffer: Tensor = self.get_submodule(path)._member("buffer", name)
+        return buffer
+
+    def _member(self, kind: str, name: str) -> Any:
+        names = getattr(self, f"_{kind}_names")
+        if name not in names or (vars(self)[name] is None and kind != "buffer"):
+            raise AttributeError(f"{self._get_name()} has no {kind} `{name}`, only {list(names)}")
+        return vars(self)[name]
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on every module, children first: a way to initialise weights."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    # Training.
+
+    def train(self, mode: bool = True) -> Self:
+        """Put every module in training mode, which matters to dropout and batch norm."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"training mode is expected to be boolean, got {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Put every module in evaluation mode. Ops are still recorded; `no_grad` stops that."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget every parameter's gradient, or fill it with zeros."""
+        for parameter in self.parameters():
+            grad = parameter.grad
+            parameter.grad = None if set_to_none or grad is None else grad.detach().zero_()
+
+    # Dtypes and devices.
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Convert every tensor. Parameters stay the same objects, so an optimizer keeps working."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        for parameter in self.parameters(recurse=False):
+            with no_grad():
+                grad, converted = parameter.grad, fn(parameter)
+                if converted is not parameter:
+                    parameter.grad = None
+                    parameter.data = converted
+                    parameter.grad = None if grad is None else fn(grad)
+        for name, buffer in self._buffers.items():
+            if buffer is not None:
+                self._buffers[name] = fn(buffer)
+        return self
+
+    def to(
+        self,
+        *args: Any,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+        non_blocking: bool = False,
+        memory_format: MemoryFormat | None = None,
+    ) -> Self:
+        """Move the module to a device or dtype, in place. Integer tensors keep their dtype."""
+        place, type, _ = parse_destination(*args, device=device, dtype=dtype)
+        if type is not None and type.kind < Kind.FLOAT:
+            raise TypeError(f"Module.to only accepts floating point or complex dtypes, got {type}")
+
+        def convert(tensor: Tensor) -> Tensor:
+            tensor = tensor.to(
+                device=place, dtype=type if tensor.dtype.kind >= Kind.FLOAT else None
+            )
+            if memory_format is not None and tensor.ndim in (4, 5):
+                return tensor.to(memory_format=memory_format)
+            return tensor
+
+        return self._apply(convert)
+
+    def to_empty(self, *, device: DeviceLike | None, recurse: bool = True) -> Self:
+        """Give every tensor fresh, uninitialised memory on `device`: the way off `meta`."""
+        return self._apply(lambda tensor: wb.empty_like(tensor, device=device), recurse)
+
+    def cpu(self) -> Self:
+        """Move the module to the host's memory."""
+        return self._apply(Tensor.cpu)
+
+    def cuda(self, device: DeviceLike | None = None) -> Self:
+        """Move the module to a GPU."""
+        return self._apply(lambda tensor: tensor.cuda(device))
+
+    def type(self, dst_type: DTypeLike) -> Self:
+        """Convert every tensor, even the integer ones."""
+        return self._apply(lambda tensor: tensor.type(dst_type))
+
+    def _floats_to(self, dtype: DTypeLike) -> Self:
+        return self._apply(lambda x: x.to(dtype=dtype) if x.dtype.is_floating_point else x)
+
+    def float(self) -> Self:
+        """Convert the floating-point tensors to float32."""
+        return self._floats_to(dtypes.float32)
+
+    def double(self) -> Self:
+        """Convert the floating-point tensors to float64."""
+        return self._floats_to(dtypes.float64)
+
+    def half(self) -> Self:
+        """Convert the floating-point tensors to float16."""
+        return self._floats_to(dtypes.float16)
+
+    def bfloat16(self) -> Self:
+        """Convert the floating-point tensors to bfloat16."""
+        return self._floats_to(dtypes.bfloat16)
+
+    # Checkpoints.
+
+    def state_dict(
+        self,
+        *,
+        destination: dict[str, Any] | None = None,
+        prefix: str = "",
+        keep_vars: bool = False,
+    ) -> dict[str, Any]:
+        """The parameters and persistent buffers by dotted name. They share the module's memory."""
+        if destination is None:
+            destination = OrderedDict()
+            vars(destination)["_metadata"] = OrderedDict()
+        notes = {"version": self._version}
+        getattr(destination, "_metadata", {})[prefix[:-1]] = notes
+        for hook in self._state_dict_pre_hooks.values():
+            hook(self, prefix, keep_vars)
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        for name, child in self._modules.items():
+            if child is not None:
+                child.state_dict(
+                    destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
+                )
+        for hook in self._state_dict_hooks.values():
+            if hook(self, destination, prefix, notes) is not None:
+                raise RuntimeError("a state_dict post-hook must change the dict and return None")
+        return destination
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        for name, tensor in state.own_state(self):
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if hasattr(self, "get_extra_state"):
+            destination[prefix + state.EXTRA_STATE] = self.get_extra_state()
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> state.IncompatibleKeys:
+        """Copy a `state_dict` into the module, or with `assign` take over its tensors.
+
+        If anything does not fit, the error lists every mismatch and the module is unchanged.
+        Unless `strict`, missing and unexpected keys are returned and are no error.
+        """
+        return state.load(self, state_dict, strict, assign)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Check this module's own entries and queue them. A subclass may edit them first."""
+        keys = state.IncompatibleKeys(missing_keys, unexpected_keys)
+        for hook in self._load_state_dict_pre_hooks.values():
+            hook(self, state_dict, prefix, local_metadata, strict, *keys, error_msgs)
+        assign = local_metadata["assign_to_params_buffers"]
+        local_metadata["writes"] += state.check_own_entries(
+            self, state_dict, prefix, assign, keys, error_msgs
+        )
+
+    def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(module, prefix, keep_vars)` before `state_dict`."""
+        return add_to(self._state_dict_pre_hooks, hook)
+
+    def register_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(module, state_dict, prefix, local_metadata)`, which may edit the dict."""
+        return add_to(self._state_dict_hooks, hook)
+
+    def register_load_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(module, state_dict, prefix, local_metadata, strict, missing_keys,
+        unexpected_keys, error_msgs)` before loading. It may edit the dict.
+        """
+        return add_to(self._load_state_dict_pre_hooks, hook)
+
+    def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(module, incompatible_keys)` after loading. It may edit both lists."""
+        return add_to(self._load_state_dict_post_hooks, hook)
+
+    # Printing.
+
+    def _get_name(self) -> str:
+        return self.__class__.__name__
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows between the parentheses."""
+        return ""
+
+    def _settings(self, *names: str) -> str:
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+    def _child_lines(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._modules.items()]
+
+    def __repr__(self) -> str:
+        settings, children = self.extra_repr().splitlines(), self._child_lines()
+        if len(settings) <= 1 and not children:
+            return f"{self._get_name()}({''.join(settings)})"
+        body = textwrap.indent("\n".join(settings + children), "  ")
+        return f"{self._get_name()}(\n{body}\n)"
+
+
+def _joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
