@@ -1,0 +1,66 @@
+"""Write each op's export and Tensor method out as plain source, between the `>>>` marks.
+
+Run `python tools/bind_ops.py` after changing the `__all__` of a module in `workbench/ops/`.
+Bindings made at run time would be shorter, but editors and type checkers could not see them.
+"""
+
+import ast
+import re
+import textwrap
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent.parent / "workbench"
+
+
+def first_parameters(path: Path) -> dict[str, str]:
+    """For each name in a module's `__all__`, the name of its first parameter."""
+    first: dict[str, str] = {}
+    exported: list[str] = []
+    for statement in ast.parse(path.read_text()).body:
+        if isinstance(statement, ast.FunctionDef):
+            parameters = statement.args.posonlyargs + statement.args.args
+            first[statement.name] = parameters[0].arg if parameters else ""
+        elif isinstance(statement, ast.Assign):
+            targets, values = (
+                ast.unparse(side).strip("()").split(", ")
+                for side in (statement.targets[0], statement.value)
+            )
+            if targets == ["__all__"]:
+                exported = ast.literal_eval(statement.value)
+            first.update({a: first[b] for a, b in zip(targets, values, strict=False) if b in first})
+    return {name: first.get(name, "") for name in sorted(exported)}
+
+
+def wrapped(items: list[str]) -> list[str]:
+    return textwrap.wrap(
+        ", ".join(items) + ",", 100, initial_indent="    ", subsequent_indent="    "
+    )
+
+
+def fill(text: str, label: str, lines: list[str]) -> str:
+    pattern = rf"(?s)(# >>> {label} [^\n]*\n).*?( *# <<<)"
+    return re.sub(pattern, lambda match: match[1] + "\n".join([*lines, match[2]]), text, count=1)
+
+
+def bound_sources() -> dict[Path, str]:
+    """What `__init__.py` and `tensor.py` should hold."""
+    imports, exports, modules, methods = [], [], [], []
+    for path in sorted((PACKAGE / "ops").glob("[a-z]*.py")):
+        names = first_parameters(path)
+        if functions := [name for name, first in names.items() if first != "self"]:
+            imports += [f"from workbench.ops.{path.stem} import (", *wrapped(functions), ")"]
+            exports += [f'"{name}"' for name in functions]
+        if bound := [name for name, first in names.items() if first in ("self", "input")]:
+            modules.append(f"from workbench.ops import {path.stem} as _{path.stem}")
+            methods += [f"    {name} = _{path.stem}.{name}" for name in bound]
+    package, tensor = PACKAGE / "__init__.py", PACKAGE / "tensor.py"
+    with_imports = fill(package.read_text(), "imports", imports)
+    return {
+        package: fill(with_imports, "exports", ["__all__ += [", *wrapped(sorted(exports)), "]"]),
+        tensor: fill(fill(tensor.read_text(), "imports", modules), "methods", methods),
+    }
+
+
+if __name__ == "__main__":
+    for source_path, source in bound_sources().items():
+        source_path.write_text(source)

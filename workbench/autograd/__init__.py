@@ -1,0 +1,19 @@
+"""Automatic differentiation: `grad`, `backward`, your own `Function`s, and `gradcheck`."""
+
+from workbench.autograd.checking import GradcheckError, gradcheck, gradgradcheck
+from workbench.autograd.function import Function, FunctionCtx
+from workbench.core.differentiation import backward, grad
+from workbench.core.grad_mode import enable_grad, no_grad, set_grad_enabled
+
+__all__ = [
+    "Function",
+    "FunctionCtx",
+    "GradcheckError",
+    "backward",
+    "enable_grad",
+    "grad",
+    "gradcheck",
+    "gradgradcheck",
+    "no_grad",
+    "set_grad_enabled",
+]

@@ -1,0 +1,95 @@
+"""What a tensor is made of, and how ops build one without importing the public class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+
+from workbench.kernels.backend import backend_for
+from workbench.kernels.storage import Storage
+from workbench.spec.caching import PlanTable
+from workbench.spec.dtypes import Number
+from workbench.spec.shapes import Shape
+from workbench.spec.spec import Spec
+from workbench.spec.strides import Strides
+
+if TYPE_CHECKING:
+    from workbench.core.graph import Leaf, Node
+
+
+class TensorData:
+    """The fields of a tensor. `workbench.Tensor` adds the methods."""
+
+    __slots__ = (
+        *("_storage", "_address", "_spec", "_node", "_base", "_base_node", "_steps"),
+        *("__dict__", "__weakref__"),
+    )
+    public_class: ClassVar[type[Tensor]]
+
+    _storage: Storage
+    _address: int  # Of the first element, in bytes.
+    _spec: Spec
+    # Where this tensor's gradient goes; None if it needs none. Read it through `views.node_of`,
+    # because a view's node goes out of date when its base is written to.
+    _node: Node | None
+    # For a view: the tensor that owns the elements, its node back then, and the way from there.
+    _base: Tensor | None
+    _base_node: object
+    _steps: Any
+
+    # Few tensors have these, so they cost nothing until they are set.
+    _grad: Tensor | None = None
+    _leaf: Leaf | None = None
+
+
+# Type checkers see the public class; `isinstance` sees the one that exists already.
+if TYPE_CHECKING:
+    from workbench.tensor import Tensor as Tensor  # noqa: PLC0414
+else:
+    Tensor = TensorData
+
+Operand: TypeAlias = "Tensor | Number"
+
+new = object.__new__
+
+
+def make_tensor(storage: Storage, address: int, spec: Spec, node: Node | None = None) -> Tensor:
+    tensor = new(TensorData.public_class)
+    tensor._storage = storage
+    tensor._address = address
+    tensor._spec = spec
+    tensor._node = node
+    tensor._base = None
+    return tensor
+
+
+allocators: PlanTable[Callable[[], Storage]] = PlanTable(
+    lambda spec: backend_for(spec.device).allocator(spec.device, spec.nbytes)
+)
+
+
+def allocate(spec: Spec) -> Tensor:
+    """A new tensor whose values are whatever the memory held."""
+    storage = allocators[spec]()
+    return make_tensor(storage, storage.address, spec)
+
+
+def alias(tensor: Tensor, spec: Spec | None = None) -> Tensor:
+    """The same memory, unknown to autograd."""
+    return make_tensor(tensor._storage, tensor._address, spec or tensor._spec)
+
+
+def restride(tensor: Tensor, shape: Shape, strides: Strides, offset: int = 0) -> Tensor:
+    """An alias with other strides, `offset` elements on. The caller keeps it within bounds."""
+    spec = tensor._spec
+    address = tensor._address + offset * spec.dtype.itemsize
+    return make_tensor(tensor._storage, address, spec.with_layout(shape, strides))
+
+
+def expect_tensor(value: object, function: str, argument: str = "input") -> Spec:
+    """The spec of an argument that has to be a tensor."""
+    if not isinstance(value, Tensor):
+        raise TypeError(
+            f"{function}(): argument '{argument}' must be Tensor, not {type(value).__name__}"
+        )
+    return value._spec

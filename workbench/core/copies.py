@@ -1,0 +1,77 @@
+"""`copy.deepcopy` and `pickle` of tensors. Deep copies share memory as their originals did."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, TypeVar
+
+import numpy as np
+
+from workbench.core.base import Tensor, allocate, make_tensor
+from workbench.core.execution import copy_values
+from workbench.core.host import copy_array, to_array
+from workbench.spec import dtypes
+from workbench.spec.devices import META, device
+from workbench.spec.names import Names
+from workbench.spec.spec import contiguous_spec
+
+AnyTensor = TypeVar("AnyTensor", bound="Tensor")
+
+
+def _whole_storage(tensor: Tensor) -> Tensor:
+    storage = tensor._storage
+    spec = contiguous_spec((storage.nbytes,), dtypes.uint8, tensor._spec.device)
+    return make_tensor(storage, storage.address, spec)
+
+
+def _own_attributes(tensor: Tensor) -> dict[str, Any]:
+    return {name: value for name, value in vars(tensor).items() if name not in ("_grad", "_leaf")}
+
+
+def deep_copy(tensor: AnyTensor, memo: dict[int, Any]) -> AnyTensor:
+    if not tensor.is_leaf:
+        raise RuntimeError(
+            "Only Tensors created explicitly by the user (graph leaves) support deepcopy; "
+            f"this {tensor._spec} is the result of a recorded op. detach() it first."
+        )
+    storage = tensor._storage
+    if id(storage) not in memo:
+        whole = _whole_storage(tensor)
+        memo[id(storage)] = allocate(whole._spec)
+        copy_values(memo[id(storage)], whole)
+        memo.setdefault(id(memo), []).append(storage)  # Alive, so that its id is not reused.
+    fresh = memo[id(storage)]._storage
+    data = make_tensor(fresh, fresh.address + tensor._address - storage.address, tensor._spec)
+    result = memo[id(tensor)] = type(tensor)._wrap(data, tensor.requires_grad)
+    vars(result).update(copy.deepcopy(_own_attributes(tensor), memo))
+    if tensor._grad is not None:
+        result._grad = copy.deepcopy(tensor._grad.detach(), memo)
+    return result
+
+
+def reduce(tensor: Tensor) -> tuple[Any, ...]:
+    """A pickle holds the tensor's own elements only, so a small view of a data set stays small."""
+    spec = tensor._spec
+    values = None if spec.device is META else to_array(tensor).tobytes()
+    description = spec.shape, spec.dtype.name, str(spec.device), spec.names
+    arguments = type(tensor), values, *description, tensor.requires_grad
+    return rebuild, arguments, _own_attributes(tensor) or None
+
+
+def rebuild(
+    kind: type[Tensor],
+    values: bytes | None,
+    shape: tuple[int, ...],
+    dtype_name: str,
+    place: str,
+    names: Names,
+    requires_grad: bool,
+) -> Tensor:
+    """Pickles refer to this function by name, so its name and arguments must stay as they are."""
+    type = dtypes.as_dtype(dtype_name)
+    if values is None:
+        data = allocate(contiguous_spec(shape, type, META))
+    else:
+        data = copy_array(np.frombuffer(values, type.numpy).reshape(shape), device(place))
+    data._spec = data._spec.with_names(names)
+    return kind._wrap(data, requires_grad)

@@ -1,0 +1,169 @@
+"""The backward pass: a loop over nodes from the youngest to the oldest, with no recursion."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+from workbench.core.base import Tensor, alias, allocate
+from workbench.core.execution import converted
+from workbench.core.grad_mode import state
+from workbench.core.graph import Leaf, Node, fit
+from workbench.spec.spec import Spec, spec_like
+from workbench.spec.strides import contiguous_format, preserve_format
+
+
+class BackwardPass:
+    """Sends gradients from `roots` to every leaf, or only to the nodes in `targets`."""
+
+    def __init__(self, retain_graph: bool, targets: Collection[Node] | None = None) -> None:
+        self.retain_graph = retain_graph
+        self.targets = targets
+        self.reached: dict[Node, Tensor] = {}
+        # Storages that someone else may hold. Any other was made in this pass, so one leaf can
+        # adopt it as its `.grad` without a copy.
+        self.shared: set[int] = set()
+
+    def run(
+        self, roots: Sequence[tuple[Node, Tensor]], create_graph: bool, into_grad: bool
+    ) -> None:
+        """Fill `reached`. With `into_grad`, also add each gradient to its tensor's `.grad`."""
+        outer_mode, state.enabled = state.enabled, create_graph
+        try:
+            self.share(grad for _, grad in roots)
+            for leaf, grad in self.propagate(roots, into_grad).items():
+                self.reached[leaf] = self.run_hooks(leaf, grad) if leaf.hooks else grad
+            # Last of all, so that a pass that fails leaves no leaf half updated.
+            if into_grad:
+                for node, grad in self.reached.items():
+                    if isinstance(node, Leaf):
+                        self.accumulate_leaf(node, grad)
+        finally:
+            state.enabled = outer_mode
+
+    def propagate(self, roots: Sequence[tuple[Node, Tensor]], into_grad: bool) -> dict[Node, Any]:
+        """Run every inner node, and return what arrived at the leaves."""
+        targets = self.targets
+        useful = None if targets is None else _leading_to(targets, [node for node, _ in roots])
+        pending: dict[Node, Any] = {}
+        ready: list[tuple[int, Node]] = []
+        edges: Sequence[Node | None] = [
+            n if useful is None or n in useful else None for n, _ in roots
+        ]
+        grads: Sequence[Any] = [grad for _, grad in roots]
+        while True:
+            for edge, grad in zip(edges, grads, strict=True):
+                if edge is None or grad is None:
+                    continue
+                spec = edge.spec
+                if spec is not None and grad._spec is not spec:
+                    grad = fit(grad, spec)
+                if edge in pending:
+                    earlier = pending[edge]
+                    grad = _merge(earlier, grad) if spec is None else earlier + grad
+                elif edge.edges:
+                    heappush(ready, (-edge.order, edge))
+                pending[edge] = grad
+            if not ready:
+                return pending
+
+            # All that used this node's output is younger, so its gradient is complete.
+            node = heappop(ready)[1]
+            grad = pending.pop(node)
+            if node.hooks:
+                grad = self.run_hooks(node, grad)
+            if into_grad and node.retained and (tensor := node.retained()) is not None:
+                self.share([grad])
+                self.accumulate(tensor, grad)
+            edges = node.edges
+            if useful is not None and targets is not None:
+                if node in targets:
+                    self.reached[node] = grad
+                edges = [edge if edge in useful else None for edge in edges]
+                if not any(edges):
+                    grads = edges
+                    continue
+            grads = node.backward(grad, edges)
+            if node.runs_user_code:
+                self.share([*grad.values(), *grads])
+            if not self.retain_graph:
+                node.release()
+
+    def share(self, tensors: Iterable[Tensor | None]) -> None:
+        self.shared.update(id(tensor._storage) for tensor in tensors if tensor is not None)
+
+    def run_hooks(self, node: Node, grad: Tensor) -> Tensor:
+        assert node.spec is not None
+        for hook in list((node.hooks or {}).values()):
+            result = hook(_with_names(grad, node.spec))
+            self.share([grad])
+            if result is None:
+                continue
+            if not isinstance(result, Tensor):
+                raise TypeError(f"a hook must return a Tensor or None, not {type(result).__name__}")
+            old, new = grad._spec, result._spec
+            if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
+                raise RuntimeError(f"a hook has changed the gradient from {old} to {new}")
+            grad = unnamed(result)
+            self.share([grad])
+        return grad
+
+    def accumulate_leaf(self, leaf: Leaf, grad: Tensor) -> None:
+        tensor = leaf.tensor()
+        if tensor is None or tensor._node is not leaf:  # Gone, or frozen since the forward pass.
+            return
+        if leaf.after_accumulating:
+            self.share([grad])
+        self.accumulate(tensor, grad)
+        for hook in list((leaf.after_accumulating or {}).values()):
+            hook(tensor)
+
+    def accumulate(self, tensor: Tensor, grad: Tensor) -> None:
+        spec = tensor._spec
+        if tensor._grad is not None and state.enabled:
+            tensor._grad = tensor._grad + grad
+        elif tensor._grad is not None:
+            tensor._grad.add_(grad)
+        else:
+            # A gradient is laid out like its tensor, so that an optimizer walks both in step.
+            layout = preserve_format if spec.is_dense else contiguous_format
+            spec = spec_like(spec, spec.dtype, spec.device, layout)
+            if state.enabled:
+                tensor._grad = allocate(spec).copy_(grad)
+            elif grad._spec.strides != spec.strides or id(grad._storage) in self.shared:
+                tensor._grad = converted(grad, spec)
+            else:
+                self.shared.add(id(grad._storage))
+                tensor._grad = alias(grad, spec)
+
+
+def unnamed(tensor: Tensor) -> Tensor:
+    """Gradients travel without names, so that derivatives can be written by position."""
+    return tensor.rename(None) if tensor._spec.names else tensor
+
+
+def _with_names(grad: Tensor, spec: Spec) -> Tensor:
+    return grad.rename(*spec.names) if spec.names else grad
+
+
+def _merge(first: dict[int, Tensor], second: dict[int, Tensor]) -> dict[int, Tensor]:
+    for index, grad in second.items():
+        first[index] = first[index] + grad if index in first else grad
+    return first
+
+
+def _leading_to(targets: Collection[Node], roots: Sequence[Node]) -> set[Node]:
+    """The nodes under `roots` from which some target can be reached."""
+    oldest = min(target.order for target in targets)
+    seen, stack = set(roots), list(roots)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge is not None and edge.order >= oldest and edge not in seen:
+                seen.add(edge)
+                stack.append(edge)
+    useful = set(targets)
+    for node in sorted(seen, key=lambda node: node.order):
+        if not useful.isdisjoint(node.edges):
+            useful.add(node)
+    return useful

@@ -1,0 +1,113 @@
+"""Run programs on tensors, below autograd: nothing here is recorded or checked for overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from workbench.core.base import Operand, Tensor, allocate
+from workbench.core.host import copy_array, to_array
+from workbench.kernels.backend import Launch
+from workbench.kernels.expression import cast, operand
+from workbench.kernels.faults import fault_error
+from workbench.kernels.prepare import prepare_loop
+from workbench.kernels.program import Output, Program
+from workbench.spec import dtypes
+from workbench.spec.caching import PlanTable, plan_cache
+from workbench.spec.devices import META, device
+from workbench.spec.dtypes import dtype
+from workbench.spec.shapes import Shape
+from workbench.spec.spec import Spec, describe, spec_like
+from workbench.spec.strides import contiguous_format, preserve_format
+
+# All that a plan may know about an operand: a tensor's spec, or a Python number's type.
+Signature: TypeAlias = Spec | type
+
+
+def signatures(operands: Sequence[Operand]) -> tuple[Signature, ...]:
+    return tuple([each._spec if isinstance(each, Tensor) else type(each) for each in operands])
+
+
+def arguments(operands: Sequence[Operand]) -> list[dtypes.Number]:
+    return [each._address if isinstance(each, Tensor) else each for each in operands]
+
+
+def stored_dtype(signature: Signature) -> dtype:
+    """A Python number reaches a kernel at its full precision."""
+    return signature.dtype if isinstance(signature, Spec) else dtypes.as_dtype(signature)
+
+
+def common_device(specs: Sequence[Spec], function: str) -> device:
+    if any(spec.device is not specs[0].device for spec in specs):
+        raise RuntimeError(
+            f"{function}: Expected all tensors to be on the same device, but got {describe(specs)}"
+        )
+    return specs[0].device
+
+
+def _prepare(key: tuple[Program, Shape, tuple[int, ...], tuple[Signature, ...]]) -> Launch:
+    program, shape, reduced, operands = key
+    place = common_device([each for each in operands if isinstance(each, Spec)], program.name)
+    strides = [each.strides_over(shape) if isinstance(each, Spec) else None for each in operands]
+    return prepare_loop(place, program, shape, strides, reduced)
+
+
+_launches: PlanTable[Launch] = PlanTable(_prepare)
+
+
+def run(program: Program, shape: Shape, *operands: Operand, reduced: tuple[int, ...] = ()) -> int:
+    """Run `program` on its inputs, then its outputs, all of which must broadcast to `shape`."""
+    return _launches[program, shape, reduced, signatures(operands)].run(*arguments(operands))
+
+
+def execute(
+    program: Program, shape: Shape, *operands: Operand, reduced: tuple[int, ...] = ()
+) -> None:
+    """`run`, raising the error for any fault."""
+    if status := run(program, shape, *operands, reduced=reduced):
+        raise fault_error(status, f"{program.name} of {describe(signatures(operands))}")
+
+
+@plan_cache
+def _copy_program(source: dtype, target: dtype) -> Program:
+    value = cast(operand(0, source), dtypes.in_registers(target))
+    return Program("copy", (source,), (Output(value, target),))
+
+
+def copy_values(target: Tensor, source: Operand) -> None:
+    """Fill `target` from a number, or from a tensor on any device that broadcasts to it."""
+    spec = target._spec
+    if not isinstance(source, Tensor):
+        source_type = dtypes.as_dtype(type(source))
+    elif spec.device is META:
+        return
+    else:
+        source_type = source._spec.dtype
+        if source._spec.device is not spec.device:
+            source = copy_array(to_array(contiguous_values(source)), spec.device)
+    run(_copy_program(source_type, spec.dtype), spec.shape, source, target)
+
+
+def converted(tensor: Tensor, spec: Spec) -> Tensor:
+    """A new tensor of this spec with the values of `tensor`."""
+    result = allocate(spec)
+    copy_values(result, tensor)
+    return result
+
+
+def duplicate(tensor: Tensor) -> Tensor:
+    spec = tensor._spec
+    return converted(tensor, spec_like(spec, spec.dtype, spec.device, preserve_format))
+
+
+def contiguous_values(tensor: Tensor) -> Tensor:
+    spec = tensor._spec
+    if spec.is_contiguous:
+        return tensor
+    return converted(tensor, spec_like(spec, spec.dtype, spec.device, contiguous_format))
+
+
+def filled(spec: Spec, value: dtypes.Number) -> Tensor:
+    result = allocate(spec)
+    copy_values(result, value)
+    return result

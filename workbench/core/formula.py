@@ -1,0 +1,281 @@
+"""The families of ops that are declared by a scalar formula: `Pointwise` and `RowOp`.
+
+    TANH = Pointwise("tanh", int_to_float, scalar.tanh)
+
+That one line gives the op its kernels on every device, its in-place form, its name rule, and
+derivatives of every order.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from workbench.core import mutation
+from workbench.core.base import Operand, Tensor, TensorData, new
+from workbench.core.execution import Signature, arguments, common_device, signatures, stored_dtype
+from workbench.core.graph import node_name
+from workbench.core.host import NUMBER_TYPES, expect_operand
+from workbench.core.plan import FormulaNode, Plan, Space
+from workbench.core.promotion import DTypeRule, common_dtype
+from workbench.core.typed_formula import TypedFormula
+from workbench.core.views import recording_edges
+from workbench.kernels.expression import Expr, cast, operand
+from workbench.kernels.program import Output, Program
+from workbench.spec import dtypes, shapes
+from workbench.spec import names as name_rules
+from workbench.spec.caching import PlanTable
+from workbench.spec.devices import CPU, device
+from workbench.spec.dtypes import dtype
+from workbench.spec.names import Names
+from workbench.spec.spec import Spec, describe
+from workbench.spec.strides import may_overlap
+
+
+class Formula:
+    """What the two families share.
+
+    `formula` gets a symbolic scalar for each operand, all converted to the dtype that `rule`
+    chooses, and returns one value or a tuple. Its derivatives are worked out from it, unless
+    `gradient(grad, out, *operands)` gives better ones for the first output's gradient `grad`.
+
+    Operands named in `own_dtype` take no part in promotion and are not converted; those in
+    `settings`, such as `alpha`, take no part but are. With `float32_outputs`, outputs after
+    the first keep the precision that a half type is computed in.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        rule: DTypeRule,
+        formula: Callable[..., Any],
+        gradient: Callable[..., Any] | None = None,
+        *,
+        node: str | None = None,
+        own_dtype: Sequence[str] = (),
+        settings: Sequence[str] = (),
+        per_row: Sequence[str] = (),
+        float32_outputs: bool = False,
+    ) -> None:
+        self.__name__ = name
+        self.rule, self.formula, self.gradient = rule, formula, gradient
+        self.node_name = node or node_name(name)
+        self.float32_outputs = float32_outputs
+        parameters = list(inspect.signature(formula).parameters)
+        self.own_dtype, self.settings, self.per_row = (
+            {parameters.index(each) for each in group} for group in (own_dtype, settings, per_row)
+        )
+        self._typed: dict[object, TypedFormula] = {}
+
+    def typed(self, operands: Sequence[Signature]) -> TypedFormula:
+        apart = self.own_dtype | self.settings
+        common = self.rule(common_dtype([x for i, x in enumerate(operands) if i not in apart]))
+        for setting in (stored_dtype(operands[index]) for index in self.settings):
+            if setting.kind > max(common.kind, dtypes.Kind.INTEGER):
+                raise RuntimeError(f"a {setting.name} setting does not suit a {common.name} result")
+        stored = tuple(map(stored_dtype, operands))
+        if (common, stored) not in self._typed:
+            self._typed[common, stored] = self._trace(common, stored)
+        return self._typed[common, stored]
+
+    def _trace(self, common: dtype, stored: tuple[dtype, ...]) -> TypedFormula:
+        working = dtypes.in_registers(common)
+        leaves = [operand(i, type, per_row=i in self.per_row) for i, type in enumerate(stored)]
+
+        def convert(target: dtype) -> list[Expr]:
+            return [
+                leaf if i in self.own_dtype or stored[i] is target else cast(leaf, target)
+                for i, leaf in enumerate(leaves)
+            ]
+
+        inputs = convert(working)
+        result = self.formula(*inputs)
+        if isinstance(result, Expr) and result.dtype is dtypes.bool and working is not common:
+            # To compare a half with 0.1, round 0.1 to a half as well.
+            inputs = convert(common)
+            result = self.formula(*inputs)
+        outputs = []
+        for value in result if isinstance(result, tuple) else (result,):
+            is_rounded = value.dtype is working and not (outputs and self.float32_outputs)
+            per_row = isinstance(self, RowOp) and not value.varies
+            outputs.append(Output(value, common if is_rounded else value.dtype, per_row))
+
+        def explicit(grad: Expr) -> Sequence[Expr | None]:
+            assert self.gradient is not None
+            found = self.gradient(grad, result, *inputs)
+            return (*(found if isinstance(found, tuple) else (found,)), *[None] * len(inputs))
+
+        program = Program(self.__name__, stored, tuple(outputs))
+        return TypedFormula(program, leaves, self.node_name, explicit if self.gradient else None)
+
+    def explained(self, error: Exception, operands: Sequence[Signature]) -> Exception:
+        return type(error)(f"{self.__name__}: {error}; the operands are {describe(operands)}")
+
+    def checked(self, values: Sequence[object]) -> Sequence[Operand]:
+        for value in values:
+            if not isinstance(value, Tensor) and type(value) not in NUMBER_TYPES:
+                return [expect_operand(value, self.__name__) for value in values]
+        return values  # type: ignore[return-value]
+
+
+class Pointwise(Formula):
+    """An op that computes each element of its result from the operands' elements there."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        # None for operands that must be rearranged first.
+        self.plans: PlanTable[Plan | None] = PlanTable(self._plan)
+
+    def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
+        return mutation.deliver(self.all_outputs(*operands)[0], out)
+
+    def all_outputs(self, *values: Operand) -> list[Tensor]:
+        operands = self.checked(values)
+        plan = self.plans[signatures(operands)]
+        return self.all_outputs(*_arranged(operands)) if plan is None else plan.apply(operands)
+
+    # Small tensors spend most of their time in these two, so they do without helpers.
+
+    def unary(self, x: Tensor, out: Tensor | None = None) -> Tensor:
+        if out is not None or not isinstance(x, Tensor):
+            if not isinstance(x, Tensor):
+                kind = type(x).__name__
+                raise TypeError(f"{self.__name__}(): argument 'input' must be Tensor, not {kind}")
+            return self(x, out=out)
+        plan = self.plans[x._spec,]
+        assert plan is not None
+        result = new(TensorData.public_class)
+        result._storage = storage = plan.allocate()
+        result._address = address = storage.address
+        result._spec = plan.spec
+        result._node = result._base = None
+        if status := plan.launch.run(x._address, address):
+            raise plan.failure(status)
+        if x._node is not None or x._base is not None:
+            if plan.is_differentiable and (edges := recording_edges((x,))):
+                result._node = FormulaNode(plan, edges, (x,), (result,))
+        return result
+
+    def binary(self, a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
+        if out is not None or not isinstance(a, Tensor):
+            return self(a, b, out=out)
+        may_record = a._node is not None or a._base is not None
+        second: dtypes.Number
+        if isinstance(b, Tensor):
+            plan, second = self.plans[a._spec, b._spec], b._address
+            may_record = may_record or b._node is not None or b._base is not None
+        else:
+            plan, second = self.plans[a._spec, type(b)] if type(b) in NUMBER_TYPES else None, b
+        if plan is None:
+            return self(a, b)
+        result = new(TensorData.public_class)
+        result._storage = storage = plan.allocate()
+        result._address = address = storage.address
+        result._spec = plan.spec
+        result._node = result._base = None
+        if status := plan.launch.run(a._address, second, address):
+            raise plan.failure(status)
+        if may_record and plan.is_differentiable and (edges := recording_edges((a, b))):
+            result._node = FormulaNode(plan, edges, (a, b), (result,))
+        return result
+
+    def in_place(self, target: Tensor, *others: Operand) -> Tensor:
+        name, spec = self.__name__ + "_", target._spec
+        operands = self.checked((target, *others))
+        plan = self.plans[signatures(operands)]
+        is_direct = plan is not None and plan.spec.dtype is spec.dtype and spec.names is None
+        if plan is None or not is_direct or plan.formula.program.can_fail or _overlaps(spec):
+            return mutation.apply_in_place(self, target, *operands[1:])
+        if plan.spec.shape != spec.shape:
+            mutation.check_result_fits(plan.spec, spec, name)
+        mutation.check_writable(target, name)
+        operands = [target] + [
+            mutation.safe_to_read(each, target, name, elementwise=True) for each in operands[1:]
+        ]
+        plan = self.plans[signatures(operands)]
+        assert plan is not None
+        node = None
+        if plan.is_differentiable and (edges := recording_edges(operands)):
+            mutation.check_recordable(target, name)
+            node = FormulaNode(plan, edges, operands, (target,), overwritten=target)
+        plan.in_place_launch.run(*arguments(operands))
+        mutation.finish_write(target, node)
+        return target
+
+    def _plan(self, operands: Sequence[Signature]) -> Plan | None:
+        specs = [each for each in operands if isinstance(each, Spec)]
+        if _alignment(specs) or _device_for_scalars(specs):
+            return None
+        place = common_device(specs, self.__name__) if specs else CPU
+        try:
+            shape = shapes.broadcast(spec.shape for spec in specs)
+            names = name_rules.pair_from_right((spec.names for spec in specs), len(shape))
+            return Plan(self.typed(operands), Space(place, shape), operands, names)
+        except RuntimeError as error:
+            raise self.explained(error, operands) from None
+
+
+class RowOp(Formula):
+    """An op whose formula folds rows: a reduction, or something like softmax that contains one.
+
+    The first operand gives the shape, and the others broadcast to it. Those named in `per_row`
+    hold one value for each row, and are shaped like a per-row result.
+    """
+
+    def __init__(self, *args: Any, contiguous: bool = False, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.contiguous = contiguous
+        self.plans: PlanTable[Plan] = PlanTable(self._plan)
+
+    def __call__(self, dims: tuple[int, ...], keepdim: bool, *values: Operand) -> list[Tensor]:
+        """All outputs, for rows along the distinct, non-negative `dims`."""
+        operands = self.checked(values)
+        return self.plans[dims, keepdim, signatures(operands)].apply(operands)
+
+    def _plan(self, key: tuple[tuple[int, ...], bool, Sequence[Signature]]) -> Plan:
+        dims, keepdim, operands = key
+        specs = [each for each in operands if isinstance(each, Spec)]
+        first = specs[0]
+        reduced = tuple(sorted(dims)) if first.ndim else ()
+        space = Space(common_device(specs, self.__name__), first.shape, reduced, bool(keepdim))
+        try:
+            for index, each in enumerate(operands):
+                room = space.row_shape() if index in self.per_row else space.shape
+                if isinstance(each, Spec) and not shapes.can_expand(each.shape, room):
+                    raise RuntimeError(f"{each} does not broadcast to {list(room)}")
+            return Plan(self.typed(operands), space, operands, first.names, self.contiguous)
+        except RuntimeError as error:
+            raise self.explained(error, operands) from None
+
+
+def _overlaps(spec: Spec) -> bool:
+    return not spec.is_dense and may_overlap(spec.shape, spec.strides)
+
+
+def _alignment(specs: Sequence[Spec]) -> Names:
+    """The order to line fully named operands up in, unless they are lined up already."""
+    named = [spec.names for spec in specs if spec.names is not None and None not in spec.names]
+    if len(named) < 2 or len(named) < sum(spec.ndim > 0 for spec in specs):
+        return None
+    order = name_rules.union(named)
+    return None if all(order[-len(names) :] == names for names in named) else order
+
+
+def _device_for_scalars(specs: Sequence[Spec]) -> device | None:
+    """The device that 0-d CPU operands must move to: they may join tensors from anywhere."""
+    elsewhere = [spec.device for spec in specs if spec.device is not CPU]
+    has_scalars = any(spec.device is CPU and spec.ndim == 0 for spec in specs)
+    return elsewhere[0] if elsewhere and has_scalars else None
+
+
+def _arranged(operands: Sequence[Operand]) -> list[Operand]:
+    specs = [each._spec for each in operands if isinstance(each, Tensor)]
+    order, place = _alignment(specs), _device_for_scalars(specs)
+
+    def arrange(tensor: Tensor) -> Tensor:
+        if tensor._spec.ndim == 0:
+            return tensor.to(place) if place and tensor._spec.device is CPU else tensor
+        return tensor.align_to(*order) if order else tensor
+
+    return [arrange(each) if isinstance(each, Tensor) else each for each in operands]

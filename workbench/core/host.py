@@ -1,0 +1,69 @@
+"""Tensors as NumPy arrays and back, sharing memory wherever that is possible."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.core.base import Operand, Tensor, allocate, make_tensor
+from workbench.kernels.backend import backend_for
+from workbench.kernels.storage import ReadOnlyStorage, Storage
+from workbench.spec.devices import CPU, device
+from workbench.spec.dtypes import as_dtype
+from workbench.spec.spec import contiguous_spec, make_spec
+
+
+def to_array(tensor: Tensor) -> NDArray[Any]:
+    """The tensor's own memory on the CPU; from another device, a copy of all that it spans."""
+    spec = tensor._spec
+    memory = backend_for(spec.device).read(tensor._storage, tensor._address, spec.nbytes)
+    strides = [stride * spec.dtype.itemsize for stride in spec.strides]
+    return np.ndarray(spec.shape, spec.dtype.numpy, memory, 0, strides if spec.numel else None)
+
+
+def can_share(array: NDArray[Any]) -> bool:
+    steps = [step for size, step in zip(array.shape, array.strides, strict=True) if size > 1]
+    is_regular = all(step >= 0 and step % array.itemsize == 0 for step in steps)
+    return is_regular and array.dtype.isnative and array.flags.aligned
+
+
+def share_array(array: NDArray[Any]) -> Tensor:
+    """A CPU tensor over an array's memory, for which `can_share` holds."""
+    strides = tuple(abs(step) // array.itemsize for step in array.strides)
+    spec = make_spec(array.shape, strides, as_dtype(array.dtype), CPU, None)
+    address = array.__array_interface__["data"][0]
+    storage_class = Storage if array.flags.writeable else ReadOnlyStorage
+    return make_tensor(storage_class(address, spec.nbytes, array), address, spec)
+
+
+def copy_array(array: NDArray[Any], place: device = CPU) -> Tensor:
+    """A new contiguous tensor with an array's values."""
+    type = as_dtype(array.dtype)
+    result = allocate(contiguous_spec(array.shape, type, place))
+    if array.size:
+        packed = np.ascontiguousarray(array, type.numpy)
+        backend_for(place).write(result._storage, result._address, packed)
+    return result
+
+
+NUMBER_TYPES = frozenset({bool, int, float, complex})
+
+
+def as_operand(value: object) -> Operand | None:
+    """A tensor or a plain Python number, or None for something that arithmetic cannot take."""
+    if isinstance(value, Tensor) or type(value) in NUMBER_TYPES:
+        return value  # type: ignore[return-value]
+    if isinstance(value, np.ndarray):
+        return copy_array(value)
+    if isinstance(value, np.number | np.bool_):
+        return as_operand(value.item())
+    return next((kind(value) for kind in (int, float, complex) if isinstance(value, kind)), None)
+
+
+def expect_operand(value: object, function: str) -> Operand:
+    operand = as_operand(value)
+    if operand is None:
+        raise TypeError(f"{function}(): expected a Tensor or a number, not {type(value).__name__}")
+    return operand

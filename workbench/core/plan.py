@@ -1,0 +1,193 @@
+"""A formula bound to its operands' specs: result specs, allocators, a launch and a node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from workbench.core.base import Operand, Tensor, allocators, make_tensor
+from workbench.core.execution import Signature, arguments, signatures
+from workbench.core.grad_mode import state
+from workbench.core.graph import Edges, Gradients, Node, next_order, restore, save
+from workbench.core.mutation import save_before_write
+from workbench.core.typed_formula import Backward, TypedFormula
+from workbench.core.views import recording_edges
+from workbench.kernels.backend import Launch
+from workbench.kernels.faults import fault_error
+from workbench.kernels.prepare import prepare_loop
+from workbench.spec import names as name_rules
+from workbench.spec import strides as stride_rules
+from workbench.spec.caching import PlanTable
+from workbench.spec.devices import device
+from workbench.spec.names import Names
+from workbench.spec.shapes import Shape
+from workbench.spec.spec import Spec, describe, elementwise_strides, make_spec
+from workbench.spec.strides import Strides
+
+
+class Space(NamedTuple):
+    """The indices that a formula runs over.
+
+    Per-row operands and results have size 1 in the `reduced` dimensions if `keepdim` is set,
+    and otherwise lack them.
+    """
+
+    device: device
+    shape: Shape
+    reduced: tuple[int, ...] = ()
+    keepdim: bool = True
+
+    def row_dims(self) -> list[int]:
+        return [dim for dim in range(len(self.shape)) if self.keepdim or dim not in self.reduced]
+
+    def row_shape(self) -> Shape:
+        return tuple(1 if dim in self.reduced else self.shape[dim] for dim in self.row_dims())
+
+    def strides_of(self, spec: Spec, per_row: bool) -> Strides:
+        if not per_row:
+            return spec.strides_over(self.shape)
+        along = dict(zip(self.row_dims(), spec.strides_over(self.row_shape()), strict=True))
+        return tuple(0 if dim in self.reduced else along[dim] for dim in range(len(self.shape)))
+
+
+class Plan:
+    def __init__(
+        self,
+        formula: TypedFormula,
+        space: Space,
+        operands: Sequence[Signature],
+        names: Names = None,
+        contiguous: bool = False,
+    ) -> None:
+        self.formula, self.space, self.operands = formula, space, operands
+        self.input_strides = [
+            space.strides_of(each, not leaf.varies) if isinstance(each, Spec) else None
+            for each, leaf in zip(operands, formula.leaves, strict=True)
+        ]
+        pairs = zip(operands, formula.leaves, strict=True)
+        guides = [each for each, leaf in pairs if isinstance(each, Spec) and leaf.varies]
+        self.specs, output_strides = [], []
+        for out in formula.program.outputs:
+            shape = space.row_shape() if out.per_row else space.shape
+            if out.per_row or contiguous or not guides:
+                strides = stride_rules.contiguous(shape)
+            else:
+                strides = elementwise_strides(shape, guides, len(guides) < len(operands))
+            kept_names = name_rules.follow(names, space.row_dims()) if out.per_row else names
+            self.specs.append(make_spec(shape, strides, out.dtype, space.device, kept_names))
+            output_strides.append(space.strides_of(self.specs[-1], out.per_row))
+        self.allocators = [allocators[spec] for spec in self.specs]
+        self.spec, self.allocate = self.specs[0], self.allocators[0]
+        self.node_spec = self.spec if len(self.specs) == 1 else None
+        self.is_differentiable = any(formula.differentiable)
+        self.launch = self._prepare(formula.program, output_strides)
+
+    def _prepare(self, program: Any, output_strides: list[Strides]) -> Launch:
+        space, strides = self.space, [*self.input_strides, *output_strides]
+        return prepare_loop(space.device, program, space.shape, strides, space.reduced)
+
+    @cached_property
+    def in_place_launch(self) -> Launch:
+        return self._prepare(self.formula.in_place_program, [])
+
+    def failure(self, status: int) -> Exception:
+        return fault_error(status, f"{self.formula.program.name} of {describe(self.operands)}")
+
+    def apply(self, operands: Sequence[Operand]) -> list[Tensor]:
+        """Run, and record if need be. The one- and two-operand calls have quicker copies."""
+        words, results = arguments(operands), []
+        for spec, allocate in zip(self.specs, self.allocators, strict=True):
+            storage = allocate()
+            words.append(storage.address)
+            results.append(make_tensor(storage, storage.address, spec))
+        if status := self.launch.run(*words):
+            raise self.failure(status)
+        if self.is_differentiable and (edges := recording_edges(operands)):
+            node = FormulaNode(self, edges, operands, results)
+            for index, result in enumerate(results):
+                if self.formula.differentiable[index]:
+                    result._node = node.output_node(index, result._spec)
+        return results
+
+
+_backward_plans: PlanTable[Plan] = PlanTable(lambda key: Plan(*key))
+
+
+class FormulaNode(Node):
+    """The node of any formula. Its backward pass is one more formula, over the same space."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        edges: Edges,
+        operands: Sequence[Operand],
+        results: Sequence[Tensor],
+        overwritten: Tensor | None = None,
+    ) -> None:
+        formula = plan.formula
+        self.name = formula.node_name
+        self.edges = edges
+        self.spec = plan.node_spec
+        self.order = next_order()
+        self.plan = plan
+        numbers = formula.to_save(tuple([edge is not None for edge in edges]))
+        if numbers:
+            values = (*operands, *results)
+            self.saved = saved = {}
+            self.numbers = plain = {}
+            for number in numbers:
+                value = values[number]
+                if not isinstance(value, Tensor):
+                    plain[number] = value
+                elif overwritten is None:
+                    saved[number] = save(value)
+                elif number < len(operands):
+                    saved[number] = save_before_write(value, overwritten)
+                else:  # The result is not written yet; that will take the version one further.
+                    saved[number] = (*save(value)[:3], value._storage.version + 1)
+
+    numbers: dict[int, Any] = {}  # noqa: RUF012
+
+    def backward(self, grad: Any, wanted: Edges) -> Gradients:
+        plan = self.plan
+        grads = {0: grad} if self.spec is not None else grad
+        arrived = tuple([index in grads for index in range(len(plan.specs))])
+        needed = tuple([edge is not None for edge in wanted])
+        how = plan.formula.backward(arrived, needed)
+        results: list[Tensor | None] = [None] * len(wanted)
+        for input, output in how.forwards:
+            results[input] = self.spread(grads[output], input, output)
+        if how.formula is not None:
+            operands = self.operands_for(how, grads)
+            computed = _backward_plans[how.formula, plan.space, signatures(operands)].apply(
+                operands
+            )
+            for input, result in zip(how.computes, computed, strict=True):
+                results[input] = result
+        return results
+
+    def spread(self, grad: Tensor, input: int, output: int) -> Tensor:
+        """A row's gradient applies to each of its elements, as a view."""
+        formula, space = self.plan.formula, self.plan.space
+        if not (formula.program.outputs[output].per_row and formula.leaves[input].varies):
+            return grad
+        return grad.reshape(space._replace(keepdim=True).row_shape()).expand(space.shape)
+
+    def operands_for(self, how: Backward, grads: dict[int, Tensor]) -> list[Operand]:
+        inputs, specs = len(self.edges), self.plan.specs
+        operands: list[Operand] = []
+        for number in how.reads:
+            output = number - inputs
+            if output >= len(specs):
+                operands.append(grads[output - len(specs)])
+            elif number in self.numbers:
+                operands.append(self.numbers[number])
+            else:
+                origin = None
+                if state.enabled and output < 0:
+                    origin = self.edges[number]
+                elif state.enabled and self.plan.formula.differentiable[output]:
+                    origin = self.output_node(output, specs[output])
+                operands.append(restore(self.saved_values()[number], origin, self))
+        return operands

@@ -1,0 +1,187 @@
+"""The family of ops that arrange their own kernels, such as matmul and indexing."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+from workbench.core import mutation
+from workbench.core.base import Tensor
+from workbench.core.execution import duplicate
+from workbench.core.grad_mode import state
+from workbench.core.graph import Edges, Gradients, Node, node_name, restore, save
+from workbench.core.views import recording_edges
+from workbench.spec.dtypes import Kind
+
+Result = TypeVar("Result")
+
+# What a derivative's parameter can stand for, besides one of the op's own arguments.
+_GRAD, _OUT, _ARGUMENT, _SPEC = range(4)
+
+
+class Primitive(Generic[Result]):
+    """`forward` returns a new tensor, or a tuple of them; whatever it calls is not recorded.
+
+    `gradients` holds a derivative for each differentiable argument, written with ops. Their
+    parameter names say what they need, and only that is saved: `grad`, `out`, an argument of
+    `forward`, or `<argument>_spec` for its shape and dtype without its values.
+
+        Primitive("mm", product, a=lambda grad, b: grad @ b.mH, b=lambda grad, a: a.mH @ grad)
+
+    With several outputs, `grad` and `out` are tuples, and a gradient that did not arrive is None.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Result],
+        /,
+        *,
+        node: str | None = None,
+        **gradients: Callable[..., Tensor | None],
+    ) -> None:
+        self.name = name
+        self.forward = forward
+        self.node_name = node or node_name(name)
+        parameters = list(inspect.signature(forward).parameters)
+        self.positions = [parameters.index(argument) for argument in gradients]
+        self.gradients = list(gradients.values())
+        self.needs = [
+            [_meaning(wish, parameters) for wish in inspect.signature(gradient).parameters]
+            for gradient in self.gradients
+        ]
+
+    def __call__(self, *args: Any) -> Result:
+        if not state.enabled:
+            return self.forward(*args)
+        edges = recording_edges([args[position] for position in self.positions])
+        result = self.run_unrecorded(args)
+        if edges is not None:
+            node = _PrimitiveNode(self, edges, args, None)
+            if isinstance(result, Tensor):
+                node.spec = result._spec
+                node.attach([result])
+            else:
+                node.attach(result)  # type: ignore[arg-type]
+        return result
+
+    def run_unrecorded(self, args: Sequence[Any]) -> Result:
+        outer_mode, state.enabled = state.enabled, False
+        try:
+            return self.forward(*args)
+        finally:
+            state.enabled = outer_mode
+
+
+class Mutation(Primitive[None]):
+    """A primitive whose `forward` checks its arguments and then writes into the first one."""
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., None],
+        /,
+        *,
+        node: str | None = None,
+        is_fill: bool = False,
+        is_elementwise: bool = False,
+        **gradients: Callable[..., Tensor | None],
+    ) -> None:
+        super().__init__(name, forward, node=node, **gradients)
+        assert self.positions[0] == 0, "the written tensor's derivative comes first"
+        self.is_fill, self.is_elementwise = is_fill, is_elementwise
+
+    def in_place(self, target: Tensor, *others: Any) -> Tensor:
+        name, elementwise = self.name + "_", self.is_elementwise
+        mutation.check_writable(target, name, is_fill=self.is_fill)
+        args: list[Any] = [target]
+        args += [mutation.safe_to_read(x, target, name, elementwise=elementwise) for x in others]
+        edges = recording_edges([args[position] for position in self.positions])
+        node = None
+        if edges is not None and target._spec.dtype.kind >= Kind.FLOAT:
+            mutation.check_recordable(target, name)
+            node = _PrimitiveNode(self, edges, args, target)
+            node.spec = target._spec
+        self.run_unrecorded(args)
+        mutation.finish_write(target, node)
+        if node is not None and node.needs_out:
+            node.saved[_OUT] = [save(target)]
+        return target
+
+    def on_copy(self, input: Tensor, *others: Any) -> Tensor:
+        """The op's out-of-place form."""
+        edges = recording_edges([(input, *others)[position] for position in self.positions])
+        copy = duplicate(input)
+        self.run_unrecorded([copy, *others])
+        if edges is not None:
+            node = _PrimitiveNode(self, edges, [input, *others], None)
+            node.spec = copy._spec
+            node.attach([copy])
+        return copy
+
+
+def _meaning(wish: str, parameters: list[str]) -> tuple[int, int]:
+    if wish in ("grad", "out"):
+        return (_GRAD if wish == "grad" else _OUT), 0
+    if wish in parameters:
+        return _ARGUMENT, parameters.index(wish)
+    return _SPEC, parameters.index(wish.removesuffix("_spec"))
+
+
+class _PrimitiveNode(Node):
+    def __init__(
+        self, op: Primitive[Any], edges: Edges, args: Sequence[Any], target: Tensor | None
+    ) -> None:
+        Node.__init__(self, op.node_name, edges, None)
+        self.op = op
+        self.needs_out = False
+        self.outputs = 1
+        # Tensors go in `saved`, which the backward pass releases; anything else stays here.
+        self.constants: dict[tuple[int, int], Any] = {}
+        self.saved: Any = {}
+        for edge, needs in zip(edges, op.needs, strict=True):
+            for need in needs if edge is not None else ():
+                kind, position = need
+                value = args[position]
+                if kind == _OUT:
+                    self.needs_out = True
+                elif kind == _SPEC:
+                    self.constants[need] = value._spec
+                elif kind == _ARGUMENT and not isinstance(value, Tensor):
+                    self.constants[need] = value
+                elif kind == _ARGUMENT and need not in self.saved:
+                    self.saved[need] = mutation.save_before_write(value, target)
+
+    def attach(self, outputs: Sequence[Tensor]) -> None:
+        self.outputs = len(outputs)
+        if self.needs_out:
+            self.saved[_OUT] = [save(output) for output in outputs]
+        for index, output in enumerate(outputs):
+            if output._spec.dtype.kind >= Kind.FLOAT:
+                output._node, output._base = self.output_node(index, output._spec), None
+
+    def backward(self, grad: Any, wanted: Edges) -> Gradients:
+        if self.spec is None:
+            grad = tuple(grad.get(index) for index in range(self.outputs))
+        op = self.op
+        return [
+            edge and gradient(*[grad if need[0] == _GRAD else self.recall(need) for need in needs])
+            for edge, gradient, needs in zip(wanted, op.gradients, op.needs, strict=True)
+        ]
+
+    def recall(self, need: tuple[int, int]) -> Any:
+        if need in self.constants:
+            return self.constants[need]
+        kind, position = need
+        if kind == _ARGUMENT:
+            is_linked = state.enabled and position in self.op.positions
+            origin = self.edges[self.op.positions.index(position)] if is_linked else None
+            return restore(self.saved_values()[need], origin, self)
+        outputs = []
+        for index, saved in enumerate(self.saved_values()[_OUT]):
+            is_linked = state.enabled and saved[2].dtype.kind >= Kind.FLOAT
+            outputs.append(
+                restore(saved, self.output_node(index, saved[2]) if is_linked else None, self)
+            )
+        return outputs[0] if self.spec is not None else tuple(outputs)

@@ -1,0 +1,125 @@
+"""A formula once its operands' dtypes are known, and the formulas of its derivatives."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from workbench.kernels import derivatives, scalar
+from workbench.kernels.expression import Expr, cast, operand, steps, substitute
+from workbench.kernels.program import Output, Program
+from workbench.spec import dtypes
+from workbench.spec.dtypes import Kind
+
+Mask = tuple[bool, ...]
+# The gradient of each input, given that of the first output. None stands for zero.
+ExplicitGradient = Callable[[Expr], Sequence[Expr | None]]
+
+
+class Backward(NamedTuple):
+    """How to get some inputs' gradients, in at most one kernel.
+
+    Values are numbered: the forward op's inputs, then its outputs, then the outputs' gradients.
+    """
+
+    formula: TypedFormula | None
+    reads: list[int]  # The values that `formula` takes.
+    computes: list[int]  # The inputs whose gradients it returns.
+    forwards: list[tuple[int, int]]  # (input, output) where the output's gradient is the input's.
+
+
+class TypedFormula:
+    def __init__(
+        self,
+        program: Program,
+        leaves: Sequence[Expr],
+        node_name: str,
+        explicit: ExplicitGradient | None = None,
+    ) -> None:
+        self.program, self.leaves, self.node_name = program, list(leaves), node_name
+        self.explicit = explicit
+        self.differentiable = tuple(out.dtype.kind >= Kind.FLOAT for out in program.outputs)
+        self._backward: dict[tuple[Mask, Mask], Backward] = {}
+        self._saved: dict[Mask, list[int]] = {}
+
+    @cached_property
+    def in_place_program(self) -> Program:
+        (out,) = self.program.outputs
+        return dataclasses.replace(self.program, outputs=(dataclasses.replace(out, into=0),))
+
+    def to_save(self, needed: Mask) -> list[int]:
+        """The inputs and outputs that the needed gradients may mention."""
+        if needed not in self._saved:
+            only_first = (self.differentiable[0], *(False for _ in self.differentiable[1:]))
+            cases = [
+                self.backward(arrived, needed) for arrived in (only_first, self.differentiable)
+            ]
+            limit = len(self.leaves) + len(self.differentiable)
+            self._saved[needed] = sorted({v for case in cases for v in case.reads if v < limit})
+        return self._saved[needed]
+
+    def backward(self, arrived: Mask, needed: Mask) -> Backward:
+        """`arrived` marks the outputs that have a gradient, `needed` the inputs that want one."""
+        if (arrived, needed) not in self._backward:
+            self._backward[arrived, needed] = self._differentiate(arrived, needed)
+        return self._backward[arrived, needed]
+
+    def _differentiate(self, arrived: Mask, needed: Mask) -> Backward:
+        outputs = self.program.outputs
+        stored = [*self.program.inputs, *(out.dtype for out in outputs * 2)]
+        values = self.leaves + [
+            operand(index, out.dtype, per_row=out.per_row)
+            for index, out in enumerate(outputs * 2, len(self.leaves))
+        ]
+        results, grads = values[len(self.leaves) : -len(outputs)], values[-len(outputs) :]
+        wanted = [index for index, is_needed in enumerate(needed) if is_needed]
+        if self.explicit is not None and arrived[0] and not any(arrived[1:]):
+            every = self.explicit(cast(grads[0], outputs[0].value.dtype))
+            found = [every[index] for index in wanted]
+        else:
+            seeds = [(outputs[i].value, grads[i]) for i, is_here in enumerate(arrived) if is_here]
+            found = derivatives.gradients(seeds, [self.leaves[index] for index in wanted])
+
+        forwards, computes, formulas = [], [], []
+        for index, gradient in zip(wanted, found, strict=True):
+            leaf = self.leaves[index]
+            if gradient is None:
+                gradient = cast(0, leaf.dtype)
+            source = next((i for i, grad in enumerate(grads) if grad is gradient), None)
+            if source is not None and (leaf.varies or not gradient.varies):
+                forwards.append((index, source))
+            else:
+                computes.append(index)
+                formulas.append(gradient if leaf.dtype.is_complex else scalar.real(gradient))
+        if not computes:
+            return Backward(None, [], [], forwards)
+
+        # Read an output back in place of computing it again.
+        saved_outputs = {
+            out.value: cast(result, out.value.dtype)
+            for out, result in zip(outputs, results, strict=True)
+            if out.value.args
+        }
+        formulas = substitute(formulas, saved_outputs)
+        reads = sorted({step.detail for step in steps(formulas) if step.op == "operand"})
+        leaves = [
+            operand(position, stored[value], per_row=not values[value].varies)
+            for position, value in enumerate(reads)
+        ]
+        formulas = substitute(formulas, {values[v]: leaves[i] for i, v in enumerate(reads)})
+        program = Program(
+            f"the gradient of {self.program.name}",
+            tuple(stored[value] for value in reads),
+            tuple(
+                Output(
+                    cast(formula, dtypes.in_registers(stored[index])),
+                    stored[index],
+                    per_row=not self.leaves[index].varies,
+                )
+                for index, formula in zip(computes, formulas, strict=True)
+            ),
+        )
+        name = self.node_name.rstrip("0123456789") + "Backward0"
+        return Backward(TypedFormula(program, leaves, name), reads, computes, forwards)

@@ -1,0 +1,165 @@
+"""The view family: ops that give other strides over the same memory.
+
+A view remembers its base and the steps that led from there. Replaying them gives the view's new
+node after the base is written to, and finds the part of the base that a write to the view covers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from workbench.core.base import Tensor, TensorData, allocate, new
+from workbench.core.execution import filled
+from workbench.core.grad_mode import enable_grad, state
+from workbench.core.graph import Edges, Gradients, Node, fit, node_name
+from workbench.spec.spec import Spec
+
+# In place of a base's node: the view was taken under `no_grad`, and stays out of the graph.
+UNRECORDED = object()
+
+
+class View:
+    """`geometry(spec, *args)` gives the view's spec and its offset in bytes.
+
+    `gradient(grad, spec, *args)` gives the input's gradient. The default, for a view that shows
+    each element at most once, writes `grad` into that view of zeros.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        geometry: Callable[..., tuple[Spec, int]],
+        gradient: Callable[..., Tensor] | None = None,
+        node: str | None = None,
+    ) -> None:
+        self.name = name
+        self.geometry = geometry
+        self.gradient = gradient or self.scatter
+        self.node_name = node or node_name(name)
+
+    def __call__(self, input: Tensor, *args: Any) -> Tensor:
+        spec, offset = self.geometry(input._spec, *args)
+        view = new(TensorData.public_class)
+        view._storage = input._storage
+        view._address = input._address + offset
+        view._spec = spec
+        view._node = None
+        if input._base is None:
+            source = view._base_node = input._node
+            view._base = input
+            view._steps = (input._spec, self, args)
+        else:
+            source = node_of(input)
+            view._base, view._base_node = input._base, input._base_node
+            view._steps = (input._steps, self, args)
+        if source is not None:
+            if state.enabled:
+                view._node = _ViewNode(self, source, input._spec, spec, args)
+            else:
+                view._base_node = UNRECORDED
+        return view
+
+    def scatter(self, grad: Tensor, spec: Spec, *args: Any) -> Tensor:
+        result = filled(spec.with_shape(spec.shape), 0)
+        self(result, *args).copy_(grad)
+        return result
+
+
+class _ViewNode(Node):
+    def __init__(self, op: View, source: Node, input: Spec, view: Spec, args: Any) -> None:
+        Node.__init__(self, op.node_name, (source,), view)
+        self.op, self.input, self.args = op, input, args
+
+    def backward(self, grad: Tensor, wanted: Edges) -> Gradients:
+        return (self.op.gradient(grad, self.input, *self.args),)
+
+
+def node_of(tensor: Tensor) -> Node | None:
+    """Where the tensor's gradient goes, brought up to date if its base has been written to."""
+    base = tensor._base
+    if base is None or tensor._base_node is base._node or tensor._base_node is UNRECORDED:
+        return tensor._node
+    if base._storage is tensor._storage:  # Unless the base has moved, as in `base.data = ...`.
+        with enable_grad():
+            set_node(tensor, replay(route(tensor), base)._node)
+        tensor._base_node = base._node
+    return tensor._node
+
+
+def set_node(tensor: Tensor, node: Node | None) -> None:
+    """`retain_grad` is about the tensor's latest value, so it moves to the new node."""
+    old = tensor._node
+    if old is not None and old.retained is not None and node is not None:
+        node.retained, old.retained = old.retained, None
+    tensor._node = node
+
+
+def recording_edges(operands: Sequence[object]) -> list[Node | None] | None:
+    """The node of each operand, or None if this call is not to be recorded."""
+    if not state.enabled:
+        return None
+    edges = [
+        (each._node if each._base is None else node_of(each)) if isinstance(each, Tensor) else None
+        for each in operands
+    ]
+    return edges if any(edges) else None
+
+
+Route = list[tuple[Callable[..., Tensor], tuple[Any, ...]]]
+
+
+def route(view: Tensor) -> Route:
+    """The view ops that lead from a view's base to the view."""
+    base, link, steps = view._base, view._steps, []
+    assert base is not None
+    while not isinstance(link, Spec):
+        link, op, args = link
+        steps.append((op, args))
+    if (link.shape, link.strides) == (base._spec.shape, base._spec.strides):
+        return steps[::-1]
+    # The base has changed shape in place, as by `t_()`, so only the strides still say where.
+    spec = view._spec
+    if spec.dtype is not base._spec.dtype:
+        raise RuntimeError(f"autograd lost track of the view {spec}: its base changed shape")
+    offset = (view._address - base._address) // spec.dtype.itemsize
+    return [(lambda x: x.as_strided(spec.shape, spec.strides, x.storage_offset() + offset), ())]
+
+
+def replay(steps: Route, base: Tensor) -> Tensor:
+    for op, args in steps:
+        base = op(base, *args)
+    return base
+
+
+def repeats_elements(spec: Spec) -> bool:
+    """Whether the tensor is expanded, so that several indices name one element."""
+    pairs = zip(spec.shape, spec.strides, strict=True)
+    return not spec.is_dense and any(size > 1 and stride == 0 for size, stride in pairs)
+
+
+class WriteThroughView(Node):
+    """A base after `write` changed the part of it that a view shows."""
+
+    def __init__(self, view: Tensor, base: Tensor, write: Node) -> None:
+        super().__init__("CopySlices", [base._node, *write.edges[1:]], base._spec)
+        self.steps, self.write = route(view), write
+
+    def backward(self, grad: Tensor, wanted: Edges) -> Gradients:
+        assert self.spec is not None
+        # With the base's own strides, so that every step of the route is valid on it too.
+        result = allocate(self.spec.with_names(None)).copy_(grad)
+        window = replay(self.steps, result)
+        window = window.rename(None) if window._spec.names else window
+        old_view = self.write.edges[0] if wanted[0] else None
+        before, *others = self.write.backward(window.clone(), [old_view, *wanted[1:]])
+        if wanted[0] is None:
+            return [None, *others]
+        if before is None or repeats_elements(window._spec):  # Only a fill can write to those.
+            window.zero_()
+        else:
+            window.copy_(fit(before, window._spec))
+        return [result, *others]
+
+    def release(self) -> None:
+        self.write.release()

@@ -1,0 +1,162 @@
+"""exp, log and their kin as polynomials, within a few units in the last place.
+
+A call into the C library handles one element at a time. These are plain arithmetic, so LLVM runs
+them on whole vectors. Each reduces its argument to a small range where a short series is enough.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from workbench.kernels.expression import Expr, cast, constant, where
+from workbench.kernels.scalar import copysign, fma, reinterpret, rint
+from workbench.spec.dtypes import dtype, float32, float64, int32, int64
+
+
+class Format(NamedTuple):
+    integer: dtype
+    fraction_bits: int
+    exponent_bias: int
+    exp_terms: int
+    log_terms: int
+
+
+FORMATS = {float32: Format(int32, 23, 127, 7, 4), float64: Format(int64, 52, 1023, 13, 10)}
+
+# ln 2 in two parts. The first is short, so that an integer times it is exact.
+_LN2_HIGH = 45426 / 65536
+_LN2_LOW = 1.4286068203094172321e-06
+
+
+def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """Horner's rule, with the constant term first."""
+    result = constant(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        result = fma(result, x, coefficient)
+    return result
+
+
+def _power_of_two(exponent: Expr, type: dtype) -> Expr:
+    form = FORMATS[type]
+    return reinterpret((exponent + form.exponent_bias) << form.fraction_bits, type)
+
+
+def _split_exp(x: Expr) -> tuple[Expr, Expr]:
+    """The integer n and the small q with `exp(x) = 2**n * (1 + q)`."""
+    form = FORMATS[x.dtype]
+    # Adding this pushes the fraction out of the float, and leaves the integer in its low bits.
+    rounder = constant(1.5 * 2.0**form.fraction_bits, x.dtype)
+    shifted = fma(x, 1 / math.log(2), rounder)
+    n = shifted - rounder
+    r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
+    series = _polynomial(r, [1 / math.factorial(k) for k in range(2, form.exp_terms + 1)])
+    exponent = reinterpret(shifted, form.integer) - reinterpret(rounder, form.integer)
+    return exponent, fma(series, r * r, r)
+
+
+def _at_most(x: Expr, limit: float) -> Expr:
+    return where(x > limit, limit, x)  # In this order a NaN passes through.
+
+
+def exp(x: Expr) -> Expr:
+    form = FORMATS[x.dtype]
+    vanishes = x < -(form.exponent_bias + form.fraction_bits) * math.log(2)
+    # Underflow is very slow on some processors, so the -inf of a mask is kept out of the sums.
+    safe = where(vanishes, 0, _at_most(x, (form.exponent_bias + 2) * math.log(2)))
+    n, q = _split_exp(safe)
+    # In two steps, because 2**n itself may be out of range when the result is not.
+    result = (1 + q) * _power_of_two(n >> 1, x.dtype) * _power_of_two(n - (n >> 1), x.dtype)
+    return where(vanishes, 0, result)
+
+
+def tanh(x: Expr) -> Expr:
+    n, q = _split_exp(2 * _at_most(abs(x), 20))
+    power = _power_of_two(n, x.dtype)
+    expm1 = fma(power, q, power - 1)
+    return copysign(expm1 / (expm1 + 2), x)
+
+
+def log(x: Expr) -> Expr:
+    form = FORMATS[x.dtype]
+    is_subnormal = x < 2.0 ** (1 - form.exponent_bias)
+    bits = reinterpret(where(is_subnormal, x * 2.0**form.fraction_bits, x), form.integer)
+    # x = 2**exponent * (1 + f), with 1 + f between the square roots of 1/2 and 2.
+    lowest = reinterpret(constant(math.sqrt(0.5), x.dtype), form.integer)
+    exponent = (bits - lowest) >> form.fraction_bits
+    f = reinterpret(bits - (exponent << form.fraction_bits), x.dtype) - 1
+    n = cast(cast(exponent, int32), x.dtype)
+    n = where(is_subnormal, n - form.fraction_bits, n)
+    # log(1 + f) = 2 atanh(s), arranged so that the exact f carries most of the result.
+    s = f / (2 + f)
+    tail = s * s * _polynomial(s * s, [2 / (2 * k + 3) for k in range(form.log_terms)])
+    result = fma(n, _LN2_HIGH, fma(n, _LN2_LOW, fma(s, tail - f, f)))
+    unusual = where(x == 0, -math.inf, where(x < 0, math.nan, x))
+    return where((x > 0) & (x < math.inf), result, unusual)
+
+
+def log1p(x: Expr) -> Expr:
+    # The ratio corrects for what rounding 1 + x lost.
+    rounded = 1 + x
+    return where((rounded == 1) | (x == math.inf), x, log(rounded) * (x / (rounded - 1)))
+
+
+# Minimax fits: erf(x) / x - 1 in x * x below 1, and log(1 - erf(x)) in x - 1 from 1 to 4.
+_ERF_NEAR = (
+    *(0.128379166, -0.376126258, 0.112835851, -0.026853811),
+    *(0.00518832553, -0.000801017089, 7.85377347e-05),
+)
+_ERF_FAR = (
+    *(-1.84960553, -2.63896555, -0.843135313, -0.041424749),
+    *(0.00974965569, -0.00171382217, 0.000154274403),
+)
+
+
+def erf(x: Expr) -> Expr:
+    size = _at_most(abs(x), 4)
+    near = fma(size, _polynomial(size * size, _ERF_NEAR), size)
+    n, q = _split_exp(_polynomial(size - 1, _ERF_FAR))
+    return copysign(where(size < 1, near, 1 - (1 + q) * _power_of_two(n, x.dtype)), x)
+
+
+_PI = Fraction("3.141592653589793238462643383279502884197169399375105820974944592307816406286")
+# 1 / (2 pi) in pieces of 29 bits: a float32 has 24, so its product with one is an exact float64.
+_TURN_PIECES = [int(2 ** (29 * k) / (2 * _PI)) % 2**29 / 2 ** (29 * k) for k in range(1, 8)]
+
+
+def _turns(x: Expr) -> Expr:
+    """The angle as a fraction of a turn in [-1/2, 1/2], exact even for the largest float32."""
+    products = [cast(x, float64) * piece for piece in _TURN_PIECES]
+    total = products[0] - rint(products[0])
+    for product in products[1:]:
+        total = total + (product - rint(product))
+    return total - rint(total)
+
+
+def _sine_of_turns(turns: Expr) -> Expr:
+    angle = turns * (2 * math.pi)
+    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)]
+    return cast(angle * _polynomial(angle * angle, series), float32)
+
+
+def sin(x: Expr) -> Expr:
+    turns = _turns(x)
+    mirrored = where(abs(turns) > 0.25, copysign(0.5, turns) - turns, turns)
+    return where(x == 0, x, _sine_of_turns(mirrored))
+
+
+def cos(x: Expr) -> Expr:
+    return _sine_of_turns(0.25 - abs(_turns(x)))
+
+
+_ANY_PRECISION = {"exp": exp, "tanh": tanh, "log": log, "log1p": log1p}
+_POLYNOMIALS: dict[dtype, dict[str, Callable[[Expr], Expr]]] = {
+    float32: {**_ANY_PRECISION, "erf": erf, "sin": sin, "cos": cos},
+    float64: {**_ANY_PRECISION},
+}
+
+
+def expand_elementary(step: Expr) -> Expr | None:
+    """A rewrite rule. Other functions stay calls into the C library."""
+    function = _POLYNOMIALS.get(step.dtype, {}).get(step.op)
+    return None if function is None else function(*step.args)

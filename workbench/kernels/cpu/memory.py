@@ -1,0 +1,128 @@
+"""Host memory for tensors, with a bounded pool of large blocks.
+
+A fresh large block costs a page fault for every page, which takes longer than an addition does.
+"""
+
+import ctypes
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.kernels.storage import Storage
+from workbench.spec.devices import device
+
+ALIGNMENT = 64
+# Python's own allocator is quickest for small blocks.
+LARGEST_SMALL_BLOCK = 2048
+LARGEST_POOLED_BLOCK = 64 << 20
+POOL_LIMIT = 256 << 20
+
+Block = tuple[int, NDArray[np.uint8]]
+
+_spare: dict[int, deque[Block]] = {}
+# Never less than the pool holds. A count that threads could corrupt would need a lock, which
+# a destructor must not take; this one is only a reason to count again.
+_spare_bytes = 0
+
+
+class PooledStorage(Storage):
+    __slots__ = ("capacity",)
+    capacity: int
+
+    def __del__(self) -> None:
+        global _spare_bytes
+        if _spare is None:  # The interpreter is shutting down.
+            return
+        _spare[self.capacity].append((self.address, self.owner))
+        _spare_bytes += self.capacity
+        if _spare_bytes > POOL_LIMIT and spare_bytes() > POOL_LIMIT:
+            release_spare_blocks()
+
+
+def spare_bytes() -> int:
+    """How much memory the pool holds for reuse."""
+    global _spare_bytes
+    _spare_bytes = sum(size * len(blocks) for size, blocks in list(_spare.items()))
+    return _spare_bytes
+
+
+def release_spare_blocks() -> None:
+    global _spare_bytes
+    _spare_bytes = 0
+    for blocks in list(_spare.values()):
+        blocks.clear()
+
+
+def _new_block(nbytes: int) -> Block:
+    try:
+        owner = np.empty(nbytes + ALIGNMENT, np.uint8)
+    except (MemoryError, ValueError):
+        raise RuntimeError(f"can't allocate memory: you tried to allocate {nbytes} bytes") from None
+    return -(-owner.ctypes.data // ALIGNMENT) * ALIGNMENT, owner
+
+
+def _allocate_alone(nbytes: int) -> Storage:
+    address, owner = _new_block(nbytes)
+    return Storage(address, nbytes, owner)
+
+
+def allocator(place: device, nbytes: int) -> Callable[[], Storage]:
+    if nbytes > LARGEST_POOLED_BLOCK:
+        return partial(_allocate_alone, nbytes)
+    new, address_of = object.__new__, ctypes.addressof
+
+    # These two run for every op, so they fill in the fields themselves to save a call.
+    def allocate_small() -> Storage:
+        storage = new(Storage)
+        storage.owner = owner = block_type()
+        storage.address = address_of(owner)
+        storage.nbytes = nbytes
+        storage.version = 0
+        return storage
+
+    def allocate_pooled() -> Storage:
+        try:
+            address, owner = spare.pop()
+        except IndexError:
+            address, owner = _new_block(capacity)
+        storage = new(PooledStorage)
+        storage.address = address
+        storage.owner = owner
+        storage.capacity = capacity
+        storage.nbytes = nbytes
+        storage.version = 0
+        return storage
+
+    if nbytes <= LARGEST_SMALL_BLOCK:
+        block_type = ctypes.c_int64 * (nbytes // 16 * 2 + 2)
+        return allocate_small
+    # Eight sizes between powers of two, so that similar tensors share blocks.
+    granule = 1 << (nbytes.bit_length() - 4)
+    capacity = -(-nbytes // granule) * granule
+    spare = _spare.setdefault(capacity, deque())
+    return allocate_pooled
+
+
+class _Window:
+    """Shows memory to NumPy, and keeps its storage alive for as long as the array is."""
+
+    def __init__(self, storage: Storage | None, address: int, nbytes: int) -> None:
+        self.storage = storage
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (nbytes,),
+            "typestr": "|u1",
+            "data": (address, storage is not None and not storage.writable),
+        }
+
+
+def read(storage: Storage | None, address: int, nbytes: int) -> NDArray[Any]:
+    return np.asarray(_Window(storage, address, nbytes)) if nbytes else np.empty(0, np.uint8)
+
+
+def write(storage: Storage, address: int, data: NDArray[Any]) -> None:
+    read(storage, address, data.nbytes)[:] = data.reshape(-1).view(np.uint8)

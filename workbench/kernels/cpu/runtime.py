@@ -1,0 +1,179 @@
+"""The native side of a launch: unpack the arguments, share out the work, walk the outer loops.
+
+The pool is written here because Numba's own layers do not suit notebooks: its workqueue aborts
+when two Python threads launch at once, and GNU OpenMP hangs in a forked child.
+"""
+
+from typing import Any
+
+from numba import types
+
+from workbench.kernels.cpu import abi
+from workbench.kernels.cpu.compiler import Words, routine
+from workbench.kernels.cpu.intrinsics import (
+    address_of,
+    advance,
+    atomic_add,
+    atomic_load,
+    atomic_max,
+    atomic_or,
+    atomic_swap,
+    call_kernel,
+    external,
+    pointer,
+    reinterpret,
+    stack,
+)
+
+int64, float64 = types.int64, types.float64
+
+bytes_content = external("PyBytes_AsString", int64)
+as_integer = external("PyLong_AsLongLong", int64)
+as_float = external("PyFloat_AsDouble", float64)
+error_occurred = external("PyErr_Occurred", int64)
+new_integer = external("PyLong_FromLongLong", int64)
+release_gil = external("PyEval_SaveThread", int64)
+acquire_gil = external("PyEval_RestoreThread", int64)
+acquire_lock = external("PyThread_acquire_lock", int64)
+release_lock = external("PyThread_release_lock", int64)
+yield_processor = external("sched_yield", int64)
+
+# A worker polls for a millisecond or two before it sleeps, because waking it takes longer
+# than most kernels do. It yields between polls, in case another process wants the core.
+POLLS_PER_YIELD = 256
+YIELDS_BEFORE_SLEEP = 3000
+
+
+@routine
+def _changed_soon(words: Any, index: int, value: int) -> bool:
+    for _ in range(POLLS_PER_YIELD):
+        if atomic_load(words, index) != value:
+            return True
+    yield_processor()
+    return False
+
+
+@routine
+def _run_chunks(pool: Any, thread: int) -> None:
+    """Run this thread's share of the job, then whatever other threads have not begun.
+
+    A thread tends to get the same part of each tensor, which is then still in its cache.
+    """
+    offered = atomic_load(pool, abi.JOB_CHUNKS)
+    first = thread * offered // atomic_load(pool, abi.JOB_THREADS)
+    for turn in range(offered):
+        chunk = (first + turn) % offered
+        claim = abi.CLAIMS + chunk * abi.LINE
+        if atomic_load(pool, claim) and atomic_swap(pool, claim, 0):
+            # A late thread may be claiming from a newer job, so read the job only now:
+            # it cannot change while a claimed chunk is unfinished.
+            launch = pointer(pool[abi.JOB_LAUNCH], int64)
+            operands = pointer(pool[abi.JOB_OPERANDS], int64)
+            items, chunks = launch[abi.ITEMS], pool[abi.JOB_CHUNKS]
+            start, stop = items * chunk // chunks, items * (chunk + 1) // chunks
+            layout = advance(launch, abi.HEADER)
+            status = call_kernel(launch[abi.KERNEL], layout, operands, start, stop)
+            atomic_or(pool, abi.STATUS, status)
+            atomic_add(pool, abi.UNFINISHED, -1)
+
+
+@routine
+def _run(launch: Any, operands: Any) -> int:
+    pool = pointer(launch[abi.POOL], int64)
+    threads = min(launch[abi.CHUNKS], pool[abi.THREADS])
+    # When another Python thread has the pool, this one does its own work.
+    if threads < 2 or atomic_swap(pool, abi.BUSY, 1):
+        layout = advance(launch, abi.HEADER)
+        return int(call_kernel(launch[abi.KERNEL], layout, operands, 0, launch[abi.ITEMS]))
+    chunks = min(launch[abi.CHUNKS], threads * abi.CHUNKS_PER_THREAD)
+    pool[abi.JOB_LAUNCH], pool[abi.JOB_OPERANDS] = address_of(launch), address_of(operands)
+    pool[abi.JOB_CHUNKS], pool[abi.JOB_THREADS] = chunks, threads
+    pool[abi.STATUS], pool[abi.UNFINISHED] = 0, chunks
+    for chunk in range(chunks):
+        atomic_swap(pool, abi.CLAIMS + chunk * abi.LINE, 1)
+    for thread in range(1, threads):
+        worker = advance(pool, abi.WORKERS + thread * abi.LINE)
+        if atomic_swap(worker, abi.STATE, abi.CALLED) == abi.ASLEEP:
+            release_lock(worker[abi.LOCK])
+    _run_chunks(pool, 0)
+    while unfinished := atomic_load(pool, abi.UNFINISHED):
+        _changed_soon(pool, abi.UNFINISHED, unfinished)
+    status = int(pool[abi.STATUS])
+    atomic_swap(pool, abi.BUSY, 0)
+    return status
+
+
+def make_worker() -> Any:
+    def work(worker: Any) -> None:
+        thread = worker[abi.INDEX]
+        pool = advance(worker, -abi.WORKERS - thread * abi.LINE)
+        while True:
+            for _ in range(YIELDS_BEFORE_SLEEP):
+                if _changed_soon(worker, abi.STATE, abi.SPINNING):
+                    break
+            # CALLED outranks ASLEEP, so a call that has just come in is not lost.
+            if atomic_max(worker, abi.STATE, abi.ASLEEP) == abi.SPINNING:
+                acquire_lock(worker[abi.LOCK], 1)
+            atomic_swap(worker, abi.STATE, abi.SPINNING)
+            _run_chunks(pool, thread)
+
+    return work, types.void(Words)
+
+
+def make_entry() -> Any:
+    """A built-in function for Python to call. Through ctypes a call costs ten times as much."""
+
+    def entry(launch_bytes: int, arguments: Any, given: int) -> int:
+        launch = pointer(bytes_content(launch_bytes), int64)
+        operands = stack(int64, abi.MAX_ARGUMENTS)
+        if given != launch[abi.ARGUMENTS]:
+            return 0  # Python turns this into a SystemError.
+        for index in range(given):
+            if (launch[abi.FLOAT_ARGUMENTS] >> index) & 1:
+                operands[index] = reinterpret(as_float(arguments[index]), int64)
+            else:
+                operands[index] = as_integer(arguments[index])
+        if error_occurred():
+            return 0
+        thread_state = release_gil() if launch[abi.CHUNKS] else 0
+        status = _run(launch, operands)
+        if launch[abi.CHUNKS]:
+            acquire_gil(thread_state)
+        return int(new_integer(status))
+
+    return entry, int64(int64, Words, int64)
+
+
+def make_walk() -> Any:
+    """Cover a range of a loop's kept positions with rectangles, and run its kernel on each.
+
+    Generated kernels are thereby two plain loops, whatever the number of dimensions.
+    """
+
+    def walk(layout: Any, operands: Any, start: int, stop: int) -> int:
+        slots, strip = layout[abi.SLOTS], layout[abi.STRIP]
+        axes = advance(layout, abi.AXES)
+        kept = advance(axes, layout[abi.REDUCED_AXES] * (slots + 1))
+        width, height = kept[0], kept[slots + 1]
+        corner = stack(int64, abi.MAX_ARGUMENTS)
+        status = 0
+        while start < stop:
+            column, row = start % width, start // width % height
+            columns = min(width - column, stop - start)
+            rows = min(height - row, (stop - start) // width) if columns == width else 1
+            for first in range(0, columns, strip):
+                slot = 0
+                while slot < slots:
+                    address, rest = operands[slot], start + first
+                    for axis in range(layout[abi.KEPT_AXES]):
+                        entry = advance(kept, axis * (slots + 1))
+                        address += rest % entry[0] * entry[1 + slot]
+                        rest //= entry[0]
+                    corner[slot] = address
+                    slot += 1
+                count = min(strip, columns - first)
+                status |= call_kernel(layout[abi.BLOCK_KERNEL], axes, corner, count, rows)
+            start += columns * rows
+        return status
+
+    return walk

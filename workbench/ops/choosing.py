@@ -1,0 +1,204 @@
+"""Ops that choose between values, element by element."""
+
+from __future__ import annotations
+
+from typing import overload
+
+from workbench.core import promotion
+from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.formula import Pointwise
+from workbench.kernels import expression, scalar
+from workbench.kernels.expression import Expr
+from workbench.ops.copying import check_fill_value
+from workbench.spec import dtypes
+from workbench.spec.dtypes import Kind
+
+__all__ = [
+    "clamp",
+    "clamp_",
+    "clamp_max",
+    "clamp_max_",
+    "clamp_min",
+    "clamp_min_",
+    "clip",
+    "clip_",
+    "masked_fill",
+    "masked_fill_",
+    "maximum",
+    "minimum",
+    "relu",
+    "relu_",
+    "where",
+]
+
+MAXIMUM = Pointwise("maximum", promotion.ordered, scalar.maximum)
+
+
+def maximum(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """The larger of each pair of elements; NaN if either is."""
+    return MAXIMUM.binary(input, other, out)
+
+
+MINIMUM = Pointwise("minimum", promotion.ordered, scalar.minimum)
+
+
+def minimum(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """The smaller of each pair of elements; NaN if either is."""
+    return MINIMUM.binary(input, other, out)
+
+
+RELU = Pointwise(
+    "relu",
+    promotion.real_numbers,
+    lambda x: expression.where(x < 0, 0, x),
+    gradient=lambda grad, out, x: expression.where(out <= 0, 0, grad),
+)
+
+
+def relu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`max(x, 0)` of each element."""
+    return RELU.unary(input, out)
+
+
+def relu_(input: Tensor) -> Tensor:
+    """In-place `relu`."""
+    return RELU.in_place(input)
+
+
+def _only_where(condition: Expr, grad: Expr) -> Expr:
+    return expression.where(condition, grad, 0)
+
+
+# Unlike `maximum`, a clamp passes the whole gradient to an input that is exactly at a bound.
+CLAMP = Pointwise(
+    "clamp",
+    promotion.ordered,
+    lambda x, low, high: scalar.minimum(scalar.maximum(x, low), high),
+    gradient=lambda grad, out, x, low, high: (
+        _only_where((x >= low) & (x <= high), grad),
+        _only_where((x < low) & (low < high), grad),
+        _only_where((x > high) | (high < low), grad),
+    ),
+    node="ClampBackward1",
+)
+CLAMP_MIN = Pointwise(
+    "clamp_min",
+    promotion.ordered,
+    scalar.maximum,
+    gradient=lambda grad, out, x, low: (_only_where(x >= low, grad), _only_where(x < low, grad)),
+    node="ClampBackward1",
+)
+CLAMP_MAX = Pointwise(
+    "clamp_max",
+    promotion.ordered,
+    scalar.minimum,
+    gradient=lambda grad, out, x, high: (_only_where(x <= high, grad), _only_where(x > high, grad)),
+    node="ClampBackward1",
+)
+
+
+def _clamp_op(
+    input: Tensor, low: Operand | None, high: Operand | None
+) -> tuple[Pointwise, list[Operand]]:
+    bounds = [bound for bound in (low, high) if bound is not None]
+    if not bounds:
+        raise RuntimeError("clamp: At least one of 'min' or 'max' must not be None")
+    for bound in bounds:
+        if isinstance(bound, int) and expect_tensor(input, "clamp").dtype.kind is Kind.INTEGER:
+            check_fill_value(bound, input._spec.dtype, wraps_negative=False)
+    return CLAMP_MAX if low is None else CLAMP_MIN if high is None else CLAMP, bounds
+
+
+def clamp(
+    input: Tensor,
+    min: Operand | None = None,
+    max: Operand | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Each element moved into the range from `min` to `max`."""
+    op, bounds = _clamp_op(input, min, max)
+    return op(input, *bounds, out=out)
+
+
+def clamp_(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """In-place `clamp`."""
+    op, bounds = _clamp_op(input, min, max)
+    return op.in_place(input, *bounds)
+
+
+def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Each element raised to at least `min`."""
+    return clamp(input, min=min, out=out)
+
+
+def clamp_min_(input: Tensor, min: Operand) -> Tensor:
+    """In-place `clamp_min`."""
+    return clamp_(input, min=min)
+
+
+def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Each element lowered to at most `max`."""
+    return clamp(input, max=max, out=out)
+
+
+def clamp_max_(input: Tensor, max: Operand) -> Tensor:
+    """In-place `clamp_max`."""
+    return clamp_(input, max=max)
+
+
+def _choose(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
+    if condition.dtype not in (dtypes.bool, dtypes.uint8):
+        raise RuntimeError("expected the condition to be a boolean tensor")
+    return expression.where(condition, if_true, if_false)
+
+
+WHERE = Pointwise("where", promotion.any_dtype, _choose, own_dtype=["condition"])
+
+
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(
+    condition: Tensor, input: Operand, other: Operand, *, out: Tensor | None = None
+) -> Tensor: ...
+def where(
+    condition: Tensor,
+    input: Operand | None = None,
+    other: Operand | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor | tuple[Tensor, ...]:
+    """`input` where `condition` holds and `other` elsewhere; alone, the indices where it holds."""
+    expect_tensor(condition, "where", "condition")
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
+    if input is None or other is None:
+        raise TypeError("where() takes a condition alone, or with both input and other")
+    return WHERE(condition, input, other, out=out)
+
+
+def _fill_masked(x: Expr, mask: Expr, value: Expr) -> Expr:
+    if mask.dtype is not dtypes.bool:
+        raise RuntimeError("only boolean masks are supported")
+    return expression.where(mask, expression.cast(value, x.dtype), x)
+
+
+MASKED_FILL = Pointwise(
+    "masked_fill", promotion.any_dtype, _fill_masked, own_dtype=["mask", "value"]
+)
+
+
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """`input` with `value` wherever `mask` is true."""
+    expect_tensor(mask, "masked_fill", "mask")
+    return MASKED_FILL(input, mask, check_fill_value(value, input._spec.dtype)).contiguous()
+
+
+def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """In-place `masked_fill`."""
+    expect_tensor(mask, "masked_fill_", "mask")
+    return MASKED_FILL.in_place(self, mask, check_fill_value(value, self._spec.dtype))
+
+
+clip, clip_ = clamp, clamp_

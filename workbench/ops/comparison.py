@@ -1,0 +1,193 @@
+"""Comparisons, and tests of single values."""
+
+from __future__ import annotations
+
+import math
+
+from workbench.core import promotion
+from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.execution import common_device
+from workbench.core.formula import Pointwise
+from workbench.kernels import scalar
+from workbench.kernels.expression import Expr, cast
+from workbench.spec import dtypes
+from workbench.spec.dtypes import Kind
+
+__all__ = [
+    "allclose",
+    "eq",
+    "eq_",
+    "equal",
+    "ge",
+    "ge_",
+    "greater",
+    "greater_",
+    "greater_equal",
+    "greater_equal_",
+    "gt",
+    "gt_",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "le",
+    "le_",
+    "less",
+    "less_",
+    "less_equal",
+    "less_equal_",
+    "lt",
+    "lt_",
+    "ne",
+    "ne_",
+    "not_equal",
+    "not_equal_",
+]
+
+EQ = Pointwise("eq", promotion.any_dtype, lambda a, b: a == b)
+
+
+def eq(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Which elements of `input` equal those of `other`."""
+    return EQ.binary(input, other, out)
+
+
+def eq_(self: Tensor, other: Operand) -> Tensor:
+    """In-place `eq`."""
+    return EQ.in_place(self, other)
+
+
+NE = Pointwise("ne", promotion.any_dtype, lambda a, b: a != b)
+
+
+def ne(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Which elements of `input` differ from those of `other`."""
+    return NE.binary(input, other, out)
+
+
+def ne_(self: Tensor, other: Operand) -> Tensor:
+    """In-place `ne`."""
+    return NE.in_place(self, other)
+
+
+LT = Pointwise("lt", promotion.ordered, lambda a, b: a < b)
+
+
+def lt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Which elements of `input` are less than those of `other`."""
+    return LT.binary(input, other, out)
+
+
+def lt_(self: Tensor, other: Operand) -> Tensor:
+    """In-place `lt`."""
+    return LT.in_place(self, other)
+
+
+LE = Pointwise("le", promotion.ordered, lambda a, b: a <= b)
+
+
+def le(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Which elements of `input` are at most those of `other`."""
+    return LE.binary(input, other, out)
+
+
+def le_(self: Tensor, other: Operand) -> Tensor:
+    """In-place `le`."""
+    return LE.in_place(self, other)
+
+
+GT = Pointwise("gt", promotion.ordered, lambda a, b: a > b)
+
+
+def gt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Which elements of `input` are greater than those of `other`."""
+    return GT.binary(input, other, out)
+
+
+def gt_(self: Tensor, other: Operand) -> Tensor:
+    """In-place `gt`."""
+    return GT.in_place(self, other)
+
+
+GE = Pointwise("ge", promotion.ordered, lambda a, b: a >= b)
+
+
+def ge(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Which elements of `input` are at least those of `other`."""
+    return GE.binary(input, other, out)
+
+
+def ge_(self: Tensor, other: Operand) -> Tensor:
+    """In-place `ge`."""
+    return GE.in_place(self, other)
+
+
+ISNAN = Pointwise("isnan", promotion.any_dtype, scalar.isnan)
+
+
+def isnan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Which elements are NaN."""
+    return ISNAN.unary(input, out)
+
+
+ISINF = Pointwise("isinf", promotion.any_dtype, scalar.isinf)
+
+
+def isinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Which elements are infinite."""
+    return ISINF.unary(input, out)
+
+
+ISFINITE = Pointwise(
+    "isfinite", promotion.any_dtype, lambda x: ~(scalar.isnan(x) | scalar.isinf(x))
+)
+
+
+def isfinite(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Which elements are neither NaN nor infinite."""
+    return ISFINITE.unary(input, out)
+
+
+def _is_close(a: Expr, b: Expr, rtol: Expr, atol: Expr, equal_nan: Expr) -> Expr:
+    same = (a == b) | (equal_nan & scalar.isnan(a) & scalar.isnan(b))
+    if a.dtype.kind < Kind.FLOAT:
+        a, b = cast(a, dtypes.get_default_dtype()), cast(b, dtypes.get_default_dtype())
+    error = abs(a - b)
+    allowed = cast(atol, error.dtype) + cast(rtol, error.dtype) * abs(b)
+    return same | ((error < math.inf) & (error <= allowed))
+
+
+ISCLOSE = Pointwise(
+    "isclose", promotion.any_dtype, _is_close, own_dtype=["rtol", "atol", "equal_nan"]
+)
+
+
+def isclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+) -> Tensor:
+    """Where `abs(input - other) <= atol + rtol * abs(other)`."""
+    a, b = expect_tensor(input, "isclose"), expect_tensor(other, "isclose", "other")
+    if a.dtype is not b.dtype:
+        raise RuntimeError(f"isclose: the dtype of {a} did not match that of {b}")
+    if rtol < 0 or atol < 0:
+        raise RuntimeError(f"rtol and atol must not be negative, got {rtol} and {atol}")
+    return ISCLOSE(input, other, float(rtol), float(atol), bool(equal_nan))
+
+
+def allclose(
+    input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(isclose(input, other, rtol, atol, equal_nan).all())
+
+
+def equal(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have the same shape and the same values."""
+    a, b = expect_tensor(input, "equal"), expect_tensor(other, "equal", "other")
+    common_device([a, b], "equal")
+    return a.shape == b.shape and bool(eq(input.rename(None), other.rename(None)).all())
+
+
+greater, greater_, greater_equal, greater_equal_ = gt, gt_, ge, ge_
+less, less_, less_equal, less_equal_ = lt, lt_, le, le_
+not_equal, not_equal_ = ne, ne_

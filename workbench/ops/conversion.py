@@ -1,0 +1,194 @@
+"""Tensors from Python and NumPy data, and back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.core.base import Tensor
+from workbench.core.grad_mode import state
+from workbench.core.host import can_share, copy_array, share_array, to_array
+from workbench.ops.creation import finish
+from workbench.spec import dtypes
+from workbench.spec import names as name_rules
+from workbench.spec.devices import CPU, DeviceLike, as_device
+from workbench.spec.dtypes import DTypeLike, Kind
+from workbench.spec.names import NamesLike
+from workbench.spec.shapes import MAX_DIMS
+
+__all__ = ["as_tensor", "from_numpy", "item", "new_tensor", "numpy", "tensor", "tobytes", "tolist"]
+
+
+def _flatten(data: Any, shape: list[int], depth: int, numbers: list[Any], types: set[Any]) -> None:
+    """Collect the numbers of nested sequences, and the dtype or Python type of each."""
+    if isinstance(data, Tensor):
+        types.add(data._spec.dtype)
+        data = to_array(data).tolist()
+    elif isinstance(data, np.ndarray | np.generic):
+        types.add(dtypes.as_dtype(data.dtype))
+        data = data.tolist()
+    else:
+        return _flatten_plain(data, shape, depth, numbers, types)
+    _flatten_plain(data, shape, depth, numbers, set())
+
+
+def _flatten_plain(
+    data: Any, shape: list[int], depth: int, numbers: list[Any], types: set[Any]
+) -> None:
+    if isinstance(data, str):
+        raise TypeError(f"a tensor holds numbers, not the string {data[:40]!r}")
+    if not (hasattr(data, "__len__") and hasattr(data, "__getitem__")) or isinstance(data, dict):
+        kind = next((each for each in (bool, int, float, complex) if isinstance(data, each)), None)
+        if kind is None:
+            raise RuntimeError(f"Could not infer dtype of {type(data).__name__}")
+        if depth != len(shape):
+            raise TypeError(
+                f"ragged data: expected a sequence at dim {depth}, but got the number {data}"
+            )
+        types.add(kind)
+        return numbers.append(data)
+    if depth == len(shape) and not numbers and 0 not in shape:
+        if depth == MAX_DIMS:
+            raise ValueError(f"too many dimensions: the limit is {MAX_DIMS}")
+        shape.append(len(data))
+    if depth == len(shape):
+        raise TypeError(f"ragged data: expected a number at dim {depth}, but got a sequence")
+    if len(data) != shape[depth]:
+        raise ValueError(
+            f"expected sequence of length {shape[depth]} at dim {depth} (got {len(data)})"
+        )
+    kinds = set(map(type, data))
+    if depth + 1 == len(shape) and kinds <= {bool, int, float, complex}:
+        types.update(kinds)
+        return numbers.extend(data)
+    for item in data:
+        _flatten(item, shape, depth + 1, numbers, types)
+
+
+def _array_from_sequence(data: Any, type: dtypes.dtype | None) -> tuple[NDArray[Any], dtypes.dtype]:
+    """The numbers at full precision, and the dtype that they should have."""
+    shape: list[int] = []
+    numbers: list[Any] = []
+    types: set[Any] = set()
+    _flatten(data, shape, 0, numbers, types)
+    found = [
+        each if isinstance(each, dtypes.dtype) else dtypes.of_number_type(each) for each in types
+    ]
+    inferred = dtypes.promote_ranked([found or [dtypes.get_default_dtype()]])
+    type = type or inferred
+    if inferred.is_complex and not type.is_complex and type is not dtypes.bool:
+        raise TypeError(f"complex numbers cannot be stored as {type.name}")
+    try:
+        if type.kind is Kind.INTEGER:
+            return np.array(
+                [*map(int, numbers)] if inferred.kind is Kind.FLOAT else numbers, type.numpy
+            ).reshape(shape), type
+        return np.array(numbers, complex if inferred.is_complex else float).reshape(shape), type
+    except (OverflowError, ValueError) as error:
+        raise RuntimeError(
+            f"value cannot be converted to type {type.name} without overflow: {error}"
+        ) from None
+
+
+def tensor(
+    data: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    names: NamesLike = None,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A new tensor with a copy of `data`: a number, nested lists, an array, a tensor or bytes."""
+    type = None if dtype is None else dtypes.as_dtype(dtype)
+    if isinstance(data, Tensor):
+        result = data.detach().to(device, type, copy=True)
+    else:
+        if isinstance(data, bytes | bytearray):
+            data = np.frombuffer(data, np.uint8)
+        if hasattr(data, "__array__"):
+            array = np.asarray(data)
+            type = type or dtypes.as_dtype(array.dtype)
+        else:
+            array, type = _array_from_sequence(data, type)
+        if array.dtype.kind in "OSUMm":
+            raise TypeError(f"can't convert an array of {array.dtype} to a tensor")
+        with np.errstate(all="ignore"):  # Too large a number becomes inf, silently as in a kernel.
+            result = copy_array(array.astype(type.numpy, copy=False), as_device(device))
+    if names is not None:
+        result._spec = result._spec.with_names(name_rules.parse(names, result._spec.ndim))
+    return finish(result, requires_grad)
+
+
+def new_tensor(
+    self: Tensor,
+    data: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`wb.tensor` with this tensor's dtype and device."""
+    return tensor(
+        data, dtype=dtype or self.dtype, device=device or self.device, requires_grad=requires_grad
+    )
+
+
+def as_tensor(
+    data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
+    """`data` as a tensor, sharing its memory and its place in autograd where that is possible."""
+    if isinstance(data, np.ndarray) and data.dtype.kind != "O" and can_share(data):
+        data = share_array(data)
+    elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
+        from workbench.core.foreign import from_cuda_array_interface
+
+        data = from_cuda_array_interface(data)
+    if isinstance(data, Tensor):
+        return data.to(device, dtype=dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+def from_numpy(array: NDArray[Any]) -> Tensor:
+    """A tensor over the memory of a NumPy array: a write to either shows in both."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy expected np.ndarray, got {type(array).__name__}")
+    dtypes.as_dtype(array.dtype)
+    if not can_share(array):
+        raise ValueError(
+            f"a tensor cannot share an array of dtype {array.dtype.str} and strides {array.strides}: "
+            "it is reversed, unaligned or byte-swapped. wb.tensor(array) makes a copy."
+        )
+    return share_array(array)
+
+
+def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
+    """A NumPy array over the same memory. `force=True` detaches, and copies from a GPU."""
+    if self._spec.device is not CPU and not force:
+        raise TypeError(f"can't convert {self._spec} to numpy. Use Tensor.cpu() to copy it first.")
+    if self.requires_grad and state.enabled and not force:
+        raise RuntimeError(
+            "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
+        )
+    return to_array(self)
+
+
+def tolist(self: Tensor) -> Any:
+    """The values as nested lists of Python numbers."""
+    return to_array(self).tolist()
+
+
+def item(self: Tensor) -> Any:
+    """The value of a one-element tensor as a Python number."""
+    if self._spec.numel != 1:
+        raise RuntimeError(
+            f"a Tensor with {self._spec.numel} elements, {self._spec}, cannot be converted to Scalar"
+        )
+    return to_array(self).item()
+
+
+def tobytes(self: Tensor) -> bytes:
+    """The values in row-major order, as bytes."""
+    return to_array(self).tobytes()

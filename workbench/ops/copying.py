@@ -1,0 +1,218 @@
+"""Copies and conversions: to another tensor, dtype, device or memory format."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import warnings
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from workbench.core.base import Operand, Tensor, alias, expect_tensor
+from workbench.core.execution import converted, copy_values
+from workbench.core.graph import Derivative
+from workbench.core.host import expect_operand
+from workbench.core.primitive import Mutation
+from workbench.core.views import recording_edges
+from workbench.spec import dtypes, shapes
+from workbench.spec.devices import DeviceLike, as_device
+from workbench.spec.devices import device as Device
+from workbench.spec.dtypes import DTypeLike, Kind
+from workbench.spec.dtypes import dtype as DType
+from workbench.spec.spec import Spec, spec_like
+from workbench.spec.strides import (
+    contiguous_format,
+    format_order,
+    is_packed,
+    preserve_format,
+)
+from workbench.spec.strides import memory_format as MemoryFormat
+
+__all__ = [
+    "clone",
+    "contiguous",
+    "copy_",
+    "cpu",
+    "cuda",
+    "detach",
+    "fill_",
+    "is_contiguous",
+    "to",
+    "type_as",
+    "zero_",
+]
+
+
+def check_fill_value(value: object, type: DType, wraps_negative: bool = True) -> Operand:
+    """A number that `type` can hold, or a 0-d tensor."""
+    number = expect_operand(value, "fill")
+    if isinstance(number, Tensor):
+        if number._spec.ndim:
+            raise RuntimeError(f"only a 0-dimension value tensor can fill, got {number._spec}")
+        return number
+    fits = type is dtypes.bool or type.is_complex or number.imag == 0
+    if type.kind is Kind.INTEGER:
+        limits = np.iinfo(type.numpy)
+        lowest = -limits.max if type is dtypes.uint8 and wraps_negative else limits.min
+        fits = fits and lowest <= number.real <= limits.max
+    elif type.is_floating_point and math.isfinite(number.real):
+        fits = fits and abs(number.real) <= float(ml_dtypes.finfo(type.numpy).max)
+    if not fits:
+        raise RuntimeError(
+            f"value {number} cannot be converted to type {type.name} without overflow"
+        )
+    return number
+
+
+def _warn_if_imaginary_is_lost(source: DType, target: DType) -> None:
+    if source.is_complex and not target.is_complex and target is not dtypes.bool:
+        warnings.warn("Casting complex values to real discards the imaginary part", stacklevel=4)
+
+
+def _copy(target: Tensor, source: Tensor) -> None:
+    if not shapes.can_expand(source._spec.shape, target._spec.shape):
+        raise RuntimeError(f"copy_: {source._spec} does not broadcast to {target._spec}")
+    _warn_if_imaginary_is_lost(source._spec.dtype, target._spec.dtype)
+    copy_values(target, source)
+
+
+def no_gradient(grad: Tensor) -> Tensor:
+    """What was overwritten no longer matters."""
+    return grad.new_zeros(()).expand(grad._spec.shape)
+
+
+COPY = Mutation(
+    "copy",
+    _copy,
+    node="CopyBackwards",
+    is_elementwise=True,
+    target=no_gradient,
+    source=lambda grad: grad,
+)
+FILL = Mutation("fill", copy_values, is_fill=True, target=no_gradient, source=lambda grad: grad)
+
+
+def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
+    """Overwrite this tensor with `src`, which may have another dtype or device, and broadcasts."""
+    return COPY.in_place(self, src) if isinstance(src, Tensor) else fill_(self, src)
+
+
+def fill_(input: Tensor, value: Operand) -> Tensor:
+    """Set every element to `value`."""
+    number = check_fill_value(value, input._spec.dtype)
+    # A copy, because the value may be one of the elements that are being filled.
+    return FILL.in_place(input, clone(number) if isinstance(number, Tensor) else number)
+
+
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return FILL.in_place(input, 0)
+
+
+def _recorded_copy(input: Tensor, spec: Spec, node_name: str) -> Tensor:
+    result = converted(input, spec)
+    if spec.dtype.kind >= Kind.FLOAT and (edges := recording_edges([input])):
+        # The backward pass itself converts a gradient to its input's dtype and device.
+        result._node = Derivative(node_name, edges, spec, lambda grad: (grad,))
+    return result
+
+
+def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
+    """A copy in memory of its own. Gradients flow through it."""
+    spec = expect_tensor(input, "clone")
+    return _recorded_copy(
+        input, spec_like(spec, spec.dtype, spec.device, memory_format), "CloneBackward0"
+    )
+
+
+def detach(input: Tensor) -> Tensor:
+    """The same memory, cut off from the autograd graph."""
+    return alias(input)
+
+
+def is_contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:
+    """Whether the elements lie in memory without gaps, in row-major or another given order."""
+    spec = self._spec
+    if memory_format in (contiguous_format, preserve_format):
+        return spec.is_contiguous
+    rank = 4 if memory_format is MemoryFormat.channels_last else 5
+    return spec.ndim == rank and is_packed(
+        spec.shape, spec.strides, format_order(rank, memory_format)
+    )
+
+
+def contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> Tensor:
+    """This tensor if it is contiguous, and otherwise a copy that is."""
+    return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
+
+
+def parse_destination(
+    *args: Any, device: DeviceLike | None = None, dtype: DTypeLike | None = None
+) -> tuple[Device | None, DType | None, list[bool]]:
+    """The device, the dtype and the remaining flags among the arguments of a `.to(...)`."""
+    flags = []
+    for arg in args:
+        if isinstance(arg, Tensor):
+            device, dtype = arg._spec.device, arg._spec.dtype
+        elif isinstance(arg, builtins.bool):
+            flags.append(arg)
+        elif isinstance(arg, Device | int) or (
+            isinstance(arg, str) and not dtypes.names_a_dtype(arg)
+        ):
+            device = arg
+        elif arg is not None:
+            dtype = arg
+    return (
+        None if device is None else as_device(device),
+        None if dtype is None else dtypes.as_dtype(dtype),
+        flags,
+    )
+
+
+def to(
+    self: Tensor,
+    *args: Any,
+    device: DeviceLike | None = None,
+    dtype: DTypeLike | None = None,
+    other: Tensor | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+) -> Tensor:
+    """This tensor with another dtype or device, or those of another tensor; itself if it has them.
+
+    `x.to("cuda")`, `x.to(wb.float64)`, `x.to("cpu", wb.half)` and `x.to(y)` all work.
+    """
+    spec = self._spec
+    place, type, flags = parse_destination(*args, other, device=device, dtype=dtype)
+    place, type = place or spec.device, type or spec.dtype
+    is_same = place is spec.device and type is spec.dtype and not copy and flags[1:] != [True]
+    if is_same and (memory_format is preserve_format or is_contiguous(self, memory_format)):
+        return self
+    _warn_if_imaginary_is_lost(spec.dtype, type)
+    return _recorded_copy(self, spec_like(spec, type, place, memory_format), "ToCopyBackward0")
+
+
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """This tensor with the dtype and device of `other`."""
+    return to(self, other)
+
+
+def cpu(self: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
+    """This tensor in the host's memory."""
+    return to(self, "cpu", memory_format=memory_format)
+
+
+def cuda(
+    self: Tensor,
+    device: DeviceLike | None = None,
+    non_blocking: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+) -> Tensor:
+    """This tensor on a GPU."""
+    place = as_device("cuda" if device is None else device)
+    if place.type != "cuda":
+        raise RuntimeError(f"Invalid device, must be cuda device, got {place}")
+    return to(self, place, memory_format=memory_format)

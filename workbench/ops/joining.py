@@ -1,0 +1,137 @@
+"""New tensors put together from whole tensors or repeats of them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from workbench.core import mutation
+from workbench.core.base import Tensor, allocate, expect_tensor, restride
+from workbench.core.execution import common_device, copy_values
+from workbench.core.graph import Derivative
+from workbench.core.views import recording_edges
+from workbench.spec import dtypes, shapes, strides
+from workbench.spec import names as name_rules
+from workbench.spec.shapes import ShapeLike, parse_sizes
+from workbench.spec.spec import Dim, Spec, make_spec
+
+__all__ = ["cat", "concat", "concatenate", "repeat", "stack", "tile"]
+
+
+def _specs(tensors: Sequence[Tensor], function: str, error: type[Exception]) -> tuple[Spec, ...]:
+    if not isinstance(tensors, list | tuple):
+        raise TypeError(
+            f"{function}(): expected a list or tuple of Tensors, not {type(tensors).__name__}"
+        )
+    if not tensors:
+        raise error(f"{function}(): expected a non-empty list of Tensors")
+    return tuple([expect_tensor(tensor, function, "tensors") for tensor in tensors])
+
+
+def _joined_spec(
+    specs: Sequence[Spec], shape: shapes.Shape, names: name_rules.Names, function: str
+) -> Spec:
+    type = dtypes.promote_ranked([[spec.dtype for spec in specs]])
+    layout = strides.contiguous_format
+    if len(shape) == 4 and all(
+        spec.ndim == 4
+        and not spec.is_contiguous
+        and strides.is_packed(spec.shape, spec.strides, (1, 3, 2, 0))
+        for spec in specs
+    ):
+        layout = strides.channels_last
+    steps = strides.packed(shape, strides.format_order(len(shape), layout))
+    return make_spec(shape, steps, type, common_device(specs, function), names)
+
+
+def _cat_spec(specs: tuple[Spec, ...], dim: Dim) -> tuple[Spec, int]:
+    if any(not spec.ndim for spec in specs):
+        raise RuntimeError("cat: a zero-dimensional tensor cannot be concatenated; use stack")
+    # An empty vector, the usual start of a loop that appends, fits anything.
+    counted = [spec for spec in specs if spec.shape != (0,)]
+    first = (counted or specs)[0]
+    at = first.dim(dim) if counted else 0
+    for spec in counted:
+        if spec.ndim != first.ndim or any(
+            spec.shape[d] != first.shape[d] for d in range(first.ndim) if d != at
+        ):
+            raise RuntimeError(
+                f"cat: Sizes of tensors must match except in dimension {at}, got {first} and {spec}"
+            )
+    shape = (*first.shape[:at], sum(spec.shape[at] for spec in counted), *first.shape[at + 1 :])
+    names = name_rules.pair_from_right((spec.names for spec in counted), first.ndim)
+    return _joined_spec(specs, shape, names, "cat"), at
+
+
+def cat(
+    tensors: Sequence[Tensor], dim: Dim = 0, *, axis: Dim | None = None, out: Tensor | None = None
+) -> Tensor:
+    """Join tensors end to end along an existing dimension."""
+    specs = _specs(tensors, "cat", ValueError)
+    spec, at = _cat_spec(specs, dim if axis is None else axis)
+    lengths = [each.shape[at] if each.ndim == spec.ndim else 0 for each in specs]
+    starts = list(itertools.accumulate(lengths, initial=0))
+    result = allocate(spec)
+    for tensor, start in zip(tensors, starts, strict=False):
+        if tensor._spec.numel:
+            copy_values(
+                restride(result, tensor._spec.shape, spec.strides, start * spec.strides[at]), tensor
+            )
+    if edges := recording_edges(tensors):
+
+        def split(grad: Tensor) -> list[Tensor]:
+            pieces = zip(specs, starts, lengths, strict=False)
+            return [
+                grad.narrow(at, start, length) if each.ndim == spec.ndim else grad.new_zeros(0)
+                for each, start, length in pieces
+            ]
+
+        result._node = Derivative("CatBackward0", edges, spec, split)
+    return mutation.deliver(result, out)
+
+
+def stack(
+    tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
+) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    specs = _specs(tensors, "stack", RuntimeError)
+    first = specs[0]
+    at = shapes.wrap_dim(dim if axis is None else axis, first.ndim + 1)
+    for index, each in enumerate(specs):
+        if each.shape != first.shape:
+            raise RuntimeError(
+                f"stack expects each tensor to be equal size, but got {first} at entry 0 and {each} at entry {index}"
+            )
+    names = name_rules.pair_from_right((each.names for each in specs), first.ndim)
+    shape = (*first.shape[:at], len(specs), *first.shape[at:])
+    spec = _joined_spec(specs, shape, names and (*names[:at], None, *names[at:]), "stack")
+    result, steps = allocate(spec), spec.strides[:at] + spec.strides[at + 1 :]
+    for index, tensor in enumerate(tensors):
+        copy_values(restride(result, first.shape, steps, index * spec.strides[at]), tensor)
+    if edges := recording_edges(tensors):
+        result._node = Derivative("StackBackward0", edges, spec, lambda grad: grad.unbind(at))
+    return mutation.deliver(result, out)
+
+
+def repeat(self: Tensor, *repeats: ShapeLike) -> Tensor:
+    """The whole tensor repeated a number of times along each dimension, as a copy."""
+    counts, spec = parse_sizes(repeats), self._spec
+    if len(counts) < spec.ndim or any(count < 0 for count in counts):
+        raise RuntimeError(f"repeat: {list(counts)} is not one count for each dimension of {spec}")
+    added = len(counts) - spec.ndim
+    pairs = list(zip(counts, (1,) * added + spec.shape, strict=True))
+    spread = self.rename(None).reshape([each for _, size in pairs for each in (1, size)])
+    copies = spread.expand([each for pair in pairs for each in pair]).clone(
+        memory_format=strides.contiguous_format
+    )
+    result = copies.view([count * size for count, size in pairs])
+    return result.rename(*[None] * added, *spec.names) if spec.names else result
+
+
+def tile(input: Tensor, *dims: ShapeLike) -> Tensor:
+    """`repeat`, where missing leading counts are 1."""
+    counts = parse_sizes(dims)
+    return repeat(input, (1,) * (input._spec.ndim - len(counts)) + counts)
+
+
+concat, concatenate = cat, cat

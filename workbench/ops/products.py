@@ -1,0 +1,221 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from workbench.core import mutation
+from workbench.core.base import Tensor, allocate, expect_tensor
+from workbench.core.execution import common_device
+from workbench.core.primitive import Primitive
+from workbench.kernels.backend import Launch, backend_for
+from workbench.kernels.faults import fault_error
+from workbench.kernels.geometry import Axis, Contraction
+from workbench.kernels.prepare import prepare_contraction
+from workbench.spec import dtypes, shapes
+from workbench.spec import names as name_rules
+from workbench.spec.caching import plan_cache
+from workbench.spec.dtypes import Number
+from workbench.spec.spec import Spec, describe
+
+__all__ = ["addmm", "addmm_", "baddbmm", "baddbmm_", "bmm", "dot", "matmul", "mm", "mv", "outer"]
+
+
+def check_factors(function: str, specs: Sequence[Spec]) -> None:
+    common_device(specs, function)
+    if any(spec.dtype is not specs[0].dtype for spec in specs):
+        raise RuntimeError(
+            f"{function}: the operands must have the same dtype, but got {describe(specs)}"
+        )
+    if specs[0].dtype is dtypes.bool:
+        raise NotImplementedError(f"{function} is not implemented for {describe(specs)}")
+
+
+def needs_float32(spec: Spec) -> bool:
+    """Whether a product of half types is best done by converting: a CPU has no unit for them."""
+    return spec.dtype in dtypes.HALVES and not backend_for(spec.device).multiplies(spec.dtype)
+
+
+def run_product(launch: Launch, a: int, b: int, bias: int, out: int) -> None:
+    """Run a contraction on these addresses."""
+    if status := launch.run(a, b, bias, out):
+        raise fault_error(status, "a matrix product")
+
+
+@plan_cache
+def _plan(a: Spec, b: Spec) -> tuple[Spec, Launch]:
+    check_factors("matmul", [a, b])
+    if a.shape[-1] != b.shape[-2]:
+        raise RuntimeError(
+            f"matmul: shapes cannot be multiplied, because {a.shape[-1]} is not {b.shape[-2]}: {a} and {b}"
+        )
+    try:
+        batch = shapes.broadcast([a.shape[:-2], b.shape[:-2]])
+        leading = name_rules.pair_from_right([x.names and x.names[:-2] for x in (a, b)], len(batch))
+    except RuntimeError as error:
+        raise RuntimeError(f"matmul: {error}; the operands are {a} and {b}") from None
+    (rows, depth), columns = a.shape[-2:], b.shape[-1]
+    names = (*(leading or [None] * len(batch)), a.names and a.names[-2], b.names and b.names[-1])
+    out = a.with_shape((*batch, rows, columns), name_rules.tidy(names))
+    left, right = a.strides_over(batch + a.shape[-2:]), b.strides_over(batch + b.shape[-2:])
+    outer = [Axis(size, (left[d], right[d], 0, out.strides[d])) for d, size in enumerate(batch)]
+    # Where one matrix serves the whole batch, the batch is just more rows.
+    shared = tuple(axis for axis in outer if axis.strides[1] == 0)
+    work = Contraction(
+        a.dtype,
+        batch=tuple(axis for axis in outer if axis.strides[1] != 0),
+        rows=(*shared, Axis(rows, (left[-2], 0, 0, out.strides[-2]))),
+        columns=(Axis(columns, (0, right[-1], 0, 1)),),
+        depth=(Axis(depth, (left[-1], right[-2], 0, 0)),),
+        has_bias=False,
+    )
+    return out, prepare_contraction(a.device, work)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    spec, launch = _plan(a._spec, b._spec)
+    if needs_float32(spec):
+        return _product(a.float(), b.float()).to(spec.dtype)
+    if spec.dtype.is_complex and not backend_for(spec.device).multiplies(spec.dtype):
+        result = allocate(spec)
+        result.real.copy_(_product(a.real, b.real) - _product(a.imag, b.imag))
+        result.imag.copy_(_product(a.real, b.imag) + _product(a.imag, b.real))
+        return result
+    result = allocate(spec)
+    run_product(launch, a._address, b._address, 0, result._address)
+    return result
+
+
+def adjoint_product(a: Tensor, b: Tensor) -> Tensor:
+    """`a.mH @ b`, summed over all leading dimensions: the gradient of a matrix that they shared."""
+    if a._spec.ndim != 2:
+        a, b = (x.reshape(math.prod(x._spec.shape[:-1]), x._spec.shape[-1]) for x in (a, b))
+    return MM(a.mH, b)
+
+
+def _right_gradient(grad: Tensor, a: Tensor, b_spec: Spec) -> Tensor:
+    return adjoint_product(a, grad) if b_spec.ndim == 2 else BMM(a.mH, grad)
+
+
+def _matrix_product(name: str) -> Primitive[Tensor]:
+    return Primitive(name, _product, a=lambda grad, b: grad @ b.mH, b=_right_gradient)
+
+
+MM, BMM = _matrix_product("mm"), _matrix_product("bmm")
+
+
+def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`input @ other`: a product of the last two dimensions, broadcast over the others.
+
+    A vector counts as one row on the left and as one column on the right.
+    """
+    a, b = expect_tensor(input, "matmul"), expect_tensor(other, "matmul", "other")
+    if a.ndim > 1 and b.ndim > 1:
+        result = (MM if a.ndim == 2 == b.ndim else BMM)(input, other)
+    elif not a.ndim or not b.ndim:
+        raise RuntimeError(
+            f"both arguments to matmul need to be at least 1D, but they are {a} and {b}"
+        )
+    elif a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
+        raise RuntimeError(f"matmul: size mismatch, got {a} and {b}")
+    elif b.ndim == 1:
+        result = matmul(input, other.unsqueeze(-1)).squeeze(-1)
+    else:
+        result = matmul(input.unsqueeze(0), other).squeeze(-2)
+    return result if out is None else mutation.deliver(result, out)
+
+
+def _check_ranks(function: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> None:
+    specs = expect_tensor(a, function), expect_tensor(b, function, "other")
+    if (specs[0].ndim, specs[1].ndim) != ranks or specs[0].shape[:-2] != specs[1].shape[:-2]:
+        batches = " with equal batch sizes" if ranks[0] == 3 else ""
+        raise RuntimeError(
+            f"{function}: expected a {ranks[0]}-d and a {ranks[1]}-d tensor{batches}, got {describe(specs)}"
+        )
+
+
+def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The product of two matrices."""
+    _check_ranks("mm", input, mat2, (2, 2))
+    return matmul(input, mat2, out=out)
+
+
+def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The products of two batches of matrices."""
+    _check_ranks("bmm", input, mat2, (3, 3))
+    return matmul(input, mat2, out=out)
+
+
+def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The product of a matrix and a vector."""
+    _check_ranks("mv", input, vec, (2, 1))
+    return matmul(input, vec, out=out)
+
+
+def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The sum of the products of two vectors."""
+    _check_ranks("dot", input, tensor, (1, 1))
+    return matmul(input, tensor, out=out)
+
+
+def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The matrix of all products of two vectors' elements."""
+    _check_ranks("outer", input, vec2, (1, 1))
+    result = input.rename(None).unsqueeze(1) * vec2.rename(None)
+    names = name_rules.tidy(input.names + vec2.names)
+    return mutation.deliver(result.rename(*names) if names else result, out)
+
+
+def add_product(
+    input: Tensor, product: Tensor, beta: Number, alpha: Number, function: str
+) -> Tensor:
+    """`beta * input + alpha * product`. A `beta` of 0 ignores `input`, NaN and all."""
+    check_factors(function, [expect_tensor(input, function), product._spec])
+    if not shapes.can_expand(input._spec.shape, product._spec.shape):
+        raise RuntimeError(
+            f"{function}: {input._spec} does not broadcast to the product {product._spec}"
+        )
+    if beta == 0:
+        input = input.masked_fill(input.new_ones((), dtype=dtypes.bool), 0)
+    return (input if beta in (0, 1) else input * beta).add(product, alpha=alpha).to(product.dtype)
+
+
+def addmm(
+    input: Tensor,
+    mat1: Tensor,
+    mat2: Tensor,
+    *,
+    beta: Number = 1,
+    alpha: Number = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`beta * input + alpha * mm(mat1, mat2)`."""
+    return mutation.deliver(add_product(input, mm(mat1, mat2), beta, alpha, "addmm"), out)
+
+
+def addmm_(
+    self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """In-place `addmm`."""
+    return mutation.apply_in_place(addmm, self, mat1, mat2, beta=beta, alpha=alpha)
+
+
+def baddbmm(
+    input: Tensor,
+    batch1: Tensor,
+    batch2: Tensor,
+    *,
+    beta: Number = 1,
+    alpha: Number = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`beta * input + alpha * bmm(batch1, batch2)`."""
+    return mutation.deliver(add_product(input, bmm(batch1, batch2), beta, alpha, "baddbmm"), out)
+
+
+def baddbmm_(
+    self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """In-place `baddbmm`."""
+    return mutation.apply_in_place(baddbmm, self, batch1, batch2, beta=beta, alpha=alpha)

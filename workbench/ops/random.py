@@ -1,0 +1,307 @@
+"""Random tensors, from a counter-based generator."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from workbench.core import mutation
+from workbench.core.base import Operand, Tensor, allocate
+from workbench.core.execution import execute, signatures, stored_dtype
+from workbench.core.generator import Generator, default_generator
+from workbench.core.primitive import Mutation
+from workbench.kernels import noise, scalar
+from workbench.kernels.expression import Expr, cast, operand, where
+from workbench.kernels.faults import Fault
+from workbench.kernels.program import Output, Program
+from workbench.ops.complex_numbers import view_as_real
+from workbench.ops.copying import check_fill_value, no_gradient
+from workbench.ops.creation import blank, blank_like, finish
+from workbench.spec import dtypes, shapes
+from workbench.spec.caching import plan_cache
+from workbench.spec.devices import DeviceLike
+from workbench.spec.dtypes import DTypeLike, Kind
+from workbench.spec.names import NamesLike
+from workbench.spec.shapes import ShapeLike
+from workbench.spec.strides import memory_format as MemoryFormat
+from workbench.spec.strides import preserve_format
+
+__all__ = [
+    "bernoulli",
+    "bernoulli_",
+    "normal_",
+    "rand",
+    "rand_like",
+    "randint",
+    "randint_like",
+    "randn",
+    "randn_like",
+    "random_",
+    "randperm",
+    "uniform_",
+]
+
+# Takes the key, the dtype to fill and the distribution's parameters; gives an element.
+Sampler = Callable[..., Expr]
+
+
+@plan_cache
+def _program(sampler: Sampler, type: dtypes.dtype, parameters: tuple[dtypes.dtype, ...]) -> Program:
+    inputs = (dtypes.int64, *parameters)
+    key, *values = (operand(index, each) for index, each in enumerate(inputs))
+    return Program(
+        sampler.__name__.lstrip("_"), inputs, (Output(sampler(key, type, *values), type),)
+    )
+
+
+def _draw(
+    target: Tensor, sampler: Sampler, generator: Generator | None, parameters: tuple[Operand, ...]
+) -> None:
+    spec = target._spec
+    program = _program(sampler, spec.dtype, tuple(map(stored_dtype, signatures(parameters))))
+    key = (generator or default_generator).next_key()
+    if not program.can_fail:
+        return execute(program, spec.shape, key, *parameters, target)
+    draft = allocate(spec.with_shape(spec.shape))
+    execute(program, spec.shape, key, *parameters, draft)
+    target.copy_(draft)
+
+
+DRAW = Mutation("random", _draw, target=no_gradient)
+
+
+def draw(
+    target: Tensor, sampler: Sampler, generator: Generator | None, *parameters: Operand
+) -> Tensor:
+    """Fill `target` with samples. Tensors among the parameters must broadcast to it."""
+    for each in parameters:
+        if isinstance(each, Tensor) and not shapes.can_expand(each._spec.shape, target._spec.shape):
+            raise RuntimeError(f"{each._spec} does not broadcast to {target._spec}")
+    safe = [each.detach().clone() if isinstance(each, Tensor) else each for each in parameters]
+    return DRAW.in_place(target, sampler, generator, tuple(safe))
+
+
+def _floats_of(tensor: Tensor, function: str) -> Tensor:
+    if tensor._spec.dtype.kind < Kind.FLOAT:
+        raise NotImplementedError(f"{function} is not implemented for {tensor._spec}")
+    return view_as_real(tensor) if tensor._spec.dtype.is_complex else tensor
+
+
+def _uniform(key: Expr, type: dtypes.dtype, low: Expr, high: Expr) -> Expr:
+    working = dtypes.in_registers(type)
+    low, high = cast(low, working), cast(high, working)
+    value = cast(low + noise.uniform(key, working) * (high - low), type)
+    return where(value >= cast(high, type), low, value)  # Rounding may have reached the open end.
+
+
+def uniform_(
+    self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with numbers spread evenly over `[a, b)`."""
+    if not a <= b or not math.isfinite(b - a):
+        raise RuntimeError(f"uniform_ expects a finite range [a, b), but got a={a} and b={b}")
+    draw(_floats_of(self, "uniform_"), _uniform, generator, float(a), float(b))
+    return self
+
+
+def _normal(key: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
+    working = dtypes.in_registers(type)
+    return cast(mean, working) + cast(std, working) * noise.normal(key, working)
+
+
+def normal_(
+    self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with normally distributed numbers."""
+    if not std >= 0:
+        raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
+    # The two parts of a complex number share its variance.
+    spread = float(std) * (math.sqrt(0.5) if self._spec.dtype.is_complex else 1)
+    draw(_floats_of(self, "normal_"), _normal, generator, float(mean), spread)
+    return self
+
+
+def _bernoulli(key: Expr, type: dtypes.dtype, p: Expr) -> Expr:
+    chance = scalar.require((p >= 0) & (p <= 1), Fault.VALUE, cast(p, dtypes.float32))
+    return noise.uniform(key, dtypes.float32) < chance
+
+
+def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with ones, each with probability `p`, and zeros."""
+    return draw(self, _bernoulli, generator, p if isinstance(p, Tensor) else _probability(p))
+
+
+def _probability(p: Any) -> float:
+    if not 0 <= p <= 1:
+        raise RuntimeError(f"bernoulli expects p to be in [0, 1], but got p={p}")
+    return float(p)
+
+
+def bernoulli(
+    input: Tensor,
+    p: float | None = None,
+    *,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Ones with the probabilities in `input`, or with probability `p`, and zeros."""
+    result = blank_like(input, None, None, preserve_format)
+    return mutation.deliver(bernoulli_(result, input if p is None else p, generator=generator), out)
+
+
+def _integer(key: Expr, type: dtypes.dtype, low: Expr, last: Expr) -> Expr:
+    return low + noise.below(key, last - low + 1)
+
+
+def random_(
+    self: Tensor, low: int = 0, high: int | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with whole numbers from `[low, high)`, from `[0, low)`, or up to the dtype's limit."""
+    type = self._spec.dtype
+    if high is None and low:
+        low, high = 0, low
+    elif high is None:
+        high = 2 ** _EXACT_BITS.get(type, 8 * type.itemsize - 1) + type.is_floating_point
+    low, high = operator.index(low), operator.index(high)
+    if low >= high or type.is_complex or (type is dtypes.bool and (low < 0 or high > 2)):
+        raise RuntimeError(f"cannot draw {type.name} values from the range [{low}, {high})")
+    for bound in (low, high - 1):
+        check_fill_value(bound, type, wraps_negative=False)
+    return draw(self, _integer, generator, low, high - 1)
+
+
+_EXACT_BITS = {
+    dtypes.bool: 1,
+    dtypes.uint8: 8,
+    dtypes.bfloat16: 8,
+    dtypes.float16: 11,
+    dtypes.float32: 24,
+    dtypes.float64: 53,
+}
+
+
+def rand(
+    *sizes: ShapeLike,
+    size: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    names: NamesLike = None,
+    out: Tensor | None = None,
+    pin_memory: bool = False,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Numbers spread evenly over `[0, 1)`."""
+    result = blank(sizes if size is None else (size,), dtype, device, names, out)
+    return finish(uniform_(result, generator=generator), requires_grad, out)
+
+
+def rand_like(
+    tensor: Tensor,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`rand` with the shape, names, dtype and device of `tensor`."""
+    result = blank_like(tensor, dtype, device, memory_format)
+    return finish(uniform_(result, generator=generator), requires_grad)
+
+
+def randn(
+    *sizes: ShapeLike,
+    size: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    names: NamesLike = None,
+    out: Tensor | None = None,
+    pin_memory: bool = False,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Numbers from the standard normal distribution."""
+    result = blank(sizes if size is None else (size,), dtype, device, names, out)
+    return finish(normal_(result, generator=generator), requires_grad, out)
+
+
+def randn_like(
+    tensor: Tensor,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`randn` with the shape, names, dtype and device of `tensor`."""
+    result = blank_like(tensor, dtype, device, memory_format)
+    return finish(normal_(result, generator=generator), requires_grad)
+
+
+def randint(
+    low: int = 0,
+    high: int | ShapeLike | None = None,
+    size: ShapeLike | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    names: NamesLike = None,
+    out: Tensor | None = None,
+    pin_memory: bool = False,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Whole numbers from `[low, high)`: `randint(high, size)` or `randint(low, high, size)`."""
+    if size is None:
+        high, size = None, high
+    if not isinstance(size, tuple | list):
+        raise TypeError(f"randint(): size must be a tuple of integers, not {size!r}")
+    first, stop = (0, low) if high is None else (low, shapes.integers(high)[0])
+    result = blank(
+        (size,), dtype or (None if out is not None else dtypes.int64), device, names, out
+    )
+    return finish(random_(result, first, stop, generator=generator), requires_grad, out)
+
+
+def randint_like(
+    tensor: Tensor,
+    /,
+    low: int = 0,
+    high: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+    generator: Generator | None = None,
+) -> Tensor:
+    """`randint` with the shape, names, dtype and device of `tensor`."""
+    result = blank_like(tensor, dtype, device, memory_format)
+    return finish(
+        random_(result, *((0, low) if high is None else (low, high)), generator=generator),
+        requires_grad,
+    )
+
+
+def randperm(
+    n: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    names: NamesLike = None,
+    out: Tensor | None = None,
+    pin_memory: bool = False,
+    generator: Generator | None = None,
+) -> Tensor:
+    """The numbers from 0 to `n - 1` in a random order."""
+    result = blank((n,), dtype or (None if out is not None else dtypes.int64), device, names, out)
+    check_fill_value(max(n - 1, 0), result._spec.dtype)
+    keys = random_(blank((n,), dtypes.int64, result._spec.device), generator=generator)
+    return finish(result.copy_(keys.argsort()), requires_grad, out)

@@ -1,0 +1,147 @@
+"""Sums, products and truth tests over dimensions."""
+
+from __future__ import annotations
+
+from workbench.core import mutation, promotion
+from workbench.core.base import Tensor, expect_tensor
+from workbench.core.formula import RowOp
+from workbench.kernels import rows
+from workbench.kernels.expression import cast
+from workbench.spec import dtypes, shapes
+from workbench.spec.caching import plan_cache
+from workbench.spec.dtypes import DTypeLike
+from workbench.spec.shapes import ShapeLike, parse_sizes
+from workbench.spec.spec import Dims, Spec
+
+__all__ = ["all", "any", "count_nonzero", "mean", "prod", "sum", "sum_to_size"]
+
+
+def reduced_dims(input: Tensor, dim: Dims, function: str) -> tuple[int, ...]:
+    """The dimensions that `dim` stands for. None, or an empty list, means all."""
+    spec = expect_tensor(input, function)
+    return (() if dim is None else spec.dims(dim)) or tuple(range(spec.ndim))
+
+
+def reduce(
+    op: RowOp,
+    input: Tensor,
+    dim: Dims,
+    keepdim: bool,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Call a reduction with PyTorch's usual arguments: it works in `dtype`, or in that of `out`."""
+    dims = reduced_dims(input, dim, op.__name__)
+    if dtype is None and out is not None and dtypes.can_cast(input._spec.dtype, out._spec.dtype):
+        dtype = out._spec.dtype
+    if dtype is None:
+        return mutation.deliver(op(dims, keepdim, input)[0], out)
+    return mutation.deliver(op(dims, keepdim, input.to(dtype))[0].to(dtype), out)
+
+
+SUM = RowOp("sum", promotion.int_to_long, lambda x: rows.sum(x))
+MEAN = RowOp("mean", promotion.floats_or_complex, rows.mean)
+PROD = RowOp("prod", promotion.int_to_long, lambda x: rows.product(x))
+ALL = RowOp("all", promotion.any_dtype, lambda x: rows.min(cast(x != 0, dtypes.uint8)) != 0)
+ANY = RowOp("any", promotion.any_dtype, lambda x: rows.max(cast(x != 0, dtypes.uint8)) != 0)
+COUNT_NONZERO = RowOp("count_nonzero", promotion.any_dtype, lambda x: rows.count(x != 0))
+
+
+def sum(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The sum over `dim`, or of everything. Integers and bools are summed as int64."""
+    return reduce(SUM, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
+
+
+def mean(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The mean over `dim`, or of everything."""
+    return reduce(MEAN, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
+
+
+def prod(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The product over `dim`, or of everything."""
+    return reduce(PROD, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
+
+
+def _test(op: RowOp, input: Tensor, dim: Dims, keepdim: bool, out: Tensor | None) -> Tensor:
+    dims = () if dim in ((), []) else reduced_dims(input, dim, op.__name__)
+    result = op(dims, keepdim, input)[0]
+    return mutation.deliver(result.byte() if input._spec.dtype is dtypes.uint8 else result, out)
+
+
+def all(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Whether every element over `dim`, or of the whole tensor, is non-zero."""
+    return _test(ALL, input, dim if axis is None else axis, keepdim or keepdims, out)
+
+
+def any(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Whether some element over `dim`, or of the whole tensor, is non-zero."""
+    return _test(ANY, input, dim if axis is None else axis, keepdim or keepdims, out)
+
+
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are non-zero, over `dim` or in all."""
+    return reduce(COUNT_NONZERO, input, dim, False)
+
+
+def sum_to_size(self: Tensor, *size: ShapeLike) -> Tensor:
+    """Undo a broadcast by summing, to a shape that expands to this tensor's."""
+    shape = parse_sizes(size)
+    leading, dims = _broadcast_dims(self._spec, shape)
+    if not dims:
+        return self
+    if len(dims) == leading:
+        return SUM(dims, False, self)[0]
+    result = SUM(dims, True, self)[0]
+    return result.view(shape) if leading else result
+
+
+@plan_cache
+def _broadcast_dims(spec: Spec, shape: shapes.Shape) -> tuple[int, tuple[int, ...]]:
+    if not shapes.can_expand(shape, spec.shape):
+        raise RuntimeError(f"size {list(shape)} is not expandable to {spec}")
+    leading = spec.ndim - len(shape)
+    stretched = [dim for dim, size in enumerate(shape, leading) if size != spec.shape[dim]]
+    return leading, (*range(leading), *stretched)

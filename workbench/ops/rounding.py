@@ -1,0 +1,175 @@
+"""Rounding to whole numbers, and division that leaves a remainder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from workbench.core import mutation, promotion
+from workbench.core.base import Operand, Tensor
+from workbench.core.formula import Pointwise
+from workbench.kernels import scalar
+from workbench.kernels.expression import Expr, cast, where
+
+__all__ = [
+    "ceil",
+    "ceil_",
+    "fix",
+    "fix_",
+    "floor",
+    "floor_",
+    "floor_divide",
+    "floor_divide_",
+    "fmod",
+    "fmod_",
+    "frac",
+    "frac_",
+    "remainder",
+    "remainder_",
+    "round",
+    "round_",
+    "trunc",
+    "trunc_",
+]
+
+
+def _on_floats(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
+    return lambda x: function(x) if x.dtype.is_floating_point else x
+
+
+FLOOR = Pointwise("floor", promotion.real_numbers, _on_floats(scalar.floor))
+
+
+def floor(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The largest whole number that is not above each element."""
+    return FLOOR.unary(input, out)
+
+
+def floor_(input: Tensor) -> Tensor:
+    """In-place `floor`."""
+    return FLOOR.in_place(input)
+
+
+CEIL = Pointwise("ceil", promotion.real_numbers, _on_floats(scalar.ceil))
+
+
+def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The smallest whole number that is not below each element."""
+    return CEIL.unary(input, out)
+
+
+def ceil_(input: Tensor) -> Tensor:
+    """In-place `ceil`."""
+    return CEIL.in_place(input)
+
+
+TRUNC = Pointwise("trunc", promotion.real_numbers, _on_floats(scalar.trunc))
+
+
+def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Each element rounded toward zero."""
+    return TRUNC.unary(input, out)
+
+
+def trunc_(input: Tensor) -> Tensor:
+    """In-place `trunc`."""
+    return TRUNC.in_place(input)
+
+
+FRAC = Pointwise("frac", promotion.floats, lambda x: x - scalar.trunc(x))
+
+
+def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """What is left of each element after `trunc`."""
+    return FRAC.unary(input, out)
+
+
+def frac_(input: Tensor) -> Tensor:
+    """In-place `frac`."""
+    return FRAC.in_place(input)
+
+
+ROUND = Pointwise("round", promotion.real_numbers, _on_floats(scalar.rint))
+ROUND_FINER = Pointwise("round", promotion.floats, lambda x, unit: scalar.rint(x * unit) / unit)
+ROUND_COARSER = Pointwise("round", promotion.floats, lambda x, unit: scalar.rint(x / unit) * unit)
+
+
+def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
+    """Each element rounded to `decimals` places, with ties going to the even neighbour."""
+    if decimals == 0:
+        return ROUND.unary(input, out)
+    return (ROUND_FINER if decimals > 0 else ROUND_COARSER).binary(input, 10 ** abs(decimals), out)
+
+
+def round_(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """In-place `round`."""
+    return mutation.apply_in_place(round, input, decimals=decimals)
+
+
+def _fmod(a: Expr, b: Expr) -> Expr:
+    return scalar.fmod(a, b) if a.dtype.is_floating_point else a - scalar.quotient(a, b) * b
+
+
+def _has_wrong_sign(a: Expr, b: Expr) -> Expr:
+    """Whether rounding `a / b` toward zero went up, leaving a remainder unlike `b` in sign."""
+    return (_fmod(a, b) != 0) & ((_fmod(a, b) < 0) != (b < 0))
+
+
+def _floor_divide(a: Expr, b: Expr) -> Expr:
+    went_up = cast(_has_wrong_sign(a, b), a.dtype)
+    if not a.dtype.is_floating_point:
+        return scalar.quotient(a, b) - went_up
+    # As Python does it. `floor(a / b)` would be one too high where the division rounds up.
+    whole = scalar.rint((a - _fmod(a, b)) / b - went_up)
+    return scalar.detach(where(b == 0, a / b, where(whole == 0, scalar.copysign(0, a / b), whole)))
+
+
+TRUNC_DIVIDE = Pointwise(
+    "div",
+    promotion.real_numbers,
+    lambda a, b: scalar.trunc(a / b) if a.dtype.is_floating_point else scalar.quotient(a, b),
+    node="DivBackward2",
+)
+FLOOR_DIVIDE = Pointwise("floor_divide", promotion.real_numbers, _floor_divide)
+
+
+def floor_divide(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input / other`, rounded down."""
+    return FLOOR_DIVIDE.binary(input, other, out)
+
+
+def floor_divide_(self: Tensor, other: Operand) -> Tensor:
+    """In-place `floor_divide`."""
+    return FLOOR_DIVIDE.in_place(self, other)
+
+
+FMOD = Pointwise("fmod", promotion.real_numbers, _fmod)
+
+
+def fmod(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """The remainder that has the sign of `input`, as in C."""
+    return FMOD.binary(input, other, out)
+
+
+def fmod_(self: Tensor, other: Operand) -> Tensor:
+    """In-place `fmod`."""
+    return FMOD.in_place(self, other)
+
+
+REMAINDER = Pointwise(
+    "remainder",
+    promotion.real_numbers,
+    lambda a, b: where(_has_wrong_sign(a, b), _fmod(a, b) + b, _fmod(a, b)),
+)
+
+
+def remainder(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    """The remainder that has the sign of `other`, as with Python's `%`."""
+    return REMAINDER.binary(input, other, out)
+
+
+def remainder_(self: Tensor, other: Operand) -> Tensor:
+    """In-place `remainder`."""
+    return REMAINDER.in_place(self, other)
+
+
+fix, fix_ = trunc, trunc_

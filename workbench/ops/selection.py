@@ -1,0 +1,154 @@
+"""Reading and writing elements at positions given by index tensors.
+
+Every kind of indexing comes down to one `Selection`, which `take` reads and `put` writes.
+Each is the other's derivative.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from workbench.core.base import Operand, Tensor, allocate, restride
+from workbench.core.execution import execute, filled, run, signatures, stored_dtype
+from workbench.core.primitive import Mutation, Primitive
+from workbench.kernels import rows, scalar
+from workbench.kernels.expression import Expr, cast, constant, operand, where
+from workbench.kernels.faults import Fault
+from workbench.kernels.program import Output, Program
+from workbench.spec import dtypes
+from workbench.spec import names as name_rules
+from workbench.spec.caching import plan_cache
+from workbench.spec.devices import CPU
+from workbench.spec.dtypes import dtype
+from workbench.spec.shapes import Shape
+from workbench.spec.spec import Spec, contiguous_spec
+
+__all__: list[str] = []
+
+
+class Selection(NamedTuple):
+    """For each position of `shape`, one element of a tensor.
+
+    `indices[k]`, which broadcasts to `shape`, gives the position along `dims[k]`. They come from
+    `checked_index`, so they are in range and nobody else can write to them. `carried` has, for each
+    dimension of `shape`, the tensor's dimension that moves along with it, or None.
+    """
+
+    indices: tuple[Tensor, ...]
+    dims: tuple[int, ...]
+    shape: Shape
+    carried: tuple[int | None, ...]
+
+    def operands(self, tensor: Tensor) -> list[Operand]:
+        """The tensor at index 0 of each indexed dimension, then each index and its stride."""
+        strides = tensor._spec.strides or (0,)
+        steps = tuple([0 if dim is None else strides[dim] for dim in self.carried])
+        result: list[Operand] = [restride(tensor, self.shape, steps)]
+        for index, dim in zip(self.indices, self.dims, strict=True):
+            result += [index, strides[dim]]
+        return result
+
+
+@plan_cache
+def _check_program(type: dtype, wraps: bool) -> Program:
+    index, size = cast(operand(0, type), dtypes.int64), operand(1, dtypes.int64)
+    position = where(index < 0, index + size, index) if wraps else index
+    checked = scalar.require((position >= 0) & (position < size), Fault.INDEX, position)
+    return Program("index", (type, dtypes.int64), (Output(checked, dtypes.int64),))
+
+
+def checked_index(
+    index: Tensor, spec: Spec, dim: int, *, wraps: bool = False, error: type[Exception] = IndexError
+) -> Tensor:
+    """A private int64 copy of `index`, for dimension `dim` of `spec`. `wraps` allows negatives."""
+    if not isinstance(index, Tensor):
+        raise TypeError(f"an index must be a Tensor, not {type(index).__name__}")
+    if index._spec.dtype not in (dtypes.int64, dtypes.int32) and index._spec.numel:
+        raise error(f"expected an index of dtype int64 or int32, got {index._spec}")
+    if index._spec.device is not spec.device:
+        if index._spec.device is not CPU:
+            raise RuntimeError(f"the index {index._spec} is not on the device of {spec}")
+        index = index.to(spec.device)
+    size, shape = (spec.shape or (1,))[dim], index._spec.shape
+    result = allocate(contiguous_spec(shape, dtypes.int64, spec.device))
+    if not index._spec.numel:
+        return result
+    if not size:
+        raise error(f"cannot index dimension {dim} of {spec}, which is empty")
+    if run(_check_program(index._spec.dtype, wraps), shape, index, size, result):
+        low, high = index.min().item(), index.max().item()
+        raise error(
+            f"index {high if high >= size else low} is out of bounds for dimension {dim} with size {size}, in {spec}"
+        )
+    return result
+
+
+def _offset(count: int) -> Expr:
+    offset = constant(0, dtypes.int64)
+    for k in range(count):
+        offset = offset + operand(1 + 2 * k, dtypes.int64) * operand(2 + 2 * k, dtypes.int64)
+    return offset
+
+
+@plan_cache
+def _take_program(type: dtype, count: int) -> Program:
+    value = scalar.gather(operand(0, type), _offset(count))
+    return Program("take", (type, *[dtypes.int64] * 2 * count), (Output(value, type),))
+
+
+@plan_cache
+def _put_program(type: dtype, values: dtype, count: int, combine: rows.Fold | None) -> Program:
+    output = Output(
+        operand(1 + 2 * count, values), type, into=0, offset=_offset(count), combine=combine
+    )
+    return Program("put", (type, *[dtypes.int64] * 2 * count, values), (output,))
+
+
+def _take(source: Tensor, selection: Selection) -> Tensor:
+    spec = source._spec
+    result = allocate(
+        spec.with_shape(selection.shape, name_rules.follow(spec.names, selection.carried))
+    )
+    execute(
+        _take_program(spec.dtype, len(selection.dims)),
+        selection.shape,
+        *selection.operands(source),
+        result,
+    )
+    return result
+
+
+def put_values(
+    target: Tensor, selection: Selection, values: Operand, combine: rows.Fold | None
+) -> None:
+    """Write `values`, which broadcast to the selection, or combine them with what is there."""
+    stored = stored_dtype(signatures([values])[0])
+    program = _put_program(target._spec.dtype, stored, len(selection.dims), combine)
+    execute(program, selection.shape, *selection.operands(target), values)
+
+
+def spread_gradient(grad: Tensor, source_spec: Spec, selection: Selection) -> Tensor:
+    """The derivative of `take`: an element that was taken twice gets both gradients."""
+    return PUT_ADDING.in_place(
+        filled(source_spec.with_shape(source_spec.shape), 0), selection, grad
+    )
+
+
+def taker(name: str) -> Primitive[Tensor]:
+    """`take`, under the name that autograd shows for one kind of indexing."""
+    return Primitive(name, _take, source=spread_gradient)
+
+
+TAKE = taker("index")
+PUT: Mutation = Mutation(
+    "index_put",
+    lambda target, selection, values: put_values(target, selection, values, None),
+    target=lambda grad, selection: PUT.on_copy(grad, selection, 0),
+    values=lambda grad, selection: TAKE(grad, selection),
+)
+PUT_ADDING = Mutation(
+    "index_put",
+    lambda target, selection, values: put_values(target, selection, values, rows.SUM),
+    target=lambda grad: grad,
+    values=lambda grad, selection: TAKE(grad, selection),
+)

@@ -1,0 +1,250 @@
+"""`x[...]` and `x[...] = value`.
+
+Integers, slices, `None` and `...` give a view. Tensors and lists then select from that view, so
+an integer never counts as an advanced index, which is where PyTorch and NumPy differ.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.core.base import Operand, Tensor, restride
+from workbench.core.host import as_operand
+from workbench.ops.conversion import tensor
+from workbench.ops.copying import check_fill_value
+from workbench.ops.gathering import check_source
+from workbench.ops.naming import RENAME
+from workbench.ops.selection import PUT, PUT_ADDING, TAKE, Selection, checked_index
+from workbench.ops.slicing import SELECT, SLICE
+from workbench.spec import dtypes, shapes
+from workbench.spec.devices import CPU
+from workbench.spec.spec import Spec
+
+__all__ = ["index_put", "index_put_"]
+
+# Index tensors, by the first dimension that each applies to.
+Advanced = dict[int, Tensor]
+
+
+def _is_mask(item: Tensor) -> bool:
+    return item._spec.dtype in (dtypes.bool, dtypes.uint8)
+
+
+def _as_item(item: Any) -> Any:
+    """One part of a subscript as an int, a slice, None, `...` or a tensor."""
+    if item is None or item is ... or type(item) in (int, slice):
+        return item
+    if isinstance(item, bool | np.bool_ | list | tuple | range | np.ndarray):
+        item = tensor(item)
+        if (
+            item._spec.dtype.kind is dtypes.Kind.INTEGER
+            and not _is_mask(item)
+            or not item.numel()
+            and not _is_mask(item)
+        ):
+            item = item.long()
+    if isinstance(item, Tensor):
+        spec = item._spec
+        is_number = (
+            not spec.ndim
+            and spec.device is CPU
+            and spec.dtype.kind is dtypes.Kind.INTEGER
+            and not _is_mask(item)
+        )
+        return item.item() if is_number else item
+    if hasattr(item, "__index__"):
+        return operator.index(item)
+    raise IndexError(
+        "only integers, slices (`:`), ellipsis (`...`), None and integer or bool tensors or lists "
+        f"are valid indices (got {type(item).__name__})"
+    )
+
+
+def _items(spec: Spec, subscript: Any) -> list[Any]:
+    if isinstance(subscript, dict):
+        by_dim = dict(zip(spec.dims(list(subscript)), subscript.values(), strict=True))
+        subscript = tuple(by_dim.get(dim, slice(None)) for dim in range(spec.ndim))
+    elif (
+        isinstance(subscript, list)
+        and len(subscript) < 32
+        and any(_makes_list_a_tuple(each) for each in subscript)
+    ):
+        subscript = tuple(subscript)
+    return [
+        _as_item(item) for item in (subscript if isinstance(subscript, tuple) else (subscript,))
+    ]
+
+
+def _makes_list_a_tuple(item: object) -> bool:
+    """PyTorch reads a short list that holds more than plain numbers as one index per dimension."""
+    return item is None or item is ... or isinstance(item, Tensor | Sequence | slice | np.ndarray)
+
+
+def _dims_used(item: Any) -> int:
+    if isinstance(item, Tensor):
+        return item._spec.ndim if _is_mask(item) else 1
+    return 0 if item is None or item is ... else 1
+
+
+def _slice(view: Tensor, dim: int, item: slice) -> Tensor:
+    size = view._spec.shape[dim]
+    start, stop, step = item.indices(size)
+    if step < 0:
+        raise ValueError("step must be greater than zero; use flip() to reverse a dimension")
+    return SLICE(view, dim, start, len(range(start, stop, step)), min(step, max(size, 2**16)))
+
+
+def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
+    """The view that the basic parts give, and the tensors that are left to apply to it."""
+    items = _items(input._spec, subscript)
+    spare = input._spec.ndim - sum(map(_dims_used, items))
+    if spare < 0:
+        raise IndexError(f"too many indices for tensor of dimension {input.ndim}: {input._spec}")
+    view, dim, advanced = input, 0, {}
+    for item in items:
+        if isinstance(item, int):
+            view = SELECT(view, dim, item)
+        elif isinstance(item, slice):
+            is_whole = item.start is None and item.stop is None and item.step is None
+            view, dim = view if is_whole else _slice(view, dim, item), dim + 1
+        elif item is ...:
+            dim, spare = dim + spare, 0
+        elif item is None:
+            view, dim = view.unsqueeze(dim), dim + 1
+        else:
+            if not _dims_used(item):  # A lone True or False adds a dimension and masks it.
+                view, item = view.unsqueeze(dim), item.view(1)
+            advanced[dim] = item
+            dim += _dims_used(item)
+            if _is_mask(item) and item._spec.shape != view._spec.shape[dim - item.ndim : dim]:
+                raise IndexError(
+                    f"The shape of the mask {item._spec} does not match dimension {dim - item.ndim} and on of the indexed tensor {view._spec}"
+                )
+    return view, advanced
+
+
+def _selection(spec: Spec, advanced: Advanced) -> Selection:
+    indices: Advanced = {}
+    for first, item in advanced.items():
+        for dim, index in enumerate(
+            item.nonzero(as_tuple=True) if _is_mask(item) else [item], first
+        ):
+            indices[dim] = checked_index(index, spec, dim, wraps=True)
+    try:
+        block = shapes.broadcast(index._spec.shape for index in indices.values())
+    except RuntimeError:
+        listed = ", ".join(str(list(index.shape)) for index in indices.values())
+        raise IndexError(
+            f"shape mismatch: indexing tensors could not be broadcast together with shapes {listed}"
+        ) from None
+    # The indices' dimensions replace the indexed ones if those are neighbours, else come first.
+    dims = tuple(indices)
+    start = dims[0] if dims[-1] - dims[0] == len(dims) - 1 else 0
+    others = [dim for dim in range(spec.ndim) if dim not in dims]
+    before, after = others[:start], others[start:]
+    shape = (*(spec.shape[dim] for dim in before), *block, *(spec.shape[dim] for dim in after))
+    ones, still = (1,) * len(after), (0,) * len(after)
+    placed = tuple(
+        restride(index, index._spec.shape + ones, index._spec.strides + still)
+        for index in indices.values()
+    )
+    return Selection(placed, dims, shape, (*before, *[None] * len(block), *after))
+
+
+def get_item(input: Tensor, subscript: Any) -> Tensor:
+    if type(subscript) is int and input._spec.ndim:
+        return SELECT(input, 0, subscript)
+    if type(subscript) is slice and input._spec.ndim:
+        return _slice(input, 0, subscript)
+    view, advanced = _apply_basic(input, subscript)
+    if not advanced:
+        return RENAME(view, view._spec.names) if view is input else view
+    selection = _selection(view._spec, advanced)
+    result = TAKE(view, selection)
+    if view._spec.names and len(selection.dims) == 1 and result.ndim == view.ndim:
+        result._spec = result._spec.with_names(view._spec.names)  # As `index_select` does.
+    return result
+
+
+def _fitted(value: Tensor, shape: shapes.Shape) -> Tensor:
+    """`value` without surplus leading dimensions of size 1, checked to broadcast to `shape`."""
+    given = value._spec
+    while value.ndim > len(shape) and value.shape[0] == 1:
+        value = value.squeeze(0)
+    if not shapes.can_expand(value._spec.shape, shape):
+        raise RuntimeError(
+            f"shape mismatch: the value {given} cannot be broadcast to the indexing result of shape {list(shape)}"
+        )
+    return value
+
+
+def set_item(input: Tensor, subscript: Any, new: Any) -> None:
+    value = as_operand(new)
+    if value is None:
+        raise TypeError(f"can't assign a {type(new).__name__} to {input._spec}")
+    view, advanced = _apply_basic(input, subscript)
+    spec = view._spec
+    if not advanced:
+        view.copy_(_fitted(value, spec.shape) if isinstance(value, Tensor) else value)
+        return
+    if isinstance(value, Tensor) and (not value.ndim or isinstance(new, np.ndarray)):
+        value = value.to(spec.device, spec.dtype)
+    (first, mask), *more = advanced.items()
+    if (
+        not more
+        and mask._spec.dtype is dtypes.bool
+        and not (isinstance(value, Tensor) and value.ndim)
+    ):
+        # One value under one mask needs no list of positions.
+        padded = mask.rename(None).reshape(
+            mask._spec.shape + (1,) * (spec.ndim - first - mask.ndim)
+        )
+        view.masked_fill_(
+            padded.to(spec.device, copy=True), value.clone() if isinstance(value, Tensor) else value
+        )
+        return
+    PUT.in_place(view, *_put_arguments(spec, advanced, value))
+
+
+def _put_arguments(spec: Spec, advanced: Advanced, value: Operand) -> tuple[Selection, Operand]:
+    selection = _selection(spec, advanced)
+    if not isinstance(value, Tensor):
+        return selection, check_fill_value(value, spec.dtype)
+    value = value if value.ndim else value.to(spec.device)
+    check_source(spec, value, "index_put")
+    return selection, _fitted(value, selection.shape)
+
+
+def _index_tensors(input: Tensor, indices: Sequence[Tensor]) -> Advanced:
+    advanced, dim = {}, 0
+    for index in indices:
+        advanced[dim] = index
+        shape = input._spec.shape[dim : dim + _dims_used(index)]
+        if not shape or (_is_mask(index) and shape != index._spec.shape):
+            raise IndexError(
+                f"index_put: {index._spec} cannot index dimension {dim} of {input._spec}"
+            )
+        dim += len(shape)
+    if not advanced:
+        raise RuntimeError("index_put: at least one index is needed")
+    return advanced
+
+
+def index_put(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """A copy of `input` after `input[indices] = values`, or after adding each of the values."""
+    arguments = _put_arguments(input._spec, _index_tensors(input, indices), values)
+    return (PUT_ADDING if accumulate else PUT).on_copy(input, *arguments)
+
+
+def index_put_(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """In-place `index_put`."""
+    arguments = _put_arguments(input._spec, _index_tensors(input, indices), values)
+    return (PUT_ADDING if accumulate else PUT).in_place(input, *arguments)

@@ -1,0 +1,1 @@
+"""Everything about a tensor except its values: dtype, device, shape, strides and names."""

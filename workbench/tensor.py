@@ -1,0 +1,810 @@
+"""The public `Tensor` class: its attributes, Python's protocols, and every op as a method."""
+
+from __future__ import annotations
+
+import builtins
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from numpy.typing import NDArray
+
+from workbench.core import copies, differentiation, mutation
+from workbench.core.base import TensorData, alias, make_tensor, new
+from workbench.core.grad_function import GradFunction, grad_function
+from workbench.core.graph import Leaf, RemovableHandle, add_hook
+from workbench.core.host import to_array
+from workbench.core.views import node_of
+from workbench.ops import operators as _operators
+from workbench.spec import devices, dtypes
+from workbench.spec.shapes import Size
+
+# isort: off
+# >>> imports written by tools/bind_ops.py
+from workbench.ops import arithmetic as _arithmetic
+from workbench.ops import attributes as _attributes
+from workbench.ops import casts as _casts
+from workbench.ops import choosing as _choosing
+from workbench.ops import comparison as _comparison
+from workbench.ops import complex_numbers as _complex_numbers
+from workbench.ops import conversion as _conversion
+from workbench.ops import copying as _copying
+from workbench.ops import creation as _creation
+from workbench.ops import elementary as _elementary
+from workbench.ops import extremes as _extremes
+from workbench.ops import gathering as _gathering
+from workbench.ops import joining as _joining
+from workbench.ops import logic as _logic
+from workbench.ops import naming as _naming
+from workbench.ops import products as _products
+from workbench.ops import random as _random
+from workbench.ops import reductions as _reductions
+from workbench.ops import reshaping as _reshaping
+from workbench.ops import rounding as _rounding
+from workbench.ops import scans as _scans
+from workbench.ops import slicing as _slicing
+from workbench.ops import softmax as _softmax
+from workbench.ops import sorting as _sorting
+from workbench.ops import statistics as _statistics
+from workbench.ops import subscripts as _subscripts
+from workbench.ops import triangles as _triangles
+# <<<
+# isort: on
+
+if TYPE_CHECKING:
+    from workbench.display.snapshot import Snapshot
+    from workbench.display.view import TensorView
+
+
+class Tensor(TensorData):
+    """An n-dimensional array of one dtype, on one device, that autograd can follow.
+
+    Make one with `wb.tensor`, or with a factory such as `wb.zeros`. As in PyTorch, `Tensor(data)`
+    converts to the default dtype, and `Tensor(2, 3)` is uninitialised.
+    """
+
+    __slots__ = ()
+    __array_priority__ = 1000  # So that `array * tensor` comes here.
+    __hash__ = object.__hash__
+
+    def __new__(cls, *data: Any, device: devices.DeviceLike | None = None) -> Self:
+        if len(data) == 1 and isinstance(data[0], Tensor):
+            return cls._wrap(data[0], False)
+        if len(data) == 1 and not isinstance(data[0], builtins.int | Size):
+            made = _conversion.tensor(data[0], dtype=dtypes.get_default_dtype(), device=device)
+        else:
+            made = _creation.empty(*(data or (0,)), device=device)
+        return cls._wrap(made, False)
+
+    @classmethod
+    def _wrap(cls, data: Tensor, requires_grad: builtins.bool) -> Self:
+        """A leaf of this class over the memory of `data`."""
+        made = new(cls)
+        made._storage, made._address, made._spec = data._storage, data._address, data._spec
+        made._node = made._base = None
+        return made.requires_grad_(requires_grad)
+
+    # What it is
+
+    @property
+    def shape(self) -> Size:
+        """The size of each dimension."""
+        return self._spec.size
+
+    @property
+    def ndim(self) -> builtins.int:
+        """The number of dimensions."""
+        return self._spec.ndim
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        """The type of the elements."""
+        return self._spec.dtype
+
+    @property
+    def device(self) -> devices.device:
+        """Where the elements are."""
+        return self._spec.device
+
+    @property
+    def names(self) -> tuple[str | None, ...]:
+        """The name of each dimension, or None where it has none."""
+        return self._spec.names or (None,) * self._spec.ndim
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        """Whether the elements are in the host's memory."""
+        return self._spec.device is devices.CPU
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        """Whether the elements are on a GPU."""
+        return self._spec.device.type == "cuda"
+
+    @property
+    def is_meta(self) -> builtins.bool:
+        """Whether the tensor has a shape and a dtype but no elements."""
+        return self._spec.device is devices.META
+
+    is_sparse = False
+    is_quantized = False
+
+    @property
+    def itemsize(self) -> builtins.int:
+        """The bytes in one element."""
+        return self._spec.dtype.itemsize
+
+    @property
+    def nbytes(self) -> builtins.int:
+        """The bytes that the elements would take if they were contiguous."""
+        return self._spec.numel * self._spec.dtype.itemsize
+
+    # Views
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the dimensions in reverse order."""
+        return self.permute(range(self._spec.ndim - 1, -1, -1))
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dimensions swapped."""
+        if self._spec.ndim == 1:
+            raise RuntimeError(f"mT and mH need a matrix or a batch of them, got {self._spec}")
+        return self.transpose(-2, -1) if self._spec.ndim else self
+
+    @property
+    def mH(self) -> Tensor:
+        """The conjugate of `mT`."""
+        return self.mT.conj()
+
+    @property
+    def H(self) -> Tensor:
+        """The conjugate transpose of a matrix."""
+        if self._spec.ndim > 2:
+            raise RuntimeError(f"H needs a matrix, got {self._spec}; use mH for a batch")
+        return self.mH
+
+    @property
+    def real(self) -> Tensor:
+        """A view of the real parts."""
+        return _complex_numbers.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real.copy_(value)
+
+    @property
+    def imag(self) -> Tensor:
+        """A view of the imaginary parts."""
+        return _complex_numbers.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self.imag.copy_(value)
+
+    def where(self, condition: Tensor, other: Tensor | dtypes.Number) -> Tensor:
+        """This tensor where `condition` holds, and `other` elsewhere."""
+        return _choosing.where(condition, self, other)
+
+    # Autograd
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        """Whether ops on this tensor are recorded, so that it can get a gradient."""
+        return node_of(self) is not None
+
+    @requires_grad.setter
+    def requires_grad(self, value: builtins.bool) -> None:
+        self.requires_grad_(value)
+
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+        """Start or stop recording ops on this tensor."""
+        differentiation.set_requires_grad(self, requires_grad)
+        return self
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        """Whether the tensor is not the result of a recorded op."""
+        return isinstance(node_of(self), Leaf | None)
+
+    @property
+    def grad_fn(self) -> GradFunction | None:
+        """The step of the backward pass that belongs to the op that made this tensor."""
+        node = node_of(self)
+        return None if node is None or isinstance(node, Leaf) else grad_function(node)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients that backward passes have left here."""
+        if self._grad is None:
+            differentiation.warn_if_grad_is_never_kept(self)
+        return self._grad
+
+    @grad.setter
+    def grad(self, value: Tensor | None) -> None:
+        if value is not None:
+            differentiation.check_grad(self, value)
+        self._grad = value
+
+    @grad.deleter
+    def grad(self) -> None:
+        self._grad = None
+
+    @property
+    def data(self) -> Tensor:
+        """The same memory, hidden from autograd and from its checks. `detach()` is safer."""
+        return make_tensor(self._storage.with_own_version(), self._address, self._spec)
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        if not isinstance(value, Tensor):
+            raise TypeError(f"Tensor.data has to be a tensor, but got {type(value).__name__}")
+        if self.requires_grad:
+            differentiation.check_differentiable(value._spec)
+        mutation.set_data(self, value)
+
+    @property
+    def _version(self) -> builtins.int:
+        return self._storage.version
+
+    def detach_(self) -> Self:
+        """Cut this tensor off from the graph that made it."""
+        if self._base is not None:
+            raise RuntimeError("Can't detach views in-place. Use detach() instead")
+        self._node = None
+        return self
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Add the gradient of this tensor to the `.grad` of every leaf that it depends on.
+
+        A tensor of several elements needs `gradient`, the weight of each.
+        """
+        differentiation.backward([self], [gradient], retain_graph, create_graph, inputs)
+
+    def retain_grad(self) -> None:
+        """Keep this tensor's gradient in `.grad` although it is no leaf."""
+        node = differentiation.recorded_node(self, "retain_grad")
+        if not isinstance(node, Leaf):
+            node.retained = weakref.ref(self)
+
+    @property
+    def retains_grad(self) -> builtins.bool:
+        """Whether `retain_grad` was called."""
+        node = node_of(self)
+        return node is not None and node.retained is not None
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Call `hook(grad)` on this tensor's gradient. If it returns a tensor, that is used."""
+        node = differentiation.recorded_node(self, "register a hook")
+        if node.hooks is None:
+            node.hooks = {}
+        return add_hook(node.hooks, hook)
+
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
+        """Call `hook(tensor)` after a backward pass has updated this leaf's `.grad`."""
+        node = differentiation.recorded_node(self, "register a hook")
+        if not isinstance(node, Leaf):
+            raise RuntimeError(
+                "post accumulate grad hooks cannot be registered on non-leaf tensors"
+            )
+        if node.after_accumulating is None:
+            node.after_accumulating = {}
+        return add_hook(node.after_accumulating, hook)
+
+    # Display
+
+    def _snapshot(self) -> Snapshot:
+        from workbench.display.snapshot import Snapshot
+
+        spec, values, step = self._spec, alias(self), self.grad_fn
+        return Snapshot(
+            shape=spec.shape,
+            dtype=spec.dtype.name,
+            device=str(spec.device),
+            names=spec.names,
+            requires_grad=self.requires_grad,
+            grad_fn=step and step.name(),
+            default_dtype=dtypes.get_default_dtype().name,
+            read=None if self.is_meta else lambda block: _read_block(values, block),
+        )
+
+    def __repr__(self) -> str:
+        from workbench.display.text import tensor_repr
+
+        return tensor_repr(self._snapshot())
+
+    def _repr_html_(self) -> str:
+        from workbench.display.card import card_html
+
+        return card_html(self._snapshot())
+
+    def show(self, n: builtins.int = 30, kind: str | None = None) -> TensorView:
+        """A display of at most `n` rows (-1 for all), or of the picture that `kind` names."""
+        from workbench.display.view import show
+
+        return show(self._snapshot(), n, kind)
+
+    def __format__(self, format_spec: str) -> str:
+        if self._spec.ndim == 0 and not self.is_meta:
+            return format(self.item(), format_spec)
+        return object.__format__(self, format_spec)
+
+    # Python's protocols
+
+    def __len__(self) -> builtins.int:
+        if not self._spec.ndim:
+            raise TypeError("len() of a 0-d tensor")
+        return self._spec.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self._spec.ndim:
+            raise TypeError("iteration over a 0-d tensor")
+        if self.requires_grad:
+            return iter(self.unbind(0))
+        return (self[index] for index in range(len(self)))
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0)
+
+    def __contains__(self, element: Tensor | dtypes.Number) -> builtins.bool:
+        return builtins.bool(self.eq(element).any())
+
+    def __bool__(self) -> builtins.bool:
+        if self._spec.numel != 1:
+            raise RuntimeError(
+                f"Boolean value of {self._spec}, which has {self._spec.numel} values, is ambiguous"
+            )
+        return builtins.bool(self.item())
+
+    def _as_number(self) -> Any:
+        if self._spec.numel != 1:
+            raise ValueError(f"only one element tensors can be Python scalars, got {self._spec}")
+        return self.item()
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self._as_number())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self._as_number())
+
+    def __complex__(self) -> complex:
+        return complex(self._as_number())
+
+    def __index__(self) -> builtins.int:
+        if self._spec.numel != 1 or self._spec.dtype.kind > dtypes.Kind.INTEGER:
+            raise TypeError(f"only integer tensors of one element are indices, got {self._spec}")
+        return builtins.int(self.item())
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
+        return self.numpy().__array__(dtype, copy=copy)  # type: ignore[no-any-return,call-overload]
+
+    def __array_wrap__(self, array: NDArray[Any], *details: Any) -> Tensor:
+        return _conversion.as_tensor(array)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        from workbench.interchange import to_dlpack
+
+        return to_dlpack(self, **options)
+
+    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+        from workbench.interchange import dlpack_device
+
+        return dlpack_device(self)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if not self.is_cuda:
+            raise AttributeError(f"{self._spec} is not on a GPU, so it has no CUDA array interface")
+        from workbench.interchange import cuda_array_interface
+
+        return cuda_array_interface(self)
+
+    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
+        return copies.deep_copy(self, memo)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return copies.reduce(self)
+
+    __getitem__ = _subscripts.get_item
+    __setitem__ = _subscripts.set_item
+
+    __add__ = __radd__ = _operators.forward(_arithmetic.ADD.binary)
+    __sub__ = _operators.forward(_arithmetic.SUB.binary)
+    __rsub__ = _operators.forward(_arithmetic.RSUB.binary)
+    __mul__ = __rmul__ = _operators.forward(_arithmetic.MUL.binary)
+    __truediv__ = _operators.forward(_arithmetic.DIV.binary)
+    __rtruediv__ = _operators.reflected(_arithmetic.DIV.binary)
+    __floordiv__ = _operators.forward(_rounding.floor_divide)
+    __rfloordiv__ = _operators.reflected(_rounding.floor_divide)
+    __mod__ = _operators.forward(_rounding.remainder)
+    __rmod__ = _operators.reflected(_rounding.remainder)
+    __pow__ = _operators.forward(_arithmetic.pow)
+    __rpow__ = _operators.reflected(_arithmetic.pow)
+    __matmul__ = _operators.forward(_products.matmul)
+    __rmatmul__ = _operators.reflected(_products.matmul)
+    __and__ = __rand__ = _operators.forward(_logic.bitwise_and)
+    __or__ = __ror__ = _operators.forward(_logic.bitwise_or)
+    __xor__ = __rxor__ = _operators.forward(_logic.bitwise_xor)
+    __lshift__ = _operators.forward(_logic.bitwise_left_shift)
+    __rlshift__ = _operators.reflected(_logic.bitwise_left_shift)
+    __rshift__ = _operators.forward(_logic.bitwise_right_shift)
+    __rrshift__ = _operators.reflected(_logic.bitwise_right_shift)
+    __eq__ = _operators.forward(_comparison.eq)  # type: ignore[assignment]
+    __ne__ = _operators.forward(_comparison.ne)  # type: ignore[assignment]
+    __lt__ = _operators.forward(_comparison.lt)
+    __le__ = _operators.forward(_comparison.le)
+    __gt__ = _operators.forward(_comparison.gt)
+    __ge__ = _operators.forward(_comparison.ge)
+    __iadd__ = _arithmetic.add_
+    __isub__ = _arithmetic.sub_
+    __imul__ = _arithmetic.mul_
+    __itruediv__ = _arithmetic.div_
+    __ifloordiv__ = _rounding.floor_divide_
+    __imod__ = _rounding.remainder_
+    __ipow__ = _arithmetic.pow_
+    __iand__ = _logic.bitwise_and_
+    __ior__ = _logic.bitwise_or_
+    __ixor__ = _logic.bitwise_xor_
+    __ilshift__ = _logic.bitwise_left_shift_
+    __irshift__ = _logic.bitwise_right_shift_
+    __neg__ = _arithmetic.neg
+    __abs__ = _arithmetic.abs
+    __invert__ = _logic.bitwise_not
+
+    def __pos__(self) -> Self:
+        return self
+
+    # >>> methods written by tools/bind_ops.py
+    abs = _arithmetic.abs
+    abs_ = _arithmetic.abs_
+    absolute = _arithmetic.absolute
+    absolute_ = _arithmetic.absolute_
+    add = _arithmetic.add
+    add_ = _arithmetic.add_
+    addcdiv = _arithmetic.addcdiv
+    addcdiv_ = _arithmetic.addcdiv_
+    addcmul = _arithmetic.addcmul
+    addcmul_ = _arithmetic.addcmul_
+    copysign = _arithmetic.copysign
+    copysign_ = _arithmetic.copysign_
+    div = _arithmetic.div
+    div_ = _arithmetic.div_
+    divide = _arithmetic.divide
+    divide_ = _arithmetic.divide_
+    lerp = _arithmetic.lerp
+    lerp_ = _arithmetic.lerp_
+    mul = _arithmetic.mul
+    mul_ = _arithmetic.mul_
+    multiply = _arithmetic.multiply
+    multiply_ = _arithmetic.multiply_
+    neg = _arithmetic.neg
+    neg_ = _arithmetic.neg_
+    negative = _arithmetic.negative
+    negative_ = _arithmetic.negative_
+    pow = _arithmetic.pow
+    pow_ = _arithmetic.pow_
+    reciprocal = _arithmetic.reciprocal
+    reciprocal_ = _arithmetic.reciprocal_
+    rsub = _arithmetic.rsub
+    sgn = _arithmetic.sgn
+    sgn_ = _arithmetic.sgn_
+    sign = _arithmetic.sign
+    sign_ = _arithmetic.sign_
+    square = _arithmetic.square
+    square_ = _arithmetic.square_
+    sub = _arithmetic.sub
+    sub_ = _arithmetic.sub_
+    subtract = _arithmetic.subtract
+    subtract_ = _arithmetic.subtract_
+    true_divide = _arithmetic.true_divide
+    true_divide_ = _arithmetic.true_divide_
+    data_ptr = _attributes.data_ptr
+    dim = _attributes.dim
+    element_size = _attributes.element_size
+    is_complex = _attributes.is_complex
+    is_floating_point = _attributes.is_floating_point
+    ndimension = _attributes.ndimension
+    nelement = _attributes.nelement
+    numel = _attributes.numel
+    size = _attributes.size
+    storage_offset = _attributes.storage_offset
+    stride = _attributes.stride
+    bfloat16 = _casts.bfloat16
+    bool = _casts.bool
+    byte = _casts.byte
+    cdouble = _casts.cdouble
+    cfloat = _casts.cfloat
+    char = _casts.char
+    double = _casts.double
+    float = _casts.float
+    half = _casts.half
+    int = _casts.int
+    long = _casts.long
+    short = _casts.short
+    clamp = _choosing.clamp
+    clamp_ = _choosing.clamp_
+    clamp_max = _choosing.clamp_max
+    clamp_max_ = _choosing.clamp_max_
+    clamp_min = _choosing.clamp_min
+    clamp_min_ = _choosing.clamp_min_
+    clip = _choosing.clip
+    clip_ = _choosing.clip_
+    masked_fill = _choosing.masked_fill
+    masked_fill_ = _choosing.masked_fill_
+    maximum = _choosing.maximum
+    minimum = _choosing.minimum
+    relu = _choosing.relu
+    relu_ = _choosing.relu_
+    allclose = _comparison.allclose
+    eq = _comparison.eq
+    eq_ = _comparison.eq_
+    equal = _comparison.equal
+    ge = _comparison.ge
+    ge_ = _comparison.ge_
+    greater = _comparison.greater
+    greater_ = _comparison.greater_
+    greater_equal = _comparison.greater_equal
+    greater_equal_ = _comparison.greater_equal_
+    gt = _comparison.gt
+    gt_ = _comparison.gt_
+    isclose = _comparison.isclose
+    isfinite = _comparison.isfinite
+    isinf = _comparison.isinf
+    isnan = _comparison.isnan
+    le = _comparison.le
+    le_ = _comparison.le_
+    less = _comparison.less
+    less_ = _comparison.less_
+    less_equal = _comparison.less_equal
+    less_equal_ = _comparison.less_equal_
+    lt = _comparison.lt
+    lt_ = _comparison.lt_
+    ne = _comparison.ne
+    ne_ = _comparison.ne_
+    not_equal = _comparison.not_equal
+    not_equal_ = _comparison.not_equal_
+    angle = _complex_numbers.angle
+    conj = _complex_numbers.conj
+    conj_physical = _complex_numbers.conj_physical
+    resolve_conj = _complex_numbers.resolve_conj
+    view_as_complex = _complex_numbers.view_as_complex
+    view_as_real = _complex_numbers.view_as_real
+    item = _conversion.item
+    new_tensor = _conversion.new_tensor
+    numpy = _conversion.numpy
+    tobytes = _conversion.tobytes
+    tolist = _conversion.tolist
+    clone = _copying.clone
+    contiguous = _copying.contiguous
+    copy_ = _copying.copy_
+    cpu = _copying.cpu
+    cuda = _copying.cuda
+    detach = _copying.detach
+    fill_ = _copying.fill_
+    is_contiguous = _copying.is_contiguous
+    to = _copying.to
+    type_as = _copying.type_as
+    zero_ = _copying.zero_
+    new_empty = _creation.new_empty
+    new_full = _creation.new_full
+    new_ones = _creation.new_ones
+    new_zeros = _creation.new_zeros
+    acos = _elementary.acos
+    acos_ = _elementary.acos_
+    acosh = _elementary.acosh
+    acosh_ = _elementary.acosh_
+    arccos = _elementary.arccos
+    arccos_ = _elementary.arccos_
+    arccosh = _elementary.arccosh
+    arccosh_ = _elementary.arccosh_
+    arcsin = _elementary.arcsin
+    arcsin_ = _elementary.arcsin_
+    arcsinh = _elementary.arcsinh
+    arcsinh_ = _elementary.arcsinh_
+    arctan = _elementary.arctan
+    arctan2 = _elementary.arctan2
+    arctan2_ = _elementary.arctan2_
+    arctan_ = _elementary.arctan_
+    arctanh = _elementary.arctanh
+    arctanh_ = _elementary.arctanh_
+    asin = _elementary.asin
+    asin_ = _elementary.asin_
+    asinh = _elementary.asinh
+    asinh_ = _elementary.asinh_
+    atan = _elementary.atan
+    atan2 = _elementary.atan2
+    atan2_ = _elementary.atan2_
+    atan_ = _elementary.atan_
+    atanh = _elementary.atanh
+    atanh_ = _elementary.atanh_
+    cos = _elementary.cos
+    cos_ = _elementary.cos_
+    cosh = _elementary.cosh
+    cosh_ = _elementary.cosh_
+    erf = _elementary.erf
+    erf_ = _elementary.erf_
+    erfc = _elementary.erfc
+    erfc_ = _elementary.erfc_
+    exp = _elementary.exp
+    exp2 = _elementary.exp2
+    exp2_ = _elementary.exp2_
+    exp_ = _elementary.exp_
+    expm1 = _elementary.expm1
+    expm1_ = _elementary.expm1_
+    hypot = _elementary.hypot
+    hypot_ = _elementary.hypot_
+    log = _elementary.log
+    log10 = _elementary.log10
+    log10_ = _elementary.log10_
+    log1p = _elementary.log1p
+    log1p_ = _elementary.log1p_
+    log2 = _elementary.log2
+    log2_ = _elementary.log2_
+    log_ = _elementary.log_
+    rsqrt = _elementary.rsqrt
+    rsqrt_ = _elementary.rsqrt_
+    sigmoid = _elementary.sigmoid
+    sigmoid_ = _elementary.sigmoid_
+    sin = _elementary.sin
+    sin_ = _elementary.sin_
+    sinh = _elementary.sinh
+    sinh_ = _elementary.sinh_
+    sqrt = _elementary.sqrt
+    sqrt_ = _elementary.sqrt_
+    tan = _elementary.tan
+    tan_ = _elementary.tan_
+    tanh = _elementary.tanh
+    tanh_ = _elementary.tanh_
+    amax = _extremes.amax
+    amin = _extremes.amin
+    argmax = _extremes.argmax
+    argmin = _extremes.argmin
+    max = _extremes.max
+    min = _extremes.min
+    flip = _gathering.flip
+    gather = _gathering.gather
+    index_select = _gathering.index_select
+    nonzero = _gathering.nonzero
+    scatter = _gathering.scatter
+    scatter_ = _gathering.scatter_
+    scatter_add = _gathering.scatter_add
+    scatter_add_ = _gathering.scatter_add_
+    repeat = _joining.repeat
+    tile = _joining.tile
+    bitwise_and = _logic.bitwise_and
+    bitwise_and_ = _logic.bitwise_and_
+    bitwise_left_shift = _logic.bitwise_left_shift
+    bitwise_left_shift_ = _logic.bitwise_left_shift_
+    bitwise_not = _logic.bitwise_not
+    bitwise_not_ = _logic.bitwise_not_
+    bitwise_or = _logic.bitwise_or
+    bitwise_or_ = _logic.bitwise_or_
+    bitwise_right_shift = _logic.bitwise_right_shift
+    bitwise_right_shift_ = _logic.bitwise_right_shift_
+    bitwise_xor = _logic.bitwise_xor
+    bitwise_xor_ = _logic.bitwise_xor_
+    logical_and = _logic.logical_and
+    logical_and_ = _logic.logical_and_
+    logical_not = _logic.logical_not
+    logical_not_ = _logic.logical_not_
+    logical_or = _logic.logical_or
+    logical_or_ = _logic.logical_or_
+    logical_xor = _logic.logical_xor
+    logical_xor_ = _logic.logical_xor_
+    align_as = _naming.align_as
+    align_to = _naming.align_to
+    has_names = _naming.has_names
+    refine_names = _naming.refine_names
+    rename = _naming.rename
+    rename_ = _naming.rename_
+    addmm = _products.addmm
+    addmm_ = _products.addmm_
+    baddbmm = _products.baddbmm
+    baddbmm_ = _products.baddbmm_
+    bmm = _products.bmm
+    dot = _products.dot
+    matmul = _products.matmul
+    mm = _products.mm
+    mv = _products.mv
+    outer = _products.outer
+    bernoulli = _random.bernoulli
+    bernoulli_ = _random.bernoulli_
+    normal_ = _random.normal_
+    random_ = _random.random_
+    uniform_ = _random.uniform_
+    all = _reductions.all
+    any = _reductions.any
+    count_nonzero = _reductions.count_nonzero
+    mean = _reductions.mean
+    prod = _reductions.prod
+    sum = _reductions.sum
+    sum_to_size = _reductions.sum_to_size
+    broadcast_to = _reshaping.broadcast_to
+    expand = _reshaping.expand
+    expand_as = _reshaping.expand_as
+    flatten = _reshaping.flatten
+    moveaxis = _reshaping.moveaxis
+    movedim = _reshaping.movedim
+    permute = _reshaping.permute
+    ravel = _reshaping.ravel
+    reshape = _reshaping.reshape
+    reshape_as = _reshaping.reshape_as
+    squeeze = _reshaping.squeeze
+    squeeze_ = _reshaping.squeeze_
+    swapaxes = _reshaping.swapaxes
+    swapdims = _reshaping.swapdims
+    t = _reshaping.t
+    t_ = _reshaping.t_
+    transpose = _reshaping.transpose
+    transpose_ = _reshaping.transpose_
+    unflatten = _reshaping.unflatten
+    unsqueeze = _reshaping.unsqueeze
+    unsqueeze_ = _reshaping.unsqueeze_
+    view = _reshaping.view
+    view_as = _reshaping.view_as
+    ceil = _rounding.ceil
+    ceil_ = _rounding.ceil_
+    fix = _rounding.fix
+    fix_ = _rounding.fix_
+    floor = _rounding.floor
+    floor_ = _rounding.floor_
+    floor_divide = _rounding.floor_divide
+    floor_divide_ = _rounding.floor_divide_
+    fmod = _rounding.fmod
+    fmod_ = _rounding.fmod_
+    frac = _rounding.frac
+    frac_ = _rounding.frac_
+    remainder = _rounding.remainder
+    remainder_ = _rounding.remainder_
+    round = _rounding.round
+    round_ = _rounding.round_
+    trunc = _rounding.trunc
+    trunc_ = _rounding.trunc_
+    cumprod = _scans.cumprod
+    cumprod_ = _scans.cumprod_
+    cumsum = _scans.cumsum
+    cumsum_ = _scans.cumsum_
+    as_strided = _slicing.as_strided
+    chunk = _slicing.chunk
+    diagonal = _slicing.diagonal
+    narrow = _slicing.narrow
+    narrow_copy = _slicing.narrow_copy
+    select = _slicing.select
+    split = _slicing.split
+    split_with_sizes = _slicing.split_with_sizes
+    unbind = _slicing.unbind
+    unfold = _slicing.unfold
+    log_softmax = _softmax.log_softmax
+    logsumexp = _softmax.logsumexp
+    softmax = _softmax.softmax
+    argsort = _sorting.argsort
+    median = _sorting.median
+    sort = _sorting.sort
+    topk = _sorting.topk
+    norm = _statistics.norm
+    std = _statistics.std
+    std_mean = _statistics.std_mean
+    var = _statistics.var
+    var_mean = _statistics.var_mean
+    index_put = _subscripts.index_put
+    index_put_ = _subscripts.index_put_
+    tril = _triangles.tril
+    tril_ = _triangles.tril_
+    triu = _triangles.triu
+    triu_ = _triangles.triu_
+    # <<<
+
+
+def _read_block(tensor: Tensor, block: tuple[slice, ...]) -> NDArray[Any]:
+    """From a GPU, pack the block first so that only it is transferred."""
+    return to_array(tensor[block] if tensor.is_cpu else tensor[block].contiguous())
+
+
+TensorData.public_class = Tensor
