@@ -39,7 +39,9 @@ def foreign_spec(
             )
         spec = make_spec(shape, tuple(abs(step) // size for step in given), type, place, None)
     # cuBLAS needs a complex number aligned as a whole; the CPU needs only its parts to be.
-    if spec.numel and (not address or address % (type.to_real().itemsize if place is CPU else size)):
+    if spec.numel and (
+        not address or address % (type.to_real().itemsize if place is CPU else size)
+    ):
         raise ValueError(f"a tensor cannot share {spec} at a null or unaligned address")
     return spec
 

@@ -26,6 +26,13 @@ def routine(function: Callable[..., Any]) -> Any:
     return numba.extending.register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
+def _positive(step: int) -> int:
+    """A step for `range`, which raises unless the compiler can see that its step is not 0."""
+    return max(step, 1)
+
+
+positive = routine(_positive)
+
 _TYPE_NAMES = "boolean uint8 int8 int16 int32 int64 uint64 float32 float64"
 _GLOBALS = {
     **FUNCTIONS,
@@ -54,6 +61,9 @@ def object_code(function: Any, symbol: str, signature: Any = KERNEL) -> bytes:
             value.linkage = "internal"
     machine = target_machine()
     cleanup = llvm.create_new_module_pass_manager()
+    # Now that the callees are private, LLVM can see that none raises, and drop Numba's handlers.
+    cleanup.add_ipsccp_pass()
+    cleanup.add_simplify_cfg_pass()
     cleanup.add_global_dead_code_eliminate_pass()
     cleanup.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
     # LLVM aborts the process on a symbol that it cannot find, so look for each one first.

@@ -4,7 +4,7 @@ from typing import Any
 
 from numba import types
 
-from workbench.kernels.cpu.compiler import routine
+from workbench.kernels.cpu.compiler import positive, routine
 from workbench.kernels.cpu.intrinsics import advance, external, pointer, where
 from workbench.kernels.faults import Fault
 
@@ -15,7 +15,7 @@ OUT_OF_MEMORY = int(Fault.MEMORY)
 
 @routine
 def _merge_runs(keys: Any, order: Any, new_keys: Any, new_order: Any, run: int, size: int) -> None:
-    for start in range(0, size, 2 * run):
+    for start in range(0, size, positive(2 * run)):
         middle, end = min(start + run, size), min(start + 2 * run, size)
         left, right = start, middle
         for place in range(start, end):

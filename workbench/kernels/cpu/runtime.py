@@ -9,7 +9,8 @@ from typing import Any
 from numba import types
 
 from workbench.kernels.cpu import abi
-from workbench.kernels.cpu.compiler import Words, routine
+from workbench.kernels.cpu.abi import MAX_ARGUMENTS
+from workbench.kernels.cpu.compiler import Words, positive, routine
 from workbench.kernels.cpu.intrinsics import (
     address_of,
     advance,
@@ -96,8 +97,10 @@ def _run(launch: Any, operands: Any) -> int:
         if atomic_swap(worker, abi.STATE, abi.CALLED) == abi.ASLEEP:
             release_lock(worker[abi.LOCK])
     _run_chunks(pool, 0)
-    while unfinished := atomic_load(pool, abi.UNFINISHED):
+    unfinished = atomic_load(pool, abi.UNFINISHED)
+    while unfinished:
         _changed_soon(pool, abi.UNFINISHED, unfinished)
+        unfinished = atomic_load(pool, abi.UNFINISHED)
     status = int(pool[abi.STATUS])
     atomic_swap(pool, abi.BUSY, 0)
     return status
@@ -107,7 +110,7 @@ def make_worker() -> Any:
     def work(worker: Any) -> None:
         thread = worker[abi.INDEX]
         pool = advance(worker, -abi.WORKERS - thread * abi.LINE)
-        while True:
+        while worker[abi.LOCK]:  # For ever; but Numba assumes that `while True` ends by raising.
             for _ in range(YIELDS_BEFORE_SLEEP):
                 if _changed_soon(worker, abi.STATE, abi.SPINNING):
                     break
@@ -125,7 +128,7 @@ def make_entry() -> Any:
 
     def entry(launch_bytes: int, arguments: Any, given: int) -> int:
         launch = pointer(bytes_content(launch_bytes), int64)
-        operands = stack(int64, abi.MAX_ARGUMENTS)
+        operands = stack(int64, MAX_ARGUMENTS)
         if given != launch[abi.ARGUMENTS]:
             return 0  # Python turns this into a SystemError.
         for index in range(given):
@@ -151,11 +154,11 @@ def make_walk() -> Any:
     """
 
     def walk(layout: Any, operands: Any, start: int, stop: int) -> int:
-        slots, strip = layout[abi.SLOTS], layout[abi.STRIP]
+        slots, strip = layout[abi.SLOTS], positive(layout[abi.STRIP])
         axes = advance(layout, abi.AXES)
         kept = advance(axes, layout[abi.REDUCED_AXES] * (slots + 1))
         width, height = kept[0], kept[slots + 1]
-        corner = stack(int64, abi.MAX_ARGUMENTS)
+        corner = stack(int64, MAX_ARGUMENTS)
         status = 0
         while start < stop:
             column, row = start % width, start // width % height

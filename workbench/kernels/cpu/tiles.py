@@ -11,7 +11,7 @@ from numba import types
 
 from workbench.kernels.cpu import abi, vectors
 from workbench.kernels.cpu.abi import AXIS_WORDS, STRIP_ROWS, TILE_ROWS
-from workbench.kernels.cpu.compiler import routine
+from workbench.kernels.cpu.compiler import positive, routine
 from workbench.kernels.cpu.intrinsics import (
     address_of,
     advance,
@@ -150,7 +150,7 @@ def make_blocks(type_name: str) -> Any:
     itemsize = element.bitwidth // 8
 
     def blocks(layout: Any, operands: Any, start: int, stop: int) -> int:
-        width, block_depth = layout[abi.TILE_COLUMNS], layout[abi.BLOCK_DEPTH]
+        width, block_depth = positive(layout[abi.TILE_COLUMNS]), positive(layout[abi.BLOCK_DEPTH])
         block_rows, block_columns = layout[abi.BLOCK_ROWS], layout[abi.BLOCK_COLUMNS]
         batch, rows = advance(layout, layout[abi.GROUPS]), advance(layout, layout[abi.GROUPS + 1])
         columns = advance(layout, layout[abi.GROUPS + 2])

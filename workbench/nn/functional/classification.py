@@ -1,0 +1,167 @@
+"""Losses for choosing one class among several."""
+
+from __future__ import annotations
+
+from workbench.core import promotion
+from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.formula import RowOp
+from workbench.core.grad_mode import state
+from workbench.kernels import rows, scalar
+from workbench.kernels.expression import Expr, where
+from workbench.kernels.faults import Fault
+from workbench.spec import dtypes
+from workbench.spec.spec import Spec
+
+__all__ = ["cross_entropy", "nll_loss"]
+
+
+def _is_target(target: Expr, ignored: Expr) -> Expr:
+    return (rows.position() == target) & (target != ignored)
+
+
+def _picked(x: Expr, target: Expr, weight: Expr, ignored: Expr) -> tuple[Expr, Expr]:
+    """For one sample: its loss, and its weight in the mean."""
+    is_known = (target == ignored) | ((target >= 0) & (target < rows.length(ignored)))
+    chosen = _is_target(target, ignored)
+    loss = -rows.sum(where(chosen, x * weight, 0)) + 0.0  # Adding 0 turns -0 into 0.
+    return scalar.require(is_known, Fault.INDEX, loss), scalar.detach(
+        rows.sum(where(chosen, weight, 0))
+    )
+
+
+PICK = RowOp(
+    "nll_loss",
+    promotion.floats,
+    _picked,
+    gradient=lambda grad, out, x, target, weight, ignored: where(
+        _is_target(target, ignored), -grad * weight, 0
+    ),
+    own_dtype=["target", "ignored"],
+    settings=["weight"],
+    per_row=["target", "ignored"],
+)
+WEIGHTED_MEAN = RowOp(
+    "nll_loss", promotion.floats, lambda loss, weight: rows.sum(loss) / rows.sum(weight)
+)
+
+
+def _reduction(reduction: str, size_average: bool | None, reduce: bool | None) -> str:
+    if size_average is not None or reduce is not None:  # The old way to say it.
+        return "none" if reduce is False else "sum" if size_average is False else "mean"
+    if reduction not in ("none", "mean", "sum"):
+        raise ValueError(f"{reduction!r} is not a valid value for reduction")
+    return reduction
+
+
+def _class_dim(function: str, input: Tensor) -> int:
+    spec = expect_tensor(input, function)
+    if not spec.ndim:
+        raise ValueError(f"{function}: expected scores of shape [batch, classes, ...], got {spec}")
+    return min(1, spec.ndim - 1)
+
+
+def _class_weights(function: str, spec: Spec, weight: Tensor | None) -> Operand:
+    if weight is None:
+        return 1.0
+    classes = spec.shape[min(1, spec.ndim - 1)]
+    given = expect_tensor(weight, function, "weight")
+    if given.shape != (classes,) or given.dtype is not spec.dtype:
+        raise RuntimeError(
+            f"{function}: expected one weight for each class of {spec}, and its dtype, got {given}"
+        )
+    return weight.rename(None).view(classes, *[1] * (spec.ndim - 2))
+
+
+def _sample_losses(
+    function: str, scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
+) -> list[Tensor]:
+    dim, spec, labels = (
+        _class_dim(function, scores),
+        scores._spec,
+        expect_tensor(target, function, "target"),
+    )
+    if spec.ndim == 1 and labels.shape == (1,):
+        target = target.squeeze(0)
+    elif labels.shape != spec.shape[:dim] + spec.shape[dim + 1 :]:
+        error = ValueError if labels.shape[:1] != spec.shape[:1] else RuntimeError
+        raise error(
+            f"{function}: the scores {spec} need one class index for each sample, but the target is {labels}"
+        )
+    if labels.dtype not in (dtypes.int64, dtypes.uint8):
+        raise RuntimeError(
+            f"{function}: expected class indices of dtype int64, got {labels}; use .long()"
+        )
+    if weight is not None and weight.requires_grad and state.enabled:
+        raise RuntimeError(f"{function} is not differentiable with respect to its class weights")
+    try:
+        return PICK(
+            (dim,),
+            False,
+            scores,
+            target.long(),
+            _class_weights(function, spec, weight),
+            ignore_index,
+        )
+    except IndexError:
+        used = target[target != ignore_index]
+        wrong = used[(used < 0) | (used >= spec.shape[dim])]
+        if not wrong.numel():
+            raise
+        raise IndexError(
+            f"Target {wrong[0].item()} is out of bounds for the {spec.shape[dim]} classes of {spec}"
+        ) from None
+
+
+def _reduced(losses: Tensor, weights: Tensor, reduction: str) -> Tensor:
+    if reduction == "mean":
+        return WEIGHTED_MEAN(tuple(range(losses.ndim)), False, losses, weights.detach())[0]
+    return losses.sum() if reduction == "sum" else losses
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability in `input[batch, classes, ...]` of each sample's `target` class."""
+    losses, weights = _sample_losses("nll_loss", input, target, weight, ignore_index)
+    return _reduced(losses, weights, _reduction(reduction, size_average, reduce))
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """`nll_loss` of the `log_softmax` of raw scores `input[batch, classes, ...]`.
+
+    `target` holds a class index for each sample, or probabilities in the shape of `input`.
+    """
+    how, dim = _reduction(reduction, size_average, reduce), _class_dim("cross_entropy", input)
+    if not 0 <= label_smoothing <= 1:
+        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0, got {label_smoothing}")
+    spec, scores = input._spec, input.log_softmax(dim)
+    even_share = label_smoothing / max(spec.shape[dim], 1)
+    if expect_tensor(target, "cross_entropy", "target").shape == spec.shape:
+        if not target.is_floating_point() or ignore_index >= 0:
+            raise RuntimeError(
+                f"cross_entropy: a target shaped like {spec} must hold probabilities, with no ignore_index; got {target._spec}"
+            )
+        wanted = target * (1 - label_smoothing) + even_share if label_smoothing else target
+        losses = -(scores * wanted * _class_weights("cross_entropy", spec, weight)).sum(dim)
+        return losses.mean() if how == "mean" else losses.sum() if how == "sum" else losses
+    losses, weights = _sample_losses("cross_entropy", scores, target, weight, ignore_index)
+    if label_smoothing:
+        everywhere = -(scores * _class_weights("cross_entropy", spec, weight)).sum(dim)
+        counted = everywhere.masked_fill(target.reshape(everywhere.shape) == ignore_index, 0)
+        losses = losses * (1 - label_smoothing) + counted * even_share
+    return _reduced(losses, weights, how)

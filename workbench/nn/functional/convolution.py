@@ -1,0 +1,266 @@
+"""Convolutions and transposed convolutions, over one, two or three dimensions."""
+
+from __future__ import annotations
+
+import operator
+
+from workbench.core.base import Tensor, expect_tensor
+from workbench.ops.convolving import INPUT, OUTPUT, Geometry
+from workbench.ops.products import check_factors
+from workbench.ops.windows import Sliding
+from workbench.spec.caching import plan_cache
+from workbench.spec.shapes import Shape, ShapeLike, per_dimension
+from workbench.spec.spec import Spec
+
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
+
+
+def _sliding(
+    function: str,
+    dims: int,
+    weight: Tensor,
+    stride: ShapeLike,
+    padding: ShapeLike,
+    dilation: ShapeLike,
+) -> Sliding:
+    spec = expect_tensor(weight, function, "weight")
+    if spec.ndim != dims + 2:
+        raise RuntimeError(f"{function}: expected a {dims + 2}-D weight, got {spec}")
+    return Sliding(
+        spec.shape[2:],
+        per_dimension(stride, dims, "stride"),
+        per_dimension(padding, dims, "padding"),
+        per_dimension(dilation, dims, "dilation"),
+    )
+
+
+def _batched(function: str, input: Tensor, dims: int) -> Tensor:
+    spec = expect_tensor(input, function)
+    if spec.ndim not in (dims + 1, dims + 2):
+        raise RuntimeError(
+            f"Expected {dims + 1}D (unbatched) or {dims + 2}D (batched) input to {function}, but got {spec}"
+        )
+    return input if spec.ndim == dims + 2 else input.unsqueeze(0)
+
+
+def _like(result: Tensor, input: Tensor) -> Tensor:
+    result = result if result.ndim == input.ndim else result.squeeze(0)
+    return result.rename(*input.names) if input._spec.names else result
+
+
+@plan_cache
+def _geometry(
+    function: str,
+    x: Spec,
+    w: Spec,
+    bias: Spec | None,
+    sliding: Sliding,
+    groups: int,
+    extra: Shape | None,
+) -> Geometry:
+    """Check a convolution, or with the `extra` size of its result a transposed one."""
+    check_factors(function, [x, w] if bias is None else [x, w, bias])
+    sliding.check(function)
+    if groups <= 0 or w.shape[0] % groups or not w.shape[0]:
+        raise RuntimeError(
+            f"{function}: groups={groups} must divide the first dimension of the weight {w}"
+        )
+    channels = (w.shape[1] * groups, w.shape[0])
+    wanted, produced = channels if extra is None else channels[::-1]
+    if x.shape[1] != wanted:
+        raise RuntimeError(
+            f"{function}: given groups={groups} and the weight {w}, expected the input {x} to have {wanted} channels, but got {x.shape[1]}"
+        )
+    if bias is not None and bias.shape != (produced,):
+        raise RuntimeError(
+            f"{function}: expected a bias of {produced} elements for the weight {w}, got {bias}"
+        )
+    if extra is None:
+        lengths = sliding.counts(x.shape[2:])
+    else:
+        if any(
+            not 0 <= more < max(step, gap)
+            for more, step, gap in zip(extra, sliding.stride, sliding.dilation, strict=True)
+        ):
+            raise RuntimeError(
+                f"{function}: output padding {extra} must be smaller than either stride or dilation"
+            )
+        rows = zip(
+            x.shape[2:], sliding.stride, sliding.padding, sliding.extents(), extra, strict=True
+        )
+        lengths = tuple(
+            (count - 1) * step - 2 * pad + extent + more for count, step, pad, extent, more in rows
+        )
+    if min(lengths) <= 0 or (0 in x.shape[2:] and x.shape[0]):
+        raise RuntimeError(
+            f"{function}: the input {x} is too small for the weight {w} with {sliding}"
+        )
+    result = (x.shape[0], produced, *lengths)
+    return (
+        Geometry(x.shape, w.shape, result, sliding, groups)
+        if extra is None
+        else Geometry(result, w.shape, x.shape, sliding, groups)
+    )
+
+
+def _bias_spec(bias: Tensor | None, function: str) -> Spec | None:
+    return None if bias is None else expect_tensor(bias, function, "bias")
+
+
+def _convolve(
+    dims: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: ShapeLike,
+    padding: ShapeLike | str,
+    dilation: ShapeLike,
+    groups: int,
+) -> Tensor:
+    function = f"conv{dims}d"
+    x = _batched(function, input, dims)
+    sliding = _sliding(
+        function, dims, weight, stride, 0 if isinstance(padding, str) else padding, dilation
+    )
+    if padding == "same":
+        if set(sliding.stride) != {1}:
+            raise RuntimeError(
+                f"{function}: padding='same' is not supported for strided convolutions"
+            )
+        sliding = sliding._replace(padding=tuple(extent // 2 for extent in sliding.extents()))
+    elif isinstance(padding, str) and padding != "valid":
+        raise RuntimeError(f"{function}: Invalid padding string {padding!r}; use 'same' or 'valid'")
+    geometry = _geometry(
+        function,
+        x._spec,
+        weight._spec,
+        _bias_spec(bias, function),
+        sliding,
+        operator.index(groups),
+        None,
+    )
+    if padding == "same":  # An even kernel gets one less before than after.
+        uneven = sliding._replace(padding=tuple((extent - 1) // 2 for extent in sliding.extents()))
+        geometry = geometry._replace(
+            sliding=uneven, output=geometry.output[:2] + geometry.input[2:]
+        )
+    return _like(OUTPUT(x, weight, bias, geometry), input)
+
+
+def _convolve_transposed(
+    dims: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: ShapeLike,
+    padding: ShapeLike,
+    output_padding: ShapeLike,
+    groups: int,
+    dilation: ShapeLike,
+) -> Tensor:
+    function = f"conv_transpose{dims}d"
+    x, sliding = (
+        _batched(function, input, dims),
+        _sliding(function, dims, weight, stride, padding, dilation),
+    )
+    extra = per_dimension(output_padding, dims, "output_padding")
+    geometry = _geometry(
+        function,
+        x._spec,
+        weight._spec,
+        _bias_spec(bias, function),
+        sliding,
+        operator.index(groups),
+        extra,
+    )
+    result = INPUT(x, weight, geometry)
+    return _like(
+        result if bias is None else result + bias.rename(None).view(-1, *[1] * dims), input
+    )
+
+
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike | str = 0,
+    dilation: ShapeLike = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slide `weight[out, in / groups, ...]` over `input[batch, in, length]`."""
+    return _convolve(1, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike | str = 0,
+    dilation: ShapeLike = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slide `weight[out, in / groups, ...]` over `input[batch, in, height, width]`."""
+    return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike | str = 0,
+    dilation: ShapeLike = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slide `weight[out, in / groups, ...]` over `input[batch, in, depth, height, width]`."""
+    return _convolve(3, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike = 0,
+    output_padding: ShapeLike = 0,
+    groups: int = 1,
+    dilation: ShapeLike = 1,
+) -> Tensor:
+    """The transpose of `conv1d`, with `weight[in, out / groups, ...]`. A stride enlarges."""
+    return _convolve_transposed(
+        1, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )
+
+
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike = 0,
+    output_padding: ShapeLike = 0,
+    groups: int = 1,
+    dilation: ShapeLike = 1,
+) -> Tensor:
+    """The transpose of `conv2d`, with `weight[in, out / groups, ...]`. A stride enlarges."""
+    return _convolve_transposed(
+        2, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )
+
+
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike = 0,
+    output_padding: ShapeLike = 0,
+    groups: int = 1,
+    dilation: ShapeLike = 1,
+) -> Tensor:
+    """The transpose of `conv3d`, with `weight[in, out / groups, ...]`. A stride enlarges."""
+    return _convolve_transposed(
+        3, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )

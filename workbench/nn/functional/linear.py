@@ -1,0 +1,149 @@
+"""Layers that multiply by a weight matrix, or look rows up in one."""
+
+from __future__ import annotations
+
+import operator
+
+from workbench.core.base import Tensor, allocate, expect_tensor, restride
+from workbench.core.grad_mode import no_grad
+from workbench.core.primitive import Primitive
+from workbench.kernels.backend import Launch
+from workbench.kernels.geometry import Axis, Contraction
+from workbench.kernels.prepare import prepare_contraction
+from workbench.ops.products import adjoint_product, check_factors, needs_float32, run_product
+from workbench.ops.selection import TAKE, Selection, checked_index, spread_gradient
+from workbench.spec import names as name_rules
+from workbench.spec.caching import plan_cache
+from workbench.spec.spec import Spec
+
+__all__ = ["embedding", "linear"]
+
+
+@plan_cache
+def _plan(x: Spec, weight: Spec, bias: Spec | None) -> tuple[Spec, Launch]:
+    check_factors("linear", [x, weight] if bias is None else [x, weight, bias])
+    if not x.ndim or weight.ndim != 2 or x.shape[-1] != weight.shape[1]:
+        raise RuntimeError(
+            f"linear: shapes cannot be multiplied: the last dimension of the input {x} must be "
+            f"the second of the weight {weight}"
+        )
+    features, depth = weight.shape
+    # The features are new ones, but they play the same part, so the name stays.
+    out = x.with_shape((*x.shape[:-1], features), x.names)
+    work = Contraction(
+        x.dtype,
+        batch=(),
+        rows=tuple(
+            Axis(x.shape[d], (x.strides[d], 0, 0, out.strides[d])) for d in range(x.ndim - 1)
+        ),
+        columns=(
+            Axis(features, (0, weight.strides[0], 0 if bias is None else bias.strides[0], 1)),
+        ),
+        depth=(Axis(depth, (x.strides[-1], weight.strides[1], 0, 0)),),
+        has_bias=bias is not None,
+    )
+    return out, prepare_contraction(x.device, work)
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    spec, launch = _plan(x._spec, weight._spec, None if bias is None else bias._spec)
+    if needs_float32(spec):
+        return _linear(x.float(), weight.float(), None if bias is None else bias.float()).to(
+            spec.dtype
+        )
+    result = allocate(spec)
+    run_product(
+        launch, x._address, weight._address, 0 if bias is None else bias._address, result._address
+    )
+    return result
+
+
+def _linear_op(node: str) -> Primitive[Tensor]:
+    return Primitive(
+        "linear",
+        _linear,
+        node=node,
+        bias=lambda grad: grad,
+        x=lambda grad, weight: grad @ weight.conj(),
+        weight=lambda grad, x: adjoint_product(grad.conj(), x.conj()),
+    )
+
+
+_WITH_BIAS, _WITHOUT_BIAS = _linear_op("AddmmBackward0"), _linear_op("MmBackward0")
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input @ weight.T + bias`, for `input[..., in]` and `weight[out, in]`."""
+    expect_tensor(input, "linear")
+    shape = expect_tensor(weight, "linear", "weight").shape
+    if (
+        bias is not None
+        and len(shape) == 2
+        and expect_tensor(bias, "linear", "bias").shape == shape[:1]
+    ):
+        return _WITH_BIAS(input, weight, bias)
+    product = input @ weight if len(shape) == 1 else _WITHOUT_BIAS(input, weight, None)
+    if bias is None:
+        return product
+    check_factors("linear", [product._spec, expect_tensor(bias, "linear", "bias")])
+    return product + bias.expand(product.shape)
+
+
+def _embedding_gradient(
+    grad: Tensor, weight_spec: Spec, selection: Selection, padding: int | None, by_frequency: bool
+) -> Tensor:
+    result = spread_gradient(grad, weight_spec, selection)
+    if by_frequency:
+        counts = spread_gradient(grad.new_ones(()).expand(grad.shape), weight_spec, selection)
+        result = result / counts.clamp(min=1)
+    if padding is not None:
+        result[padding] = 0
+    return result
+
+
+EMBEDDING: Primitive[Tensor] = Primitive(
+    "embedding",
+    lambda weight, selection, padding, by_frequency: TAKE(weight, selection),
+    weight=_embedding_gradient,
+)
+
+
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The rows of `weight` that `input` lists. The row `padding_idx` gets no gradient.
+
+    With `max_norm`, those rows of `weight` are first scaled down, in place, to at most that norm.
+    """
+    spec, table = expect_tensor(input, "embedding"), expect_tensor(weight, "embedding", "weight")
+    if table.ndim != 2 or spec.dtype.name not in ("int64", "int32"):
+        raise RuntimeError(
+            f"embedding: expected int64 or int32 indices and a 2-D weight, got {spec} and {table}"
+        )
+    if (
+        padding_idx is not None
+        and not -table.shape[0] <= operator.index(padding_idx) < table.shape[0]
+    ):
+        raise AssertionError(f"padding_idx {padding_idx} must be within the rows of {table}")
+    if sparse:
+        raise NotImplementedError(
+            "embedding: sparse gradients are not implemented; use sparse=False"
+        )
+    index = checked_index(input, table, 0)
+    if max_norm is not None:
+        with no_grad():
+            used = weight[index]
+            norms = used.norm(norm_type, -1, keepdim=True)
+            weight[index] = used.where(norms <= max_norm, used * (max_norm / (norms + 1e-7)))
+    rows = restride(index, (*spec.shape, 1), (*index._spec.strides, 0))
+    selection = Selection((rows,), (0,), (*spec.shape, table.shape[1]), (*[None] * spec.ndim, 1))
+    result = EMBEDDING(weight, selection, padding_idx, scale_grad_by_freq)
+    if spec.names:
+        result._spec = result._spec.with_names(name_rules.tidy((*spec.names, weight.names[1])))
+    return result

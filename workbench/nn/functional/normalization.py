@@ -1,0 +1,267 @@
+"""Batch, layer, group, instance and RMS normalisation: one formula over different rows."""
+
+from __future__ import annotations
+
+import math
+
+from workbench.core import promotion
+from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.formula import Pointwise, RowOp
+from workbench.kernels import rows, scalar
+from workbench.kernels.expression import Expr
+from workbench.spec import dtypes
+from workbench.spec.limits import finfo
+from workbench.spec.shapes import Shape, ShapeLike, integers
+from workbench.spec.spec import Spec
+
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
+
+
+def _normalize(x: Expr, weight: Expr, bias: Expr, eps: Expr) -> tuple[Expr, Expr, Expr]:
+    """The result, then the mean and variance, which the gradient reads back."""
+    mean = rows.mean(x)
+    variance = rows.mean((x - mean) * (x - mean))
+    return (x - mean) * (1 / scalar.sqrt(variance + eps)) * weight + bias, mean, variance
+
+
+def _normalize_gradient(
+    grad: Expr, out: tuple[Expr, Expr, Expr], x: Expr, weight: Expr, bias: Expr, eps: Expr
+) -> tuple[Expr, Expr, Expr]:
+    _, mean, variance = out
+    scale = 1 / scalar.sqrt(variance + eps)
+    unit = (x - mean) * scale
+    if weight.varies:
+        pull = grad * weight
+        return (pull - rows.mean(pull) - unit * rows.mean(pull * unit)) * scale, grad * unit, grad
+    return (
+        (grad - rows.mean(grad) - unit * rows.mean(grad * unit)) * (scale * weight),
+        rows.sum(grad * unit),
+        rows.sum(grad),
+    )
+
+
+def _normalizer(name: str, *per_row: str) -> RowOp:
+    return RowOp(
+        name,
+        promotion.floats,
+        _normalize,
+        _normalize_gradient,
+        node=f"Native{name.title().replace('_', '')}Backward0",
+        settings=["weight", "bias", "eps"],
+        per_row=["eps", *per_row],
+        float32_outputs=True,
+        contiguous=name != "batch_norm",
+    )
+
+
+LAYER_NORM, GROUP_NORM = _normalizer("layer_norm"), _normalizer("group_norm")
+BATCH_NORM = _normalizer("batch_norm", "weight", "bias")
+RMS_NORM = RowOp(
+    "rms_norm",
+    promotion.floats_or_complex,
+    lambda x, weight, eps: x * (1 / scalar.sqrt(rows.mean(x * x) + eps)) * weight,
+    settings=["weight", "eps"],
+    per_row=["eps"],
+)
+_INVERSE_DEVIATION = Pointwise(
+    "batch_norm", promotion.floats, lambda variance, eps: 1 / scalar.sqrt(variance + eps)
+)
+_STANDARDIZE = Pointwise(
+    "batch_norm",
+    promotion.floats,
+    lambda x, mean, scale, weight, bias: (x - mean) * (scale * weight) + bias,
+    node="NativeBatchNormBackward0",
+    settings=["mean", "scale", "weight", "bias"],
+)
+_MOVING_AVERAGE = Pointwise(
+    "batch_norm",
+    promotion.floats,
+    lambda old, new, kept, taken: kept * old + taken * new,
+    settings=["new", "kept", "taken"],
+)
+
+
+def _parameter(
+    function: str, input: Spec, tensor: Tensor | None, shape: Shape, default: float
+) -> Operand:
+    """A weight, bias or statistic of this shape, or the number that stands in for a missing one."""
+    if tensor is None:
+        return default
+    spec = expect_tensor(tensor, function, "weight")
+    if spec.shape != shape or spec.dtype not in (input.dtype, dtypes.in_registers(input.dtype)):
+        raise RuntimeError(
+            f"{function}: for the input {input}, expected weights and statistics of shape {list(shape)} and its dtype, got {spec}"
+        )
+    return tensor
+
+
+def _last_dims(function: str, spec: Spec, shape: Shape) -> tuple[int, ...]:
+    if not shape or spec.shape[-len(shape) :] != shape:
+        raise RuntimeError(
+            f"{function}: expected an input that ends in normalized_shape={list(shape)}, got {spec}"
+        )
+    return tuple(range(spec.ndim - len(shape), spec.ndim))
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: ShapeLike,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give the last dimensions mean 0 and variance 1, then scale by `weight` and add `bias`."""
+    spec, shape = expect_tensor(input, "layer_norm"), integers(normalized_shape)
+    dims = _last_dims("layer_norm", spec, shape)
+    scale, shift = (
+        _parameter("layer_norm", spec, weight, shape, 1.0),
+        _parameter("layer_norm", spec, bias, shape, 0.0),
+    )
+    return LAYER_NORM(dims, False, input, scale, shift, float(eps))[0]
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: ShapeLike,
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """Divide the last dimensions by their root mean square, then scale by `weight`."""
+    spec, shape = expect_tensor(input, "rms_norm"), integers(normalized_shape)
+    dims = _last_dims("rms_norm", spec, shape)
+    small = (
+        finfo(dtypes.in_registers(promotion.floats_or_complex(spec.dtype))).eps
+        if eps is None
+        else float(eps)
+    )
+    return RMS_NORM(dims, False, input, _parameter("rms_norm", spec, weight, shape, 1.0), small)[0]
+
+
+def _per_channel(function: str, spec: Spec, *tensors: tuple[Tensor | None, float]) -> list[Operand]:
+    if spec.ndim < 2:
+        raise ValueError(
+            f"{function}: expected an input of shape [batch, channels, ...], got {spec}"
+        )
+    return [
+        _parameter(function, spec, tensor, spec.shape[1:2], default) for tensor, default in tensors
+    ]
+
+
+def _shaped(value: Operand, *shape: int) -> Operand:
+    if not isinstance(value, Tensor):
+        return value
+    return (value.rename(None) if value.has_names() else value).reshape(shape)
+
+
+def _track(
+    running: Tensor | None, statistic: Tensor, momentum: float, correction: float = 1
+) -> None:
+    if running is not None:
+        # Through `data`, as in PyTorch: a statistic is no part of the graph.
+        _MOVING_AVERAGE.in_place(
+            running.data.rename(None),
+            statistic.detach().rename(None),
+            1.0 - momentum,
+            float(momentum * correction),
+        )
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel of `input[batch, channels, ...]`.
+
+    In training this uses the batch's statistics, and moves the running ones toward them.
+    """
+    spec = expect_tensor(input, "batch_norm")
+    scale, shift, *_ = _per_channel(
+        "batch_norm", spec, (weight, 1.0), (bias, 0.0), (running_mean, 0.0), (running_var, 1.0)
+    )
+    if eps < 0 or (training and eps == 0):
+        raise ValueError(f"batch_norm: eps must be positive, got {eps}")
+    if not training:
+        if running_mean is None or running_var is None:
+            raise RuntimeError(
+                "batch_norm: running_mean and running_var must be defined in evaluation mode"
+            )
+        # Copies, since a later training step may move the statistics before the backward pass.
+        statistics = (
+            running_mean.detach().clone(),
+            _INVERSE_DEVIATION(running_var.detach(), float(eps)),
+        )
+        along = (spec.shape[1], *[1] * (spec.ndim - 2))
+        return _STANDARDIZE(input, *(_shaped(each, *along) for each in (*statistics, scale, shift)))
+    count = spec.shape[0] * math.prod(spec.shape[2:])
+    if count == 1:
+        raise ValueError(f"Expected more than 1 value per channel when training, got {spec}")
+    result, mean, variance = BATCH_NORM(
+        (0, *range(2, spec.ndim)), False, input, scale, shift, float(eps)
+    )
+    if count:
+        _track(running_mean, mean, momentum)
+        _track(running_var, variance, momentum, count / (count - 1))
+    return result
+
+
+def _normalize_groups(
+    input: Tensor, groups: int, scale: Operand, shift: Operand, eps: float
+) -> list[Tensor]:
+    batch, channels, *rest = input.shape
+    grouped = input.reshape(batch, groups, channels // groups, math.prod(rest))
+    weights = [_shaped(each, groups, channels // groups, 1) for each in (scale, shift)]
+    result, mean, variance = GROUP_NORM((2, 3), False, grouped, *weights, float(eps))
+    result = result.view(input.shape)
+    return [result.rename(*input.names) if input.has_names() else result, mean, variance]
+
+
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each group of channels in each sample of `input[batch, channels, ...]`."""
+    spec = expect_tensor(input, "group_norm")
+    if spec.ndim < 2 or num_groups <= 0 or spec.shape[1] % num_groups:
+        raise RuntimeError(
+            f"group_norm: expected the channels of {spec} to be divisible by num_groups={num_groups}"
+        )
+    scale, shift = _per_channel("group_norm", spec, (weight, 1.0), (bias, 0.0))
+    return _normalize_groups(input, num_groups, scale, shift, eps)[0]
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel of each sample of `input[batch, channels, ...]` on its own."""
+    if not use_input_stats:
+        return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
+    spec = expect_tensor(input, "instance_norm")
+    scale, shift, *_ = _per_channel(
+        "instance_norm", spec, (weight, 1.0), (bias, 0.0), (running_mean, 0.0), (running_var, 1.0)
+    )
+    count = math.prod(spec.shape[2:])
+    if count == 1:
+        raise ValueError(f"Expected more than 1 spatial element when training, got {spec}")
+    if not spec.numel:
+        return input.clone()
+    result, mean, variance = _normalize_groups(input, spec.shape[1], scale, shift, eps)
+    if running_mean is not None or running_var is not None:
+        _track(running_mean, mean.mean(0), momentum)
+        _track(running_var, variance.mean(0), momentum, count / (count - 1))
+    return result

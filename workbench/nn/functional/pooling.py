@@ -1,0 +1,300 @@
+"""Max and average pooling: a reduction over a view of sliding windows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from workbench.core import promotion
+from workbench.core.base import Tensor, alias, expect_tensor, restride
+from workbench.core.formula import RowOp
+from workbench.core.graph import Derivative
+from workbench.core.primitive import Primitive
+from workbench.core.views import recording_edges
+from workbench.kernels import rows, scalar
+from workbench.kernels.expression import Expr, where
+from workbench.ops.creation import arange
+from workbench.ops.selection import Selection, spread_gradient
+from workbench.ops.slicing import AS_STRIDED
+from workbench.ops.windows import Sliding, padded
+from workbench.spec import dtypes
+from workbench.spec.caching import plan_cache
+from workbench.spec.shapes import Shape, ShapeLike, per_dimension
+from workbench.spec.spec import Spec
+from workbench.spec.strides import Strides
+
+__all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d", "max_pool1d", "max_pool2d", "max_pool3d"]
+
+
+def _sliding(
+    dims: int, size: ShapeLike, stride: ShapeLike | None, padding: ShapeLike, dilation: ShapeLike
+) -> Sliding:
+    window = per_dimension(size, dims, "kernel_size")
+    steps = window if stride in (None, (), []) else per_dimension(stride, dims, "stride")  # type: ignore[arg-type]
+    return Sliding(
+        window,
+        steps,
+        per_dimension(padding, dims, "padding"),
+        per_dimension(dilation, dims, "dilation"),
+    )
+
+
+@plan_cache
+def _counts(function: str, spec: Spec, sliding: Sliding, ceil_mode: bool) -> Shape:
+    """The number of windows along each spatial dimension."""
+    dims = len(sliding.size)
+    sliding.check(function)
+    if spec.ndim not in (dims + 1, dims + 2) or 0 in spec.shape[-dims - 1 :]:
+        raise RuntimeError(
+            f"{function}: expected a {dims + 1}D or {dims + 2}D input in which only the batch may be empty, got {spec}"
+        )
+    if any(2 * pad > size for pad, size in zip(sliding.padding, sliding.size, strict=True)):
+        raise RuntimeError(
+            f"{function}: pad should be at most half of the kernel size, got {sliding}"
+        )
+    lengths = spec.shape[-dims:]
+    counts = sliding.counts(lengths)
+    if ceil_mode:  # Add a window that hangs over the end, unless it would hold only padding.
+        generous = sliding.counts(
+            tuple(n + step - 1 for n, step in zip(lengths, sliding.stride, strict=True))
+        )
+        rows = zip(generous, sliding.stride, lengths, sliding.padding, strict=True)
+        counts = tuple(
+            count - ((count - 1) * step >= length + pad) for count, step, length, pad in rows
+        )
+    if min(counts) <= 0:
+        raise RuntimeError(f"{function}: the input {spec} is too small for {sliding}")
+    return counts
+
+
+def _window_layout(spec: Spec, sliding: Sliding, counts: Shape) -> tuple[Shape, Strides]:
+    """`[..., windows..., positions in a window...]` over a tensor that is padded already."""
+    dims = len(counts)
+    between, within = sliding.strides(spec.strides[-dims:])
+    return (*spec.shape[:-dims], *counts, *sliding.size), (*spec.strides[:-dims], *between, *within)
+
+
+def _windows(tensor: Tensor, sliding: Sliding, counts: Shape, fill: dtypes.Number) -> Tensor:
+    source = padded(tensor, sliding.margins(tensor._spec.shape[-len(counts) :], counts), fill)
+    return restride(source, *_window_layout(source._spec, sliding, counts))
+
+
+def _max_and_place(x: Expr, place: Expr) -> tuple[Expr, Expr]:
+    return rows.max(x), rows.min(where(rows.is_chosen(x, rows.max(x)), place, _NOWHERE))
+
+
+_NOWHERE = 2**63 - 1
+MAX = RowOp("max_pool", promotion.real_numbers, lambda x: rows.max(x))
+MAX_AND_PLACE = RowOp("max_pool", promotion.real_numbers, _max_and_place, own_dtype=["place"])
+
+
+def _max_pool(
+    dims: int, input: Tensor, sliding: Sliding, ceil_mode: bool, return_indices: bool
+) -> Any:
+    function = f"max_pool{dims}d"
+    spec = expect_tensor(input, function)
+    counts = _counts(function, spec, sliding, ceil_mode)
+    windows = _windows(input, sliding, counts, rows.extremes(spec.dtype.to_real())[0])
+    within, edges = tuple(range(spec.ndim, spec.ndim + dims)), recording_edges([input])
+    if not edges and not return_indices:
+        return _named(MAX(within, False, windows)[0], spec)
+
+    area = math.prod(spec.shape[-dims:])
+    places = _windows(
+        arange(area, device=spec.device).view(spec.shape[-dims:]), sliding, counts, _NOWHERE
+    )
+    values, indices = MAX_AND_PLACE(within, False, windows, places)
+    if max(sliding.dilation) > 1:  # Such a window can step over the whole input.
+        indices.clamp_(max=area - 1)
+    if edges:
+        planes = spec.with_shape((*spec.shape[:-dims], area))
+        carried = (*range(spec.ndim - dims), *[None] * dims)
+        selection = Selection((indices,), (planes.ndim - 1,), values._spec.shape, carried)
+        name = f"MaxPool{dims}DWithIndicesBackward0"
+        values._node = Derivative(
+            name,
+            edges,
+            values._spec,
+            lambda grad: [spread_gradient(grad, planes, selection).view(spec.shape)],
+        )
+    return (
+        (_named(values, spec), _named(indices.clone(), spec))
+        if return_indices
+        else _named(values, spec)
+    )
+
+
+def _named(result: Tensor, input: Spec) -> Tensor:
+    if input.names:
+        result._spec = result._spec.with_names(input.names)
+    return result
+
+
+def _crop(grad: Tensor, x_spec: Spec, margins: list[tuple[int, int]]) -> Tensor:
+    for dim, (before, _) in enumerate(margins, -len(margins)):
+        grad = grad.narrow(dim, before, x_spec.shape[dim])
+    return grad
+
+
+ZERO_PAD: Primitive[Tensor] = Primitive(
+    "constant_pad_nd", lambda x, margins: alias(padded(x, margins, 0)), x=_crop
+)
+
+
+def _divided(x: Expr, divisor: Expr) -> Expr:
+    total = rows.sum(x)
+    return total / divisor if x.dtype.is_floating_point else scalar.quotient(total, divisor)
+
+
+AVERAGES = {
+    dims: RowOp(
+        f"avg_pool{dims}d",
+        promotion.real_numbers,
+        _divided,
+        settings=["divisor"],
+        per_row=["divisor"],
+    )
+    for dims in (1, 2, 3)
+}
+
+
+def _window_sizes(spec: Spec, sliding: Sliding, counts: Shape, with_padding: bool) -> Tensor | int:
+    """How many of each window's positions count: never those past the padding."""
+    lengths = spec.shape[-len(counts) :]
+    after = [margin[1] for margin in sliding.margins(lengths, counts)]
+    limits = sliding.padding if with_padding else (0,) * len(counts)
+    if all(
+        max(pad, end) <= limit
+        for pad, end, limit in zip(sliding.padding, after, limits, strict=True)
+    ):
+        return math.prod(sliding.size)
+    sizes = arange(1, 2, device=spec.device).view(())
+    for count, length, limit, size, step, pad in zip(
+        counts, lengths, limits, *sliding[:3], strict=True
+    ):
+        starts = arange(count, device=spec.device) * step - pad
+        sizes = sizes.unsqueeze(-1) * (
+            (starts + size).clamp(max=length + limit) - starts.clamp(min=-limit)
+        )
+    return sizes
+
+
+def _avg_pool(
+    dims: int,
+    input: Tensor,
+    sliding: Sliding,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor: int | None,
+) -> Tensor:
+    function = f"avg_pool{dims}d"
+    spec = expect_tensor(input, function)
+    counts = _counts(function, spec, sliding, ceil_mode)
+    if divisor == 0:
+        raise RuntimeError(f"{function}: divisor must be not zero")
+    margins = sliding.margins(spec.shape[-dims:], counts)
+    source = ZERO_PAD(input, margins) if any(map(any, margins)) else input.contiguous()
+    windows = AS_STRIDED(source, *_window_layout(source._spec, sliding, counts), 0)
+    sizes = divisor or _window_sizes(spec, sliding, counts, count_include_pad)
+    return _named(
+        AVERAGES[dims](tuple(range(spec.ndim, spec.ndim + dims)), False, windows, sizes)[0], spec
+    )
+
+
+def max_pool1d(
+    input: Tensor,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The largest element of each window of `input[..., length]` (and its index)."""
+    return _max_pool(
+        1, input, _sliding(1, kernel_size, stride, padding, dilation), ceil_mode, return_indices
+    )
+
+
+def max_pool2d(
+    input: Tensor,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The largest element of each window of `input[..., height, width]` (and its index)."""
+    return _max_pool(
+        2, input, _sliding(2, kernel_size, stride, padding, dilation), ceil_mode, return_indices
+    )
+
+
+def max_pool3d(
+    input: Tensor,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The largest element of each window of `input[..., depth, height, width]` (and its index)."""
+    return _max_pool(
+        3, input, _sliding(3, kernel_size, stride, padding, dilation), ceil_mode, return_indices
+    )
+
+
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """The mean of each window of `input[..., length]`."""
+    return _avg_pool(
+        1, input, _sliding(1, kernel_size, stride, padding, 1), ceil_mode, count_include_pad, None
+    )
+
+
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window of `input[..., height, width]`."""
+    return _avg_pool(
+        2,
+        input,
+        _sliding(2, kernel_size, stride, padding, 1),
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+    )
+
+
+def avg_pool3d(
+    input: Tensor,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window of `input[..., depth, height, width]`."""
+    return _avg_pool(
+        3,
+        input,
+        _sliding(3, kernel_size, stride, padding, 1),
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+    )
