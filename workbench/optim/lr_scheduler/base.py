@@ -13,7 +13,7 @@ from workbench.optim.optimizer import Group, Optimizer
 class LRScheduler:
     """The base class of schedulers. To write your own, define `get_lr`.
 
-    Call `step()` after the optimizer's, once for each epoch or batch; `last_epoch` counts the calls.
+    Call `step()` after the optimizer's, once an epoch or batch; `last_epoch` counts the calls.
     """
 
     # The attributes that hold a user's functions, which a state dict cannot.
