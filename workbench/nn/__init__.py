@@ -1,6 +1,6 @@
 """Layers, losses and the `Module` class that models are built from."""
 
-from workbench.nn import functional, init
+from workbench.nn import functional, init, utils
 from workbench.nn.modules.activation import (
     CELU,
     ELU,
@@ -31,6 +31,7 @@ from workbench.nn.modules.activation import (
     Tanhshrink,
     Threshold,
 )
+from workbench.nn.modules.attention import MultiheadAttention
 from workbench.nn.modules.batchnorm import (
     BatchNorm1d,
     BatchNorm2d,
@@ -39,6 +40,7 @@ from workbench.nn.modules.batchnorm import (
     InstanceNorm2d,
     InstanceNorm3d,
 )
+from workbench.nn.modules.cells import GRUCell, LSTMCell, RNNCell, RNNCellBase
 from workbench.nn.modules.container import (
     ModuleDict,
     ModuleList,
@@ -90,6 +92,23 @@ from workbench.nn.modules.loss import (
 )
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.normalization import GroupNorm, LayerNorm, LocalResponseNorm, RMSNorm
+from workbench.nn.modules.padding import (
+    CircularPad1d,
+    CircularPad2d,
+    CircularPad3d,
+    ConstantPad1d,
+    ConstantPad2d,
+    ConstantPad3d,
+    ReflectionPad1d,
+    ReflectionPad2d,
+    ReflectionPad3d,
+    ReplicationPad1d,
+    ReplicationPad2d,
+    ReplicationPad3d,
+    ZeroPad1d,
+    ZeroPad2d,
+    ZeroPad3d,
+)
 from workbench.nn.modules.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -100,9 +119,17 @@ from workbench.nn.modules.pooling import (
     AvgPool1d,
     AvgPool2d,
     AvgPool3d,
+    FractionalMaxPool2d,
+    FractionalMaxPool3d,
+    LPPool1d,
+    LPPool2d,
+    LPPool3d,
     MaxPool1d,
     MaxPool2d,
     MaxPool3d,
+    MaxUnpool1d,
+    MaxUnpool2d,
+    MaxUnpool3d,
 )
 from workbench.nn.modules.reshaping import (
     ChannelShuffle,
@@ -113,6 +140,15 @@ from workbench.nn.modules.reshaping import (
     Unflatten,
     Unfold,
 )
+from workbench.nn.modules.rnn import GRU, LSTM, RNN, RNNBase
+from workbench.nn.modules.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
+from workbench.nn.modules.upsampling import Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
 from workbench.nn.parameter import Buffer, Parameter
 
 __all__ = [
@@ -120,6 +156,9 @@ __all__ = [
     "ELU",
     "GELU",
     "GLU",
+    "GRU",
+    "LSTM",
+    "RNN",
     "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
@@ -140,6 +179,12 @@ __all__ = [
     "Buffer",
     "CTCLoss",
     "ChannelShuffle",
+    "CircularPad1d",
+    "CircularPad2d",
+    "CircularPad3d",
+    "ConstantPad1d",
+    "ConstantPad2d",
+    "ConstantPad3d",
     "Conv1d",
     "Conv2d",
     "Conv3d",
@@ -158,6 +203,9 @@ __all__ = [
     "FeatureAlphaDropout",
     "Flatten",
     "Fold",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
+    "GRUCell",
     "GaussianNLLLoss",
     "GroupNorm",
     "Hardshrink",
@@ -172,6 +220,10 @@ __all__ = [
     "InstanceNorm3d",
     "KLDivLoss",
     "L1Loss",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -183,6 +235,9 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
     "Mish",
     "Module",
     "ModuleDict",
@@ -190,6 +245,7 @@ __all__ = [
     "MultiLabelMarginLoss",
     "MultiLabelSoftMarginLoss",
     "MultiMarginLoss",
+    "MultiheadAttention",
     "NLLLoss",
     "PReLU",
     "PairwiseDistance",
@@ -200,9 +256,18 @@ __all__ = [
     "PixelUnshuffle",
     "PoissonNLLLoss",
     "RMSNorm",
+    "RNNBase",
+    "RNNCell",
+    "RNNCellBase",
     "RReLU",
     "ReLU",
     "ReLU6",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReflectionPad3d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
+    "ReplicationPad3d",
     "Sequential",
     "SiLU",
     "Sigmoid",
@@ -217,10 +282,22 @@ __all__ = [
     "Tanh",
     "Tanhshrink",
     "Threshold",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "TripletMarginLoss",
     "TripletMarginWithDistanceLoss",
     "Unflatten",
     "Unfold",
+    "Upsample",
+    "UpsamplingBilinear2d",
+    "UpsamplingNearest2d",
+    "ZeroPad1d",
+    "ZeroPad2d",
+    "ZeroPad3d",
     "functional",
     "init",
+    "utils",
 ]

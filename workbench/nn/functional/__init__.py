@@ -38,7 +38,18 @@ from workbench.nn.functional.activation import (
     threshold,
     threshold_,
 )
+from workbench.nn.functional.adaptive_pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    fractional_max_pool2d,
+    fractional_max_pool3d,
+)
 from workbench.nn.functional.attention import scaled_dot_product_attention
+from workbench.nn.functional.bags import embedding_bag
 from workbench.nn.functional.classification import cross_entropy, nll_loss
 from workbench.nn.functional.convolution import (
     conv1d,
@@ -48,6 +59,16 @@ from workbench.nn.functional.convolution import (
     conv_transpose2d,
     conv_transpose3d,
 )
+from workbench.nn.functional.ctc import ctc_loss
+from workbench.nn.functional.derived_pooling import (
+    local_response_norm,
+    lp_pool1d,
+    lp_pool2d,
+    lp_pool3d,
+    max_unpool1d,
+    max_unpool2d,
+    max_unpool3d,
+)
 from workbench.nn.functional.dropouts import (
     alpha_dropout,
     dropout,
@@ -56,13 +77,38 @@ from workbench.nn.functional.dropouts import (
     dropout3d,
     feature_alpha_dropout,
 )
+from workbench.nn.functional.grids import affine_grid, grid_sample
+from workbench.nn.functional.interpolation import (
+    interpolate,
+    upsample,
+    upsample_bilinear,
+    upsample_nearest,
+)
 from workbench.nn.functional.linear import embedding, linear
+from workbench.nn.functional.margins import (
+    cosine_embedding_loss,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    multi_margin_loss,
+    multilabel_margin_loss,
+    triplet_margin_loss,
+    triplet_margin_with_distance_loss,
+)
+from workbench.nn.functional.multihead import multi_head_attention_forward
 from workbench.nn.functional.normalization import (
     batch_norm,
     group_norm,
     instance_norm,
     layer_norm,
     rms_norm,
+)
+from workbench.nn.functional.padding import pad
+from workbench.nn.functional.patches import (
+    channel_shuffle,
+    fold,
+    pixel_shuffle,
+    pixel_unshuffle,
+    unfold,
 )
 from workbench.nn.functional.pooling import (
     avg_pool1d,
@@ -72,6 +118,13 @@ from workbench.nn.functional.pooling import (
     max_pool2d,
     max_pool3d,
 )
+from workbench.nn.functional.probabilities import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    kl_div,
+    multilabel_soft_margin_loss,
+    soft_margin_loss,
+)
 from workbench.nn.functional.regression import (
     gaussian_nll_loss,
     huber_loss,
@@ -80,22 +133,44 @@ from workbench.nn.functional.regression import (
     poisson_nll_loss,
     smooth_l1_loss,
 )
+from workbench.nn.functional.vectors import (
+    bilinear,
+    cosine_similarity,
+    normalize,
+    one_hot,
+    pairwise_distance,
+    pdist,
+)
 
 __all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "affine_grid",
     "alpha_dropout",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
     "batch_norm",
+    "bilinear",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
     "celu",
     "celu_",
+    "channel_shuffle",
     "conv1d",
     "conv2d",
     "conv3d",
     "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose3d",
+    "cosine_embedding_loss",
+    "cosine_similarity",
     "cross_entropy",
+    "ctc_loss",
     "dropout",
     "dropout1d",
     "dropout2d",
@@ -103,10 +178,15 @@ __all__ = [
     "elu",
     "elu_",
     "embedding",
+    "embedding_bag",
     "feature_alpha_dropout",
+    "fold",
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
     "gaussian_nll_loss",
     "gelu",
     "glu",
+    "grid_sample",
     "group_norm",
     "gumbel_softmax",
     "hardshrink",
@@ -114,21 +194,43 @@ __all__ = [
     "hardswish",
     "hardtanh",
     "hardtanh_",
+    "hinge_embedding_loss",
     "huber_loss",
     "instance_norm",
+    "interpolate",
+    "kl_div",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
     "leaky_relu_",
     "linear",
+    "local_response_norm",
     "log_softmax",
     "logsigmoid",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
+    "margin_ranking_loss",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
     "mish",
     "mse_loss",
+    "multi_head_attention_forward",
+    "multi_margin_loss",
+    "multilabel_margin_loss",
+    "multilabel_soft_margin_loss",
     "nll_loss",
+    "normalize",
+    "one_hot",
+    "pad",
+    "pairwise_distance",
+    "pdist",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "poisson_nll_loss",
     "prelu",
     "relu",
@@ -143,6 +245,7 @@ __all__ = [
     "sigmoid",
     "silu",
     "smooth_l1_loss",
+    "soft_margin_loss",
     "softmax",
     "softmin",
     "softplus",
@@ -152,4 +255,10 @@ __all__ = [
     "tanhshrink",
     "threshold",
     "threshold_",
+    "triplet_margin_loss",
+    "triplet_margin_with_distance_loss",
+    "unfold",
+    "upsample",
+    "upsample_bilinear",
+    "upsample_nearest",
 ]

@@ -9,6 +9,7 @@ import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.kernels.expression import Expr, where
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
+from workbench.nn.functional.vectors import at_least
 from workbench.tensor import Tensor
 
 __all__ = [
@@ -162,9 +163,6 @@ def gaussian_nll_loss(
     differing = [size for size, full in zip(var.shape, input.shape, strict=False) if size != full]
     if var.ndim != input.ndim or differing not in ([], [1]):
         raise ValueError(f"var is of incorrect size: {var._spec} for the input {input._spec}")
-    # Raise the variance to `eps`, yet let its gradient through.
-    var = var.clone()
-    with wb.no_grad():
-        var.clamp_(min=eps)
+    var = at_least(var, eps)
     losses = 0.5 * (var.log() + (input - target) ** 2 / var)
     return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

@@ -20,9 +20,17 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
+    "LPPool1d",
+    "LPPool2d",
+    "LPPool3d",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
 ]
 
 
@@ -233,3 +241,75 @@ class _MaxUnpoolNd(Module):
 
     def extra_repr(self) -> str:
         return self._settings("kernel_size", "stride", "padding")
+
+
+class LPPool1d(_LPPoolNd):
+    """`sum(x ** p) ** (1 / p)` over each window of `[batch, channel, length]`."""
+
+    pool = F.lp_pool1d
+
+
+class LPPool2d(_LPPoolNd):
+    """`sum(x ** p) ** (1 / p)` over each window of `[batch, channel, height, width]`."""
+
+    pool = F.lp_pool2d
+
+
+class LPPool3d(_LPPoolNd):
+    """`sum(x ** p) ** (1 / p)` over each window of `[batch, channel, depth, height, width]`."""
+
+    pool = F.lp_pool3d
+
+
+class MaxUnpool1d(_MaxUnpoolNd):
+    """Put the maxima of `MaxPool1d` back at their indices, with zeros around them."""
+
+    spatial_dims, unpool = 1, F.max_unpool1d
+
+
+class MaxUnpool2d(_MaxUnpoolNd):
+    """Put the maxima of `MaxPool2d` back at their indices, with zeros around them."""
+
+    spatial_dims, unpool = 2, F.max_unpool2d
+
+
+class MaxUnpool3d(_MaxUnpoolNd):
+    """Put the maxima of `MaxPool3d` back at their indices, with zeros around them."""
+
+    spatial_dims, unpool = 3, F.max_unpool3d
+
+
+class _FractionalMaxPoolNd(Module):
+    pool: ClassVar[Callable[..., Any]]
+    _random_samples: Tensor | None
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        output_size: Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        if (output_size is None) == (output_ratio is None):
+            raise ValueError("exactly one of output_size and output_ratio must be given")
+        self.kernel_size, self.return_indices = kernel_size, return_indices
+        self.output_size, self.output_ratio = output_size, output_ratio
+        self.register_buffer("_random_samples", _random_samples)
+
+    def forward(self, input: Tensor) -> Any:
+        sizes = self.kernel_size, self.output_size, self.output_ratio
+        return type(self).pool(input, *sizes, self.return_indices, self._random_samples)
+
+
+class FractionalMaxPool2d(_FractionalMaxPoolNd):
+    """Max-pool an image with randomly uneven steps, which can shrink it by any ratio."""
+
+    pool = F.fractional_max_pool2d
+
+
+class FractionalMaxPool3d(_FractionalMaxPoolNd):
+    """`FractionalMaxPool2d` for a volume."""
+
+    pool = F.fractional_max_pool3d

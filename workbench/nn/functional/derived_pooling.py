@@ -1,0 +1,158 @@
+"""Functions that build on max and average pooling: power means, local norms and unpooling."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from workbench.core.base import expect_tensor
+from workbench.core.engine import unnamed
+from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
+from workbench.nn.functional import pooling
+from workbench.nn.functional.padding import pad
+from workbench.tensor import Tensor
+
+__all__ = [
+    "local_response_norm",
+    "lp_pool1d",
+    "lp_pool2d",
+    "lp_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
+]
+
+
+def _lp_pool(
+    input: Tensor,
+    dims: int,
+    power: float,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    ceil_mode: bool,
+) -> Tensor:
+    if power == 0:
+        raise ValueError("lp_pool: norm_type must not be zero")
+    if math.isinf(power):
+        largest, sign = getattr(pooling, f"max_pool{dims}d"), math.copysign(1, power)
+        extremes: Tensor = largest(input.abs() * sign, kernel_size, stride, ceil_mode=ceil_mode)
+        return extremes * sign
+    average = getattr(pooling, f"avg_pool{dims}d")
+    means: Tensor = average(input.pow(power), kernel_size, stride, ceil_mode=ceil_mode)
+    # The root is infinitely steep at 0, where this gives a gradient of 0 instead.
+    sums = means.masked_fill(means == 0, 0) * math.prod(one_each(kernel_size, dims, "kernel_size"))
+    return sums.pow(1 / power)
+
+
+def lp_pool1d(
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`sum(x ** p) ** (1 / p)` over each window of a sequence, where `p` is `norm_type`."""
+    return _lp_pool(input, 1, norm_type, kernel_size, stride, ceil_mode)
+
+
+def lp_pool2d(
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`lp_pool1d` for an image."""
+    return _lp_pool(input, 2, norm_type, kernel_size, stride, ceil_mode)
+
+
+def lp_pool3d(
+    input: Tensor,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`lp_pool1d` for a volume."""
+    return _lp_pool(input, 3, norm_type, kernel_size, stride, ceil_mode)
+
+
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """`x / (k + alpha * m) ** beta`, where `m` is the mean square over `size` nearby channels."""
+    spec = expect_tensor(input, "local_response_norm")
+    if spec.ndim < 3:
+        raise ValueError(f"local_response_norm: expected 3D or higher input, got {spec}")
+    if spec.numel == 0:
+        return input
+    squares = pad(unnamed(input * input).flatten(2), (0, 0, size // 2, (size - 1) // 2))
+    means = pooling.avg_pool2d(squares, (size, 1), 1).reshape(spec.shape)
+    return input / (means * alpha + k).pow(beta)
+
+
+def _max_unpool(
+    input: Tensor,
+    indices: Tensor,
+    dims: int,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    output_size: Sequence[int] | None,
+) -> Tensor:
+    function = f"max_unpool{dims}d"
+    spec = expect_rank(input, (dims + 1, dims + 2), function)
+    if expect_tensor(indices, function, "indices").shape != spec.shape:
+        raise RuntimeError(f"{function}: the indices {indices._spec} must be shaped like {spec}")
+    kernel, margins = one_each(kernel_size, dims, "kernel_size"), one_each(padding, dims, "padding")
+    steps = kernel if stride is None else one_each(stride, dims, "stride")
+    sizes = [(spec.shape[d] - 1) * steps[d] + kernel[d] - 2 * margins[d] for d in range(-dims, 0)]
+    if output_size is not None:
+        if len(output_size) not in (dims, dims + 2) or any(
+            abs(output_size[d] - sizes[d]) >= steps[d] for d in range(-dims, 0)
+        ):
+            raise ValueError(
+                f"{function}: output_size {list(output_size)} is not within {steps} of {sizes}"
+            )
+        sizes = list(output_size[-dims:])
+    if min(sizes) < 0:
+        raise ValueError(f"{function}: the output size {sizes} for {spec} is negative")
+    planes = input.new_zeros(*spec.shape[:-dims], math.prod(sizes))
+    planes = planes.scatter(-1, unnamed(indices).flatten(-dims), unnamed(input).flatten(-dims))
+    return with_names(planes.unflatten(-1, sizes), input.names)
+
+
+def max_unpool1d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Put the maxima of `max_pool1d` back at their `indices`, with zeros around them."""
+    return _max_unpool(input, indices, 1, kernel_size, stride, padding, output_size)
+
+
+def max_unpool2d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Put the maxima of `max_pool2d` back at their `indices`, with zeros around them."""
+    return _max_unpool(input, indices, 2, kernel_size, stride, padding, output_size)
+
+
+def max_unpool3d(
+    input: Tensor,
+    indices: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    output_size: Sequence[int] | None = None,
+) -> Tensor:
+    """Put the maxima of `max_pool3d` back at their `indices`, with zeros around them."""
+    return _max_unpool(input, indices, 3, kernel_size, stride, padding, output_size)

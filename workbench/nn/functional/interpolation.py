@@ -1,0 +1,214 @@
+"""Resizing. Each dimension is resized on its own: a new value is a weighted sum of old ones."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import workbench as wb
+from workbench.core.base import expect_tensor
+from workbench.core.engine import unnamed
+from workbench.nn.arguments import Sizes, check_choice, expect_floats, widened, with_names
+from workbench.nn.functional.adaptive_pooling import adaptive_average
+from workbench.spec import shapes
+from workbench.tensor import Tensor
+
+__all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
+
+Scales = float | Sequence[float]
+# The weight of a sample, given its distance in pixels.
+Filter = Callable[[Tensor], Tensor]
+
+# The numbers of spatial dimensions that each mode takes.
+MODES = {
+    **dict.fromkeys(("nearest", "nearest-exact", "area"), (1, 2, 3)),
+    "linear": (1,),
+    "bilinear": (2,),
+    "trilinear": (3,),
+    "bicubic": (2,),
+    "lanczos": (2,),
+}
+
+
+def cubic(distance: Tensor, a: float = -0.75) -> Tensor:
+    """Keys' cubic filter, for distances from 0 to 2."""
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = ((distance - 5) * distance + 8) * distance * a - 4 * a
+    return wb.where(distance <= 1, near, far)
+
+
+def _lanczos(distance: Tensor) -> Tensor:
+    angle = math.pi * distance
+    return wb.where(distance == 0, 1, 3 * angle.sin() * (angle / 3).sin() / (angle * angle))
+
+
+# With antialiasing, the filters are those of Pillow; each is zero beyond its radius.
+SMOOTHING: dict[str, tuple[int, Filter]] = {
+    "bilinear": (1, lambda distance: 1 - distance),
+    "bicubic": (2, lambda distance: cubic(distance, -0.5)),
+    "lanczos": (3, _lanczos),
+}
+
+
+def _plain_taps(centres: Tensor, size: int, is_cubic: bool) -> tuple[Tensor, Tensor]:
+    """The positions and weights `[tap, output]` of the 2 or 4 samples around each centre."""
+    centres = centres if is_cubic else centres.clamp(min=0)
+    left = centres.floor().clamp(max=size - 1)
+    offsets = wb.arange(*((-1, 3) if is_cubic else (0, 2)), device=centres.device).unsqueeze(1)
+    distances = ((centres - left).clamp(0, 1) - offsets).abs()
+    return left.long() + offsets, cubic(distances) if is_cubic else 1 - distances
+
+
+def _smoothing_taps(centres: Tensor, size: int, step: float, mode: str) -> tuple[Tensor, Tensor]:
+    """When shrinking, the filter widens so that every input pixel counts."""
+    (radius, weigh), stretch = SMOOTHING[mode], max(step, 1.0)
+    offsets = wb.arange(2 * math.ceil(radius * stretch) + 1, device=centres.device).unsqueeze(1)
+    positions = (centres - radius * stretch + 1).floor().long().clamp(min=0) + offsets
+    distances = ((positions - centres) / stretch).abs()
+    weights = wb.where((distances < radius) & (positions < size), weigh(distances), 0)
+    totals = weights.sum(0)
+    return positions, weights / wb.where(totals == 0, 1, totals)
+
+
+def _resample(
+    input: Tensor,
+    dim: int,
+    count: int,
+    step: float,
+    mode: str,
+    align_corners: bool,
+    antialias: bool,
+) -> Tensor:
+    size = input.shape[dim]
+    outputs = wb.arange(count, dtype=input.dtype, device=input.device)
+    if align_corners:
+        step = (size - 1) / (count - 1) if count > 1 else 0.0
+    centres = outputs * step if align_corners and not antialias else (outputs + 0.5) * step - 0.5
+    if antialias:
+        positions, weights = _smoothing_taps(centres, size, step, mode)
+    else:
+        positions, weights = _plain_taps(centres, size, mode == "bicubic")
+    samples = input.index_select(dim, positions.clamp(0, size - 1).flatten())
+    weights = weights.reshape(*weights.shape, *[1] * (input.ndim - dim - 1))
+    return (samples.unflatten(dim, positions.shape) * weights).sum(dim)
+
+
+def _nearest(input: Tensor, dim: int, count: int, step: float, is_exact: bool) -> Tensor:
+    outputs = wb.arange(count, dtype=wb.float32, device=input.device)
+    positions = ((outputs + 0.5 if is_exact else outputs) * step).long()
+    return input.index_select(dim, positions.clamp(max=input.shape[dim] - 1))
+
+
+def _one_for_each(value: Any, input: Tensor, argument: str) -> Sequence[Any]:
+    values = value if isinstance(value, Sequence) else [value] * (input.ndim - 2)
+    if len(values) != input.ndim - 2:
+        raise ValueError(
+            f"interpolate: {argument} needs a value for each dimension of {input._spec} after the "
+            f"batch and the channel, got {value}"
+        )
+    return values
+
+
+def _sizes_and_steps(
+    input: Tensor, size: Sizes | None, scale_factor: Scales | None, recompute: bool
+) -> list[tuple[int, float]]:
+    """Each spatial dimension's new size, and the distance between its samples in old pixels."""
+    if (size is None) == (scale_factor is None):
+        raise ValueError("interpolate: exactly one of size and scale_factor should be defined")
+    if size is not None and recompute:
+        raise ValueError("recompute_scale_factor is not meaningful with an explicit size")
+    old = input.shape[2:]
+    if size is not None:
+        new = shapes.integers(list(_one_for_each(size, input, "size")))
+    else:
+        scales = _one_for_each(scale_factor, input, "scale_factor")
+        new = tuple(math.floor(each * scale) for each, scale in zip(old, scales, strict=True))
+    if min(*old, *new) <= 0:
+        raise RuntimeError(
+            f"interpolate: sizes should be greater than 0, got {new} for {input._spec}"
+        )
+    if size is None and not recompute:
+        return [(count, 1 / float(scale)) for count, scale in zip(new, scales, strict=True)]
+    return [(count, each / count) for count, each in zip(new, old, strict=True)]
+
+
+def interpolate(
+    input: Tensor,
+    size: Sizes | None = None,
+    scale_factor: Scales | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resize the dimensions of `[batch, channel, ...]` after the first two.
+
+    `mode` is `"nearest"`, `"nearest-exact"`, `"area"`, `"linear"`, `"bilinear"`, `"trilinear"`,
+    `"bicubic"` or `"lanczos"`. With `align_corners`, the centres of the corner pixels stay in
+    place; otherwise their outer edges do. `antialias` blurs as it shrinks an image.
+    """
+    spec = expect_tensor(input, "interpolate")
+    check_choice(mode, MODES, "mode", NotImplementedError)
+    is_nearest = mode.startswith("nearest")
+    if align_corners is not None and (is_nearest or mode == "area"):
+        raise ValueError(
+            f"align_corners can only be set with the interpolating modes, not {mode!r}"
+        )
+    if spec.ndim - 2 not in MODES[mode]:
+        wanted = " or ".join(f"{dims + 2}D" for dims in MODES[mode])
+        raise NotImplementedError(f"interpolate: mode {mode!r} needs {wanted} input, got {spec}")
+    if antialias and mode not in SMOOTHING:
+        raise ValueError(f"antialias is only for the modes {list(SMOOTHING)}, not {mode!r}")
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("mode 'lanczos' needs antialias=True and no align_corners")
+    plan = _sizes_and_steps(input, size, scale_factor, bool(recompute_scale_factor))
+    if mode == "area":
+        return adaptive_average(input, [count for count, _ in plan], len(plan))
+    if spec.dtype is not wb.uint8:
+        expect_floats(input, "interpolate")
+
+    result = unnamed(input)
+    if not is_nearest:
+        result = result.float() if spec.dtype is wb.uint8 else widened(result)
+    for dim, (count, step) in reversed(list(enumerate(plan, 2))):
+        if is_nearest:
+            result = _nearest(result, dim, count, step, mode == "nearest-exact")
+        elif count != spec.shape[dim] or (mode == "bicubic" and not antialias):
+            result = _resample(result, dim, count, step, mode, bool(align_corners), antialias)
+            result = result.round().clamp(0, 255) if spec.dtype is wb.uint8 else result
+    is_untouched = result._storage is input._storage
+    return with_names(result.to(spec.dtype, copy=is_untouched), spec.names)
+
+
+def _deprecated(name: str) -> None:
+    warnings.warn(f"{name} is deprecated; use interpolate", stacklevel=3)
+
+
+def upsample(
+    input: Tensor,
+    size: Sizes | None = None,
+    scale_factor: Scales | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """The old name of `interpolate`."""
+    _deprecated("upsample")
+    return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+def upsample_nearest(
+    input: Tensor, size: Sizes | None = None, scale_factor: Scales | None = None
+) -> Tensor:
+    """The old name of `interpolate(..., mode="nearest")`."""
+    _deprecated("upsample_nearest")
+    return interpolate(input, size, scale_factor)
+
+
+def upsample_bilinear(
+    input: Tensor, size: Sizes | None = None, scale_factor: Scales | None = None
+) -> Tensor:
+    """The old name of `interpolate(..., mode="bilinear", align_corners=True)`."""
+    _deprecated("upsample_bilinear")
+    return interpolate(input, size, scale_factor, "bilinear", align_corners=True)

@@ -1,0 +1,190 @@
+"""Losses that are zero once the right answer wins by a margin."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import workbench as wb
+from workbench.core.engine import unnamed
+from workbench.nn.arguments import expect_floats, expect_rank, with_names
+from workbench.nn.functional.reducing import chosen_reduction, reduced
+from workbench.nn.functional.vectors import pairwise_distance
+from workbench.tensor import Tensor
+
+__all__ = [
+    "cosine_embedding_loss",
+    "hinge_embedding_loss",
+    "margin_ranking_loss",
+    "multi_margin_loss",
+    "multilabel_margin_loss",
+    "triplet_margin_loss",
+    "triplet_margin_with_distance_loss",
+]
+
+
+def _expect_equal_ranks(function: str, *tensors: Tensor) -> None:
+    if len({tensor.ndim for tensor in tensors}) > 1:
+        specs = ", ".join(str(tensor._spec) for tensor in tensors)
+        raise RuntimeError(f"{function}: expected the same number of dimensions in {specs}")
+
+
+def hinge_embedding_loss(
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """For distances `input`: themselves where `target` is 1, and `max(0, margin - x)` at -1."""
+    apart = wb.where(target != 1, (margin - input).clamp_min(0), 0)
+    losses = apart + wb.where(target != -1, input, 0)
+    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, margin - target * (input1 - input2))`, for targets of 1 and -1."""
+    _expect_equal_ranks("margin_ranking_loss", input1, input2, target)
+    losses = (float(margin) - target * (input1 - input2)).clamp_min(0)
+    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`1 - cosine` of two vectors where `target` is 1, and `max(0, cosine - margin)` at -1."""
+    rank = expect_rank(target, (0, 1), "cosine_embedding_loss's target").ndim + 1
+    for each in input1, input2:
+        expect_rank(each, (rank,), f"cosine_embedding_loss with the target {target._spec}")
+    first, second = ((each * each).sum(-1) + 1e-12 for each in (input1, input2))
+    cosine = (input1 * input2).sum(-1) / (first * second).sqrt()
+    apart = wb.where(target == -1, (cosine - margin).clamp_min(0), 0)
+    losses = wb.where(target == 1, 1 - cosine, apart)
+    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def triplet_margin_with_distance_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, margin + distance(anchor, positive) - distance(anchor, negative))`.
+
+    With `swap`, the positive stands in for the anchor if it is closer to the negative.
+    """
+    if margin <= 0:
+        raise ValueError(f"margin must be greater than 0, got {margin}")
+    _expect_equal_ranks("triplet_margin_loss", anchor, positive, negative)
+    distance = pairwise_distance if distance_function is None else distance_function
+    far = distance(anchor, negative)
+    if swap:
+        far = wb.minimum(far, distance(positive, negative))
+    return reduced((margin + distance(anchor, positive) - far).clamp_min(0), reduction)
+
+
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`triplet_margin_with_distance_loss` with the `p`-norm as its distance."""
+    return triplet_margin_with_distance_loss(
+        anchor,
+        positive,
+        negative,
+        distance_function=lambda a, b: pairwise_distance(a, b, p, eps),
+        margin=margin,
+        swap=swap,
+        reduction=chosen_reduction(size_average, reduce, reduction),
+    )
+
+
+def _score_rows(input: Tensor, function: str) -> Tensor:
+    """Scores as `[batch, class]`, even for one sample."""
+    expect_floats(input, function)
+    shape = (1, 1, *expect_rank(input, (0, 1, 2), function).shape)[-2:]
+    if shape[1] == 0:
+        raise RuntimeError(f"{function}: expected at least one class, got {input._spec}")
+    return unnamed(input).reshape(shape)
+
+
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`max(0, margin - x[target] + x[i]) ** p` summed over the other classes, over their number."""
+    scores = _score_rows(input, "multi_margin_loss")
+    if p not in (1, 2):
+        raise ValueError(f"only p == 1 and p == 2 supported, got {p}")
+    if target.ndim > 1 or target.numel() != len(scores):
+        raise RuntimeError(
+            f"multi_margin_loss: inconsistent target size {target._spec} for {input._spec}"
+        )
+    if weight is not None and (weight.ndim != 1 or len(weight) != scores.shape[1]):
+        error = ValueError if weight.ndim != 1 else RuntimeError
+        raise error(f"multi_margin_loss: inconsistent weight size {weight._spec} for {input._spec}")
+    labels = unnamed(target).reshape(-1, 1)
+    excess = (margin - scores.gather(1, labels) + scores).relu().scatter(1, labels, 0)
+    losses = (excess**p).mean(1)
+    if weight is not None:
+        losses = losses * unnamed(weight).index_select(0, labels[:, 0])
+    losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.view(target.shape)
+    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def multilabel_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The hinge loss of each target class against each other class, over the number of classes.
+
+    A row of `target` lists its sample's classes, up to the first -1.
+    """
+    scores = _score_rows(input, "multilabel_margin_loss")
+    if (target.shape or (1,)) != (input.shape or (1,)):
+        raise RuntimeError(
+            f"multilabel_margin_loss: inconsistent target size {target._spec} for {input._spec}"
+        )
+    labels = unnamed(target).reshape(scores.shape)
+    is_listed = (labels < 0).cumsum(1) == 0
+    labels = labels.masked_fill(labels == -1, 0)
+    is_other = wb.zeros_like(labels).scatter_add(1, labels, is_listed.to(labels.dtype)) == 0
+    excess = (1 - scores.gather(1, labels).unsqueeze(2) + scores.unsqueeze(1)).relu()
+    losses = wb.where(is_listed.unsqueeze(2) & is_other.unsqueeze(1), excess, 0).sum(1).mean(1)
+    losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.squeeze(0)
+    return reduced(losses, chosen_reduction(size_average, reduce, reduction))

@@ -1,0 +1,107 @@
+"""Growing a tensor at its edges."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import workbench as wb
+from workbench.core.base import expect_tensor
+from workbench.core.primitive import Primitive
+from workbench.nn.arguments import check_choice
+from workbench.spec import shapes
+from workbench.tensor import Tensor
+
+__all__ = ["pad"]
+
+# A dimension, and how much to add before and after it.
+Margins = Sequence[tuple[int, int, int]]
+
+
+def _trimmed(input: Tensor, margins: Margins) -> Tensor:
+    """The view that is left once the negative margins are cut off."""
+    for dim, before, after in margins:
+        start, end = max(-before, 0), max(-after, 0)
+        if start + end > input.shape[dim]:
+            raise RuntimeError(
+                f"pad: cannot cut {start} and {end} off dimension {dim} of {input._spec}"
+            )
+        input = input.narrow(dim, start, input.shape[dim] - start - end)
+    return input
+
+
+def _opposite(margins: Margins) -> Margins:
+    return [(dim, -before, -after) for dim, before, after in margins]
+
+
+def _pad_with_constant(input: Tensor, margins: Margins, value: float) -> Tensor:
+    kept, shape = _trimmed(input, margins), list(input.shape)
+    for dim, before, after in margins:
+        shape[dim] += before + after
+    result = wb.full(shape, value, dtype=input.dtype, device=input.device, names=input._spec.names)
+    _trimmed(result, _opposite(margins)).copy_(kept)
+    return result
+
+
+CONSTANT_PAD: Primitive[Tensor] = Primitive(
+    "constant_pad_nd",
+    _pad_with_constant,
+    input=lambda grad, margins: CONSTANT_PAD(grad, _opposite(margins), 0),
+)
+
+
+def _sources(input: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:
+    """For each position of the padded dimension, the position that it copies."""
+    size = input.shape[dim]
+    kept = size + min(before, 0) + min(after, 0)
+    widest = {"reflect": size - 1, "circular": kept}.get(mode)
+    if size == 0 or (widest is not None and max(before, after) > widest):
+        raise RuntimeError(
+            f"pad: padding ({before}, {after}) is too wide for {mode} mode "
+            f"in dimension {dim} of {input._spec}"
+        )
+    if size + before + after < (mode != "circular"):
+        raise RuntimeError(
+            f"pad: ({before}, {after}) leaves nothing of dimension {dim} of {input._spec}"
+        )
+    positions = wb.arange(-before, size + after, device=input.device)
+    if mode == "replicate":
+        return positions.clamp(0, size - 1)
+    if mode == "reflect":
+        return size - 1 - (size - 1 - positions.abs()).abs()
+    first = max(-before, 0)
+    return (positions - first) % max(kept, 1) + first
+
+
+def pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Add `(before, after)` elements to each dimension, **last first**. Negative amounts cut.
+
+    Padding `[1, 2, 3]` by `(2, 0)` gives, in each mode:
+
+        constant  0 0 1 2 3        reflect   3 2 1 2 3
+        replicate 1 1 1 2 3        circular  2 3 1 2 3
+    """
+    spec, amounts = expect_tensor(input, "pad"), shapes.integers(pad)
+    check_choice(
+        mode, ("constant", "reflect", "replicate", "circular"), "mode", NotImplementedError
+    )
+    if len(amounts) % 2 or len(amounts) > 2 * spec.ndim:
+        raise RuntimeError(
+            f"pad: {amounts} must be pairs, at most one for each dimension of {spec}"
+        )
+    margins = [
+        (spec.ndim - 1 - i // 2, amounts[i], amounts[i + 1]) for i in range(0, len(amounts), 2)
+    ]
+    if mode == "constant":
+        return CONSTANT_PAD(input, margins, 0 if value is None else value)
+    if value:
+        raise RuntimeError(f"pad: mode {mode!r} doesn't take a value, got {value}")
+    if not margins or spec.ndim - len(margins) not in (1, 2):
+        raise NotImplementedError(
+            f"pad: mode {mode!r} pads all dimensions after the channel and the optional batch, "
+            f"but got {amounts} for {spec}"
+        )
+    for dim, before, after in margins:
+        input = input.index_select(dim, _sources(input, dim, before, after, mode))
+    return input

@@ -1,0 +1,151 @@
+"""Losses between predicted and true probabilities."""
+
+from __future__ import annotations
+
+import warnings
+
+from workbench.core import promotion
+from workbench.core.base import expect_tensor
+from workbench.core.formula import Pointwise
+from workbench.kernels import scalar
+from workbench.kernels.expression import Expr, where
+from workbench.nn.functional.activation import log_sigmoid_of
+from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
+from workbench.spec import shapes
+from workbench.tensor import Tensor
+
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "kl_div",
+    "multilabel_soft_margin_loss",
+    "soft_margin_loss",
+]
+
+# A sure and wrong answer costs 100 and not infinity, so that training can recover from it.
+BCE = Pointwise(
+    "binary_cross_entropy",
+    promotion.floats,
+    lambda p, target: (
+        (target - 1) * scalar.maximum(scalar.log1p(-p), -100)
+        - target * scalar.maximum(scalar.log(p), -100)
+    ),
+    lambda grad, out, p, target: (
+        grad * (p - target) / scalar.maximum((1 - p) * p, 1e-12),
+        grad * scalar.log((1 - p) / p),
+    ),
+)
+
+
+def _bce_with_logits(x: Expr, target: Expr, weight: Expr, pos_weight: Expr) -> Expr:
+    return -weight * (pos_weight * target * log_sigmoid_of(x) + (1 - target) * log_sigmoid_of(-x))
+
+
+BCE_WITH_LOGITS = Loss("binary_cross_entropy_with_logits", _bce_with_logits)
+SOFT_MARGIN = Loss("soft_margin_loss", lambda x, target: -log_sigmoid_of(x * target))
+KL_DIV = Loss(
+    "kl_div", lambda x, target: where(target == 0, 0, target * scalar.log(target)) - target * x
+)
+KL_DIV_OF_LOGS = Loss("kl_div", lambda x, target: scalar.exp(target) * (target - x))
+
+
+def _check_binary(function: str, input: Tensor, target: Tensor, *weights: Tensor | None) -> None:
+    spec, wanted = expect_tensor(input, function), expect_tensor(target, function, "target")
+    if spec.shape != wanted.shape:
+        raise ValueError(f"{function}: the target size {wanted} must be the input size {spec}")
+    for weight in weights:
+        if weight is not None and not shapes.can_expand(weight.shape, spec.shape):
+            raise RuntimeError(
+                f"{function}: the weight {weight._spec} does not broadcast to {spec}"
+            )
+
+
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`-target * log(input) - (1 - target) * log(1 - input)`, for probabilities."""
+    _check_binary("binary_cross_entropy", input, target, weight)
+    for name, values in ("input", input), ("target", target):
+        if not values.is_meta and not ((values >= 0) & (values <= 1)).all():
+            raise RuntimeError(
+                f"binary_cross_entropy: all elements of {name} should be between 0 and 1. For raw "
+                "scores, use binary_cross_entropy_with_logits"
+            )
+    losses = BCE(input, target) if weight is None else BCE(input, target) * weight
+    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy(sigmoid(input), target)`, accurate for large scores.
+
+    `pos_weight` scales the loss of positive targets, to make up for their being rare.
+    """
+    _check_binary("binary_cross_entropy_with_logits", input, target, weight, pos_weight)
+    weights = [1.0 if each is None else each for each in (weight, pos_weight)]
+    return BCE_WITH_LOGITS(
+        chosen_reduction(size_average, reduce, reduction), input, target, *weights
+    )
+
+
+def soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`log(1 + exp(-target * input))`: the logistic loss, for targets of 1 and -1."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    return SOFT_MARGIN(reduction, input, target.expand(input.shape).to(input.dtype))
+
+
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The logistic loss for targets of 0 and 1, averaged over the classes of each sample."""
+    losses = BCE_WITH_LOGITS.each(input, target, 1.0 if weight is None else weight, 1.0)
+    return reduced(losses.mean(-1), chosen_reduction(size_average, reduce, reduction))
+
+
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """`target * (log(target) - input)`, where `input` holds log-probabilities.
+
+    `reduction="batchmean"` gives the Kullback-Leibler divergence, averaged over the batch.
+    """
+    loss, reduction = (
+        KL_DIV_OF_LOGS if log_target else KL_DIV,
+        chosen_reduction(size_average, reduce, reduction),
+    )
+    if reduction == "batchmean":
+        return loss("sum", input, target) / (input.shape[0] if input.ndim else 1)
+    if reduction == "mean":
+        warnings.warn(
+            "kl_div: 'mean' also divides by the number of classes; 'batchmean' does not",
+            stacklevel=2,
+        )
+    return loss(reduction, input, target)

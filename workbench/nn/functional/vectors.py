@@ -1,0 +1,96 @@
+"""Lengths, angles and distances of vectors, and ways to build them."""
+
+from __future__ import annotations
+
+import math
+
+import workbench as wb
+from workbench.core.base import expect_tensor
+from workbench.core.engine import unnamed
+from workbench.nn.arguments import expect_rank, with_names
+from workbench.nn.functional.linear import linear
+from workbench.spec.spec import Dim, Dims
+from workbench.tensor import Tensor
+
+__all__ = ["bilinear", "cosine_similarity", "normalize", "one_hot", "pairwise_distance", "pdist"]
+
+
+def normalize(
+    input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None
+) -> Tensor:
+    """Scale the vectors along `dim` to length 1 in the `p`-norm."""
+    return wb.div(input, wb.norm(input, p, dim, keepdim=True).clamp_min(eps), out=out)
+
+
+def at_least(tensor: Tensor, lowest: float) -> Tensor:
+    """A clamp that guards a division, and that the gradient does not see."""
+    return tensor + (lowest - tensor.detach()).clamp_min(0)
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: Dim = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between the vectors along `dim`."""
+    common = wb.result_type(x1, x2)
+    if not common.is_floating_point:
+        raise RuntimeError(f"cosine_similarity needs floating point, got {x1._spec} and {x2._spec}")
+    if x1.has_names() and None not in x1.names and set(x1.names) == set(x2.names):
+        x2 = x2.align_as(x1)
+    first, second = (
+        each / at_least(wb.norm(each, 2, dim, keepdim=True), eps)
+        for each in wb.broadcast_tensors(x1.to(common), x2.to(common))
+    )
+    return (first * second).sum(dim)
+
+
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
+    return wb.norm(x1 - x2 + eps, p, -1, keepdim=keepdim)
+
+
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """The `p`-norm distance between every two rows: (0, 1), (0, 2), ... (1, 2), and so on."""
+    count = expect_rank(input, (2,), "pdist").shape[0]
+    if p < 0:
+        raise RuntimeError(f"pdist only supports non-negative p values, got {p}")
+    rows = unnamed(input)
+    distances = [wb.norm(rows[i : i + 1] - rows[i + 1 :], p, 1) for i in range(max(count, 1))]
+    return wb.cat(distances)
+
+
+def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+    """Class indices `[...]` as vectors `[..., num_classes]` of zeros with a single one."""
+    spec = expect_tensor(input, "one_hot")
+    if spec.dtype is not wb.int64:
+        raise RuntimeError(f"one_hot is only applicable to an int64 index tensor, got {spec}")
+    if spec.numel == 0 and num_classes <= 0:
+        raise RuntimeError(f"one_hot cannot infer the number of classes from the empty {spec}")
+    if num_classes == -1:
+        num_classes = max(int(input.max()), 0) + 1
+    # `scatter_` checks that each index is a class.
+    result = input.new_zeros(*spec.shape, num_classes).scatter_(-1, unnamed(input).unsqueeze(-1), 1)
+    return with_names(result, (*input.names, None))
+
+
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`."""
+    outputs, *inputs = expect_rank(weight, (3,), "bilinear").shape
+    leading = input1.shape[:-1]
+    if [input1.shape, input2.shape] != [
+        (*leading, size) for size in inputs
+    ] or input1.dtype is not input2.dtype:
+        raise RuntimeError(
+            f"bilinear: {input1._spec} and {input2._spec} do not suit the weight {weight._spec}"
+        )
+    if bias is not None and bias.shape != (outputs,):
+        raise RuntimeError(
+            f"bilinear: the bias {bias._spec} does not suit the weight {weight._spec}"
+        )
+    count = math.prod(leading)
+    halfway = linear(unnamed(input2), unnamed(weight).flatten(0, 1)).reshape(
+        count, outputs, inputs[0]
+    )
+    result = (halfway @ unnamed(input1).reshape(count, inputs[0], 1)).reshape(*leading, outputs)
+    return with_names(
+        result if bias is None else result + unnamed(bias), (*input1.names[:-1], None)
+    )

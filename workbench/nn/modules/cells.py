@@ -1,0 +1,167 @@
+"""One time step of each kind of recurrent network. All of a step's gates are one kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from workbench.core import promotion
+from workbench.core.base import expect_tensor
+from workbench.core.engine import unnamed
+from workbench.core.formula import Pointwise
+from workbench.kernels import scalar
+from workbench.kernels.expression import Expr
+from workbench.nn import functional as F
+from workbench.nn.arguments import check_choice, expect_rank, with_names
+from workbench.nn.modules.linear import fill_for_fan_in, new_parameter
+from workbench.nn.modules.module import Module
+from workbench.nn.parameter import Parameter
+from workbench.spec.devices import DeviceLike
+from workbench.spec.dtypes import DTypeLike
+from workbench.spec.spec import describe
+from workbench.tensor import Tensor
+
+__all__ = ["GRUCell", "LSTMCell", "RNNCell", "RNNCellBase"]
+
+# The hidden state; for an LSTM, also the cell state.
+State = Sequence[Tensor]
+# The new state, from the input's and the hidden state's products with their weights.
+Step = Callable[[Tensor, Tensor, State], State]
+
+
+def _gate(x: Expr) -> Expr:
+    """The sigmoid, in a form whose derivative cannot overflow."""
+    return 0.5 + 0.5 * scalar.tanh(0.5 * x)
+
+
+def _lstm(admit: Expr, keep: Expr, candidate: Expr, show: Expr, cell: Expr) -> tuple[Expr, Expr]:
+    cell = _gate(keep) * cell + _gate(admit) * scalar.tanh(candidate)
+    return _gate(show) * scalar.tanh(cell), cell
+
+
+def _gru(
+    reset_x: Expr, keep_x: Expr, new_x: Expr, reset_h: Expr, keep_h: Expr, new_h: Expr, hidden: Expr
+) -> Expr:
+    candidate = scalar.tanh(new_x + _gate(reset_x + reset_h) * new_h)
+    return candidate + _gate(keep_x + keep_h) * (hidden - candidate)
+
+
+LSTM_GATES = Pointwise("lstm_cell", promotion.floats_or_complex, _lstm)
+GRU_GATES = Pointwise("gru_cell", promotion.floats_or_complex, _gru)
+
+# For each kind of network: its number of gates, and its step.
+MODES: dict[str, tuple[int, Step]] = {
+    "RNN_TANH": (1, lambda x, h, state: [(x + h).tanh()]),
+    "RNN_RELU": (1, lambda x, h, state: [(x + h).relu()]),
+    "LSTM": (4, lambda x, h, state: LSTM_GATES.all_outputs(*(x + h).chunk(4, -1), state[1])),
+    "GRU": (3, lambda x, h, state: [GRU_GATES(*x.chunk(3, -1), *h.chunk(3, -1), state[0])]),
+}
+
+
+def plain_mode(nonlinearity: str) -> str:
+    """The key in `MODES` of the network without gates."""
+    check_choice(nonlinearity, ("tanh", "relu"), "nonlinearity")
+    return f"RNN_{nonlinearity.upper()}"
+
+
+def initial_state(given: Any, shapes: Sequence[tuple[int, ...]], input: Tensor) -> State:
+    """The caller's state once it is checked, or else zeros."""
+    if given is None:
+        return [input.new_zeros(shape) for shape in shapes]
+    state = given if isinstance(given, tuple | list) else [given]
+    specs = [expect_tensor(each, "forward", "hx") for each in state]
+    if [spec.shape for spec in specs] != shapes or any(
+        spec.dtype is not input.dtype for spec in specs
+    ):
+        wanted = describe([input._spec.with_shape(shape) for shape in shapes])
+        raise RuntimeError(
+            f"Expected hidden state {wanted} for the input {input._spec}, got {describe(specs)}"
+        )
+    return [unnamed(each) for each in state]
+
+
+def final_state(state: State, names: Sequence[str | None]) -> Any:
+    """A state as the caller gets it: one tensor, or an LSTM's pair."""
+    named = tuple(with_names(each, names) for each in state)
+    return named if len(named) > 1 else named[0]
+
+
+def check_features(input: Tensor, input_size: int) -> None:
+    """Raise unless the last dimension of `input` has this size."""
+    if input.shape[-1] != input_size:
+        raise RuntimeError(
+            f"input.size(-1) must be equal to input_size. Expected {input_size}, got {input._spec}"
+        )
+
+
+class RNNCellBase(Module):
+    """What the three cells share."""
+
+    mode: str
+    bias_ih: Parameter | None
+    bias_hh: Parameter | None
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+        rows = MODES[self.mode][0] * hidden_size
+        self.weight_ih = new_parameter((rows, input_size), device, dtype)
+        self.weight_hh = new_parameter((rows, hidden_size), device, dtype)
+        for name in "bias_ih", "bias_hh":
+            self.register_parameter(name, new_parameter((rows,), device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw new weights."""
+        fill_for_fan_in(self.hidden_size, *self.parameters())
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        """The next state, from `[batch, input_size]` and the state so far (zeros by default)."""
+        spec = expect_rank(input, (1, 2), type(self).__name__, ValueError)
+        check_features(input, self.input_size)
+        shapes = [(*spec.shape[:-1], self.hidden_size)] * (2 if self.mode == "LSTM" else 1)
+        state = initial_state(hx, shapes, input)
+        from_input = F.linear(unnamed(input), self.weight_ih, self.bias_ih)
+        from_hidden = F.linear(state[0], self.weight_hh, self.bias_hh)
+        return final_state(
+            MODES[self.mode][1](from_input, from_hidden, state), (*input.names[:-1], None)
+        )
+
+    def extra_repr(self) -> str:
+        text = f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")
+        return text + (", nonlinearity=relu" if self.mode == "RNN_RELU" else "")
+
+
+class RNNCell(RNNCellBase):
+    """One step of an `RNN`: `h = cell(x, h)`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.nonlinearity, self.mode = nonlinearity, plain_mode(nonlinearity)
+        super().__init__(input_size, hidden_size, bias, device, dtype)
+
+
+class LSTMCell(RNNCellBase):
+    """One step of an `LSTM`: `h, c = cell(x, (h, c))`."""
+
+    mode = "LSTM"
+
+
+class GRUCell(RNNCellBase):
+    """One step of a `GRU`: `h = cell(x, h)`."""
+
+    mode = "GRU"

@@ -1,0 +1,264 @@
+"""Recurrent networks: a cell's step, run along a sequence and through several layers."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import workbench as wb
+from workbench.core.engine import unnamed
+from workbench.nn import functional as F
+from workbench.nn.arguments import check_choice, expect_rank, with_names
+from workbench.nn.functional.dropouts import check_probability
+from workbench.nn.modules.cells import (
+    MODES,
+    State,
+    check_features,
+    final_state,
+    initial_state,
+    plain_mode,
+)
+from workbench.nn.modules.linear import fill_for_fan_in, new_parameter
+from workbench.nn.modules.module import Module
+from workbench.nn.parameter import Parameter
+from workbench.nn.utils.rnn import PackedSequence
+from workbench.spec.devices import DeviceLike
+from workbench.spec.dtypes import DTypeLike
+from workbench.tensor import Tensor
+
+__all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
+
+
+class RNNBase(Module):
+    """What `RNN`, `LSTM` and `GRU` share."""
+
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        check_choice(mode, MODES, "mode")
+        check_probability(dropout)
+        if min(input_size, hidden_size, num_layers) <= 0:
+            raise ValueError(
+                f"sizes must be greater than zero, got {input_size=}, {hidden_size=}, {num_layers=}"
+            )
+        if not 0 <= proj_size < hidden_size:
+            raise ValueError(f"{proj_size=} must be from 0 to less than {hidden_size=}")
+        if dropout and num_layers == 1:
+            warnings.warn("dropout acts between layers, so it needs num_layers > 1", stacklevel=3)
+        self.mode, self.input_size, self.hidden_size = mode, input_size, hidden_size
+        self.num_layers, self.bias, self.batch_first = num_layers, bias, batch_first
+        self.dropout, self.bidirectional, self.proj_size = float(dropout), bidirectional, proj_size
+        rows, width = MODES[mode][0] * hidden_size, proj_size or hidden_size
+        for layer in range(num_layers):
+            inputs = input_size if layer == 0 else width * len(self._suffixes(layer))
+            shapes: dict[str, tuple[int, ...]] = {
+                "weight_ih": (rows, inputs),
+                "weight_hh": (rows, width),
+            }
+            if bias:
+                shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
+            if proj_size:
+                shapes["weight_hr"] = (proj_size, hidden_size)
+            for suffix in self._suffixes(layer):
+                for name, shape in shapes.items():
+                    self.register_parameter(name + suffix, new_parameter(shape, device, dtype))
+        self.reset_parameters()
+
+    def _suffixes(self, layer: int) -> list[str]:
+        """How the parameter names of each direction of a layer end."""
+        return [f"_l{layer}", f"_l{layer}_reverse"][: 2 if self.bidirectional else 1]
+
+    @property
+    def all_weights(self) -> list[list[Parameter]]:
+        """The parameters of each direction of each layer."""
+        return [
+            [each for name, each in self.named_parameters() if name.endswith(suffix)]
+            for layer in range(self.num_layers)
+            for suffix in self._suffixes(layer)
+        ]
+
+    def reset_parameters(self) -> None:
+        """Draw new weights."""
+        fill_for_fan_in(self.hidden_size, *self.parameters())
+
+    def flatten_parameters(self) -> None:
+        """Nothing to do: the weights need no special layout here."""
+
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        """The last layer's output at every step, and every layer's state after the last step.
+
+        `input` is `[time, batch, feature]`, `[batch, time, feature]` with `batch_first`, or a
+        `PackedSequence`. A state is `[layers·directions, batch, hidden]`, and zeros by default.
+        """
+        if isinstance(input, PackedSequence):
+            return self._forward_packed(input, hx)
+        spec = expect_rank(input, (2, 3), type(self).__name__, ValueError)
+        check_features(input, self.input_size)
+        is_swapped = self.batch_first and spec.ndim == 3
+        x = input.transpose(0, 1) if is_swapped else input
+        steps, *batch, _ = x.shape
+        if steps == 0:
+            raise RuntimeError(f"Expected sequence length to be larger than 0, got {spec}")
+        state, size = self._initial_state(hx, batch, input), math.prod(batch)
+        state = state if batch else [each.unsqueeze(1) for each in state]
+        rows, state = self._run(unnamed(x).flatten(0, -2), [size] * steps, state)
+        output = with_names(rows.unflatten(0, (steps, *batch)), (*x.names[:-1], None))
+        state = state if batch else [each.squeeze(1) for each in state]
+        return output.transpose(0, 1) if is_swapped else output, final_state(
+            state, (None, *x.names[1:-1], None)
+        )
+
+    def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+        expect_rank(input.data, (2,), f"{type(self).__name__} of a PackedSequence")
+        check_features(input.data, self.input_size)
+        sizes = input.batch_sizes.tolist()
+        state = self._initial_state(hx, sizes[:1], input.data)
+        if input.sorted_indices is not None:
+            state = [each.index_select(1, input.sorted_indices) for each in state]
+        rows, state = self._run(unnamed(input.data), sizes, state)
+        if input.unsorted_indices is not None:
+            state = [each.index_select(1, input.unsorted_indices) for each in state]
+        return input._replace(data=rows), final_state(state, ())
+
+    def _initial_state(self, hx: Any, batch: Sequence[int], input: Tensor) -> State:
+        runs = self.num_layers * len(self._suffixes(0))
+        widths = [self.proj_size or self.hidden_size, self.hidden_size][
+            : 2 if self.mode == "LSTM" else 1
+        ]
+        return initial_state(hx, [(runs, *batch, width) for width in widths], input)
+
+    def _run(self, rows: Tensor, sizes: list[int], state: State) -> tuple[Tensor, State]:
+        """`rows` holds the inputs in order of time, `sizes[t]` of them for step `t`."""
+        starts = zip(*(each.unbind() for each in state), strict=True)
+        ends = []
+        for layer in range(self.num_layers):
+            rows = F.dropout(rows, self.dropout, self.training and layer > 0)
+            runs = [
+                self._run_once(rows, sizes, next(starts), suffix)
+                for suffix in self._suffixes(layer)
+            ]
+            rows = wb.cat([output for output, _ in runs], 1) if self.bidirectional else runs[0][0]
+            ends += [end for _, end in runs]
+        return rows, [wb.stack(parts) for parts in zip(*ends, strict=True)]
+
+    def _run_once(
+        self, rows: Tensor, sizes: list[int], state: State, suffix: str
+    ) -> tuple[Tensor, State]:
+        """One layer, in one direction."""
+        names = "weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr"
+        weight_ih, weight_hh, bias_ih, bias_hh, weight_hr = (
+            vars(self).get(name + suffix) for name in names
+        )
+        assert weight_ih is not None and weight_hh is not None
+        step, order = MODES[self.mode][1], -1 if suffix.endswith("reverse") else 1
+        outputs, batch = [], sizes[0]
+        # The inputs do not depend on the state, so one product serves all steps.
+        for from_input in F.linear(rows, weight_ih, bias_ih).split(sizes)[::order]:
+            # Sequences that do not reach this step come last, and keep their state.
+            size = from_input.shape[0]
+            active = state if size == batch else [each[:size] for each in state]
+            active = step(from_input, F.linear(active[0], weight_hh, bias_hh), active)
+            if weight_hr is not None:
+                active = [F.linear(active[0], weight_hr), active[1]]
+            outputs.append(active[0])
+            if size < batch:
+                active = [wb.cat([new, old[size:]]) for new, old in zip(active, state, strict=True)]
+            state = active
+        return wb.cat(outputs[::order]), state
+
+    def extra_repr(self) -> str:
+        usual = {
+            "proj_size": 0,
+            "num_layers": 1,
+            "bias": True,
+            "batch_first": False,
+            "dropout": 0,
+            "bidirectional": False,
+        }
+        unusual = [name for name, value in usual.items() if getattr(self, name) != value]
+        return ", ".join(
+            [str(self.input_size), str(self.hidden_size), *map(self._settings, unusual)]
+        )
+
+
+class RNN(RNNBase):
+    """`h = tanh(W_ih x + b_ih + W_hh h + b_hh)` at each step: `output, h = rnn(x)`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        sizes, options = (
+            (input_size, hidden_size, num_layers),
+            (bias, batch_first, dropout, bidirectional),
+        )
+        super().__init__(plain_mode(nonlinearity), *sizes, *options, 0, device, dtype)
+        self.nonlinearity = nonlinearity
+
+
+class LSTM(RNNBase):
+    """Long short-term memory: gates guard a cell state `c`. `output, (h, c) = lstm(x)`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        sizes, options = (
+            (input_size, hidden_size, num_layers),
+            (bias, batch_first, dropout, bidirectional),
+        )
+        super().__init__("LSTM", *sizes, *options, proj_size, device, dtype)
+
+
+class GRU(RNNBase):
+    """Gated recurrent units: gates choose how much of `h` to renew. `output, h = gru(x)`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        sizes, options = (
+            (input_size, hidden_size, num_layers),
+            (bias, batch_first, dropout, bidirectional),
+        )
+        super().__init__("GRU", *sizes, *options, 0, device, dtype)

@@ -1,0 +1,27 @@
+"""All of a model's parameters as one vector, as for plotting a loss landscape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import workbench as wb
+from workbench.core.base import expect_tensor
+from workbench.nn.arguments import with_names
+from workbench.tensor import Tensor
+
+__all__ = ["parameters_to_vector", "vector_to_parameters"]
+
+
+def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
+    """The parameters' elements, end to end."""
+    return wb.cat([each.rename(None).reshape(-1) for each in parameters])
+
+
+def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
+    """Make each parameter a view of its part of `vec`."""
+    listed = list(parameters)
+    sizes = [each.numel() for each in listed]
+    if expect_tensor(vec, "vector_to_parameters", "vec").numel < sum(sizes):
+        raise RuntimeError(f"the parameters have {sum(sizes)} elements, more than {vec._spec}")
+    for parameter, part in zip(listed, vec.detach()[: sum(sizes)].split(sizes), strict=True):
+        parameter.data = with_names(part.view(parameter.shape), parameter.names)
