@@ -1,0 +1,102 @@
+"""The devices that these tests run on. Each fixture leaves the process as it found it.
+
+`cuda` is a real GPU if there is one, and otherwise the simulator with a single thread. `any_cuda`
+adds, without a GPU, the simulator with blocks of several threads and the mock driver.
+"""
+
+import contextlib
+import importlib.util
+import math
+import sys
+
+import pytest
+
+from support.mock_cuda import MockCuda
+from workbench.kernels.cuda import devices, libraries, loader
+from workbench.kernels.cuda.gpu import Limits
+from workbench.kernels.cuda.simulator import Simulator
+from workbench.spec.caching import clear_plans
+
+HAS_GPU = devices.device_count() > 0 and not devices.is_simulated()
+# Numba chooses between its compiler and its simulator when it is imported.
+CAN_COMPILE = not devices.is_simulated()
+
+
+@pytest.fixture(autouse=True)
+def _needs_numba_cuda():
+    if importlib.util.find_spec("numba_cuda") is None:
+        pytest.skip('numba-cuda is not installed: pip install ".[cuda]"')
+
+
+@pytest.fixture
+def compiler():
+    if not CAN_COMPILE:
+        pytest.skip("numba-cuda cannot compile while NUMBA_ENABLE_CUDASIM is set")
+
+
+@pytest.fixture
+def fresh_devices(monkeypatch):
+    """No device is open, and no plan refers to one."""
+    monkeypatch.setattr(devices, "opened", {})
+    clear_plans()
+    yield devices.opened
+    clear_plans()
+
+
+@contextlib.contextmanager
+def simulated(opened, **options):
+    opened[0] = Simulator(largest_loop=math.inf, **options)
+    # Numba's simulator waits at a barrier by spinning, for a whole time slice.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+
+
+@pytest.fixture
+def install_mock(compiler, fresh_devices, monkeypatch):
+    """A function that puts a `MockCuda` in place of NVIDIA's libraries."""
+    installed = []
+
+    def install(**options):
+        installed.append(mock := MockCuda(**options))
+        monkeypatch.setattr(libraries, "load_driver", lambda: mock.library)
+        monkeypatch.setattr(libraries, "load_cublas", lambda: mock.library)
+        monkeypatch.setattr(loader, "machine_code", lambda *args: loader.ptx(*args).encode())
+        forget_libraries()
+        return mock
+
+    def forget_libraries():
+        libraries.driver.cache_clear()
+        libraries.cublas.cache_clear()
+
+    yield install
+    forget_libraries()
+    assert not any(mock.errors for mock in installed)
+
+
+@pytest.fixture
+def mock(install_mock):
+    installed = install_mock()
+    devices.open_gpu(0).limits = Limits(threads=16, resident_blocks=4, max_blocks=3)
+    return installed
+
+
+@pytest.fixture
+def cuda(request):
+    if HAS_GPU:
+        yield
+    else:
+        with simulated(request.getfixturevalue("fresh_devices")):
+            yield
+
+
+@pytest.fixture(params=["gpu"] if HAS_GPU else ["thread", "blocks", "mock"])
+def any_cuda(request):
+    if request.param == "blocks":
+        with simulated(request.getfixturevalue("fresh_devices"), limits=Limits(4, 3, 2)):
+            yield
+    else:
+        yield request.getfixturevalue("mock" if request.param == "mock" else "cuda")

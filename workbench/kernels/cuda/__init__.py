@@ -1,0 +1,63 @@
+"""The CUDA back end: kernels compiled by numba-cuda, cached on disk, queued on one stream.
+
+`loops`, `products` and `sorting` plan launches, with kernels that `elements` and `teams` print.
+A `Gpu` runs them: `hardware` through the driver, or `simulator` as plain Python.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.kernels import cpu
+from workbench.kernels.backend import Launch
+from workbench.kernels.cuda import loops, products, sorting
+from workbench.kernels.cuda.devices import open_gpu
+from workbench.kernels.cuda.memory import DeviceStorage
+from workbench.kernels.geometry import Contraction, Loop, count
+from workbench.kernels.storage import Storage
+from workbench.spec import dtypes
+from workbench.spec.devices import CPU, device
+from workbench.spec.dtypes import dtype
+
+__all__ = ["allocator", "contraction", "loop", "multiplies", "read", "sort", "write"]
+
+
+def allocator(place: device, nbytes: int) -> Callable[[], Storage]:
+    return open_gpu(place.index).pool.allocator(nbytes)
+
+
+def loop(place: device, loop: Loop) -> Launch:
+    gpu = open_gpu(place.index)
+    if count(loop.kept) * count(loop.reduced) > gpu.largest_loop:
+        return gpu.with_deferred_faults(cpu.loop(CPU, loop), loop.body.name)
+    return loops.loop(gpu, loop)
+
+
+def multiplies(type: dtype) -> bool:
+    if type is dtypes.bfloat16:
+        return open_gpu(0).capability >= (8, 0)
+    return type.kind >= dtypes.Kind.FLOAT
+
+
+def contraction(place: device, contraction: Contraction) -> Launch:
+    return products.contraction(open_gpu(place.index), contraction)
+
+
+def sort(place: device, rows: int, length: int) -> Launch:
+    gpu = open_gpu(place.index)
+    if rows * length > gpu.largest_loop:
+        return cpu.sort(CPU, rows, length)
+    return sorting.sort(gpu, rows, length)
+
+
+def read(storage: Storage, address: int, nbytes: int) -> NDArray[Any]:
+    assert isinstance(storage, DeviceStorage)
+    storage.gpu.raise_faults()
+    return storage.gpu.download(address, nbytes) if nbytes else np.empty(0, np.uint8)
+
+
+def write(storage: Storage, address: int, data: NDArray[Any]) -> None:
+    assert isinstance(storage, DeviceStorage)
+    storage.gpu.upload(address, data)

@@ -1,0 +1,59 @@
+"""Printed kernels to PTX, and PTX to machine code. Neither step needs a GPU.
+
+With `intrinsics`, this is all that depends on numba-cuda. It is imported only on a cache miss.
+"""
+
+import math
+import re
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy as np
+from cuda.bindings import nvjitlink
+
+# numba-cuda 0.30 refers to this alias when it first compiles, and NumPy 2.5 has removed it.
+vars(np).setdefault("row_stack", np.vstack)
+
+from numba import cuda, types  # noqa: E402
+
+from workbench.kernels.cuda.gpu import Kernel, Size2D  # noqa: E402
+from workbench.kernels.cuda.intrinsics import FUNCTIONS  # noqa: E402
+from workbench.kernels.cuda.vocabulary import TYPE_NAMES, define  # noqa: E402
+
+_GLOBALS = {
+    **FUNCTIONS,
+    **{name: getattr(types, name) for name in TYPE_NAMES},
+    **{"cuda": cuda, "math": math, "routine": cuda.jit(device=True)},
+    **{"index32": types.int32, "index64": types.int64},
+}
+
+
+def to_ptx(kernel: Kernel, entry: str, capability: Size2D) -> str:
+    """Compile a kernel, and export it under the name `entry`."""
+    signature = tuple(
+        types.CPointer(getattr(types, each.type)) if each.is_pointer else getattr(types, each.type)
+        for each in kernel.parameters
+    )
+    # For a function that the kernel calls, numba-cuda ignores `cc` and asks the current device.
+    target = SimpleNamespace(compute_capability=capability)
+    with patch("numba.cuda.dispatcher.get_current_device", lambda: target):
+        ptx, _ = cuda.compile_ptx(define(kernel.source, _GLOBALS), signature, cc=capability)
+    (mangled,) = re.findall(r"\.entry (\w+)", ptx)
+    return str(ptx).replace(mangled, entry)
+
+
+def assemble(ptx: str, capability: Size2D) -> bytes:
+    linker = nvjitlink.create(1, ["-arch=sm_{}{}".format(*capability)])
+    try:
+        text = ptx.encode() + b"\0"
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "kernel.ptx")
+        nvjitlink.complete(linker)
+        cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        nvjitlink.get_linked_cubin(linker, cubin)
+    except nvjitlink.nvJitLinkError as error:
+        log = bytearray(nvjitlink.get_error_log_size(linker))
+        nvjitlink.get_error_log(linker, log)
+        raise RuntimeError(f"a kernel could not be assembled: {log.decode()}") from error
+    finally:
+        nvjitlink.destroy(linker)
+    return bytes(cubin)

@@ -1,0 +1,249 @@
+"""A real GPU, through the CUDA driver and cuBLAS.
+
+We share the device's primary context and legacy default stream with Numba, CuPy and PyTorch, so
+their kernels and ours see the same memory and run in order.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.kernels.cuda import libraries, loader
+from workbench.kernels.cuda.gpu import (
+    MAX_THREADS,
+    STREAM,
+    Gemm,
+    Gpu,
+    Kernel,
+    Limits,
+    Marker,
+    Size2D,
+)
+from workbench.kernels.cuda.libraries import CudaError
+from workbench.spec import dtypes
+
+# From cuda.h, cublas_api.h and library_types.h.
+MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR, MAJOR, MINOR = 16, 39, 75, 76
+OUT_OF_MEMORY, NOT_READY, CUBLAS_OUT_OF_MEMORY = 2, 600, 3
+COMPUTE_32F, COMPUTE_64F, DEFAULT_ALGORITHM = 68, 70, -1
+DATA_TYPES = {
+    **{dtypes.float16: 2, dtypes.bfloat16: 14, dtypes.float32: 0, dtypes.float64: 1},
+    **{dtypes.complex64: 4, dtypes.complex128: 5},
+}
+
+_OLDEST_CAPABILITY = (7, 5)
+_LARGEST_QUEUED_UPLOAD = 64 << 10
+# Every argument gets eight bytes, whatever its size.
+_CELLS = {"int32": "i4x", "uint32": "I4x", "int64": "q", "float32": "f4x", "float64": "d"}
+
+
+class Hardware(Gpu):
+    def __init__(self, index: int) -> None:
+        self._driver = driver = libraries.driver()
+        device, self._context, name = c_int(), c_void_p(), ctypes.create_string_buffer(256)
+        driver.cuDeviceGet(byref(device), index)
+        driver.cuDeviceGetName(name, len(name), device)
+
+        def attribute(number: int) -> int:
+            value = c_int()
+            driver.cuDeviceGetAttribute(byref(value), number, device)
+            return value.value
+
+        capability = attribute(MAJOR), attribute(MINOR)
+        if capability < _OLDEST_CAPABILITY:
+            raise RuntimeError(
+                f"{name.value.decode()} has compute capability {capability[0]}.{capability[1]}, "
+                "and 7.5 or later is needed"
+            )
+        driver.cuDevicePrimaryCtxRetain(byref(self._context), device)
+        self._functions: dict[Kernel, c_void_p] = {}
+        # ctypes lets other threads run during a call, while the driver reads the arguments.
+        self._launching = threading.RLock()
+        resident = attribute(MULTIPROCESSORS) * attribute(THREADS_PER_MULTIPROCESSOR) // MAX_THREADS
+        limits = Limits(MAX_THREADS, resident, max_blocks=1 << 16)
+        super().__init__(index, name.value.decode(), capability, limits)
+
+    def driver(self) -> Any:
+        """The driver, with this device made current in the calling thread."""
+        self._driver.cuCtxSetCurrent(self._context)
+        return self._driver
+
+    def malloc(self, nbytes: int) -> int | None:
+        if nbytes >= 1 << 63:  # ctypes would wrap it round.
+            return None
+        address = c_uint64()
+        try:
+            self.driver().cuMemAlloc_v2(byref(address), nbytes)
+        except CudaError as error:
+            if error.status == OUT_OF_MEMORY:
+                return None
+            raise
+        return address.value
+
+    def free(self, address: int) -> None:
+        self.driver().cuMemFree_v2(address)
+
+    def memory_info(self) -> tuple[int, int]:
+        free, total = c_size_t(), c_size_t()
+        self.driver().cuMemGetInfo_v2(byref(free), byref(total))
+        return free.value, total.value
+
+    def upload(self, address: int, data: NDArray[Any]) -> None:
+        if data.nbytes <= _LARGEST_QUEUED_UPLOAD:
+            # The driver has read pageable memory by the time it returns. The array itself might
+            # be pinned, but a fresh `bytes` is not.
+            self.driver().cuMemcpyHtoDAsync_v2(address, data.tobytes(), data.nbytes, STREAM)
+        else:
+            self.driver().cuMemcpyHtoD_v2(address, data.ctypes.data, data.nbytes)
+
+    def download(self, address: int, nbytes: int) -> NDArray[np.uint8]:
+        data = np.empty(nbytes, np.uint8)
+        self.driver().cuMemcpyDtoH_v2(data.ctypes.data, address, nbytes)
+        return data
+
+    def synchronize(self) -> None:
+        self.driver().cuCtxSynchronize()
+
+    def _with_room(self, attempt: str, function: Callable[..., int], *arguments: Any) -> None:
+        """Call a function that takes device memory for itself, which our pool may be holding."""
+        try:
+            function(*arguments)
+        except CudaError as error:
+            self._retry(error, attempt, function, *arguments)
+
+    def _retry(
+        self, error: CudaError, attempt: str, function: Callable[..., int], *arguments: Any
+    ) -> None:
+        shortage = CUBLAS_OUT_OF_MEMORY if function.__name__ in libraries.CUBLAS else OUT_OF_MEMORY
+        if error.status != shortage:
+            raise error
+        self.pool.make_room()
+        try:
+            function(*arguments)
+        except CudaError as again:
+            if again.status == shortage:
+                raise self.pool.out_of_memory(f"Tried to {attempt}") from None
+            raise
+
+    def _function(self, kernel: Kernel) -> c_void_p:
+        if kernel not in self._functions:
+            image, entry = loader.machine_code(kernel, self.capability), loader.ENTRY.encode()
+            driver, module, function = self.driver(), c_void_p(), c_void_p()
+            attempt = "load a kernel"
+            self._with_room(attempt, driver.cuModuleLoadData, byref(module), image)
+            self._with_room(attempt, driver.cuModuleGetFunction, byref(function), module, entry)
+            self._functions[kernel] = function
+        return self._functions[kernel]
+
+    def bind(
+        self, kernel: Kernel, grid: Size2D, block: Size2D, constants: Sequence[int]
+    ) -> Callable[..., int]:
+        cells = ["Q" if each.is_pointer else _CELLS[each.type] for each in kernel.parameters]
+        given = len(cells) - len(constants)
+        values = (c_uint64 * len(cells))()
+        struct.pack_into("=" + "".join(cells[given:]), values, 8 * given, *constants)
+        places = (c_void_p * len(cells))(
+            *(ctypes.addressof(values) + 8 * n for n in range(len(cells)))
+        )
+        pack = struct.Struct("=" + "".join(cells[:given])).pack_into
+        # Converted once, because ctypes passes its own types more quickly than Python's.
+        sizes = map(c_uint, (*grid, 1, *block, 1, 0))
+        call = (self._function(kernel), *sizes, c_void_p(STREAM), places, None)
+        make_current, context = self._driver.cuCtxSetCurrent, self._context
+        launch, launching = self._driver.cuLaunchKernel, self._launching
+
+        def run(*arguments: Any) -> int:
+            with launching:
+                try:
+                    pack(values, 0, *arguments)
+                except (OverflowError, struct.error):
+                    pack(values, 0, *map(_in_range, arguments, cells))
+                make_current(context)
+                try:
+                    launch(*call)
+                except CudaError as error:
+                    self._retry(error, "launch a kernel", launch, *call)
+            return 0
+
+        return run
+
+    @cached_property
+    def _cublas_handle(self) -> c_void_p:
+        handle = c_void_p()
+        self.driver()
+        self._with_room("start cuBLAS", libraries.cublas().cublasCreate_v2, byref(handle))
+        return handle
+
+    def bind_gemm(self, gemm: Gemm) -> Callable[[int, int, int], None]:
+        multiply, handle = libraries.cublas().cublasGemmStridedBatchedEx_64, self._cublas_handle
+        # Half types are summed in float32, on tensor cores. float32 itself is not cut to TF32.
+        is_double = gemm.dtype.to_real() is dtypes.float64
+        factor = (ctypes.c_double if is_double else c_float) * 2  # Real, then imaginary.
+        alpha, beta = factor(1, 0), factor(gemm.accumulates, 0)
+        head = (handle, gemm.a.is_transposed, gemm.b.is_transposed, gemm.m, gemm.n, gemm.k, alpha)
+        tail = (gemm.batch, COMPUTE_64F if is_double else COMPUTE_32F, DEFAULT_ALGORITHM)
+        of_a, of_b, of_c = (
+            (DATA_TYPES[gemm.dtype], each.leading, each.batch_stride)
+            for each in (gemm.a, gemm.b, gemm.c)
+        )
+
+        def run(a: int, b: int, c: int) -> None:
+            with self._launching:
+                self.driver()
+                operands = (a, *of_a, b, *of_b, beta, c, *of_c)
+                self._with_room("multiply with cuBLAS", multiply, *head, *operands, *tail)
+
+        return run
+
+    def record_event(self, stream: int = STREAM) -> Marker:
+        return _Event(self, stream)
+
+
+def _in_range(argument: Any, cell: str) -> Any:
+    """`struct` refuses a float that is too large for float32, where a tensor holds infinity."""
+    if cell == "q" and not -(1 << 63) <= argument < 1 << 63:
+        raise OverflowError(f"{argument} is too large for int64")
+    return c_float(argument).value if cell == _CELLS["float32"] else argument
+
+
+class _Event(Marker):
+    def __init__(self, gpu: Hardware, stream: int) -> None:
+        self.gpu, self.handle = gpu, c_void_p()
+        self._destroy = gpu.driver().cuEventDestroy_v2
+        gpu.driver().cuEventCreate(byref(self.handle), 0)
+        gpu.driver().cuEventRecord(self.handle, stream)
+
+    def __del__(self) -> None:
+        # This fails only in a forked child or at exit, when there is nothing left to destroy.
+        with contextlib.suppress(RuntimeError):
+            self._destroy(self.handle)
+
+    def is_reached(self) -> bool:
+        try:
+            self.gpu.driver().cuEventQuery(self.handle)
+        except CudaError as error:
+            if error.status == NOT_READY:
+                return False
+            raise
+        return True
+
+    def wait(self) -> None:
+        self.gpu.driver().cuEventSynchronize(self.handle)
+
+    def hold_back(self, stream: int) -> None:
+        self.gpu.driver().cuStreamWaitEvent(stream, self.handle, 0)
+
+    def milliseconds_since(self, start: _Event) -> float:
+        elapsed = c_float()
+        self.gpu.driver().cuEventElapsedTime_v2(byref(elapsed), start.handle, self.handle)
+        return elapsed.value

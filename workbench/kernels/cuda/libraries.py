@@ -1,0 +1,125 @@
+"""The few C functions of the CUDA driver and of cuBLAS that we call, through ctypes.
+
+Each returns a status, and raises `CudaError` unless that is zero.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Callable
+from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+Pointer, DeviceAddress = c_void_p, c_uint64
+
+DRIVER: dict[str, list[Any]] = {
+    "cuInit": [c_uint],
+    "cuDriverGetVersion": [Pointer],
+    "cuDeviceGetCount": [Pointer],
+    "cuDeviceGet": [Pointer, c_int],
+    "cuDeviceGetName": [Pointer, c_int, c_int],
+    "cuDeviceGetAttribute": [Pointer, c_int, c_int],
+    "cuDevicePrimaryCtxRetain": [Pointer, c_int],
+    "cuCtxSetCurrent": [Pointer],
+    "cuCtxSynchronize": [],
+    "cuMemAlloc_v2": [Pointer, c_size_t],
+    "cuMemFree_v2": [DeviceAddress],
+    "cuMemGetInfo_v2": [Pointer, Pointer],
+    "cuMemcpyHtoD_v2": [DeviceAddress, Pointer, c_size_t],
+    "cuMemcpyHtoDAsync_v2": [DeviceAddress, Pointer, c_size_t, Pointer],
+    "cuMemcpyDtoH_v2": [Pointer, DeviceAddress, c_size_t],
+    "cuPointerGetAttribute": [Pointer, c_int, DeviceAddress],
+    "cuModuleLoadData": [Pointer, Pointer],
+    "cuModuleGetFunction": [Pointer, Pointer, Pointer],
+    "cuLaunchKernel": [Pointer, *[c_uint] * 7, Pointer, Pointer, Pointer],
+    "cuEventCreate": [Pointer, c_uint],
+    "cuEventRecord": [Pointer, Pointer],
+    "cuEventQuery": [Pointer],
+    "cuEventSynchronize": [Pointer],
+    "cuEventElapsedTime_v2": [Pointer, Pointer, Pointer],
+    "cuEventDestroy_v2": [Pointer],
+    "cuStreamWaitEvent": [Pointer, Pointer, c_uint],
+}
+
+_MATRIX = [Pointer, c_int, c_int64, c_int64]  # Address, dtype, leading dimension, batch stride.
+CUBLAS: dict[str, list[Any]] = {
+    "cublasCreate_v2": [Pointer],
+    "cublasGemmStridedBatchedEx_64": [
+        *(Pointer, c_int, c_int, c_int64, c_int64, c_int64),  # Handle, transposes, m, n, k.
+        *(Pointer, *_MATRIX, *_MATRIX, Pointer, *_MATRIX),  # Alpha, a, b, beta, c.
+        *(c_int64, c_int, c_int),  # Batch count, compute type, algorithm.
+    ],
+}
+
+_OLDEST_DRIVER = 13000
+
+
+class CudaError(RuntimeError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def load_driver() -> Any:
+    try:
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        raise RuntimeError("no NVIDIA driver is installed") from None
+
+
+def load_cublas() -> Any:
+    from cuda import pathfinder
+
+    try:
+        return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cublas").abs_path)
+    except pathfinder.DynamicLibNotFoundError:
+        raise RuntimeError(
+            'cuBLAS is not installed: pip install "tensor-workbench[cuda]"'
+        ) from None
+
+
+def _declare(
+    library: Any, signatures: dict[str, list[Any]], explain: Callable[[int], bytes]
+) -> Any:
+    def check(status: int, function: Any, arguments: Any) -> int:
+        if status:
+            raise CudaError(
+                f"CUDA error in {function.__name__}: {explain(status).decode()}", status
+            )
+        return 0
+
+    functions = SimpleNamespace()
+    for name, parameters in signatures.items():
+        function = getattr(library, name)
+        function.argtypes, function.restype, function.errcheck = parameters, c_int, check
+        setattr(functions, name, function)
+    return functions
+
+
+@cache
+def driver() -> Any:
+    library = load_driver()
+
+    def explain(status: int) -> bytes:
+        text = c_char_p()
+        library.cuGetErrorString(status, byref(text))
+        return text.value or b"status %d" % status
+
+    version = c_int()
+    library.cuDriverGetVersion(byref(version))
+    if version.value < _OLDEST_DRIVER:
+        found = f"{version.value // 1000}.{version.value % 1000 // 10}"
+        raise RuntimeError(f"the NVIDIA driver supports CUDA {found}, and 13.0 or later is needed")
+    functions = _declare(library, DRIVER, explain)
+    functions.cuInit(0)
+    return functions
+
+
+@cache
+def cublas() -> Any:
+    library = load_cublas()
+    library.cublasGetStatusString.restype = c_char_p
+    return _declare(library, CUBLAS, library.cublasGetStatusString)

@@ -1,0 +1,138 @@
+"""A contraction as one batched matrix product for cuBLAS.
+
+An operand whose axes do not line up as a strided batch of matrices is copied into one. For the
+input of a convolution that copy is the classic "im2col".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from workbench.kernels.backend import Launch
+from workbench.kernels.cuda.gpu import Gemm, Gpu, Matrix
+from workbench.kernels.expression import operand
+from workbench.kernels.geometry import Axes, Contraction, count
+from workbench.kernels.prepare import prepare_loop
+from workbench.kernels.program import Output, Program
+from workbench.spec import strides as stride_rules
+from workbench.spec.caching import plan_cache
+from workbench.spec.devices import device
+from workbench.spec.dtypes import dtype
+
+_A, _B, _BIAS, _OUT = range(4)
+
+
+class _Layout(NamedTuple):
+    """A batch of matrices that cuBLAS can use, and the strides of its axes."""
+
+    matrix: Matrix
+    strides: tuple[int, ...]
+    is_packed: bool
+
+
+def _single_stride(axes: Axes, which: int) -> int | None:
+    """The stride with which an operand walks a group as if it were one axis, if there is one."""
+    is_even = all(
+        outer.strides[which] == inner.size * inner.strides[which] for inner, outer in pairwise(axes)
+    )
+    return (axes[0].strides[which] if axes else 0) if is_even else None
+
+
+def _strides(groups: Sequence[Axes], which: int) -> tuple[int, ...]:
+    return tuple(axis.strides[which] for axes in groups for axis in axes)
+
+
+def _in_place(groups: Sequence[Axes], which: int) -> Matrix | None:
+    batch, down, across = (_single_stride(axes, which) for axes in groups)
+    if batch is None or down is None or across is None or batch < 0:
+        return None
+    height, width = count(groups[1]), count(groups[2])
+    if (down == 1 or height == 1) and (across >= height or width == 1):
+        return Matrix(False, across if width > 1 else height, batch)
+    if (across == 1 or width == 1) and (down >= width or height == 1):
+        return Matrix(True, down if height > 1 else width, batch)
+    return None
+
+
+def _layout(groups: Sequence[Axes], which: int) -> _Layout:
+    """`groups` are an operand's batch axes, then those down and those across each matrix."""
+    if matrix := _in_place(groups, which):
+        return _Layout(matrix, _strides(groups, which), False)
+
+    def nearness(axes: Axes) -> tuple[float, int]:
+        return (abs(axes[0].strides[which]) or float("inf"), -axes[0].size) if axes else (2, 0)
+
+    # Keep the direction that is contiguous already, so that the copy reads along memory too.
+    is_transposed = nearness(groups[2]) < nearness(groups[1])
+    height, width = count(groups[1]), count(groups[2])
+    is_shared = not any(_strides(groups[:1], which))
+    batch = 0 if is_shared else height * width
+    firsts = (batch, width, 1) if is_transposed else (batch, 1, height)
+    strides = [
+        first * count(axes[:number])
+        for first, axes in zip(firsts, groups, strict=True)
+        for number in range(len(axes))
+    ]
+    return _Layout(Matrix(is_transposed, max(firsts[1:]), batch), tuple(strides), True)
+
+
+@plan_cache
+def _copy_program(type: dtype) -> Program:
+    return Program("pack", (type,), (Output(operand(0, type), type),))
+
+
+def _flipped(matrix: Matrix) -> Matrix:
+    return matrix._replace(is_transposed=not matrix.is_transposed)
+
+
+def contraction(gpu: Gpu, work: Contraction) -> Launch:
+    groups = {
+        _A: (work.batch, work.rows, work.depth),
+        _B: (work.batch, work.depth, work.columns),
+        _OUT: (work.batch, work.rows, work.columns),
+    }
+    layouts = {which: _layout(axes, which) for which, axes in groups.items()}
+    sizes = {which: [axis.size for axes in each for axis in axes] for which, each in groups.items()}
+
+    def copier(which: int, source: Sequence[int], target: Sequence[int]) -> Launch:
+        # Where the target does not move, as for a batch that shares one matrix, copy only once.
+        shape = tuple(size if step else 1 for size, step in zip(sizes[which], target, strict=True))
+        place, program = device("cuda", gpu.index), _copy_program(work.dtype)
+        return prepare_loop(place, program, shape, [tuple(source), tuple(target)])
+
+    allocators, copies = {}, {}
+    for which, (_, packed, is_packed) in layouts.items():
+        if is_packed:
+            span = stride_rules.span(tuple(sizes[which]), packed)
+            allocators[which] = gpu.pool.allocator(span * work.dtype.itemsize)
+            ends = (_strides(groups[which], which), packed)
+            copies[which] = copier(which, *(reversed(ends) if which == _OUT else ends))
+    if work.has_bias:  # Added by cuBLAS, so that a half type is rounded only once.
+        copies[_BIAS] = copier(_OUT, _strides(groups[_OUT], _BIAS), layouts[_OUT].strides)
+
+    m, n, k, batch = map(count, (work.rows, work.columns, work.depth, work.batch))
+    a, b, c = (layouts[which].matrix for which in (_A, _B, _OUT))
+    # cuBLAS cannot write a transposed result, but (a @ b).T is b.T @ a.T.
+    is_swapped = c.is_transposed
+    if is_swapped:
+        m, n, a, b, c = n, m, _flipped(b), _flipped(a), _flipped(c)
+    multiply = gpu.bind_gemm(Gemm(work.dtype, m, n, k, batch, a, b, c, work.has_bias))
+    first, second = (_B, _A) if is_swapped else (_A, _B)
+
+    def run(*addresses: int) -> int:
+        used, buffers = list(addresses), []
+        for which, allocate in allocators.items():
+            buffers.append(allocate())
+            used[which] = buffers[-1].address
+            if which != _OUT:
+                copies[which].run(addresses[which], used[which])
+        if work.has_bias:
+            copies[_BIAS].run(used[_BIAS], used[_OUT])
+        multiply(used[first], used[second], used[_OUT])
+        if _OUT in copies:
+            copies[_OUT].run(used[_OUT], addresses[_OUT])
+        return 0
+
+    return Launch(run)
