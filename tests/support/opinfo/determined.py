@@ -1,0 +1,121 @@
+"""What can be compared where an op has more than one right answer."""
+
+import numpy as np
+
+from support.opinfo.conversion import to_numpy
+
+UNINITIALISED = frozenset(
+    {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+)
+
+
+def _argument(call, position, name, default):
+    return call.args[position] if len(call.args) > position else call.kwargs.get(name, default)
+
+
+def _selected(dim_position):
+    """Among ties any index will do, so look up what the indices point at."""
+
+    def restate(call, result):
+        if not isinstance(result, tuple) or not call.args[0].ndim or not call.args[0].numel():
+            return result
+        (values, indices), input = result, call.args[0]
+        dim = _argument(call, dim_position, "dim", -1)
+        kept = indices if indices.ndim == input.ndim else indices.unsqueeze(dim)
+        return values, input.detach().gather(dim, kept)
+
+    return restate
+
+
+def _top(call, result):
+    values, found = _selected(2)(call, result)
+    if _argument(call, 4, "sorted", True) or not values.ndim:
+        return values, found
+    dim = _argument(call, 2, "dim", -1)
+    return values.sort(dim)[0], found.sort(dim)[0]
+
+
+def _adjoint(matrix):
+    return matrix.transpose(-1, -2).conj()
+
+
+def _singular(call, result):
+    """Singular vectors are free up to sign, but they are orthonormal and rebuild the matrix."""
+    u, s, vh = result
+    k = s.shape[-1]
+    rebuilt = (u[..., :k] * s.unsqueeze(-2)) @ vh[..., :k, :]
+    return s, rebuilt, (_adjoint(u) @ u).detach(), (vh @ _adjoint(vh)).detach()
+
+
+def _singular_with_v(call, result):
+    return _singular(call, (result[0], result[1], _adjoint(result[2])))
+
+
+def _eigen(call, result):
+    return result[0], result[1].abs()
+
+
+def _resized(call, result):
+    """Elements beyond the old ones are uninitialised."""
+    return result.reshape(-1)[: call.args[0].numel()]
+
+
+# Each takes the call and its result, in either library, and gives the part that is determined.
+RESTATEMENTS = {
+    "kthvalue": _selected(2),
+    "median": _selected(1),
+    "nanmedian": _selected(1),
+    "mode": _selected(1),
+    "topk": _top,
+    "svd": _singular_with_v,
+    "linalg.svd": _singular,
+    "linalg.eig": _eigen,
+    "linalg.eigh": _eigen,
+    "resize_": _resized,
+    "resize_as_": _resized,
+}
+
+
+def _whole_numbers(values, low, high):
+    return (values == np.floor(values)) & (low <= values) & (values < high)
+
+
+def _random_integers(skipped):
+    def rule(call, values):
+        bounds = [each for each in call.args[skipped:] if isinstance(each, int)]
+        bounds += [call.kwargs["high"]] if "high" in call.kwargs else []
+        return _whole_numbers(values, *[call.kwargs.get("low", 0), *bounds][-2:])
+
+    return rule
+
+
+def _uniform(call, values):
+    return (_argument(call, 1, "from", 0) <= values) & (values <= _argument(call, 2, "to", 1))
+
+
+def _dropped(call, values):
+    scaled = to_numpy(call.args[0]) / (1 - _argument(call, 1, "p", 0.5))
+    return (values == 0) | np.isclose(values, scaled, rtol=1e-2)
+
+
+def _leaky(call, values):
+    input = to_numpy(call.args[0])
+    return np.where(input >= 0, values == input, (input <= values) & (values <= 0))
+
+
+# Each says which elements of a random result are possible. Without a rule, any finite one is.
+RANGES = {
+    "bernoulli": lambda call, values: _whole_numbers(values, 0, 2),
+    "exponential": lambda call, values: values >= 0,
+    "geometric": lambda call, values: _whole_numbers(values, 1, np.inf),
+    "log_normal": lambda call, values: values >= 0,
+    "multinomial": lambda call, values: _whole_numbers(values, 0, call.args[0].shape[-1]),
+    "rand_like": lambda call, values: (values.real >= 0) & (values.real < 1),
+    "randint": _random_integers(0),
+    "randint_like": _random_integers(1),
+    "uniform": _uniform,
+    "nn.functional.dropout": _dropped,
+    "nn.functional.dropout2d": _dropped,
+    "nn.functional.dropout3d": _dropped,
+    "nn.functional.rrelu": _leaky,
+}
