@@ -50,7 +50,12 @@ def gradient(entry, sample, **options):
     compare_results(ours, theirs)
     results = enumerate(leaves(theirs.determined()))
     chosen = [index for index, each in results if is_tensor(each) and each.requires_grad]
-    expected = ask_pytorch(lambda: theirs.gradients(chosen))
+    try:
+        expected = theirs.gradients(chosen)
+    except RuntimeError as error:
+        if "not implemented" not in str(error):
+            raise
+        raise NoOracle from error
     try:
         if theirs.is_random:
             compare_forms(ours.gradients(chosen), expected)

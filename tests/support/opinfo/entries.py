@@ -36,12 +36,18 @@ def _is_lambda(function):
     return getattr(function, "__name__", None) == "<lambda>"
 
 
+def _is_method(entry):
+    return entry.op is getattr(torch.Tensor, entry.name, None)
+
+
 def exists(entry):
+    if _is_method(entry):
+        return hasattr(wb.Tensor, entry.name)
     try:
         lookup(wb, entry.name)
-    except AttributeError:
-        is_method = _is_lambda(entry.op) or not hasattr(torch, entry.name)
-        return is_method and any(hasattr(wb.Tensor, entry.name + end) for end in ("", "_"))
+    except (AttributeError, ModuleNotFoundError):
+        spellings = (entry.name, entry.name + "_")
+        return _is_lambda(entry.op) and any(hasattr(wb.Tensor, each) for each in spellings)
     return True
 
 
@@ -51,7 +57,7 @@ def function(entry, library):
         return rebind(entry.op, library)
     if library is torch:
         return entry.op
-    return getattr(wb.Tensor, entry.name) if entry.name.startswith("__") else lookup(wb, entry.name)
+    return lookup(wb.Tensor if _is_method(entry) else wb, entry.name)
 
 
 def in_place_function(entry, library):

@@ -10,13 +10,9 @@ import torch
 
 import workbench as wb
 from support.opinfo import checks, entries
-from support.opinfo.calls import NoOracle
+from support.opinfo.calls import NoOracle, is_elementwise
 from support.opinfo.comparison import Mismatch, describe
-
-MAIN = ("value", "gradient")
-PATHS = ("meta", "in_place", "out", "named", "kernel", "layout", "error")
-DTYPES = ("float64", "int64", "bool", "complex64", "float16", "bfloat16")
-CHECKS = (*MAIN, *PATHS, *DTYPES)
+from support.opinfo.record import CHECKS, DTYPES, MAIN, PATHS
 
 
 class Failure(NamedTuple):
@@ -48,6 +44,10 @@ def checks_for(name):
     return CHECKS if entries.ENTRIES[name].name in entries.CORE else (*MAIN, *PATHS)
 
 
+def _is_small(input):
+    return not isinstance(input, torch.Tensor) or input.numel() <= 10_000
+
+
 def _cases(entry, check):
     """Pairs of a function from `checks` and a sample. The same ones come every time."""
     dtype = getattr(torch, check) if check in DTYPES else entries.main_dtype(entry)
@@ -60,8 +60,12 @@ def _cases(entry, check):
             seed(0)
         if check == "error":
             return list(entry.error_inputs("cpu")) if entry.error_inputs_func else []
+        if check == "extremes":
+            return list(entry.reference_inputs("cpu", dtype)) if is_elementwise(entry) else []
         return list(entry.sample_inputs("cpu", dtype, requires_grad=requires_grad))
 
+    if check == "extremes":
+        return [(checks.value, each) for each in samples(False) if _is_small(each.input)]
     if check == "gradient":
         return [(checks.gradient, each) for each in samples(True)] if has_gradient else []
     if check == "named":
@@ -86,18 +90,10 @@ def run_check(name, check, only=None):
             try:
                 function(entry, sample)
                 compared += 1
-            except NoOracle:
-                continue
+            except NoOracle as error:
+                if check == "value":  # An entry is right only if every sample was compared.
+                    failures.append(Failure("refused", index, sample, error))
             except Exception as error:
                 verdicts = {Mismatch: "wrong", checks.Difference: "differs"}
                 failures.append(Failure(verdicts.get(type(error), "refused"), index, sample, error))
     return Outcome(compared, failures)
-
-
-def entry_verdict(verdicts):
-    """From each check's verdict: right needs values and gradients, and nothing wrong elsewhere."""
-    if "wrong" in verdicts.values():
-        return "wrong"
-    if verdicts.get("value") is None:
-        return "missing"
-    return "refused" if any(verdicts.get(check) == "refused" for check in MAIN) else "right"
