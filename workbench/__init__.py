@@ -19,6 +19,7 @@ from workbench.core.generator import (
     set_rng_state,
 )
 from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from workbench.core.not_dense import for_every_kind as _for_every_kind
 from workbench.display.options import set_printoptions
 from workbench.kernels.cpu.pool import get_num_threads, set_num_threads
 from workbench.spec.devices import device
@@ -40,6 +41,16 @@ from workbench.spec.dtypes import (
     promote_types,
     set_default_dtype,
     uint8,
+)
+from workbench.spec.kinds import (
+    layout,
+    per_tensor_affine,
+    qint8,
+    qint32,
+    qscheme,
+    quint8,
+    sparse_coo,
+    strided,
 )
 from workbench.spec.limits import finfo, iinfo
 from workbench.spec.shapes import Size
@@ -155,12 +166,21 @@ half, float, double = float16, float32, float64
 cfloat, cdouble = complex64, complex128
 newaxis = None
 
+# These take sparse and quantized tensors too. Methods and operators need no such step.
+if not _TYPE_CHECKING:
+    add, sub, mul, div, neg, sum = map(_for_every_kind, (add, sub, mul, div, neg, sum))
+    matmul, mm, mv, addmm = map(_for_every_kind, (matmul, mm, mv, addmm))
+    t, transpose, clone, detach = map(_for_every_kind, (t, transpose, clone, detach))
+
 # These load at first use, so that `import workbench` stays quick.
 _SUBMODULES = (
     *("cuda", "distributions", "fft", "linalg", "nn", "optim"),
     *("sparse", "special", "testing", "utils"),
 )
 _FUNCTIONS = {
+    "dequantize": "kinds.quantized",
+    "quantize_per_tensor": "kinds.quantized",
+    "sparse_coo_tensor": "kinds.sparse_creation",
     "from_dlpack": "interchange",
     "load": "serialization",
     "save": "serialization",
@@ -184,14 +204,69 @@ def __dir__() -> list[str]:
 
 # fmt: off
 __all__ = [
-    "Generator", "Size", "Tensor", "autograd", "bfloat16", "bool", "can_cast", "cdouble", "cfloat",
-    "channels_last", "channels_last_3d", "complex64", "complex128", "contiguous_format",
-    "default_generator", "device", "double", "dtype", "e", "enable_grad", "finfo", "float",
-    "float16", "float32", "float64", "get_default_dtype", "get_num_threads", "get_rng_state",
-    "half", "iinfo", "inf", "initial_seed", "int", "int8", "int16", "int32", "int64",
-    "is_grad_enabled", "long", "manual_seed", "memory_format", "nan", "newaxis", "no_grad", "pi",
-    "preserve_format", "promote_types", "seed", "set_default_dtype", "set_grad_enabled",
-    "set_num_threads", "set_printoptions", "set_rng_state", "short", "uint8",
+    "Generator",
+    "Size",
+    "Tensor",
+    "autograd",
+    "bfloat16",
+    "bool",
+    "can_cast",
+    "cdouble",
+    "cfloat",
+    "channels_last",
+    "channels_last_3d",
+    "complex64",
+    "complex128",
+    "contiguous_format",
+    "default_generator",
+    "device",
+    "double",
+    "dtype",
+    "e",
+    "enable_grad",
+    "finfo",
+    "float",
+    "float16",
+    "float32",
+    "float64",
+    "get_default_dtype",
+    "get_num_threads",
+    "get_rng_state",
+    "half",
+    "iinfo",
+    "inf",
+    "initial_seed",
+    "int",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_grad_enabled",
+    "layout",
+    "long",
+    "manual_seed",
+    "memory_format",
+    "nan",
+    "newaxis",
+    "no_grad",
+    "per_tensor_affine",
+    "pi",
+    "preserve_format",
+    "promote_types",
+    "qint8",
+    "qint32",
+    "qscheme",
+    "quint8",
+    "seed",
+    "set_default_dtype",
+    "set_grad_enabled",
+    "set_num_threads",
+    "set_printoptions",
+    "set_rng_state",
+    "short",
+    "sparse_coo",
+    "strided",
+    "uint8",
 ]
 # >>> exports written by tools/bind_ops.py
 __all__ += [

@@ -16,7 +16,7 @@ from workbench.core.graph import Leaf, RemovableHandle, add_hook
 from workbench.core.host import to_array
 from workbench.core.views import node_of
 from workbench.ops import operators as _operators
-from workbench.spec import devices, dtypes
+from workbench.spec import devices, dtypes, kinds
 from workbench.spec.shapes import Size
 
 # isort: off
@@ -54,6 +54,7 @@ from workbench.ops import triangles as _triangles
 if TYPE_CHECKING:
     from workbench.display.snapshot import Snapshot
     from workbench.display.view import TensorView
+    from workbench.kinds.sparse_tensor import SparseTensor
 
 
 class Tensor(TensorData):
@@ -126,9 +127,6 @@ class Tensor(TensorData):
         """Whether the tensor has a shape and a dtype but no elements."""
         return self._spec.device is devices.META
 
-    is_sparse = False
-    is_quantized = False
-
     @property
     def itemsize(self) -> builtins.int:
         """The bytes in one element."""
@@ -186,6 +184,40 @@ class Tensor(TensorData):
     def where(self, condition: Tensor, other: Tensor | dtypes.Number) -> Tensor:
         """This tensor where `condition` holds, and `other` elsewhere."""
         return _choosing.where(condition, self, other)
+
+    # Other kinds. The subclasses in `workbench.kinds` have their own answers.
+
+    is_sparse = False
+    is_quantized = False
+    layout = kinds.strided
+
+    def to_sparse(
+        self, sparse_dim: builtins.int | None = None, *, layout: kinds.layout | None = None
+    ) -> SparseTensor:
+        """A sparse tensor of the non-zero elements, or slices if `sparse_dim` is below `ndim`."""
+        from workbench.kinds.sparse_creation import to_sparse
+
+        return to_sparse(self, sparse_dim, layout)
+
+    def to_sparse_coo(self) -> SparseTensor:
+        """The same as `to_sparse()`."""
+        return self.to_sparse()
+
+    def to_dense(self, dtype: None = None, *, masked_grad: builtins.bool | None = None) -> Tensor:
+        """This tensor, which is dense already."""
+        return self.to(dtype)
+
+    def sparse_dim(self) -> builtins.int:
+        """How many dimensions are stored as indices: none."""
+        return 0
+
+    def dense_dim(self) -> builtins.int:
+        """How many dimensions are stored in full."""
+        return self._spec.ndim - self.sparse_dim()
+
+    def dequantize(self) -> Tensor:
+        """The values as float32."""
+        return self.float()
 
     # Autograd
 

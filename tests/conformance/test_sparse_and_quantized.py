@@ -1,0 +1,115 @@
+"""Sparse and quantized tensors give PyTorch's values, gradients and text."""
+
+import numpy as np
+import pytest
+
+import workbench as wb
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+INDICES = [[2, 0, 2, 1, 0], [1, 3, 1, 0, 0]]
+VALUES = [1.5, -2.0, 3.0, 4.0, 0.25]
+DENSE = np.arange(12, dtype=np.float32).reshape(3, 4) - 5
+
+
+def matrix(lib, **options):
+    return lib.sparse_coo_tensor(INDICES, VALUES, (3, 4), **options)
+
+
+def hybrid(lib):
+    return lib.sparse_coo_tensor([[2, 0, 2]], [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]], (4, 2))
+
+
+CALLS = {
+    "coalesce": lambda lib, s, d: s.coalesce(),
+    "to_dense": lambda lib, s, d: s.to_dense(),
+    "to_sparse": lambda lib, s, d: d.to_sparse(),
+    "to_sparse rows": lambda lib, s, d: (d * (d > 0)).to_sparse(1),
+    "to_sparse 0-d": lambda lib, s, d: d[0, 0].to_sparse(),
+    "s + s": lambda lib, s, d: lib.add(s, d.to_sparse(), alpha=2),
+    "s - s": lambda lib, s, d: s - d.to_sparse(),
+    "d + s": lambda lib, s, d: d + s,
+    "d - s": lambda lib, s, d: lib.sub(d.double(), s),
+    "scale": lambda lib, s, d: -(2 * s) / 4,
+    "s * d": lambda lib, s, d: lib.mul(s, d),
+    "s * row": lambda lib, s, d: s * d[0],
+    "t": lambda lib, s, d: lib.t(s),
+    "sum": lambda lib, s, d: lib.sum(s),
+    "sum dim": lambda lib, s, d: s.sum(1),
+    "sum keepdim": lambda lib, s, d: s.sum(0, keepdim=True),
+    "sparse.sum": lambda lib, s, d: lib.sparse.sum(s, 0),
+    "sparse.sum all": lambda lib, s, d: lib.sparse.sum(s, [0, 1]),
+    "hybrid sum": lambda lib, s, d: lib.sparse.sum(hybrid(lib), 1),
+    "hybrid dense sum": lambda lib, s, d: lib.sparse.sum(hybrid(lib), 0),
+    "s @ d": lambda lib, s, d: s @ d.T,
+    "d @ s": lambda lib, s, d: d.T @ s,
+    "mm": lambda lib, s, d: lib.mm(s.t(), d),
+    "mv": lambda lib, s, d: lib.mv(s, d[0]),
+    "addmm": lambda lib, s, d: lib.addmm(d[:, :3], s, d.T, beta=2, alpha=3),
+    "int mm": lambda lib, s, d: lib.sparse.mm(s.coalesce().long(), d.long().T),
+    "empty mm": lambda lib, s, d: lib.sparse_coo_tensor(size=(2, 3)) @ d,
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_values(name):
+    ours, theirs = (CALLS[name](lib, matrix(lib), lib.tensor(DENSE)) for lib in (wb, torch))
+    assert (str(ours.layout), str(ours.dtype)) == (str(theirs.layout), str(theirs.dtype))
+    assert (ours.shape, ours.sparse_dim()) == (theirs.shape, theirs.sparse_dim())
+    np.testing.assert_allclose(ours.to_dense().numpy(), theirs.to_dense().numpy())
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda lib, s, d: lib.sparse.mm(s, d.T).square().sum(),
+        lambda lib, s, d: (s.to_dense() * d).square().sum(),
+        lambda lib, s, d: lib.sparse.sum(s * 3) * d.sum(),
+        lambda lib, s, d: s.coalesce().values().square().sum() * d.sum(),
+    ],
+)
+def test_gradients(loss):
+    found = []
+    for lib in (wb, torch):
+        s, d = matrix(lib, requires_grad=True), lib.tensor(DENSE, requires_grad=True)
+        for _ in range(2):
+            loss(lib, s, d).backward()
+        assert s.grad.is_sparse
+        found.append((s.grad.to_dense().numpy(), d.grad.numpy()))
+    np.testing.assert_allclose(*found, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        matrix,
+        hybrid,
+        lambda lib: matrix(lib, dtype=lib.float64, requires_grad=True),
+        lambda lib: matrix(lib, requires_grad=True).coalesce(),
+        lambda lib: matrix(lib, requires_grad=True) * 2,
+        lambda lib: lib.sparse_coo_tensor(size=(2, 3)),
+        lambda lib: lib.arange(2000).to_sparse(),
+        lambda lib: lib.tensor(DENSE, requires_grad=True).to_sparse(),
+        lambda lib: lib.quantize_per_tensor(lib.tensor(DENSE), 0.3, 10, lib.quint8),
+        lambda lib: lib.quantize_per_tensor(lib.tensor(1.0), 0.1, 0, lib.qint32),
+        lambda lib: lib.quantize_per_tensor(lib.arange(2000.0), 16.0, -3, lib.qint8),
+    ],
+)
+def test_text(make):
+    assert repr(make(wb)) == repr(make(torch))
+
+
+@pytest.mark.parametrize("dtype", ["quint8", "qint8", "qint32"])
+@pytest.mark.parametrize(("scale", "zero_point"), [(0.1, 10), (0.5, 3), (0.037, 0)])
+def test_quantized_integers(dtype, scale, zero_point):
+    # Near a tie that float32 cannot hold exactly, PyTorch's answer depends on the processor.
+    halfway = np.arange(-300, 300) * 0.25 if scale == 0.5 else []
+    values = np.concatenate([halfway, np.random.default_rng(0).normal(0, 9, 1000)]).astype("f4")
+    ours, theirs = (
+        lib.quantize_per_tensor(lib.tensor(values), scale, zero_point, getattr(lib, dtype))
+        for lib in (wb, torch)
+    )
+    np.testing.assert_array_equal(ours.int_repr().numpy(), theirs.int_repr().numpy(), strict=True)
+    np.testing.assert_array_equal(ours.dequantize().numpy(), theirs.dequantize().numpy())
+    assert (ours.q_scale(), ours.element_size()) == (theirs.q_scale(), theirs.element_size())

@@ -1,0 +1,1 @@
+"""Tensors that are made of other tensors: sparse ones and quantized ones."""

@@ -1,0 +1,49 @@
+"""What sparse and quantized tensors share: they have a spec, but no memory of their own."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, NoReturn, Self
+
+from workbench.core.not_dense import NotDenseError
+from workbench.tensor import Tensor
+
+
+class CompoundTensor(Tensor):
+    """A tensor whose elements are kept in dense tensors. An op that it does not define refuses."""
+
+    _kind: str  # For messages, as are the next words: how to get a dense tensor.
+    _way_out: str
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        return object.__new__(cls)
+
+    def _refuse(self, *args: object) -> NoReturn:
+        raise NotDenseError(
+            f"this operation is not implemented for the {self._kind} tensor {self._spec}; "
+            f"call {self._way_out} first",
+            type(self),
+        )
+
+    # Every dense op reads one of these before it writes.
+    _storage = _address = _node = property(_refuse, _refuse)  # type: ignore[assignment]
+    _base = None
+
+    @property
+    def data(self) -> Tensor:
+        """The same as `detach()`."""
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        self._refuse()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        rebuild, parts = self.__reduce_ex__(4)
+        result: Self = rebuild(*copy.deepcopy(parts, memo))
+        if self._grad is not None:
+            result._grad = copy.deepcopy(self._grad, memo)
+        return result
+
+    def __format__(self, format_spec: str) -> str:
+        return object.__format__(self, format_spec)
