@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from workbench.core.base import Operand, Tensor, allocate
 from workbench.core.host import copy_array, to_array
-from workbench.kernels.backend import Launch
+from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import cast, operand
 from workbench.kernels.faults import fault_error
 from workbench.kernels.prepare import prepare_loop
@@ -84,7 +84,12 @@ def copy_values(target: Tensor, source: Operand) -> None:
     else:
         source_type = source._spec.dtype
         if source._spec.device is not spec.device:
-            source = copy_array(to_array(contiguous_values(source)), spec.device)
+            values = to_array(contiguous_values(source))
+            if spec.is_contiguous and (source_type, values.shape) == (spec.dtype, spec.shape):
+                if spec.numel:
+                    backend_for(spec.device).write(target._storage, target._address, values)
+                return
+            source = copy_array(values, spec.device)
     run(_copy_program(source_type, spec.dtype), spec.shape, source, target)
 
 

@@ -19,6 +19,7 @@ from workbench.core.graph import node_name
 from workbench.core.host import NUMBER_TYPES, expect_operand
 from workbench.core.plan import FormulaNode, Plan, Space
 from workbench.core.promotion import DTypeRule, common_dtype
+from workbench.core.stand_in import StandIn
 from workbench.core.typed_formula import TypedFormula
 from workbench.core.views import recording_edges
 from workbench.kernels.expression import Expr, cast, operand
@@ -128,6 +129,9 @@ class Pointwise(Formula):
         self.plans: PlanTable[Plan | None] = PlanTable(self._plan)
 
     def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
+        for each in operands:
+            if isinstance(each, StandIn):
+                return each.record(self, operands, out)  # type: ignore[no-any-return]
         return mutation.deliver(self.all_outputs(*operands)[0], out)
 
     def all_outputs(self, *values: Operand) -> list[Tensor]:
@@ -139,7 +143,7 @@ class Pointwise(Formula):
 
     def unary(self, x: Tensor, out: Tensor | None = None) -> Tensor:
         if out is not None or not isinstance(x, Tensor):
-            if not isinstance(x, Tensor):
+            if not isinstance(x, Tensor | StandIn):
                 kind = type(x).__name__
                 raise TypeError(f"{self.__name__}(): argument 'input' must be Tensor, not {kind}")
             return self(x, out=out)

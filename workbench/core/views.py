@@ -144,6 +144,7 @@ class WriteThroughView(Node):
     def __init__(self, view: Tensor, base: Tensor, write: Node) -> None:
         super().__init__("CopySlices", [base._node, *write.edges[1:]], base._spec)
         self.steps, self.write = route(view), write
+        self.is_write_shared = False
 
     def backward(self, grad: Tensor, wanted: Edges) -> Gradients:
         assert self.spec is not None
@@ -151,6 +152,8 @@ class WriteThroughView(Node):
         result = allocate(self.spec.with_names(None)).copy_(grad)
         window = replay(self.steps, result)
         window = window.rename(None) if window._spec.names else window
+        # A recorded backward pass may point at `write` itself, which must then keep its values.
+        self.is_write_shared |= state.enabled
         old_view = self.write.edges[0] if wanted[0] else None
         before, *others = self.write.backward(window.clone(), [old_view, *wanted[1:]])
         if wanted[0] is None:
@@ -162,4 +165,5 @@ class WriteThroughView(Node):
         return [result, *others]
 
     def release(self) -> None:
-        self.write.release()
+        if not self.is_write_shared:
+            self.write.release()

@@ -146,9 +146,10 @@ def _split(step: Expr) -> Expr | None:
     if op in ("fold", "running") and step.detail[0] is rows.PRODUCT:
         combine = COMPLEX_PRODUCT.total if op == "fold" else COMPLEX_PRODUCT.running
         return make_complex(*(combine(*step.args[0].args, part=part) for part in (0, 1)))
-    if op in ("add", "sub", "neg", "where") or (
-        op in ("fold", "running") and step.detail[0] is rows.SUM
-    ):
+    if op == "where":
+        condition, *choices = step.args
+        return make_complex(*(where(condition, *map(part, choices)) for part in (real, imag)))
+    if op in ("add", "sub", "neg") or (op in ("fold", "running") and step.detail[0] is rows.SUM):
         return make_complex(
             *(with_args(step, map(part, step.args), part_type) for part in (real, imag))
         )

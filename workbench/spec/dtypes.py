@@ -88,7 +88,7 @@ _default = float32
 
 def as_dtype(value: DTypeLike) -> dtype:
     """The dtype that a user means by `wb.half`, `"half"`, `np.float16` or a NumPy dtype."""
-    if isinstance(value, dtype):
+    if type(value) is dtype:  # Not a subclass: dense tensors cannot have a quantized dtype.
         return value
     key = value.type if isinstance(value, np.dtype) else value
     found = _SPELLINGS.get(key) if isinstance(key, str | type) else None
