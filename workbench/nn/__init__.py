@@ -66,6 +66,18 @@ from workbench.nn.modules.dropout import (
     FeatureAlphaDropout,
 )
 from workbench.nn.modules.embedding import Embedding, EmbeddingBag
+from workbench.nn.modules.lazy import (
+    LazyBatchNorm1d,
+    LazyBatchNorm2d,
+    LazyBatchNorm3d,
+    LazyConv1d,
+    LazyConv2d,
+    LazyConv3d,
+    LazyConvTranspose1d,
+    LazyConvTranspose2d,
+    LazyConvTranspose3d,
+    LazyLinear,
+)
 from workbench.nn.modules.linear import Bilinear, Identity, Linear
 from workbench.nn.modules.loss import (
     BCELoss,
@@ -149,7 +161,7 @@ from workbench.nn.modules.transformer import (
     TransformerEncoderLayer,
 )
 from workbench.nn.modules.upsampling import Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
-from workbench.nn.parameter import Buffer, Parameter
+from workbench.nn.parameter import Buffer, Parameter, UninitializedParameter
 
 __all__ = [
     "CELU",
@@ -225,6 +237,16 @@ __all__ = [
     "LPPool3d",
     "LSTMCell",
     "LayerNorm",
+    "LazyBatchNorm1d",
+    "LazyBatchNorm2d",
+    "LazyBatchNorm3d",
+    "LazyConv1d",
+    "LazyConv2d",
+    "LazyConv3d",
+    "LazyConvTranspose1d",
+    "LazyConvTranspose2d",
+    "LazyConvTranspose3d",
+    "LazyLinear",
     "LeakyReLU",
     "Linear",
     "LocalResponseNorm",
@@ -291,6 +313,7 @@ __all__ = [
     "TripletMarginWithDistanceLoss",
     "Unflatten",
     "Unfold",
+    "UninitializedParameter",
     "Upsample",
     "UpsamplingBilinear2d",
     "UpsamplingNearest2d",

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import workbench as wb
+from workbench.spec.devices import DeviceLike
+from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = ["Buffer", "Parameter", "UninitializedParameter"]
 
 
 class Parameter(Tensor):
@@ -24,16 +25,39 @@ class Parameter(Tensor):
         return "Parameter containing:\n" + super().__repr__()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        result = memo[id(self)] = self._wrap(self.detach().clone(), self.requires_grad)
-        vars(result).update(copy.deepcopy(self._user_attributes(), memo))
+        # Unlike a plain tensor's copy, this one starts without a gradient.
+        result = super().__deepcopy__(memo)
+        result.grad = None
         return result
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        arguments = type(self), self.detach(), self.requires_grad, self._user_attributes()
-        return _rebuild_parameter, arguments
 
-    def _user_attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not hasattr(Tensor, name)}
+class UninitializedParameter(Parameter):
+    """A lazy layer's parameter, until the layer has seen an input and knows its shape."""
+
+    def __new__(
+        cls,
+        requires_grad: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> Self:
+        return cls._wrap(wb.empty(0, device=device, dtype=dtype), requires_grad)
+
+    def __init__(
+        self,
+        requires_grad: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        pass
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ValueError("this parameter is uninitialized: first call its lazy layer on an input")
+
+    # On no elements these would quietly do nothing, or count nothing.
+    numel = size = uniform_ = normal_ = fill_ = zero_ = copy_ = _refuse
+
+    def __repr__(self) -> str:
+        return "<UninitializedParameter>"
 
 
 class Buffer(Tensor):
@@ -55,11 +79,3 @@ def _tensor_or_empty(data: object, kind: type) -> Tensor:
     if not isinstance(data, Tensor):
         raise TypeError(f"a {kind.__name__} wraps a Tensor, not {type(data).__name__}")
     return data
-
-
-def _rebuild_parameter(
-    kind: type[Parameter], data: Tensor, requires_grad: bool, attributes: dict[str, Any]
-) -> Parameter:
-    parameter = kind._wrap(data, requires_grad)
-    vars(parameter).update(attributes)
-    return parameter

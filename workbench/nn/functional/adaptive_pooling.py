@@ -148,9 +148,10 @@ def _fractional_positions(
             raise ValueError(f"{function} needs an output_size, or {dims} output_ratio values")
         output_size = [int(n * (r or 0)) for n, r in zip(spec.shape[-dims:], ratios, strict=True)]
     counts = _output_sizes(input, one_each(output_size, dims, "output_size"), dims, function)
+    batch = math.prod(spec.shape[: -dims - 1])
     if samples is None:
-        samples = wb.rand(*spec.shape[:-dims], dims, dtype=spec.dtype, device=spec.device)
-    samples = samples.detach().reshape(*spec.shape[:-dims], dims)
+        samples = wb.rand(batch, spec.shape[-dims - 1], dims, dtype=spec.dtype, device=spec.device)
+    samples = samples.detach()[:batch].reshape(*spec.shape[:-dims], dims)
     # As in PyTorch, a plane's two samples go to the width first, and a volume's to the depth.
     offsets = samples.unbind(-1)[:: -1 if dims == 2 else 1]
     positions, lengths = [], one_each(kernel_size, dims, "kernel_size")

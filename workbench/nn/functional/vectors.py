@@ -91,6 +91,4 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         count, outputs, inputs[0]
     )
     result = (halfway @ unnamed(input1).reshape(count, inputs[0], 1)).reshape(*leading, outputs)
-    return with_names(
-        result if bias is None else result + unnamed(bias), (*input1.names[:-1], None)
-    )
+    return with_names(result if bias is None else result + unnamed(bias), input1.names)

@@ -130,9 +130,7 @@ class RNNCellBase(Module):
         state = initial_state(hx, shapes, input)
         from_input = F.linear(unnamed(input), self.weight_ih, self.bias_ih)
         from_hidden = F.linear(state[0], self.weight_hh, self.bias_hh)
-        return final_state(
-            MODES[self.mode][1](from_input, from_hidden, state), (*input.names[:-1], None)
-        )
+        return final_state(MODES[self.mode][1](from_input, from_hidden, state), input.names)
 
     def extra_repr(self) -> str:
         text = f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")

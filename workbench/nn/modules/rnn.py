@@ -116,10 +116,10 @@ class RNNBase(Module):
         state, size = self._initial_state(hx, batch, input), math.prod(batch)
         state = state if batch else [each.unsqueeze(1) for each in state]
         rows, state = self._run(unnamed(x).flatten(0, -2), [size] * steps, state)
-        output = with_names(rows.unflatten(0, (steps, *batch)), (*x.names[:-1], None))
+        output = with_names(rows.unflatten(0, (steps, *batch)), x.names)
         state = state if batch else [each.squeeze(1) for each in state]
         return output.transpose(0, 1) if is_swapped else output, final_state(
-            state, (None, *x.names[1:-1], None)
+            state, (None, *x.names[1:])
         )
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.core import mutation
@@ -114,10 +114,11 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
     metadata = getattr(state, "_metadata", {})
     keys, errors = IncompatibleKeys([], []), list[str]()
     writes: list[Write] = []
+    afterwards: dict[Module, Callable[[], None]] = {}  # What a module does once all is loaded.
     post_hooks: list[tuple[Hook, Module]] = []
     for module, entries, prefix in _modules_with_entries(root, OrderedDict(state), ""):
         notes = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
-        notes["writes"] = writes
+        notes |= {"writes": writes, "afterwards": afterwards}
         module._load_from_state_dict(entries, prefix, notes, True, *keys, errors)
         # In front, so that a child's hooks run before its parent's.
         post_hooks[:0] = [(hook, module) for hook in module._load_state_dict_post_hooks.values()]
@@ -133,6 +134,8 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
     except BaseException:
         _write_all(undo, assign)
         raise
+    for action in afterwards.values():
+        action()
     return keys
 
 
@@ -181,7 +184,7 @@ def _write_all(writes: list[Write], assign: bool) -> None:
         if not isinstance(target, Tensor):
             module.set_extra_state(value)  # type: ignore[attr-defined]
         elif not assign:
-            target.copy_(value)
+            Tensor.copy_(target, value)
         elif isinstance(target, Parameter):
             parameter = value if isinstance(value, Parameter) else Parameter(value, False)
             setattr(module, name, parameter.requires_grad_(target.requires_grad))
