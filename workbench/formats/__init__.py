@@ -1,0 +1,1 @@
+"""File formats: bytes to plain data and back. Nothing here knows what a Tensor is."""

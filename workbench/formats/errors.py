@@ -1,0 +1,36 @@
+"""What goes wrong with files, and how to tell a user what a file is instead."""
+
+import pickle
+import re
+
+
+class FormatError(RuntimeError, pickle.UnpicklingError):
+    """A file that cannot be loaded. PyTorch raises either base class, so this is both."""
+
+
+HEAD_BYTES = 512
+
+# The length of a JSON header, then the header.
+SAFETENSORS_START = rb"(?s).{4}\x00{4}\{"
+
+_KINDS = {
+    SAFETENSORS_START: "in the safetensors format, which loads from a path and not a file object",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": (
+        "an HTML or XML page; a download probably saved a web page in place of the file"
+    ),
+    rb"\x93NUMPY": "a NumPy array; read it with numpy.load",
+    rb"\x89HDF": "an HDF5 file, as Keras writes",
+    rb"GGUF": "a GGUF model",
+    rb"\x1f\x8b|BZh|\xfd7zXZ": "compressed; unpack it first",
+    rb"(?s).{257}ustar": "a tar archive; unpack it first",
+    rb"\x80[\x02-\x05]": "a plain pickle; if you trust it, read it with pickle.load",
+    rb"\s*[\[{]\s*\"": "JSON text",
+}
+
+
+def foreign_format(head: bytes) -> FormatError:
+    """The error for a file that starts with these bytes and is no checkpoint."""
+    known = (kind for start, kind in _KINDS.items() if re.match(start, head))
+    kind = next(known, f"in an unknown format, which starts with {head[:16]!r}")
+    return FormatError(f"this is no checkpoint: the file is {kind}")
