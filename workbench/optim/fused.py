@@ -75,8 +75,8 @@ class FusedOptimizer(Optimizer):
             self._plan_group(group, work, new_state)
         for param, entry in new_state.items():
             self.state[param].update(entry)
-        for launch, grad, written, coefficients, counter in work:
-            launch.run(grad._address, *map(_address_of, written), *coefficients)
+        for launch, grad_address, written, coefficients, counter in work:
+            launch.run(grad_address, *map(_address_of, written), *coefficients)
             for tensor in written:
                 finish_write(tensor, None)
             if counter is not None:
@@ -118,7 +118,7 @@ class FusedOptimizer(Optimizer):
             for tensor in written:
                 if not tensor._storage.writable:
                     raise RuntimeError(f"step: {tensor._spec} is over read-only memory")
-            work.append((launches[specs], grad, written, coefficients, counter))
+            work.append((launches[specs], grad._address, written, coefficients, counter))
 
     def _completed(self, entry: dict[str, Any], param: Tensor, buffers: Names) -> dict[str, Any]:
         """A parameter's state with whatever it lacks, and its step count in the form used here."""
