@@ -1,0 +1,91 @@
+"""The Kullback-Leibler divergence, for the pairs of distributions that have a formula for it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from workbench.distributions.continuous import Exponential, Laplace, Uniform
+from workbench.distributions.discrete import Bernoulli, Categorical, OneHotCategorical
+from workbench.distributions.distribution import Distribution
+from workbench.distributions.independent import Independent
+from workbench.distributions.normal import LogNormal, Normal
+from workbench.nn.functional import logsigmoid
+from workbench.tensor import Tensor
+
+__all__ = ["kl_divergence", "register_kl"]
+
+Formula: TypeAlias = Callable[[Any, Any], Tensor]
+
+_formulas: dict[tuple[type, type], Formula] = {}
+
+
+def register_kl(type_p: type, type_q: type) -> Callable[[Formula], Formula]:
+    """A decorator that teaches `kl_divergence` the formula for a pair of classes."""
+
+    def register(formula: Formula) -> Formula:
+        _formulas[type_p, type_q] = formula
+        return formula
+
+    return register
+
+
+def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
+    """The expectation under `p` of `p.log_prob(x) - q.log_prob(x)`, for each of the batch."""
+    for p_class, q_class in itertools.product(type(p).__mro__, type(q).__mro__):
+        if (p_class, q_class) in _formulas:
+            return _formulas[p_class, q_class](p, q)
+    raise NotImplementedError(
+        f"No KL(p || q) is implemented for p type {type(p).__name__} and q type {type(q).__name__}"
+    )
+
+
+@register_kl(Normal, Normal)
+@register_kl(LogNormal, LogNormal)
+def _normals(p: Normal, q: Normal) -> Tensor:
+    ratio, distance = p.scale / q.scale, (p.loc - q.loc) / q.scale
+    return (ratio.square() + distance.square() - 1) / 2 - ratio.log()
+
+
+@register_kl(Laplace, Laplace)
+def _laplaces(p: Laplace, q: Laplace) -> Tensor:
+    ratio, distance = p.scale / q.scale, (p.loc - q.loc).abs()
+    return ratio * (-distance / p.scale).exp() + distance / q.scale - 1 - ratio.log()
+
+
+@register_kl(Exponential, Exponential)
+def _exponentials(p: Exponential, q: Exponential) -> Tensor:
+    ratio = q.rate / p.rate
+    return ratio - 1 - ratio.log()
+
+
+@register_kl(Uniform, Uniform)
+def _uniforms(p: Uniform, q: Uniform) -> Tensor:
+    return (q.entropy() - p.entropy()).masked_fill((p.low < q.low) | (p.high > q.high), math.inf)
+
+
+def _outcome_term(p: Tensor, q: Tensor, log_ratio: Tensor) -> Tensor:
+    """What `p` rules out costs nothing; what only `q` rules out costs without limit."""
+    return (p * log_ratio).masked_fill(q == 0, math.inf).masked_fill(p == 0, 0)
+
+
+@register_kl(Categorical, Categorical)
+@register_kl(OneHotCategorical, OneHotCategorical)
+def _choices(p: Categorical, q: Categorical) -> Tensor:
+    return _outcome_term(p.probs, q.probs, p.logits - q.logits).sum(-1)
+
+
+@register_kl(Bernoulli, Bernoulli)
+def _bernoullis(p: Bernoulli, q: Bernoulli) -> Tensor:
+    ones = _outcome_term(p.probs, q.probs, logsigmoid(p.logits) - logsigmoid(q.logits))
+    zeros = _outcome_term(1 - p.probs, 1 - q.probs, logsigmoid(-p.logits) - logsigmoid(-q.logits))
+    return ones + zeros
+
+
+@register_kl(Independent, Independent)
+def _independents(p: Independent, q: Independent) -> Tensor:
+    if p.reinterpreted_batch_ndims != q.reinterpreted_batch_ndims:
+        raise NotImplementedError(f"the outcomes of {p} and {q} have different dimensions")
+    return p._total(kl_divergence(p.base_dist, q.base_dist))
