@@ -26,7 +26,10 @@ _VERSION = (1, 0)
 _CODES = {
     **{each: 0 if each.is_signed else 1 for each in dtypes.INTEGERS},
     **dict.fromkeys((dtypes.float16, dtypes.float32, dtypes.float64), 2),
-    **{dtypes.bfloat16: 4, dtypes.complex64: 5, dtypes.complex128: 5, dtypes.bool: 6},
+    dtypes.bfloat16: 4,
+    dtypes.complex64: 5,
+    dtypes.complex128: 5,
+    dtypes.bool: 6,
 }
 _DTYPES = {(code, 8 * type.itemsize, 1): type for type, code in _CODES.items()}
 _Deleter = ctypes.PYFUNCTYPE(None, c_void_p)
@@ -110,10 +113,11 @@ def to_dlpack(
     place = tensor._spec.device if dl_device is None else _place(*dl_device)
     if place is CPU and stream not in (None, -1):
         raise AssertionError("stream should be None on cpu.")
-    if stream is not None and stream < 1 and stream != -1:
+    if stream is not None and stream < -1:
         raise AssertionError(f"unsupported stream on CUDA: {stream}.")
     shared = _moved(tensor, place, copy)
-    if stream not in (None, -1, STREAM):
+    # -1 asks for no ordering. DLPack does not allow 0, but Numba uses it for the default stream.
+    if stream not in (None, -1, 0, STREAM):
         open_gpu(place.index).record_event().hold_back(stream)
 
     # NumPy makes the capsule, because its deleter is C code that may be called at any moment, which
@@ -178,7 +182,7 @@ def _take(capsule: object) -> Tensor:
     type = _DTYPES.get((given.code, given.bits, given.lanes))
     if type is None:
         raise BufferError(
-            f"no dtype has DLPack type code {given.code}, {given.bits} bits and {given.lanes} lane(s)"
+            f"no dtype has DLPack code {given.code}, {given.bits} bits and {given.lanes} lane(s)"
         )
     steps = (
         [step * type.itemsize for step in given.strides[: given.ndim]] if given.strides else None

@@ -19,9 +19,13 @@ C_TYPES = {
     **dict.fromkeys(
         ("CUcontext", "CUstream", "CUevent", "CUmodule", "CUfunction"), ctypes.c_void_p
     ),
-    **{"cublasHandle_t": ctypes.c_void_p, "cublasComputeType_t": ctypes.c_int},
-    **{"unsigned int": ctypes.c_uint, "size_t": ctypes.c_size_t, "CUdeviceptr": ctypes.c_uint64},
-    **{"int64_t": ctypes.c_int64, "long long int": ctypes.c_int64},
+    "cublasHandle_t": ctypes.c_void_p,
+    "cublasComputeType_t": ctypes.c_int,
+    "unsigned int": ctypes.c_uint,
+    "size_t": ctypes.c_size_t,
+    "CUdeviceptr": ctypes.c_uint64,
+    "int64_t": ctypes.c_int64,
+    "long long int": ctypes.c_int64,
 }
 
 
@@ -145,11 +149,11 @@ def test_matrices_in_either_order_are_not_copied(mock):
     assert "cuLaunchKernel" not in mock.calls
 
 
-def test_bfloat16_avoids_cublas_on_older_gpus(install_mock):
+def test_older_gpus_multiply_bfloat16_as_float32(install_mock):
     mock = install_mock(capability=(7, 5))
     x = wb.tensor([[1, 2], [3, 4]], dtype=wb.bfloat16, device="cuda")
     assert (x @ x).tolist() == [[7, 10], [15, 22]]
-    assert not mock.gemms
+    assert [gemm.element for gemm in mock.gemms] == [np.float32]
 
 
 def test_threads_launch_with_their_own_arguments(mock):

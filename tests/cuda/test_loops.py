@@ -136,6 +136,13 @@ def test_scans_and_folds_of_each_other():
         assert_array_equal(host(out), expected)
 
 
+def test_a_fold_of_booleans():
+    output = Output(rows.max(operand(0, wb.bool)), wb.bool, per_row=True)
+    x, out = on_gpu(np.arange(600).reshape(2, 300) == 555), on_gpu(np.zeros((2, 1), bool))
+    execute(Program("any", (wb.bool,), (output,)), (2, 300), x, out, reduced=(1,))
+    assert out.tolist() == [[False], [True]]
+
+
 def test_sixty_four_bit_indices(monkeypatch):
     monkeypatch.setattr(loops, "_LONGEST_NARROW", 0)
     x = sample(3, 4, 150, dtype=np.int64)

@@ -34,6 +34,9 @@ def test_without_a_driver(monkeypatch, fresh_devices):
 def test_the_simulator_is_chosen_by_its_variable():
     """Here large loops run as CPU kernels, and a user's own kernel runs on Numba's threads."""
     script = """if True:
+        import numpy
+        if vars(numpy).pop("row_stack", None):  # As in NumPy 2.5.
+            numpy.__all__.remove("row_stack")
         import workbench as wb
         from numba import cuda
 
@@ -77,6 +80,17 @@ def test_a_users_kernel_shares_memory(cuda):
     array = cuda.to_device(np.ones(2))
     wb.as_tensor(array).add_(1)
     assert array.copy_to_host().tolist() == [2, 2]
+
+
+def test_numba_understands_a_tensor_as_a_kernel_argument(compiler, cuda):
+    from cuda.core.utils import StridedMemoryView
+    from numba import types
+    from numba.cuda.typing.typeof import typeof
+
+    x = wb.empty(4, 6, device="cuda")[1:, ::2]
+    assert typeof(x) == types.Array(types.float32, 2, "A")
+    view = StridedMemoryView.from_dlpack(x, stream_ptr=0)  # As Numba's launch does.
+    assert (view.ptr, view.shape, view.strides) == (x.data_ptr(), (3, 3), (6, 2))
 
 
 def test_memory_statistics(cuda):
@@ -150,8 +164,12 @@ def test_both_protocols_share_memory(cuda, type):
 def test_the_array_interface(cuda):
     x = wb.zeros(2, 3, device="cuda")
     assert x.__cuda_array_interface__ == {
-        **{"version": 3, "shape": (2, 3), "strides": None, "typestr": "<f4"},
-        **{"data": (x.data_ptr(), False), "stream": 1},
+        "version": 3,
+        "shape": (2, 3),
+        "strides": None,
+        "typestr": "<f4",
+        "data": (x.data_ptr(), False),
+        "stream": 1,
     }
     assert wb.as_tensor(exported(x[:0])).shape == (0, 3)
     assert not hasattr(x.cpu(), "__cuda_array_interface__")

@@ -231,5 +231,5 @@ class MockCuda:
             memory, index = matrices(*c, m, n)
             memory[index] = result + beta * memory[index].astype(factor) if beta else result
 
-        self.gemms.append(SimpleNamespace(a=a[0], b=b[0], c=c[0], batch=batch))
+        self.gemms.append(SimpleNamespace(a=a[0], b=b[0], c=c[0], batch=batch, element=element))
         self.queue.append(multiply)

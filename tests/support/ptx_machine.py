@@ -57,19 +57,36 @@ def quotient(a, b):
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _ROUNDINGS = {"rni": "np.rint", "rzi": "np.trunc", "rmi": "np.floor", "rpi": "np.ceil"}
 _FORMULAS = {
-    **{"add": "{0} + {1}", "sub": "{0} - {1}", "mul": "{0} * {1}", "mad": "{0} * {1} + {2}"},
-    **{"and": "{0} & {1}", "or": "{0} | {1}", "xor": "{0} ^ {1}", "not": "~{0}"},
-    **{"neg": "-{0}", "abs": "abs({0})", "min": "min({0}, {1})", "max": "max({0}, {1})"},
-    **{"div": "quotient({0}, {1})", "rem": "{0} - quotient({0}, {1}) * {1}"},
-    **{"shl": "{0} << min({1} & 0xFFFFFFFF, 64)", "shr": "{0} >> min({1} & 0xFFFFFFFF, 64)"},
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "mad": "{0} * {1} + {2}",
+    "and": "{0} & {1}",
+    "or": "{0} | {1}",
+    "xor": "{0} ^ {1}",
+    "not": "~{0}",
+    "neg": "-{0}",
+    "abs": "abs({0})",
+    "min": "min({0}, {1})",
+    "max": "max({0}, {1})",
+    "div": "quotient({0}, {1})",
+    "rem": "{0} - quotient({0}, {1}) * {1}",
+    "shl": "{0} << min({1} & 0xFFFFFFFF, 64)",
+    "shr": "{0} >> min({1} & 0xFFFFFFFF, 64)",
     "bfe": "{0} >> {1} & (1 << {2}) - 1",
     "bfi": "{1} & ~((1 << {3}) - 1 << {2}) | ({0} & (1 << {3}) - 1) << {2}",
 }
 _FLOAT_FORMULAS = {
     **_FORMULAS,
-    **{"div": "np.divide({0}, {1})", "rcp": "np.divide(1.0, {0})", "sqrt": "np.sqrt({0})"},
-    **{"rsqrt": "1 / np.sqrt({0})", "ex2": "np.exp2({0})", "lg2": "np.log2({0})"},
-    **{"min": "np.fmin({0}, {1})", "max": "np.fmax({0}, {1})", "copysign": "np.copysign({1}, {0})"},
+    "div": "np.divide({0}, {1})",
+    "rcp": "np.divide(1.0, {0})",
+    "sqrt": "np.sqrt({0})",
+    "rsqrt": "1 / np.sqrt({0})",
+    "ex2": "np.exp2({0})",
+    "lg2": "np.log2({0})",
+    "min": "np.fmin({0}, {1})",
+    "max": "np.fmax({0}, {1})",
+    "copysign": "np.copysign({1}, {0})",
     "fma": "float(np.longdouble({0}) * {1} + {2})",
 }
 
@@ -147,7 +164,8 @@ class Program:
             old = f"memory.load({place})"
             if type[0] != "f":
                 return f"memory.store({place}, {old} + {self.bits(sources[0])})"
-            return f"memory.store({place}, to_{type}(from_{type}({old}) + {self.read(sources[0], type)}))"
+            total = f"from_{type}({old}) + {self.read(sources[0], type)}"
+            return f"memory.store({place}, to_{type}({total}))"
         if op == "mov" and "{" in target:
             low, high = map(self.bits, re.findall(r"[^{},\s]+", target))
             return f"{high}, {low} = divmod({self.read(sources[0], type)}, {1 << 4 * size})"
@@ -171,7 +189,8 @@ class Program:
         if op == "selp":
             return f"({raw[0]} if {raw[2]} & 1 else {raw[1]}) & {(1 << 8 * size) - 1}"
         if op == "atom":
-            return f"memory.compare_and_swap({raw[0]}, {size}, {self.read(sources[1], type)}, {raw[2]})"
+            expected = self.read(sources[1], type)
+            return f"memory.compare_and_swap({raw[0]}, {size}, {expected}, {raw[2]})"
         values = [self.read(each, type) for each in sources]
         rounding = next((each for each in options if each in ("rz", "rm", "rp")), "rn")
         if op == "setp":
@@ -225,7 +244,7 @@ class _Memory:
 
     def run_to_barrier(self, threads):
         self.readers, self.writers, lines = {}, {}, set()
-        for self.running in threads:  # noqa: B020
+        for self.running in threads:
             is_waiting = next(self.running, "finished") is None
             lines.add(self.running.gi_frame.f_lineno if is_waiting else None)
         assert len(lines) == 1, "the threads of a block did not reach the same barrier"

@@ -30,7 +30,7 @@ def allocator(place: device, nbytes: int) -> Callable[[], Storage]:
 
 def loop(place: device, loop: Loop) -> Launch:
     gpu = open_gpu(place.index)
-    if count(loop.kept) * count(loop.reduced) > gpu.largest_loop:
+    if count(loop.kept) * max(count(loop.reduced), 1) > gpu.largest_loop:
         return gpu.with_deferred_faults(cpu.loop(CPU, loop), loop.body.name)
     return loops.loop(gpu, loop)
 

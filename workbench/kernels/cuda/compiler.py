@@ -8,23 +8,21 @@ import re
 from types import SimpleNamespace
 from unittest.mock import patch
 
-import numpy as np
 from cuda.bindings import nvjitlink
+from numba import cuda, types
 
-# numba-cuda 0.30 refers to this alias when it first compiles, and NumPy 2.5 has removed it.
-vars(np).setdefault("row_stack", np.vstack)
-
-from numba import cuda, types  # noqa: E402
-
-from workbench.kernels.cuda.gpu import Kernel, Size2D  # noqa: E402
-from workbench.kernels.cuda.intrinsics import FUNCTIONS  # noqa: E402
-from workbench.kernels.cuda.vocabulary import TYPE_NAMES, define  # noqa: E402
+from workbench.kernels.cuda.gpu import Kernel, Size2D
+from workbench.kernels.cuda.intrinsics import FUNCTIONS
+from workbench.kernels.cuda.vocabulary import TYPE_NAMES, define
 
 _GLOBALS = {
     **FUNCTIONS,
     **{name: getattr(types, name) for name in TYPE_NAMES},
-    **{"cuda": cuda, "math": math, "routine": cuda.jit(device=True)},
-    **{"index32": types.int32, "index64": types.int64},
+    "cuda": cuda,
+    "math": math,
+    "routine": cuda.jit(device=True),
+    "index32": types.int32,
+    "index64": types.int64,
 }
 
 

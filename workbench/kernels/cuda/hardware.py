@@ -37,8 +37,12 @@ MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR, MAJOR, MINOR = 16, 39, 75, 76
 OUT_OF_MEMORY, NOT_READY, CUBLAS_OUT_OF_MEMORY = 2, 600, 3
 COMPUTE_32F, COMPUTE_64F, DEFAULT_ALGORITHM = 68, 70, -1
 DATA_TYPES = {
-    **{dtypes.float16: 2, dtypes.bfloat16: 14, dtypes.float32: 0, dtypes.float64: 1},
-    **{dtypes.complex64: 4, dtypes.complex128: 5},
+    dtypes.float16: 2,
+    dtypes.bfloat16: 14,
+    dtypes.float32: 0,
+    dtypes.float64: 1,
+    dtypes.complex64: 4,
+    dtypes.complex128: 5,
 }
 
 _OLDEST_CAPABILITY = (7, 5)

@@ -30,7 +30,9 @@ class _Integer:
 
 _TYPES: dict[str, Any] = {
     **{name: _Integer(name) for name in INTEGER_NAMES},
-    **{"boolean": np.bool_, "float32": np.float32, "float64": np.float64},
+    "boolean": np.bool_,
+    "float32": np.float32,
+    "float64": np.float64,
 }
 _POINTERS = {
     type: ctypes.POINTER(np.ctypeslib.as_ctypes_type(np.dtype(type))) for type in _TYPES.values()
@@ -68,7 +70,8 @@ def _quotient(a: Any, b: Any) -> Any:
 
 _MATH: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in MATH if hasattr(np, name)},
-    **{"erf": special.erf, "erfc": special.erfc},
+    "erf": special.erf,
+    "erfc": special.erfc,
     "lgamma": lambda x: special.gammaln(abs(x) if np.isinf(x) else x),
     "fma": lambda a, b, c: type(a)(np.longdouble(a) * b + c),
 }
@@ -76,9 +79,15 @@ _MATH: dict[str, Callable[..., Any]] = {
 VOCABULARY: dict[str, Any] = {
     **_TYPES,
     **_MATH,
-    **{"index32": _index32, "index64": int, "quotient": _quotient, "multiply": operator.mul},
-    **{"pointer": pointer, "atomic_add": _atomic_add, "compare_and_swap": _compare_and_swap},
-    **{"math": math, "routine": lambda function: function},
+    "index32": _index32,
+    "index64": int,
+    "quotient": _quotient,
+    "multiply": operator.mul,
+    "pointer": pointer,
+    "atomic_add": _atomic_add,
+    "compare_and_swap": _compare_and_swap,
+    "math": math,
+    "routine": lambda function: function,
     "address_of": lambda place: ctypes.addressof(place.contents),
     "divide": lambda number, magic, shift: number * magic >> shift,
     "where": lambda condition, a, b: a if condition else b,

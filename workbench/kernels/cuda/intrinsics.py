@@ -13,8 +13,10 @@ from workbench.kernels.cuda.vocabulary import MATH
 
 # Each type's name in PTX, and the letter that asks for a register of that type.
 _PTX_TYPES = {
-    **{types.int32: ("u32", "r"), types.int64: ("u64", "l")},
-    **{types.float32: ("f32", "f"), types.float64: ("f64", "d")},
+    types.int32: ("u32", "r"),
+    types.int64: ("u64", "l"),
+    types.float32: ("f32", "f"),
+    types.float64: ("f64", "d"),
 }
 
 
@@ -87,8 +89,11 @@ def divide(typing: Any, number: Any, magic: Any, shift: Any) -> Any:
 FUNCTIONS: dict[str, Any] = {
     **{name: _math(name) for name in MATH},
     **{name: portable.FUNCTIONS[name] for name in ("where", "reinterpret", "quotient", "pointer")},
-    **{"decode_float16": decode_float16, "encode_float16": encode_float16},
-    **{"atomic_add": atomic_add, "compare_and_swap": compare_and_swap},
-    **{"address_of": portable.address_of, "divide": divide},
+    "decode_float16": decode_float16,
+    "encode_float16": encode_float16,
+    "atomic_add": atomic_add,
+    "compare_and_swap": compare_and_swap,
+    "address_of": portable.address_of,
+    "divide": divide,
     "multiply": _libdevice(lambda is_single: "__nv_fmul_rn" if is_single else "__nv_dmul_rn"),
 }

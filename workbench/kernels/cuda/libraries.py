@@ -58,7 +58,9 @@ _OLDEST_DRIVER = 13000
 
 
 class CudaError(RuntimeError):
-    def __init__(self, message: str, status: int) -> None:
+    """A call into the driver or cuBLAS returned this `status`."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
 

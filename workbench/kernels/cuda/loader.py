@@ -7,8 +7,14 @@ import importlib.metadata
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from workbench.kernels import cache as disk
 from workbench.kernels.cuda.gpu import Kernel, Size2D
+
+# numba-cuda 0.30 refers to this alias when it first compiles, and NumPy 2.5 has removed it. It is
+# restored here and not in `compiler`, because a user's own kernels need it even if ours are cached.
+vars(np).setdefault("row_stack", np.vstack)
 
 # The name of every kernel within its own module.
 ENTRY = "workbench_kernel"

@@ -6,14 +6,16 @@ input of a convolution that copy is the classic "im2col".
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.kernels.backend import Launch
 from workbench.kernels.cuda.gpu import Gemm, Gpu, Matrix
 from workbench.kernels.expression import operand
-from workbench.kernels.geometry import Axes, Contraction, count
+from workbench.kernels.geometry import Axes, Axis, Contraction, count
 from workbench.kernels.prepare import prepare_loop
 from workbench.kernels.program import Output, Program
 from workbench.spec import strides as stride_rules
@@ -22,6 +24,14 @@ from workbench.spec.devices import device
 from workbench.spec.dtypes import dtype
 
 _A, _B, _BIAS, _OUT = range(4)
+# For each operand: its batch axes, then those down and those across each matrix.
+_GROUPS = {
+    _A: ("batch", "rows", "depth"),
+    _B: ("batch", "depth", "columns"),
+    _OUT: ("batch", "rows", "columns"),
+}
+# An im2col copy is many times the size of its source, so beyond this the work is done in slices.
+_LARGEST_COPY = 1 << 30
 
 
 class _Layout(NamedTuple):
@@ -57,7 +67,6 @@ def _in_place(groups: Sequence[Axes], which: int) -> Matrix | None:
 
 
 def _layout(groups: Sequence[Axes], which: int) -> _Layout:
-    """`groups` are an operand's batch axes, then those down and those across each matrix."""
     if matrix := _in_place(groups, which):
         return _Layout(matrix, _strides(groups, which), False)
 
@@ -88,11 +97,7 @@ def _flipped(matrix: Matrix) -> Matrix:
 
 
 def contraction(gpu: Gpu, work: Contraction) -> Launch:
-    groups = {
-        _A: (work.batch, work.rows, work.depth),
-        _B: (work.batch, work.depth, work.columns),
-        _OUT: (work.batch, work.rows, work.columns),
-    }
+    groups = {which: [getattr(work, name) for name in names] for which, names in _GROUPS.items()}
     layouts = {which: _layout(axes, which) for which, axes in groups.items()}
     sizes = {which: [axis.size for axes in each for axis in axes] for which, each in groups.items()}
 
@@ -102,13 +107,19 @@ def contraction(gpu: Gpu, work: Contraction) -> Launch:
         place, program = device("cuda", gpu.index), _copy_program(work.dtype)
         return prepare_loop(place, program, shape, [tuple(source), tuple(target)])
 
+    needed = {
+        which: stride_rules.span(tuple(sizes[which]), layout.strides) * work.dtype.itemsize
+        for which, layout in layouts.items()
+        if layout.is_packed
+    }
+    for which, nbytes in needed.items():
+        if nbytes > _LARGEST_COPY:
+            return _in_slices(gpu, work, which, -(-nbytes // _LARGEST_COPY))
     allocators, copies = {}, {}
-    for which, (_, packed, is_packed) in layouts.items():
-        if is_packed:
-            span = stride_rules.span(tuple(sizes[which]), packed)
-            allocators[which] = gpu.pool.allocator(span * work.dtype.itemsize)
-            ends = (_strides(groups[which], which), packed)
-            copies[which] = copier(which, *(reversed(ends) if which == _OUT else ends))
+    for which, nbytes in needed.items():
+        allocators[which] = gpu.pool.allocator(nbytes)
+        ends = (_strides(groups[which], which), layouts[which].strides)
+        copies[which] = copier(which, *(reversed(ends) if which == _OUT else ends))
     if work.has_bias:  # Added by cuBLAS, so that a half type is rounded only once.
         copies[_BIAS] = copier(_OUT, _strides(groups[_OUT], _BIAS), layouts[_OUT].strides)
 
@@ -136,3 +147,44 @@ def contraction(gpu: Gpu, work: Contraction) -> Launch:
         return 0
 
     return Launch(run)
+
+
+def _in_slices(gpu: Gpu, work: Contraction, which: int, parts: int) -> Launch:
+    """Cut an operand's outermost axis, which for a convolution is the batch of images."""
+    _, _, name, number = max(
+        (abs(axis.strides[which]), axis.size, name, number)
+        for name in _GROUPS[which]
+        for number, axis in enumerate(getattr(work, name))
+    )
+    axes = getattr(work, name)
+    size, strides = axes[number]
+
+    @cache
+    def plan(length: int, adds_to_out: bool) -> Launch:
+        cut = (Axis(length, strides),) if length > 1 else ()
+        changed: dict[str, Any] = {name: (*axes[:number], *cut, *axes[number + 1 :])}
+        part = work._replace(**changed)
+        return contraction(gpu, _with_out_as_bias(part) if adds_to_out else part)
+
+    step = -(-size // parts)
+    slices = []
+    for start in range(0, size, step):
+        adds_to_out = name == "depth" and start > 0
+        offsets = [start * stride * work.dtype.itemsize for stride in strides]
+        slices.append((plan(min(step, size - start), adds_to_out), offsets, adds_to_out))
+
+    def run(*addresses: int) -> int:
+        for launch, offsets, adds_to_out in slices:
+            a, b, bias, out = map(operator.add, addresses, offsets)
+            launch.run(a, b, out if adds_to_out else bias, out)
+        return 0
+
+    return Launch(run)
+
+
+def _with_out_as_bias(work: Contraction) -> Contraction:
+    batch, rows, columns = (
+        tuple(Axis(size, (a, b, out, out)) for size, (a, b, _, out) in axes)
+        for axes in (work.batch, work.rows, work.columns)
+    )
+    return work._replace(batch=batch, rows=rows, columns=columns, has_bias=True)

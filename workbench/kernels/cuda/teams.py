@@ -19,6 +19,7 @@ from workbench.kernels.cuda.rewrites import spell_out
 from workbench.kernels.expression import Expr, constant, node, rewrite, steps
 from workbench.kernels.lowering import Body, Pass, roots, schedule
 from workbench.kernels.printer import type_name
+from workbench.spec import dtypes
 
 # For each fold or running fold, the source of each part of its state.
 States: TypeAlias = dict[Expr, list[str]]
@@ -260,14 +261,16 @@ class _TeamPrinter(ElementPrinter):
     def save_partials(self, totals: States) -> None:
         for fold, total in totals.items():
             with self.block("if live and lane == 0"):
-                self.assign(self.partials(fold, "split"), total)
+                values = zip(fold.args, total, strict=True)
+                stored = [f"{_stored_type(arg)}({name})" for arg, name in values]
+                self.assign(self.partials(fold, "split"), stored)
 
     def partials(self, fold: Expr, split: str) -> list[str]:
         """Scratch memory is indexed by part, then by split, then by row."""
         parts, size = scratch_parts(self.body), f"8 * {self.constant('splits')} * kept_count"
         numbers = {(id(each), part): number for number, (each, part) in enumerate(parts)}
         return [
-            f"pointer(scratch + {numbers[id(fold), part]} * {size}, {type_name(arg.dtype)})"
+            f"pointer(scratch + {numbers[id(fold), part]} * {size}, {_stored_type(arg)})"
             f"[{split} * kept_count + row]"
             for part, arg in enumerate(fold.args)
         ]
@@ -300,6 +303,11 @@ class _TeamPrinter(ElementPrinter):
 
     def assign(self, targets: Sequence[str], values: Sequence[str]) -> None:
         self.line(f"{', '.join(targets)} = {', '.join(values)}")
+
+
+def _stored_type(value: Expr) -> str:
+    """Numba cannot store a boolean through a pointer."""
+    return "uint8" if value.dtype is dtypes.bool else value.dtype.name
 
 
 def _at(arrays: list[str], subscript: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""float32 sine, cosine and tangent. NVIDIA's own reduce large angles in float64; these use integers.
+"""float32 sine, cosine and tangent that reduce large angles in integers, not in float64.
 
 An angle is `digits * 2**exponent`. Of the bits of 1 / (2 pi), the early ones then make whole
 turns, which do not matter, and the late ones make too little to matter: 96 in between are enough.
