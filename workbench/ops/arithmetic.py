@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.core import promotion
-from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.base import Operand, Tensor
 from workbench.core.formula import Pointwise
+from workbench.core.stand_in import StandIn, expect_elements
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, steps, where
 from workbench.ops.rounding import FLOOR_DIVIDE, TRUNC_DIVIDE
@@ -32,6 +33,8 @@ __all__ = [
     "div_",
     "divide",
     "divide_",
+    "float_power",
+    "float_power_",
     "lerp",
     "lerp_",
     "mul",
@@ -42,6 +45,7 @@ __all__ = [
     "neg_",
     "negative",
     "negative_",
+    "positive",
     "pow",
     "pow_",
     "reciprocal",
@@ -150,6 +154,13 @@ def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def neg_(input: Tensor) -> Tensor:
     """In-place `neg`."""
     return NEG.in_place(input)
+
+
+def positive(input: Tensor) -> Tensor:
+    """The tensor itself: `+input`."""
+    if expect_elements(input, "positive").dtype is dtypes.bool:
+        raise RuntimeError("`+` is not supported on bool tensors")
+    return input
 
 
 ABS = Pointwise("abs", promotion.numbers, lambda x: builtins.abs(x))
@@ -269,10 +280,10 @@ _COMMON_POWERS: dict[Number, Pointwise] = {
 
 
 def _power_op(base: Operand, exponent: Operand) -> Pointwise:
-    if not isinstance(exponent, int | float) or not isinstance(base, Tensor):
+    if not isinstance(exponent, int | float) or not isinstance(base, Tensor | StandIn):
         return POW
-    if isinstance(exponent, int) and exponent < 0 and base._spec.dtype.kind < Kind.FLOAT:
-        raise RuntimeError(f"Integers to negative integer powers are not allowed: {base._spec}")
+    if isinstance(exponent, int) and exponent < 0 and base.dtype.kind < Kind.FLOAT:
+        raise RuntimeError(f"Integers to negative integer powers are not allowed: {base.dtype}")
     return _COMMON_POWERS.get(exponent, POW_BY_NUMBER)
 
 
@@ -286,9 +297,29 @@ def pow_(self: Tensor, exponent: Operand) -> Tensor:
     return _power_op(self, exponent).in_place(self, exponent)
 
 
+FLOAT_POWER = Pointwise(
+    "float_power",
+    lambda common: dtypes.promote_types(common, dtypes.float64),
+    _power,
+    node="PowBackward1",
+)
+
+
+def float_power(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`pow` in float64, or in complex128."""
+    return FLOAT_POWER.binary(input, exponent, out)
+
+
+def float_power_(self: Tensor, exponent: Operand) -> Tensor:
+    """In-place `float_power`, for a tensor that has its dtype already."""
+    if self.dtype.to_real() is not dtypes.float64:
+        raise RuntimeError(f"float_power_ needs a float64 or complex128 base, got {self._spec}")
+    return FLOAT_POWER.in_place(self, exponent)
+
+
 def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Each element times itself."""
-    expect_tensor(input, "square")
+    expect_elements(input, "square")
     return pow(input, 2, out=out)
 
 

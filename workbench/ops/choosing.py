@@ -7,6 +7,7 @@ from typing import overload
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.formula import Pointwise
+from workbench.core.stand_in import expect_elements
 from workbench.kernels import expression, scalar
 from workbench.kernels.expression import Expr
 from workbench.ops.copying import check_fill_value
@@ -22,6 +23,10 @@ __all__ = [
     "clamp_min_",
     "clip",
     "clip_",
+    "fmax",
+    "fmin",
+    "heaviside",
+    "heaviside_",
     "masked_fill",
     "masked_fill_",
     "maximum",
@@ -45,6 +50,51 @@ MINIMUM = Pointwise("minimum", promotion.ordered, scalar.minimum)
 def minimum(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The smaller of each pair of elements; NaN if either is."""
     return MINIMUM.binary(input, other, out)
+
+
+def _first_unless(loses: Expr, a: Expr, b: Expr) -> Expr:
+    return expression.where(loses | (scalar.isnan(a) & ~scalar.isnan(b)), b, a)
+
+
+FMAX = Pointwise("fmax", promotion.ordered, lambda a, b: _first_unless(a < b, a, b))
+
+
+def fmax(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The larger of each pair, ignoring a NaN beside a number."""
+    return FMAX.binary(input, other, out)
+
+
+FMIN = Pointwise("fmin", promotion.ordered, lambda a, b: _first_unless(a > b, a, b))
+
+
+def fmin(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The smaller of each pair, ignoring a NaN beside a number."""
+    return FMIN.binary(input, other, out)
+
+
+HEAVISIDE = Pointwise(
+    "heaviside",
+    promotion.ordered,
+    lambda x, at_zero: expression.where(x == 0, at_zero, expression.cast(x > 0, x.dtype)),
+)
+
+
+def _check_step(input: Tensor, values: Tensor) -> None:
+    a, b = expect_elements(input, "heaviside"), expect_elements(values, "heaviside", "values")
+    if a.dtype is not b.dtype:
+        raise RuntimeError(f"heaviside needs one dtype, got {a} and {b}")
+
+
+def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """0 where `input` is negative, 1 where it is positive, and `values` where it is 0."""
+    _check_step(input, values)
+    return HEAVISIDE.binary(input, values, out)
+
+
+def heaviside_(self: Tensor, values: Tensor) -> Tensor:
+    """In-place `heaviside`."""
+    _check_step(self, values)
+    return HEAVISIDE.in_place(self, values)
 
 
 RELU = Pointwise(
@@ -104,8 +154,8 @@ def _clamp_op(
     if not bounds:
         raise RuntimeError("clamp: At least one of 'min' or 'max' must not be None")
     for bound in bounds:
-        if isinstance(bound, int) and expect_tensor(input, "clamp").dtype.kind is Kind.INTEGER:
-            check_fill_value(bound, input._spec.dtype, wraps_negative=False)
+        if isinstance(bound, int) and expect_elements(input, "clamp").dtype.kind is Kind.INTEGER:
+            check_fill_value(bound, input.dtype, wraps_negative=False)
     return CLAMP_MAX if low is None else CLAMP_MIN if high is None else CLAMP, bounds
 
 
@@ -170,7 +220,7 @@ def where(
     out: Tensor | None = None,
 ) -> Tensor | tuple[Tensor, ...]:
     """`input` where `condition` holds and `other` elsewhere; alone, the indices where it holds."""
-    expect_tensor(condition, "where", "condition")
+    expect_elements(condition, "where", "condition")
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
     if input is None or other is None:
@@ -191,7 +241,7 @@ MASKED_FILL = Pointwise(
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input` with `value` wherever `mask` is true."""
-    expect_tensor(mask, "masked_fill", "mask")
+    expect_elements(mask, "masked_fill", "mask")
     return MASKED_FILL(input, mask, check_fill_value(value, input._spec.dtype)).contiguous()
 
 

@@ -8,6 +8,7 @@ from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.execution import common_device
 from workbench.core.formula import Pointwise
+from workbench.core.stand_in import expect_elements
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast
 from workbench.spec import dtypes
@@ -166,7 +167,7 @@ def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:
     """Where `abs(input - other) <= atol + rtol * abs(other)`."""
-    a, b = expect_tensor(input, "isclose"), expect_tensor(other, "isclose", "other")
+    a, b = expect_elements(input, "isclose"), expect_elements(other, "isclose", "other")
     if a.dtype is not b.dtype:
         raise RuntimeError(f"isclose: the dtype of {a} did not match that of {b}")
     if rtol < 0 or atol < 0:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-from workbench.core import promotion
-from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core import mutation, promotion
+from workbench.core.base import Operand, Tensor
 from workbench.core.formula import Pointwise
+from workbench.core.stand_in import expect_elements
 from workbench.core.views import View
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, where
@@ -21,10 +22,15 @@ __all__ = [
     "complex",
     "conj",
     "conj_physical",
+    "conj_physical_",
     "imag",
+    "is_conj",
+    "is_neg",
+    "isreal",
     "polar",
     "real",
     "resolve_conj",
+    "resolve_neg",
     "view_as_complex",
     "view_as_real",
 ]
@@ -74,12 +80,45 @@ def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 def conj(input: Tensor) -> Tensor:
     """The complex conjugate, as a new tensor. A real tensor is returned as it is."""
-    return CONJ.unary(input) if expect_tensor(input, "conj").dtype.is_complex else input
+    return CONJ.unary(input) if expect_elements(input, "conj").dtype.is_complex else input
 
 
 def resolve_conj(input: Tensor) -> Tensor:
     """The tensor itself: `conj` computes its result at once, so nothing is left to resolve."""
     return input
+
+
+def conj_physical(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The complex conjugate, as `conj` gives it."""
+    return mutation.deliver(conj(input), out)
+
+
+def conj_physical_(input: Tensor) -> Tensor:
+    """In-place `conj_physical`."""
+    return CONJ.in_place(input) if input.dtype.is_complex else input
+
+
+def is_conj(input: Tensor) -> bool:
+    """Always false, because a conjugate is computed at once and not marked for later."""
+    return False
+
+
+def is_neg(input: Tensor) -> bool:
+    """Always false, because a negation is computed at once and not marked for later."""
+    return False
+
+
+def resolve_neg(input: Tensor) -> Tensor:
+    """The tensor itself: see `is_neg`."""
+    return input
+
+
+ISREAL = Pointwise("isreal", promotion.any_dtype, lambda z: scalar.imag(z) == 0)
+
+
+def isreal(input: Tensor) -> Tensor:
+    """Whether each element's imaginary part is 0."""
+    return ISREAL.unary(input)
 
 
 @plan_cache
@@ -135,6 +174,3 @@ def imag(tensor: Tensor, /) -> Tensor:
     if not tensor._spec.dtype.is_complex:
         raise RuntimeError(f"imag is not implemented for non-complex tensors, got {tensor._spec}")
     return view_as_real(tensor).select(-1, 1)
-
-
-conj_physical = conj

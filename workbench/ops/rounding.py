@@ -1,4 +1,4 @@
-"""Rounding to whole numbers, and division that leaves a remainder."""
+"""Rounding to whole numbers, division that leaves a remainder, and common divisors."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from workbench.core.base import Operand, Tensor
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, where
+from workbench.spec import dtypes
 
 __all__ = [
     "ceil",
@@ -23,6 +24,10 @@ __all__ = [
     "fmod_",
     "frac",
     "frac_",
+    "gcd",
+    "gcd_",
+    "lcm",
+    "lcm_",
     "remainder",
     "remainder_",
     "round",
@@ -170,6 +175,48 @@ def remainder(input: Operand, other: Operand, *, out: Tensor | None = None) -> T
 def remainder_(self: Tensor, other: Operand) -> Tensor:
     """In-place `remainder`."""
     return REMAINDER.in_place(self, other)
+
+
+def _euclid(a: int, b: int) -> int:
+    while b != 0:
+        a, b = b, a % b
+    return a
+
+
+def _gcd(a: Expr, b: Expr) -> Expr:
+    # With both made negative, the most negative integer needs no special care.
+    wide = (-abs(cast(each, dtypes.int64)) for each in (a, b))
+    return cast(-scalar.call(_euclid, dtypes.int64, *wide), a.dtype)
+
+
+GCD = Pointwise("gcd", promotion.integers, _gcd)
+
+
+def gcd(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The greatest common divisor of each pair of integers."""
+    return GCD.binary(input, other, out)
+
+
+def gcd_(input: Tensor, other: Tensor) -> Tensor:
+    """In-place `gcd`."""
+    return GCD.in_place(input, other)
+
+
+LCM = Pointwise(
+    "lcm",
+    promotion.integers,
+    lambda a, b: abs(scalar.quotient(a, where(a == 0, 1, _gcd(a, b))) * b),
+)
+
+
+def lcm(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The least common multiple of each pair of integers."""
+    return LCM.binary(input, other, out)
+
+
+def lcm_(input: Tensor, other: Tensor) -> Tensor:
+    """In-place `lcm`."""
+    return LCM.in_place(input, other)
 
 
 fix, fix_ = trunc, trunc_

@@ -1,0 +1,119 @@
+"""The gamma function's logarithm, its derivatives and its incomplete forms."""
+
+from __future__ import annotations
+
+import math
+import operator
+
+from workbench.core import mutation, promotion
+from workbench.core.base import Tensor
+from workbench.core.formula import Pointwise
+from workbench.kernels import scalar
+from workbench.kernels.expression import Expr
+from workbench.kernels.special import gamma
+from workbench.spec.caching import plan_cache
+
+__all__ = [
+    "digamma",
+    "digamma_",
+    "igamma",
+    "igamma_",
+    "igammac",
+    "igammac_",
+    "lgamma",
+    "lgamma_",
+    "mvlgamma",
+    "mvlgamma_",
+    "polygamma",
+    "polygamma_",
+]
+
+LGAMMA = Pointwise("lgamma", promotion.int_to_real_float, lambda x: scalar.lgamma(x))
+
+
+def lgamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`log(abs(gamma(x)))` of each element."""
+    return LGAMMA.unary(input, out)
+
+
+def lgamma_(input: Tensor) -> Tensor:
+    """In-place `lgamma`."""
+    return LGAMMA.in_place(input)
+
+
+DIGAMMA = Pointwise("digamma", promotion.int_to_real_float, gamma.digamma)
+
+
+def digamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The derivative of `lgamma` at each element."""
+    return DIGAMMA.unary(input, out)
+
+
+def digamma_(input: Tensor) -> Tensor:
+    """In-place `digamma`."""
+    return DIGAMMA.in_place(input)
+
+
+POLYGAMMA = Pointwise("polygamma", promotion.int_to_real_float, gamma.polygamma, settings=["n"])
+
+
+def polygamma(self: Tensor, n: int) -> Tensor:
+    """The `n`-th derivative of `digamma` at each element."""
+    if operator.index(n) < 0:
+        raise RuntimeError(f"polygamma(n, x) does not support negative n, got {n}")
+    return POLYGAMMA(n, self) if n else digamma(self)
+
+
+def polygamma_(self: Tensor, n: int) -> Tensor:
+    """In-place `polygamma`."""
+    return mutation.apply_in_place(polygamma, self, n)
+
+
+@plan_cache
+def _multivariate(p: int) -> Pointwise:
+    if operator.index(p) < 1:
+        raise RuntimeError(f"mvlgamma: p has to be greater than or equal to 1, got {p}")
+
+    def formula(x: Expr) -> Expr:
+        total = scalar.lgamma(x) + p * (p - 1) / 4 * math.log(math.pi)
+        return sum((scalar.lgamma(x - k / 2) for k in range(1, p)), total)
+
+    return Pointwise(
+        "mvlgamma", lambda common: promotion.int_to_real_float(promotion.numbers(common)), formula
+    )
+
+
+def mvlgamma(input: Tensor, p: int, *, out: Tensor | None = None) -> Tensor:
+    """The logarithm of the gamma function in `p` dimensions, for elements above `(p - 1) / 2`."""
+    return _multivariate(p).unary(input, out)
+
+
+def mvlgamma_(self: Tensor, p: int) -> Tensor:
+    """In-place `mvlgamma`."""
+    return _multivariate(p).in_place(self)
+
+
+IGAMMA = Pointwise("igamma", promotion.floats, gamma.lower_gamma)
+
+
+def igamma(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The chance that a gamma variable of shape `input` is below `other`."""
+    return IGAMMA.binary(input, other, out)
+
+
+def igamma_(self: Tensor, other: Tensor) -> Tensor:
+    """In-place `igamma`."""
+    return IGAMMA.in_place(self, other)
+
+
+IGAMMAC = Pointwise("igammac", promotion.floats, gamma.upper_gamma)
+
+
+def igammac(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`1 - igamma(input, other)`, accurate where that is small."""
+    return IGAMMAC.binary(input, other, out)
+
+
+def igammac_(self: Tensor, other: Tensor) -> Tensor:
+    """In-place `igammac`."""
+    return IGAMMAC.in_place(self, other)
