@@ -1,5 +1,6 @@
 """Automatic differentiation: `grad`, `backward`, your own `Function`s, and `gradcheck`."""
 
+from workbench.autograd import functional
 from workbench.autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from workbench.autograd.function import Function, FunctionCtx
 from workbench.core.differentiation import backward, grad
@@ -11,6 +12,7 @@ __all__ = [
     "GradcheckError",
     "backward",
     "enable_grad",
+    "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",

@@ -19,7 +19,24 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import Number
 from workbench.spec.spec import Spec, describe
 
-__all__ = ["addmm", "addmm_", "baddbmm", "baddbmm_", "bmm", "dot", "matmul", "mm", "mv", "outer"]
+__all__ = [
+    "addbmm",
+    "addbmm_",
+    "addmm",
+    "addmm_",
+    "addmv",
+    "addmv_",
+    "baddbmm",
+    "baddbmm_",
+    "bmm",
+    "dot",
+    "ger",
+    "matmul",
+    "mm",
+    "mv",
+    "outer",
+    "vdot",
+]
 
 
 def check_factors(function: str, specs: Sequence[Spec]) -> None:
@@ -159,12 +176,27 @@ def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     return matmul(input, tensor, out=out)
 
 
+def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`dot` with the first vector conjugated."""
+    _check_ranks("vdot", input, other, (1, 1))
+    return matmul(input.conj(), other, out=out)
+
+
 def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The matrix of all products of two vectors' elements."""
     _check_ranks("outer", input, vec2, (1, 1))
     result = input.rename(None).unsqueeze(1) * vec2.rename(None)
     names = name_rules.tidy(input.names + vec2.names)
     return mutation.deliver(result.rename(*names) if names else result, out)
+
+
+def zeroed(input: Tensor) -> Tensor:
+    """Zeros in place of every value, NaN too, through which a zero gradient still flows."""
+    return input.masked_fill(input.new_ones((), dtype=dtypes.bool), 0)
+
+
+def _is_complex(factor: Number) -> bool:
+    return isinstance(factor, complex) and factor.imag != 0
 
 
 def add_product(
@@ -176,8 +208,12 @@ def add_product(
         raise RuntimeError(
             f"{function}: {input._spec} does not broadcast to the product {product._spec}"
         )
+    if not product.is_complex() and (_is_complex(beta) or _is_complex(alpha)):
+        raise RuntimeError(f"{function}: beta and alpha must be real for {product._spec}")
     if beta == 0:
-        input = input.masked_fill(input.new_ones((), dtype=dtypes.bool), 0)
+        input = zeroed(input)
+    if product.dtype.kind < dtypes.Kind.FLOAT:  # As in PyTorch, the factors are cut to integers.
+        beta, alpha = int(beta.real), int(alpha.real)
     return (input if beta in (0, 1) else input * beta).add(product, alpha=alpha).to(product.dtype)
 
 
@@ -219,3 +255,50 @@ def baddbmm_(
 ) -> Tensor:
     """In-place `baddbmm`."""
     return mutation.apply_in_place(baddbmm, self, batch1, batch2, beta=beta, alpha=alpha)
+
+
+def addmv(
+    input: Tensor,
+    mat: Tensor,
+    vec: Tensor,
+    *,
+    beta: Number = 1,
+    alpha: Number = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`beta * input + alpha * mv(mat, vec)`."""
+    return mutation.deliver(add_product(input, mv(mat, vec), beta, alpha, "addmv"), out)
+
+
+def addmv_(
+    self: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """In-place `addmv`."""
+    return mutation.apply_in_place(addmv, self, mat, vec, beta=beta, alpha=alpha)
+
+
+def addbmm(
+    input: Tensor,
+    batch1: Tensor,
+    batch2: Tensor,
+    *,
+    beta: Number = 1,
+    alpha: Number = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`beta * input + alpha * bmm(batch1, batch2).sum(0)`."""
+    _check_ranks("addbmm", batch1, batch2, (3, 3))
+    if batch1.shape[2] != batch2.shape[1]:
+        raise RuntimeError(f"addbmm: cannot multiply {batch1._spec} and {batch2._spec}")
+    product = matmul(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1))
+    return mutation.deliver(add_product(input, product, beta, alpha, "addbmm"), out)
+
+
+def addbmm_(
+    self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """In-place `addbmm`."""
+    return mutation.apply_in_place(addbmm, self, batch1, batch2, beta=beta, alpha=alpha)
+
+
+ger = outer

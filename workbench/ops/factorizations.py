@@ -1,0 +1,232 @@
+"""PyTorch's older spellings of `linalg` functions, some with other arguments or conventions."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from workbench.core.base import Tensor
+from workbench.core.mutation import deliver
+from workbench.ops.matrices import (
+    batches,
+    determinants,
+    elimination,
+    orthogonal,
+    powers,
+    singular,
+    solving,
+    symmetric,
+)
+from workbench.ops.matrices.batches import Outs, matrices, named
+from workbench.spec import dtypes
+
+__all__ = [
+    "cholesky",
+    "cholesky_inverse",
+    "cholesky_solve",
+    "det",
+    "geqrf",
+    "inverse",
+    "logdet",
+    "lu",
+    "lu_solve",
+    "lu_unpack",
+    "matrix_exp",
+    "matrix_power",
+    "orgqr",
+    "ormqr",
+    "pinverse",
+    "qr",
+    "slogdet",
+    "svd",
+    "triangular_solve",
+]
+
+
+class USV(NamedTuple):
+    """A singular value decomposition, `U @ diag(S) @ V.mH`."""
+
+    U: Tensor
+    S: Tensor
+    V: Tensor
+
+
+class Reflectors(NamedTuple):
+    """`R` with the Householder vectors below its diagonal, and their scales."""
+
+    a: Tensor
+    tau: Tensor
+
+
+class TriangularSolution(NamedTuple):
+    """A solution, and a copy of the matrix."""
+
+    solution: Tensor
+    cloned_coefficient: Tensor
+
+
+def inverse(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of a square matrix: `linalg.inv`."""
+    return solving.inv(input, out=out)
+
+
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    """The pseudoinverse: `linalg.pinv`, with a much smaller default tolerance."""
+    return singular.pinv(input, rcond)
+
+
+def det(input: Tensor) -> Tensor:
+    """The determinant: `linalg.det`."""
+    return determinants.det(input)
+
+
+def slogdet(input: Tensor, *, out: Outs = None) -> determinants.SignAndLog:
+    """The determinant's sign and the logarithm of its magnitude: `linalg.slogdet`."""
+    return determinants.slogdet(input, out=out)
+
+
+def logdet(input: Tensor) -> Tensor:
+    """The logarithm of the determinant; NaN if that is real and negative."""
+    sign, magnitude = determinants.slogdet(input)
+    if input.is_complex():
+        return sign.log() + magnitude
+    return magnitude.masked_fill(sign < 0, math.nan)
+
+
+def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
+    """A square matrix multiplied by itself: `linalg.matrix_power`."""
+    return powers.matrix_power(input, n, out=out)
+
+
+def matrix_exp(input: Tensor) -> Tensor:
+    """The exponential of a square matrix: `linalg.matrix_exp`."""
+    return powers.matrix_exp(input)
+
+
+def cholesky(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
+    """The triangular square root of a positive-definite matrix: `linalg.cholesky`."""
+    return symmetric.cholesky(input, upper=upper, out=out)
+
+
+def cholesky_solve(
+    input: Tensor, input2: Tensor, upper: bool = False, *, out: Tensor | None = None
+) -> Tensor:
+    """The `X` with `A @ X = input`, where `input2` is the Cholesky factor of `A`."""
+    factor, b = batches.system(input2, input, True, "cholesky_solve")
+    x = symmetric.solve_with_factor(factor, b, upper)
+    return deliver(named(x, [input2, input], *input.names[-2:]), out)
+
+
+def cholesky_inverse(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of the matrix whose Cholesky factor is `input`."""
+    factor = matrices(input, "cholesky_inverse", square=True)
+    if factor.numel():
+        has_zero, first = (batches.diagonal_of(factor) == 0).max(-1)
+        info = ((first + 1) * has_zero).to(dtypes.int32)
+        batches.check_info(info, input, "cholesky_inverse", solving.SINGULAR)
+    result = symmetric.solve_with_factor(factor, batches.identity(input.shape[-1], input), upper)
+    return deliver(named(result, [input], None, None), out)
+
+
+def triangular_solve(
+    input: Tensor,
+    A: Tensor,
+    upper: bool = True,
+    transpose: bool = False,
+    unitriangular: bool = False,
+    *,
+    out: Outs = None,
+) -> TriangularSolution:
+    """`linalg.solve_triangular(A, input)`, for `A.mT` if `transpose`."""
+    batches.system(A, input, True, "triangular_solve")
+    x = solving.solve_triangular(
+        A.mT if transpose else A,
+        input,
+        upper=bool(upper) != bool(transpose),
+        unitriangular=unitriangular,
+    )
+    copy = A.expand(*x.shape[:-2], *A.shape[-2:]).mT.contiguous().clone().mT
+    return batches.deliver_all(TriangularSolution, (x, copy), out)
+
+
+def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Outs = None) -> USV:
+    """`linalg.svd`, but reduced by default, and with `V` in place of `Vh`.
+
+    Without `compute_uv`, `U` and `V` are zeros.
+    """
+    if compute_uv:
+        U, S, Vh = singular.svd(input, full_matrices=not some)
+        return batches.deliver_all(USV, (U, S, Vh.mH), out)
+    S, batch = singular.svdvals(input), input.shape[:-2]
+    U, V = (named(input.new_zeros(*batch, n, n), [input], None, None) for n in input.shape[-2:])
+    return batches.deliver_all(USV, (U, S, V.mT), out)
+
+
+def qr(input: Tensor, some: bool = True, *, out: Outs = None) -> orthogonal.QR:
+    """`linalg.qr`, in mode "reduced" if `some` and otherwise "complete"."""
+    return orthogonal.qr(input, "reduced" if some else "complete", out=out)
+
+
+def geqrf(input: Tensor, *, out: Outs = None) -> Reflectors:
+    """The QR factorization in the packed form that `orgqr` and `ormqr` take. It has no gradient."""
+    packed, scales = orthogonal.REFLECTORS(matrices(input, "geqrf"))
+    results = named(packed, [input], *input.names[-2:]), named(scales, [input], None)
+    return batches.deliver_all(Reflectors, results, out)
+
+
+def orgqr(input: Tensor, input2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The `Q` of `geqrf`'s results: `linalg.householder_product`."""
+    return orthogonal.householder_product(input, input2, out=out)
+
+
+def ormqr(
+    input: Tensor,
+    input2: Tensor,
+    input3: Tensor,
+    left: bool = True,
+    transpose: bool = False,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`Q @ input3`, or `input3 @ Q` if not `left`, for the `Q` of `geqrf`'s results or its `mH`."""
+    steps, other = orthogonal.reflections(input, input2, "ormqr"), matrices(input3, "ormqr")
+    batches.common_batch("ormqr", input, input3)
+    columns = other if left else other.mH
+    if columns.shape[:-1] != input.shape[:-1]:
+        raise RuntimeError(f"ormqr: the Q of {input._spec} cannot multiply {input3._spec}")
+    result = orthogonal.reflect(steps, columns.clone(), adjoint=bool(left) == bool(transpose))
+    last = (None, input3.names[-1]) if left else (input3.names[-2], None)
+    return deliver(named(result if left else result.mH, [input, input3], *last), out)
+
+
+def lu(
+    input: Tensor, pivot: bool = True, get_infos: bool = False, out: Outs = None
+) -> tuple[Tensor, ...]:
+    """`linalg.lu_factor_ex`, whose `info` is returned only with `get_infos`."""
+    results = elimination.lu_factor_ex(input, pivot=pivot)[: 3 if get_infos else 2]
+    return batches.deliver_all(lambda *each: each, results, out)
+
+
+def lu_solve(
+    input: Tensor, LU_data: Tensor, LU_pivots: Tensor, *, out: Tensor | None = None
+) -> Tensor:
+    """`linalg.lu_solve`, with the right-hand side first."""
+    return elimination.lu_solve(LU_data, LU_pivots, input, out=out)
+
+
+def lu_unpack(
+    LU_data: Tensor,
+    LU_pivots: Tensor,
+    unpack_data: bool = True,
+    unpack_pivots: bool = True,
+    *,
+    out: Outs = None,
+) -> elimination.PLU:
+    """`P`, `L` and `U` from the results of `linalg.lu_factor`. What is not unpacked is empty."""
+    packed = matrices(LU_data, "lu_unpack", any_dtype=True)
+    P, L, U = (packed.new_zeros(0) for _ in range(3))
+    if unpack_pivots:
+        P = elimination.permutation(LU_data, LU_pivots, "lu_unpack")
+    if unpack_data:
+        L, U = elimination.named_triangles(LU_data)
+    return batches.deliver_all(elimination.PLU, (P, L, U), out)

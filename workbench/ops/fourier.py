@@ -1,0 +1,110 @@
+"""The three Fourier transforms that `workbench.fft` and `stft` are made of.
+
+Each is linear, so its gradient is its adjoint: the transform in the other direction.
+"""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from workbench.core.base import Tensor, expect_tensor
+from workbench.core.primitive import Primitive
+from workbench.kernels.cpu.pool import get_num_threads
+from workbench.ops.hosted import Array, on_host
+from workbench.ops.joining import cat
+from workbench.spec import dtypes
+from workbench.spec.dtypes import Kind
+from workbench.spec.shapes import Shape
+from workbench.spec.spec import Spec, contiguous_spec
+
+__all__: list[str] = []
+
+Axes: TypeAlias = tuple[int, ...]
+
+# `norm` names the direction that divides by the length. An adjoint keeps the factor but goes the
+# other way.
+OPPOSITE_NORM = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
+
+
+def transformable(input: Tensor, function: str) -> Tensor:
+    """`input` in a dtype that has a transform: integers become floats."""
+    spec = expect_tensor(input, function)
+    result = input if spec.dtype.kind >= Kind.FLOAT else input.to(dtypes.get_default_dtype())
+    if result.dtype in dtypes.HALVES:
+        raise RuntimeError(f"{function}: Unsupported dtype in {spec}; convert it with .float()")
+    return result
+
+
+def resized(x: Tensor, dim: int, length: int) -> Tensor:
+    """`x` cut, or padded with zeros, at the end of a dimension."""
+    shape = list(x._spec.shape)
+    if length <= shape[dim]:
+        return x if length == shape[dim] else x.narrow(dim, 0, length)
+    shape[dim] = length - shape[dim]
+    return cat([x, x.new_zeros(shape)], dim)
+
+
+def _with_length(shape: Shape, dim: int, length: int) -> Shape:
+    return (*shape[:dim], length, *shape[dim + 1 :])
+
+
+def _run(name: str, x: Tensor, shape: Shape, dtype: dtypes.dtype, **options: Any) -> Tensor:
+    def routine(array: Array) -> list[Array]:
+        import scipy.fft
+
+        return [getattr(scipy.fft, name)(array, workers=get_num_threads(), **options)]
+
+    spec = x._spec
+    return on_host(routine, [x], [contiguous_spec(shape, dtype, spec.device, spec.names)])[0]
+
+
+def _complex_to_complex(x: Tensor, dims: Axes, norm: str, inverse: bool) -> Tensor:
+    name = "ifftn" if inverse else "fftn"
+    return _run(name, x, x._spec.shape, x.dtype.to_complex(), axes=dims, norm=norm)
+
+
+def _real_to_half(x: Tensor, dims: Axes, norm: str) -> Tensor:
+    """The spectrum without the negative frequencies of `dims[-1]`, which mirror the others."""
+    shape = _with_length(x._spec.shape, dims[-1], x._spec.shape[dims[-1]] // 2 + 1)
+    return _run("rfftn", x, shape, x.dtype.to_complex(), axes=dims, norm=norm)
+
+
+def _half_to_real(x: Tensor, dims: Axes, norm: str, length: int) -> Tensor:
+    """The inverse of `_real_to_half`, for a signal of this `length` along `dims[-1]`."""
+    shape = _with_length(x._spec.shape, dims[-1], length)
+    lengths = [shape[dim] for dim in dims]
+    return _run("irfftn", x, shape, x.dtype.to_real(), s=lengths, axes=dims, norm=norm)
+
+
+def _mirror_counts(half: Tensor, dim: int, length: int) -> Tensor:
+    """For each frequency of a half spectrum, how many of the whole one it stands for: 1 or 2."""
+    counts = half.new_ones(half.shape[dim], dtype=half.dtype.to_real())
+    counts[1 : (length + 1) // 2] = 2
+    return counts.view(-1, *[1] * (half.ndim - dim - 1))
+
+
+def _real_gradient(grad: Tensor, x_spec: Spec, dims: Axes, norm: str) -> Tensor:
+    length = x_spec.shape[dims[-1]]
+    counts = _mirror_counts(grad, dims[-1], length)
+    return HALF_TO_REAL(grad * counts.reciprocal(), dims, OPPOSITE_NORM[norm], length)
+
+
+def _half_gradient(grad: Tensor, dims: Axes, norm: str, length: int) -> Tensor:
+    half = REAL_TO_HALF(grad, dims, OPPOSITE_NORM[norm])
+    return half * _mirror_counts(half, dims[-1], length)
+
+
+COMPLEX_TO_COMPLEX: Primitive[Tensor] = Primitive(
+    "fft_c2c",
+    _complex_to_complex,
+    node="FftC2CBackward0",
+    x=lambda grad, dims, norm, inverse: COMPLEX_TO_COMPLEX(
+        grad, dims, OPPOSITE_NORM[norm], not inverse
+    ),
+)
+REAL_TO_HALF: Primitive[Tensor] = Primitive(
+    "fft_r2c", _real_to_half, node="FftR2CBackward0", x=_real_gradient
+)
+HALF_TO_REAL: Primitive[Tensor] = Primitive(
+    "fft_c2r", _half_to_real, node="FftC2RBackward0", x=_half_gradient
+)

@@ -1,0 +1,70 @@
+"""Determinants."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.base import Tensor
+from workbench.core.mutation import deliver
+from workbench.core.primitive import Primitive
+from workbench.ops.hosted import on_host
+from workbench.ops.matrices import batches
+from workbench.ops.matrices.batches import Grads, Outs, Pair, matrices, named, result_spec
+from workbench.ops.matrices.singular import svd
+from workbench.ops.matrices.solving import INVERT
+
+
+class SignAndLog(NamedTuple):
+    """A determinant as `sign * exp(logabsdet)`."""
+
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def _determinant(a: Tensor) -> Tensor:
+    spec = result_spec(a._spec, a._spec.shape[:-2])
+    return on_host(lambda array: [np.linalg.det(array)], [a], [spec])[0]
+
+
+def _determinant_gradient(grad: Tensor, a: Tensor, out: Tensor) -> Tensor:
+    """The matrix of cofactors, which is `det(A) * inv(A).T` wherever there is an inverse."""
+    inverse, info = INVERT(a)
+    if a.is_meta or not info.any():
+        return (grad * out.conj())[..., None, None] * inverse.mH
+    # In the singular basis, each cofactor is the product of the other singular values.
+    U, S, Vh = svd(a)
+    others = S.unsqueeze(-2).where(~batches.on_diagonal(a.shape[-1], a), 1).prod(-1)
+    turn = (DETERMINANT(U) * DETERMINANT(Vh)).conj()
+    return (grad * turn)[..., None, None] * (U * others.unsqueeze(-2)) @ Vh
+
+
+DETERMINANT: Primitive[Tensor] = Primitive("linalg_det", _determinant, a=_determinant_gradient)
+
+
+def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The determinant of a square matrix."""
+    return deliver(named(DETERMINANT(matrices(A, "linalg.det", square=True)), [A]), out)
+
+
+def _sign_and_log(a: Tensor) -> tuple[Tensor, ...]:
+    spec, batch = a._spec, a._spec.shape[:-2]
+    results = result_spec(spec, batch), result_spec(spec, batch, spec.dtype.to_real())
+    return on_host(np.linalg.slogdet, [a], results)
+
+
+def _sign_and_log_gradient(grad: Grads, a: Tensor, out: Pair) -> Tensor:
+    weight = batches.or_zeros(grad[1], out[1])
+    if a.is_complex() and grad[0] is not None:  # A real sign is constant, but a phase turns.
+        weight = weight + 1j * (grad[0] * out[0].conj()).imag
+    return weight[..., None, None] * INVERT(a)[0].mH
+
+
+SIGN_AND_LOG = Primitive("linalg_slogdet", _sign_and_log, a=_sign_and_log_gradient)
+
+
+def slogdet(A: Tensor, *, out: Outs = None) -> SignAndLog:
+    """The determinant's sign and the logarithm of its magnitude, which does not overflow."""
+    results = SIGN_AND_LOG(matrices(A, "linalg.slogdet", square=True))
+    return batches.deliver_all(SignAndLog, [named(each, [A]) for each in results], out)

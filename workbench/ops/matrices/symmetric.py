@@ -1,0 +1,165 @@
+"""Factorizations of symmetric and Hermitian matrices: Cholesky and LDL."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.core.base import Tensor
+from workbench.core.mutation import deliver
+from workbench.core.primitive import Primitive
+from workbench.ops.hosted import Array, on_host
+from workbench.ops.matrices import batches
+from workbench.ops.matrices.batches import Outs, Pair, column_major, matrices, named
+from workbench.ops.matrices.elimination import pivot_column
+from workbench.ops.matrices.solving import SINGULAR, SUBSTITUTE, solution_spec
+from workbench.spec import dtypes
+
+
+class CholeskyResult(NamedTuple):
+    """A factor, and for each matrix 0 or the order of its first minor that is not positive."""
+
+    L: Tensor
+    info: Tensor
+
+
+class LDLFactors(NamedTuple):
+    """`L` and `D` packed in one matrix, and the row exchanges, as LAPACK's `sytrf` gives them."""
+
+    LD: Tensor
+    pivots: Tensor
+
+
+class LDLFactorsAndInfo(NamedTuple):
+    """`LDLFactors`, and for each matrix 0 or the position of the first zero in `D`."""
+
+    LD: Tensor
+    pivots: Tensor
+    info: Tensor
+
+
+def _cholesky_arrays(a: Array) -> tuple[Array, Array]:
+    info = np.zeros(a.shape[:-2], np.int32)
+    try:
+        lower = np.linalg.cholesky(a)
+    except np.linalg.LinAlgError:  # NumPy does not say which matrix failed, or where.
+        lower = a.astype(np.result_type(a, np.float64))
+        for index in np.ndindex(info.shape):
+            lower[index], info[index] = batches.lapack("potrf", lower)(lower[index], lower=True)
+    is_nan = np.isnan(lower.diagonal(0, -2, -1))  # Not every LAPACK counts NaN as a failure.
+    if is_nan.any():
+        info = np.where((info == 0) & is_nan.any(-1), is_nan.argmax(-1) + 1, info)
+    return lower, info
+
+
+def _cholesky(a: Tensor) -> tuple[Tensor, ...]:
+    results = column_major(a._spec, a._spec.shape), batches.status_spec(a._spec)
+    return on_host(_cholesky_arrays, [a], results)
+
+
+def _cholesky_gradient(grad: Pair, out: Pair) -> Tensor:
+    """`inv(L).mH @ S @ inv(L)`, where `S` is the lower triangle of `L.mH @ grad`, made symmetric."""
+    upper = out[0].mH
+    triangle = (upper @ grad[0]).tril()
+    symmetric = (triangle + triangle.tril(-1).mH) * 0.5
+    return SUBSTITUTE(upper, SUBSTITUTE(upper, symmetric, True, False).mH, True, False).mH
+
+
+CHOLESKY = Primitive("linalg_cholesky_ex", _cholesky, a=_cholesky_gradient)
+
+
+def cholesky_ex(
+    input: Tensor, *, upper: bool = False, check_errors: bool = False, out: Outs = None
+) -> CholeskyResult:
+    """`cholesky`, with a nonzero `info` in place of an error."""
+    a = matrices(input, "linalg.cholesky", square=True)
+    factor, info = CHOLESKY(a.mT if upper else a)
+    if check_errors:
+        problem = "is not positive-definite: its leading minor of order {} is not positive"
+        batches.check_info(info, input, "linalg.cholesky", problem)
+    if upper:
+        factor = named(factor.contiguous().mT, [input], None, input.names[-1])
+    else:
+        factor = named(factor, [input], input.names[-2], None)
+    return batches.deliver_all(CholeskyResult, (factor, named(info, [input])), out)
+
+
+def cholesky(input: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
+    """The lower triangular `L` with `L @ L.mH == input`, for a positive-definite matrix.
+
+    Only the lower triangle is read. With `upper`, the upper one is, and the result is `L.mH`.
+    """
+    return deliver(cholesky_ex(input, upper=upper, check_errors=True).L, out)
+
+
+def solve_with_factor(factor: Tensor, b: Tensor, upper: bool) -> Tensor:
+    """Solve a system from its matrix's Cholesky factor."""
+    lower = factor.mH if upper else factor
+    return SUBSTITUTE(lower.mH, SUBSTITUTE(lower, b, False, False), True, False)
+
+
+def _ldl_routine(step: str, array: Array, hermitian: bool) -> str:
+    return ("he" if hermitian and np.iscomplexobj(array) else "sy") + step
+
+
+def _ldl(a: Tensor, hermitian: bool) -> tuple[Tensor, ...]:
+    def routine(matrix: Array) -> tuple[Array, Array, int]:
+        factor = batches.lapack(_ldl_routine("trf", matrix, hermitian), matrix)
+        packed, pivots, info = factor(matrix, lower=True)
+        return np.tril(packed), pivots, info
+
+    spec = a._spec
+    pivots = batches.result_spec(spec, spec.shape[:-1], dtypes.int32)
+    results = column_major(spec, spec.shape), pivots, batches.status_spec(spec)
+    return batches.each_matrix(routine, [a], results)
+
+
+LDL = Primitive("linalg_ldl_factor_ex", _ldl, a=batches.no_gradient("linalg.ldl_factor"))
+
+
+def ldl_factor_ex(
+    input: Tensor, *, hermitian: bool = False, check_errors: bool = False, out: Outs = None
+) -> LDLFactorsAndInfo:
+    """`ldl_factor`, with a nonzero `info` in place of an error."""
+    packed, pivots, info = LDL(matrices(input, "linalg.ldl_factor", square=True), hermitian)
+    if check_errors:
+        batches.check_info(info, input, "linalg.ldl_factor", SINGULAR)
+    results = named(packed, [input], None, None), named(pivots, [input], None), named(info, [input])
+    return batches.deliver_all(LDLFactorsAndInfo, results, out)
+
+
+def ldl_factor(input: Tensor, *, hermitian: bool = False, out: Outs = None) -> LDLFactors:
+    """`L @ D @ L.mT` for a symmetric matrix that need not be definite. It has no gradient."""
+    results = ldl_factor_ex(input, hermitian=hermitian, check_errors=True)
+    return batches.deliver_all(LDLFactors, results[:2], out)
+
+
+def _check_block_pivots(pivots: list[int]) -> None:
+    """LAPACK trusts them as row numbers. A negative one comes twice, and marks a 2 x 2 block."""
+    remaining = iter(pivots)
+    for pivot in remaining:
+        if not 1 <= abs(pivot) <= len(pivots) or (pivot < 0 and next(remaining, 0) != pivot):
+            raise RuntimeError(f"linalg.ldl_solve: {pivots} are not pivots from ldl_factor")
+
+
+def _ldl_solve(packed: Tensor, pivots: Tensor, b: Tensor, hermitian: bool) -> Tensor:
+    def routine(factors: Array, column: Array, sides: Array) -> list[Array]:
+        _check_block_pivots(column[:, 0].tolist())
+        solver = batches.lapack(_ldl_routine("trs", factors, hermitian), factors)
+        return [solver(factors, column[:, 0].astype(np.int32), sides, lower=True)[0]]
+
+    return batches.each_matrix(routine, [packed, pivots, b], [solution_spec(packed, b)])[0]
+
+
+_refuse = batches.no_gradient("linalg.ldl_solve")
+LDL_SOLVE = Primitive("linalg_ldl_solve", _ldl_solve, packed=_refuse, b=_refuse)
+
+
+def ldl_solve(
+    LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False, out: Tensor | None = None
+) -> Tensor:
+    """Solve `A @ X = B` from the results of `ldl_factor(A)`. It has no gradient."""
+    packed, b = batches.system(LD, B, True, "linalg.ldl_solve")
+    x = LDL_SOLVE(packed, pivot_column(LD, pivots, "linalg.ldl_solve"), b, hermitian)
+    return deliver(batches.named_solution(x, LD, B), out)

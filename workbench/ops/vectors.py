@@ -1,0 +1,132 @@
+"""Cross products, outer-product updates, and distances between vectors."""
+
+from __future__ import annotations
+
+import math
+
+from workbench.core import mutation
+from workbench.core.base import Tensor, expect_tensor
+from workbench.core.engine import unnamed
+from workbench.ops.joining import cat, stack
+from workbench.ops.matrices.batches import common_batch, matrices, named
+from workbench.ops.products import check_factors, outer, zeroed
+from workbench.spec import dtypes, shapes
+from workbench.spec import names as name_rules
+from workbench.spec.dtypes import Kind, Number
+from workbench.spec.spec import Dim, describe
+
+__all__ = ["addr", "addr_", "cdist", "cross"]
+
+# For each `compute_mode`, the number of rows above which Euclidean distances use a matrix product.
+_ROWS_WITHOUT_PRODUCT = {
+    "use_mm_for_euclid_dist_if_necessary": 25,
+    "use_mm_for_euclid_dist": -1,
+    "donot_use_mm_for_euclid_dist": math.inf,
+}
+_DIFFERENCES_AT_ONCE = 1 << 22
+
+
+def cross_along(
+    input: Tensor, other: Tensor, *, dim: Dim = -1, out: Tensor | None = None
+) -> Tensor:
+    """The cross products of the vectors of length 3 along `dim`. The other dimensions broadcast."""
+    specs = expect_tensor(input, "cross"), expect_tensor(other, "cross", "other")
+    check_factors("cross", specs)
+    at = specs[0].dim(dim)
+    if input.ndim != other.ndim or {spec.shape[at : at + 1] for spec in specs} != {(3,)}:
+        raise RuntimeError(
+            f"cross: expected equally many dimensions, and length 3 in dimension {dim}, "
+            f"got {describe(specs)}"
+        )
+    names = name_rules.pair_from_right([spec.names for spec in specs], input.ndim)
+    a, b = unnamed(input).unbind(at), unnamed(other).unbind(at)
+    result = stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], at)
+    return mutation.deliver(result.rename(*names) if names else result, out)
+
+
+def cross(
+    input: Tensor, other: Tensor, dim: Dim | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`linalg.cross`, but by default along the *first* dimension of length 3."""
+    spec = expect_tensor(input, "cross")
+    if dim is None and 3 not in spec.shape:
+        raise RuntimeError(f"cross: no dimension of size 3 in {spec}")
+    return cross_along(input, other, dim=spec.shape.index(3) if dim is None else dim, out=out)
+
+
+def addr(
+    input: Tensor,
+    vec1: Tensor,
+    vec2: Tensor,
+    *,
+    beta: Number = 1,
+    alpha: Number = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`beta * input + alpha * outer(vec1, vec2)`. A `beta` of 0 ignores `input`, NaN and all."""
+    specs = [expect_tensor(each, "addr") for each in (input, vec1, vec2)]
+    result = dtypes.promote_ranked([[spec.dtype for spec in specs if spec.ndim], [input.dtype]])
+    wide = dtypes.in_registers(result)
+    product = outer(vec1.to(wide), vec2.to(wide))
+    if not shapes.can_expand(specs[0].shape, product.shape):
+        raise RuntimeError(f"addr: {specs[0]} does not broadcast to the product {product._spec}")
+    for factor in (beta, alpha):
+        kind = dtypes.as_dtype(type(factor)).kind
+        if kind > max(result.kind, Kind.INTEGER) or (kind is Kind.BOOL and result.kind > kind):
+            raise RuntimeError(f"addr: a factor of {factor!r} does not suit {describe(specs)}")
+    if result is dtypes.bool:
+        beta, alpha = bool(beta), bool(alpha)
+    start = zeroed(input) if beta == 0 else input.to(wide) * beta
+    return mutation.deliver((start + product * alpha).to(result), out)
+
+
+def addr_(
+    self: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """In-place `addr`."""
+    return mutation.apply_in_place(addr, self, vec1, vec2, beta=beta, alpha=alpha)
+
+
+def _distances_by_product(a: Tensor, b: Tensor) -> Tensor:
+    """By `|a - b|**2 = |a|**2 - 2 a.b + |b|**2`, which is quick but inexact for close points."""
+    a_squared, b_squared = ((x * x).sum(-1, keepdim=True) for x in (a, b))
+    left = cat([a * -2, a_squared, a.new_ones(a_squared.shape)], -1)
+    squared = left @ cat([b, b.new_ones(b_squared.shape), b_squared], -1).mT
+    if not squared.requires_grad:
+        return squared.clamp_min_(0).sqrt_()
+    touching = squared <= 0  # The root has no slope there; as for any norm, we take 0.
+    return squared.masked_fill(touching, 1).sqrt().masked_fill(touching, 0)
+
+
+def cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
+    """The `p`-norm distance from each row of `x1` to each row of `x2`.
+
+    Euclidean distances among more than 25 rows come from a matrix product, which loses digits for
+    points that are close. `compute_mode="donot_use_mm_for_euclid_dist"` keeps them.
+    """
+    a, b = (matrices(x, "cdist", any_dtype=True) for x in (x1, x2))
+    batch = common_batch("cdist", x1, x2)
+    if compute_mode not in _ROWS_WITHOUT_PRODUCT:
+        raise ValueError(f"cdist: {compute_mode!r} is not one of {list(_ROWS_WITHOUT_PRODUCT)}")
+    if not a.is_floating_point() or a.shape[-1] != b.shape[-1] or not p >= 0:
+        raise RuntimeError(
+            "cdist: expected floating-point rows of one length and p >= 0, "
+            f"got {x1._spec}, {x2._spec} and p={p}"
+        )
+    a, b = (x.to(dtypes.in_registers(x.dtype)) for x in (a, b))
+    if not a.shape[-1] or (
+        p == 2 and max(a.shape[-2], b.shape[-2]) > _ROWS_WITHOUT_PRODUCT[compute_mode]
+    ):
+        result = _distances_by_product(a, b)
+    else:
+        rows = _DIFFERENCES_AT_ONCE // (math.prod((*batch, *b.shape[-2:])) or 1)
+        blocks = [
+            (block.unsqueeze(-2) - b.unsqueeze(-3)).norm(p, -1) for block in a.split(rows or 1, -2)
+        ]
+        result = cat(blocks, -2) if blocks[1:] else blocks[0].contiguous()
+    return named(result.to(x1.dtype), [x1, x2], x1.names[-2], x2.names[-2])
