@@ -59,7 +59,7 @@ notebooks: $(call needs,lab) ## Execute the notebooks and save their outputs in 
 	$(RUN) -m nbconvert --to notebook --execute --inplace \
 		--ExecutePreprocessor.record_timing=False \
 		--ExecutePreprocessor.store_widget_state=False \
-		--ExecutePreprocessor.coalesce_streams=True \
+		--CoalesceStreamsPreprocessor.enabled=True \
 		notebooks/*.ipynb
 
 clean: ## Remove build products and tool caches; the environment stays
