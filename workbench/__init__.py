@@ -19,6 +19,7 @@ from workbench.core.generator import (
     set_rng_state,
 )
 from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from workbench.core.inference import inference_mode, is_inference_mode_enabled
 from workbench.core.not_dense import for_every_kind as _for_every_kind
 from workbench.display.options import set_printoptions
 from workbench.kernels.cpu.pool import get_num_threads, set_num_threads
@@ -67,25 +68,35 @@ from workbench.tensor import Tensor
 # isort: off
 # fmt: off
 # >>> imports written by tools/bind_ops.py
+from workbench.ops.angles import (
+    deg2rad, deg2rad_, rad2deg, rad2deg_,
+)
 from workbench.ops.arithmetic import (
-    abs, abs_, absolute, absolute_, add, addcdiv, addcmul, copysign, div, divide, lerp, mul,
-    multiply, neg, neg_, negative, negative_, pow, reciprocal, reciprocal_, rsub, sgn, sgn_, sign,
-    sign_, square, square_, sub, subtract, true_divide,
+    abs, abs_, absolute, absolute_, add, addcdiv, addcmul, copysign, div, divide, float_power, lerp,
+    mul, multiply, neg, neg_, negative, negative_, positive, pow, reciprocal, reciprocal_, rsub,
+    sgn, sgn_, sign, sign_, square, square_, sub, subtract, true_divide,
 )
 from workbench.ops.attributes import (
-    is_complex, is_floating_point, is_tensor, nelement, numel, result_type,
+    get_default_device, get_device, is_complex, is_floating_point, is_inference, is_nonzero,
+    is_same_size, is_signed, is_tensor, nelement, numel, result_type,
+)
+from workbench.ops.buffers import (
+    asarray, frombuffer,
+)
+from workbench.ops.calculus import (
+    cumulative_trapezoid, diff, gradient, trapezoid, trapz,
 )
 from workbench.ops.choosing import (
-    clamp, clamp_, clamp_max, clamp_max_, clamp_min, clamp_min_, clip, clip_, masked_fill, maximum,
-    minimum, relu, relu_, where,
+    clamp, clamp_, clamp_max, clamp_max_, clamp_min, clamp_min_, clip, clip_, fmax, fmin, heaviside,
+    masked_fill, maximum, minimum, relu, relu_, where,
 )
 from workbench.ops.comparison import (
     allclose, eq, equal, ge, greater, greater_equal, gt, isclose, isfinite, isinf, isnan, le, less,
     less_equal, lt, ne, not_equal,
 )
 from workbench.ops.complex_numbers import (
-    angle, complex, conj, conj_physical, imag, polar, real, resolve_conj, view_as_complex,
-    view_as_real,
+    angle, complex, conj, conj_physical, conj_physical_, imag, is_conj, is_neg, isreal, polar, real,
+    resolve_conj, resolve_neg, view_as_complex, view_as_real,
 )
 from workbench.ops.conversion import (
     as_tensor, from_numpy, tensor,
@@ -93,9 +104,18 @@ from workbench.ops.conversion import (
 from workbench.ops.copying import (
     clone, detach, fill_, zero_,
 )
+from workbench.ops.covariance import (
+    corrcoef, cov,
+)
 from workbench.ops.creation import (
-    arange, empty, empty_like, empty_strided, eye, full, full_like, linspace, ones, ones_like,
-    zeros, zeros_like,
+    arange, empty, empty_like, empty_permuted, empty_strided, eye, full, full_like, ones, ones_like,
+    scalar_tensor, zeros, zeros_like,
+)
+from workbench.ops.diagonals import (
+    diag, diag_embed, diagflat, trace,
+)
+from workbench.ops.einstein import (
+    contract, einsum,
 )
 from workbench.ops.elementary import (
     acos, acos_, acosh, acosh_, arccos, arccos_, arccosh, arccosh_, arcsin, arcsin_, arcsinh,
@@ -105,10 +125,23 @@ from workbench.ops.elementary import (
     sigmoid, sigmoid_, sin, sin_, sinh, sinh_, sqrt, sqrt_, tan, tan_, tanh, tanh_,
 )
 from workbench.ops.extremes import (
-    amax, amin, argmax, argmin, max, min,
+    amax, amin, aminmax, argmax, argmin, max, min,
+)
+from workbench.ops.factorizations import (
+    cholesky, cholesky_inverse, cholesky_solve, det, geqrf, inverse, logdet, lu, lu_solve,
+    lu_unpack, matrix_exp, matrix_power, orgqr, ormqr, pinverse, qr, slogdet, svd, triangular_solve,
+)
+from workbench.ops.floating_point import (
+    frexp, isneginf, isposinf, ldexp, ldexp_, nan_to_num, nan_to_num_, nextafter, signbit,
+)
+from workbench.ops.gamma import (
+    digamma, digamma_, igamma, igammac, lgamma, lgamma_, mvlgamma,
 )
 from workbench.ops.gathering import (
-    flip, gather, index_select, nonzero, scatter, scatter_add,
+    gather, index_select, repeat_interleave, take, take_along_dim,
+)
+from workbench.ops.histograms import (
+    bincount, histc, histogram, histogramdd,
 )
 from workbench.ops.joining import (
     cat, concat, concatenate, stack, tile,
@@ -117,25 +150,55 @@ from workbench.ops.logic import (
     bitwise_and, bitwise_left_shift, bitwise_not, bitwise_not_, bitwise_or, bitwise_right_shift,
     bitwise_xor, logical_and, logical_not, logical_not_, logical_or, logical_xor,
 )
+from workbench.ops.low_rank import (
+    pca_lowrank, svd_lowrank,
+)
+from workbench.ops.masks import (
+    argwhere, masked_scatter, masked_select, nonzero, nonzero_static, unravel_index,
+)
+from workbench.ops.naming import (
+    from_xarray,
+)
 from workbench.ops.products import (
-    addmm, baddbmm, bmm, dot, matmul, mm, mv, outer,
+    addbmm, addmm, addmv, baddbmm, bmm, dot, ger, matmul, mm, mv, outer, vdot,
 )
 from workbench.ops.random import (
     bernoulli, rand, rand_like, randint, randint_like, randn, randn_like, randperm,
 )
+from workbench.ops.ranks import (
+    kthvalue, median, mode, nanmedian, nanquantile, quantile,
+)
+from workbench.ops.rearranging import (
+    flip, fliplr, flipud, roll, rot90,
+)
 from workbench.ops.reductions import (
-    all, any, count_nonzero, mean, prod, sum,
+    all, any, count_nonzero, mean, nanmean, nansum, prod, sum,
 )
 from workbench.ops.reshaping import (
     broadcast_shapes, broadcast_tensors, broadcast_to, flatten, moveaxis, movedim, permute, ravel,
     reshape, squeeze, swapaxes, swapdims, t, transpose, unflatten, unsqueeze,
 )
+from workbench.ops.resizing import (
+    resize_as_,
+)
 from workbench.ops.rounding import (
-    ceil, ceil_, fix, fix_, floor, floor_, floor_divide, fmod, frac, frac_, remainder, round,
-    round_, trunc, trunc_,
+    ceil, ceil_, fix, fix_, floor, floor_, floor_divide, fmod, frac, frac_, gcd, gcd_, lcm, lcm_,
+    remainder, round, round_, trunc, trunc_,
+)
+from workbench.ops.sampling import (
+    binomial, multinomial, normal, poisson,
 )
 from workbench.ops.scans import (
-    cumprod, cumsum,
+    cummax, cummin, cumprod, cumsum, logcumsumexp,
+)
+from workbench.ops.scattering import (
+    index_add, index_copy, index_fill, index_reduce, put, scatter, scatter_add, scatter_reduce,
+)
+from workbench.ops.searching import (
+    bucketize, searchsorted,
+)
+from workbench.ops.sets import (
+    isin, unique, unique_consecutive,
 )
 from workbench.ops.slicing import (
     as_strided, chunk, diagonal, narrow, narrow_copy, select, split, split_with_sizes, unbind,
@@ -144,16 +207,54 @@ from workbench.ops.softmax import (
     log_softmax, logsumexp, softmax,
 )
 from workbench.ops.sorting import (
-    argsort, median, sort, topk,
+    argsort, msort, sort, topk,
+)
+from workbench.ops.spacing import (
+    linspace, logspace,
+)
+from workbench.ops.special_functions import (
+    erfinv, erfinv_, i0, i0_, logaddexp, logaddexp2, logit, logit_, polygamma, sinc, sinc_, xlogy,
+    xlogy_,
+)
+from workbench.ops.spectrograms import (
+    istft, stft,
+)
+from workbench.ops.splitting import (
+    dsplit, hsplit, tensor_split, vsplit,
+)
+from workbench.ops.stacking import (
+    atleast_1d, atleast_2d, atleast_3d, block_diag, cartesian_prod, column_stack, combinations,
+    dstack, hstack, meshgrid, row_stack, vstack,
 )
 from workbench.ops.statistics import (
-    norm, std, std_mean, var, var_mean,
+    dist, norm, renorm, std, std_mean, var, var_mean,
 )
 from workbench.ops.subscripts import (
     index_put, index_put_,
 )
+from workbench.ops.tensor_products import (
+    chain_matmul, inner, kron, tensordot,
+)
 from workbench.ops.triangles import (
-    tril, triu,
+    tril, tril_indices, triu, triu_indices,
+)
+from workbench.ops.typed_tensors import (
+    BFloat16Tensor, BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, HalfTensor,
+    IntTensor, LongTensor, ShortTensor,
+)
+from workbench.ops.user_defined import (
+    pointwise,
+)
+from workbench.ops.vectors import (
+    addr, cdist, cross,
+)
+from workbench.ops.view_copies import (
+    alias_copy, as_strided_copy, as_strided_scatter, diagonal_copy, diagonal_scatter, expand_copy,
+    permute_copy, select_copy, select_scatter, slice_scatter, split_with_sizes_copy, squeeze_copy,
+    t_copy, transpose_copy, unbind_copy, unfold_copy, unsqueeze_copy, view_copy,
+)
+from workbench.ops.window_functions import (
+    bartlett_window, blackman_window, hamming_window, hann_window, kaiser_window,
 )
 # <<<
 # fmt: on
@@ -204,340 +305,79 @@ def __dir__() -> list[str]:
 
 # fmt: off
 __all__ = [
-    "Generator",
-    "Size",
-    "Tensor",
-    "autograd",
-    "bfloat16",
-    "bool",
-    "can_cast",
-    "cdouble",
-    "cfloat",
-    "channels_last",
-    "channels_last_3d",
-    "complex64",
-    "complex128",
-    "contiguous_format",
-    "default_generator",
-    "device",
-    "double",
-    "dtype",
-    "e",
-    "enable_grad",
-    "finfo",
-    "float",
-    "float16",
-    "float32",
-    "float64",
-    "get_default_dtype",
-    "get_num_threads",
-    "get_rng_state",
-    "half",
-    "iinfo",
-    "inf",
-    "initial_seed",
-    "int",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "is_grad_enabled",
-    "layout",
-    "long",
-    "manual_seed",
-    "memory_format",
-    "nan",
-    "newaxis",
-    "no_grad",
-    "per_tensor_affine",
-    "pi",
-    "preserve_format",
-    "promote_types",
-    "qint8",
-    "qint32",
-    "qscheme",
-    "quint8",
-    "seed",
-    "set_default_dtype",
-    "set_grad_enabled",
-    "set_num_threads",
-    "set_printoptions",
-    "set_rng_state",
-    "short",
-    "sparse_coo",
-    "strided",
-    "uint8",
+    "Generator", "Size", "Tensor", "autograd", "bfloat16", "bool", "can_cast", "cdouble", "cfloat",
+    "channels_last", "channels_last_3d", "complex64", "complex128", "contiguous_format",
+    "default_generator", "device", "double", "dtype", "e", "enable_grad", "finfo", "float",
+    "float16", "float32", "float64", "get_default_dtype", "get_num_threads", "get_rng_state",
+    "half", "iinfo", "inf", "inference_mode", "initial_seed", "int", "int8", "int16", "int32",
+    "int64", "is_grad_enabled", "is_inference_mode_enabled", "layout", "long", "manual_seed",
+    "memory_format", "nan", "newaxis", "no_grad", "per_tensor_affine", "pi", "preserve_format",
+    "promote_types", "qint8", "qint32", "qscheme", "quint8", "seed", "set_default_dtype",
+    "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "short",
+    "sparse_coo", "strided", "uint8",
 ]
 # >>> exports written by tools/bind_ops.py
 __all__ += [
-    "abs",
-    "abs_",
-    "absolute",
-    "absolute_",
-    "acos",
-    "acos_",
-    "acosh",
-    "acosh_",
-    "add",
-    "addcdiv",
-    "addcmul",
-    "addmm",
-    "all",
-    "allclose",
-    "amax",
-    "amin",
-    "angle",
-    "any",
-    "arange",
-    "arccos",
-    "arccos_",
-    "arccosh",
-    "arccosh_",
-    "arcsin",
-    "arcsin_",
-    "arcsinh",
-    "arcsinh_",
-    "arctan",
-    "arctan2",
-    "arctan_",
-    "arctanh",
-    "arctanh_",
-    "argmax",
-    "argmin",
-    "argsort",
-    "as_strided",
-    "as_tensor",
-    "asin",
-    "asin_",
-    "asinh",
-    "asinh_",
-    "atan",
-    "atan2",
-    "atan_",
-    "atanh",
-    "atanh_",
-    "baddbmm",
-    "bernoulli",
-    "bitwise_and",
-    "bitwise_left_shift",
-    "bitwise_not",
-    "bitwise_not_",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "bmm",
-    "broadcast_shapes",
-    "broadcast_tensors",
-    "broadcast_to",
-    "cat",
-    "ceil",
-    "ceil_",
-    "chunk",
-    "clamp",
-    "clamp_",
-    "clamp_max",
-    "clamp_max_",
-    "clamp_min",
-    "clamp_min_",
-    "clip",
-    "clip_",
-    "clone",
-    "complex",
-    "concat",
-    "concatenate",
-    "conj",
-    "conj_physical",
-    "copysign",
-    "cos",
-    "cos_",
-    "cosh",
-    "cosh_",
-    "count_nonzero",
-    "cumprod",
-    "cumsum",
-    "detach",
-    "diagonal",
-    "div",
-    "divide",
-    "dot",
-    "empty",
-    "empty_like",
-    "empty_strided",
-    "eq",
-    "equal",
-    "erf",
-    "erf_",
-    "erfc",
-    "erfc_",
-    "exp",
-    "exp2",
-    "exp2_",
-    "exp_",
-    "expm1",
-    "expm1_",
-    "eye",
-    "fill_",
-    "fix",
-    "fix_",
-    "flatten",
-    "flip",
-    "floor",
-    "floor_",
-    "floor_divide",
-    "fmod",
-    "frac",
-    "frac_",
-    "from_numpy",
-    "full",
-    "full_like",
-    "gather",
-    "ge",
-    "greater",
-    "greater_equal",
-    "gt",
-    "hypot",
-    "imag",
-    "index_put",
-    "index_put_",
-    "index_select",
-    "is_complex",
-    "is_floating_point",
-    "is_tensor",
-    "isclose",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "le",
-    "lerp",
-    "less",
-    "less_equal",
-    "linspace",
-    "log",
-    "log1p",
-    "log1p_",
-    "log2",
-    "log2_",
-    "log10",
-    "log10_",
-    "log_",
-    "log_softmax",
-    "logical_and",
-    "logical_not",
-    "logical_not_",
-    "logical_or",
-    "logical_xor",
-    "logsumexp",
-    "lt",
-    "masked_fill",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "median",
-    "min",
-    "minimum",
-    "mm",
-    "moveaxis",
-    "movedim",
-    "mul",
-    "multiply",
-    "mv",
-    "narrow",
-    "narrow_copy",
-    "ne",
-    "neg",
-    "neg_",
-    "negative",
-    "negative_",
-    "nelement",
-    "nonzero",
-    "norm",
-    "not_equal",
-    "numel",
-    "ones",
-    "ones_like",
-    "outer",
-    "permute",
-    "polar",
-    "pow",
-    "prod",
-    "rand",
-    "rand_like",
-    "randint",
-    "randint_like",
-    "randn",
-    "randn_like",
-    "randperm",
-    "ravel",
-    "real",
-    "reciprocal",
-    "reciprocal_",
-    "relu",
-    "relu_",
-    "remainder",
-    "reshape",
-    "resolve_conj",
-    "result_type",
-    "round",
-    "round_",
-    "rsqrt",
-    "rsqrt_",
-    "rsub",
-    "scatter",
-    "scatter_add",
-    "select",
-    "sgn",
-    "sgn_",
-    "sigmoid",
-    "sigmoid_",
-    "sign",
-    "sign_",
-    "sin",
-    "sin_",
-    "sinh",
-    "sinh_",
-    "softmax",
-    "sort",
-    "split",
-    "split_with_sizes",
-    "sqrt",
-    "sqrt_",
-    "square",
-    "square_",
-    "squeeze",
-    "stack",
-    "std",
-    "std_mean",
-    "sub",
-    "subtract",
-    "sum",
-    "swapaxes",
-    "swapdims",
-    "t",
-    "tan",
-    "tan_",
-    "tanh",
-    "tanh_",
-    "tensor",
-    "tile",
-    "topk",
-    "transpose",
-    "tril",
-    "triu",
-    "true_divide",
-    "trunc",
-    "trunc_",
-    "unbind",
-    "unflatten",
-    "unsqueeze",
-    "var",
-    "var_mean",
-    "view_as_complex",
-    "view_as_real",
-    "where",
-    "zero_",
-    "zeros",
-    "zeros_like",
+    "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",
+    "HalfTensor", "IntTensor", "LongTensor", "ShortTensor", "abs", "abs_", "absolute", "absolute_",
+    "acos", "acos_", "acosh", "acosh_", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv",
+    "addr", "alias_copy", "all", "allclose", "amax", "amin", "aminmax", "angle", "any", "arange",
+    "arccos", "arccos_", "arccosh", "arccosh_", "arcsin", "arcsin_", "arcsinh", "arcsinh_",
+    "arctan", "arctan2", "arctan_", "arctanh", "arctanh_", "argmax", "argmin", "argsort",
+    "argwhere", "as_strided", "as_strided_copy", "as_strided_scatter", "as_tensor", "asarray",
+    "asin", "asin_", "asinh", "asinh_", "atan", "atan2", "atan_", "atanh", "atanh_", "atleast_1d",
+    "atleast_2d", "atleast_3d", "baddbmm", "bartlett_window", "bernoulli", "bincount", "binomial",
+    "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_not_", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "blackman_window", "block_diag", "bmm",
+    "broadcast_shapes", "broadcast_tensors", "broadcast_to", "bucketize", "cartesian_prod", "cat",
+    "cdist", "ceil", "ceil_", "chain_matmul", "cholesky", "cholesky_inverse", "cholesky_solve",
+    "chunk", "clamp", "clamp_", "clamp_max", "clamp_max_", "clamp_min", "clamp_min_", "clip",
+    "clip_", "clone", "column_stack", "combinations", "complex", "concat", "concatenate", "conj",
+    "conj_physical", "conj_physical_", "contract", "copysign", "corrcoef", "cos", "cos_", "cosh",
+    "cosh_", "count_nonzero", "cov", "cross", "cummax", "cummin", "cumprod", "cumsum",
+    "cumulative_trapezoid", "deg2rad", "deg2rad_", "det", "detach", "diag", "diag_embed",
+    "diagflat", "diagonal", "diagonal_copy", "diagonal_scatter", "diff", "digamma", "digamma_",
+    "dist", "div", "divide", "dot", "dsplit", "dstack", "einsum", "empty", "empty_like",
+    "empty_permuted", "empty_strided", "eq", "equal", "erf", "erf_", "erfc", "erfc_", "erfinv",
+    "erfinv_", "exp", "exp2", "exp2_", "exp_", "expand_copy", "expm1", "expm1_", "eye", "fill_",
+    "fix", "fix_", "flatten", "flip", "fliplr", "flipud", "float_power", "floor", "floor_",
+    "floor_divide", "fmax", "fmin", "fmod", "frac", "frac_", "frexp", "from_numpy", "from_xarray",
+    "frombuffer", "full", "full_like", "gather", "gcd", "gcd_", "ge", "geqrf", "ger",
+    "get_default_device", "get_device", "gradient", "greater", "greater_equal", "gt",
+    "hamming_window", "hann_window", "heaviside", "histc", "histogram", "histogramdd", "hsplit",
+    "hstack", "hypot", "i0", "i0_", "igamma", "igammac", "imag", "index_add", "index_copy",
+    "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "inner", "inverse",
+    "is_complex", "is_conj", "is_floating_point", "is_inference", "is_neg", "is_nonzero",
+    "is_same_size", "is_signed", "is_tensor", "isclose", "isfinite", "isin", "isinf", "isnan",
+    "isneginf", "isposinf", "isreal", "istft", "kaiser_window", "kron", "kthvalue", "lcm", "lcm_",
+    "ldexp", "ldexp_", "le", "lerp", "less", "less_equal", "lgamma", "lgamma_", "linspace", "log",
+    "log10", "log10_", "log1p", "log1p_", "log2", "log2_", "log_", "log_softmax", "logaddexp",
+    "logaddexp2", "logcumsumexp", "logdet", "logical_and", "logical_not", "logical_not_",
+    "logical_or", "logical_xor", "logit", "logit_", "logspace", "logsumexp", "lt", "lu", "lu_solve",
+    "lu_unpack", "masked_fill", "masked_scatter", "masked_select", "matmul", "matrix_exp",
+    "matrix_power", "max", "maximum", "mean", "median", "meshgrid", "min", "minimum", "mm", "mode",
+    "moveaxis", "movedim", "msort", "mul", "multinomial", "multiply", "mv", "mvlgamma",
+    "nan_to_num", "nan_to_num_", "nanmean", "nanmedian", "nanquantile", "nansum", "narrow",
+    "narrow_copy", "ne", "neg", "neg_", "negative", "negative_", "nelement", "nextafter", "nonzero",
+    "nonzero_static", "norm", "normal", "not_equal", "numel", "ones", "ones_like", "orgqr", "ormqr",
+    "outer", "pca_lowrank", "permute", "permute_copy", "pinverse", "pointwise", "poisson", "polar",
+    "polygamma", "positive", "pow", "prod", "put", "qr", "quantile", "rad2deg", "rad2deg_", "rand",
+    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "real",
+    "reciprocal", "reciprocal_", "relu", "relu_", "remainder", "renorm", "repeat_interleave",
+    "reshape", "resize_as_", "resolve_conj", "resolve_neg", "result_type", "roll", "rot90", "round",
+    "round_", "row_stack", "rsqrt", "rsqrt_", "rsub", "scalar_tensor", "scatter", "scatter_add",
+    "scatter_reduce", "searchsorted", "select", "select_copy", "select_scatter", "sgn", "sgn_",
+    "sigmoid", "sigmoid_", "sign", "sign_", "signbit", "sin", "sin_", "sinc", "sinc_", "sinh",
+    "sinh_", "slice_scatter", "slogdet", "softmax", "sort", "split", "split_with_sizes",
+    "split_with_sizes_copy", "sqrt", "sqrt_", "square", "square_", "squeeze", "squeeze_copy",
+    "stack", "std", "std_mean", "stft", "sub", "subtract", "sum", "svd", "svd_lowrank", "swapaxes",
+    "swapdims", "t", "t_copy", "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_", "tensor",
+    "tensor_split", "tensordot", "tile", "topk", "trace", "transpose", "transpose_copy",
+    "trapezoid", "trapz", "triangular_solve", "tril", "tril_indices", "triu", "triu_indices",
+    "true_divide", "trunc", "trunc_", "unbind", "unbind_copy", "unflatten", "unfold_copy", "unique",
+    "unique_consecutive", "unravel_index", "unsqueeze", "unsqueeze_copy", "var", "var_mean", "vdot",
+    "view_as_complex", "view_as_real", "view_copy", "vsplit", "vstack", "where", "xlogy", "xlogy_",
+    "zero_", "zeros", "zeros_like",
 ]
 # <<<
 # fmt: on

@@ -14,6 +14,7 @@ from workbench.core.base import TensorData, alias, make_tensor, new
 from workbench.core.grad_function import GradFunction, grad_function
 from workbench.core.graph import Leaf, RemovableHandle, add_hook
 from workbench.core.host import to_array
+from workbench.core.missing import MissingAttributes
 from workbench.core.views import node_of
 from workbench.ops import operators as _operators
 from workbench.spec import devices, dtypes, kinds
@@ -21,33 +22,56 @@ from workbench.spec.shapes import Size
 
 # isort: off
 # >>> imports written by tools/bind_ops.py
+from workbench.ops import angles as _angles
 from workbench.ops import arithmetic as _arithmetic
 from workbench.ops import attributes as _attributes
+from workbench.ops import buffers as _buffers
+from workbench.ops import calculus as _calculus
 from workbench.ops import casts as _casts
 from workbench.ops import choosing as _choosing
 from workbench.ops import comparison as _comparison
 from workbench.ops import complex_numbers as _complex_numbers
 from workbench.ops import conversion as _conversion
 from workbench.ops import copying as _copying
-from workbench.ops import creation as _creation
+from workbench.ops import covariance as _covariance
+from workbench.ops import diagonals as _diagonals
 from workbench.ops import elementary as _elementary
 from workbench.ops import extremes as _extremes
+from workbench.ops import factorizations as _factorizations
+from workbench.ops import floating_point as _floating_point
+from workbench.ops import gamma as _gamma
 from workbench.ops import gathering as _gathering
+from workbench.ops import histograms as _histograms
 from workbench.ops import joining as _joining
 from workbench.ops import logic as _logic
+from workbench.ops import masks as _masks
 from workbench.ops import naming as _naming
+from workbench.ops import new_tensors as _new_tensors
 from workbench.ops import products as _products
 from workbench.ops import random as _random
+from workbench.ops import ranks as _ranks
+from workbench.ops import rearranging as _rearranging
 from workbench.ops import reductions as _reductions
 from workbench.ops import reshaping as _reshaping
+from workbench.ops import resizing as _resizing
 from workbench.ops import rounding as _rounding
+from workbench.ops import sampling as _sampling
 from workbench.ops import scans as _scans
+from workbench.ops import scattering as _scattering
+from workbench.ops import sets as _sets
 from workbench.ops import slicing as _slicing
 from workbench.ops import softmax as _softmax
 from workbench.ops import sorting as _sorting
+from workbench.ops import special_functions as _special_functions
+from workbench.ops import spectrograms as _spectrograms
+from workbench.ops import splitting as _splitting
 from workbench.ops import statistics as _statistics
 from workbench.ops import subscripts as _subscripts
+from workbench.ops import tensor_products as _tensor_products
 from workbench.ops import triangles as _triangles
+from workbench.ops import typed_tensors as _typed_tensors
+from workbench.ops import vectors as _vectors
+from workbench.ops import view_copies as _view_copies
 # <<<
 # isort: on
 
@@ -57,7 +81,7 @@ if TYPE_CHECKING:
     from workbench.kinds.sparse_tensor import SparseTensor
 
 
-class Tensor(TensorData):
+class Tensor(TensorData, MissingAttributes):
     """An n-dimensional array of one dtype, on one device, that autograd can follow.
 
     Make one with `wb.tensor`, or with a factory such as `wb.zeros`. As in PyTorch, `Tensor(data)`
@@ -71,11 +95,7 @@ class Tensor(TensorData):
     def __new__(cls, *data: Any, device: devices.DeviceLike | None = None) -> Self:
         if len(data) == 1 and isinstance(data[0], Tensor):
             return cls._wrap(data[0], False)
-        if len(data) == 1 and not isinstance(data[0], builtins.int | Size):
-            made = _conversion.tensor(data[0], dtype=dtypes.get_default_dtype(), device=device)
-        else:
-            made = _creation.empty(*(data or (0,)), device=device)
-        return cls._wrap(made, False)
+        return cls._wrap(_typed_tensors.construct(data, dtypes.get_default_dtype(), device), False)
 
     @classmethod
     def _wrap(cls, data: Tensor, requires_grad: builtins.bool) -> Self:
@@ -126,6 +146,8 @@ class Tensor(TensorData):
     def is_meta(self) -> builtins.bool:
         """Whether the tensor has a shape and a dtype but no elements."""
         return self._spec.device is devices.META
+
+    is_mps = is_xpu = is_nested = is_sparse_csr = False
 
     @property
     def itemsize(self) -> builtins.int:
@@ -438,6 +460,9 @@ class Tensor(TensorData):
 
         return cuda_array_interface(self)
 
+    def __copy__(self) -> Self:
+        return copies.shallow_copy(self)
+
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         return copies.deep_copy(self, memo)
 
@@ -494,6 +519,10 @@ class Tensor(TensorData):
         return self
 
     # >>> methods written by tools/bind_ops.py
+    deg2rad = _angles.deg2rad
+    deg2rad_ = _angles.deg2rad_
+    rad2deg = _angles.rad2deg
+    rad2deg_ = _angles.rad2deg_
     abs = _arithmetic.abs
     abs_ = _arithmetic.abs_
     absolute = _arithmetic.absolute
@@ -510,6 +539,8 @@ class Tensor(TensorData):
     div_ = _arithmetic.div_
     divide = _arithmetic.divide
     divide_ = _arithmetic.divide_
+    float_power = _arithmetic.float_power
+    float_power_ = _arithmetic.float_power_
     lerp = _arithmetic.lerp
     lerp_ = _arithmetic.lerp_
     mul = _arithmetic.mul
@@ -520,6 +551,7 @@ class Tensor(TensorData):
     neg_ = _arithmetic.neg_
     negative = _arithmetic.negative
     negative_ = _arithmetic.negative_
+    positive = _arithmetic.positive
     pow = _arithmetic.pow
     pow_ = _arithmetic.pow_
     reciprocal = _arithmetic.reciprocal
@@ -540,14 +572,26 @@ class Tensor(TensorData):
     data_ptr = _attributes.data_ptr
     dim = _attributes.dim
     element_size = _attributes.element_size
+    get_device = _attributes.get_device
     is_complex = _attributes.is_complex
     is_floating_point = _attributes.is_floating_point
+    is_inference = _attributes.is_inference
+    is_nonzero = _attributes.is_nonzero
+    is_same_size = _attributes.is_same_size
+    is_signed = _attributes.is_signed
     ndimension = _attributes.ndimension
     nelement = _attributes.nelement
     numel = _attributes.numel
     size = _attributes.size
     storage_offset = _attributes.storage_offset
     stride = _attributes.stride
+    is_pinned = _buffers.is_pinned
+    is_set_to = _buffers.is_set_to
+    is_shared = _buffers.is_shared
+    pin_memory = _buffers.pin_memory
+    share_memory_ = _buffers.share_memory_
+    untyped_storage = _buffers.untyped_storage
+    diff = _calculus.diff
     bfloat16 = _casts.bfloat16
     bool = _casts.bool
     byte = _casts.byte
@@ -568,6 +612,10 @@ class Tensor(TensorData):
     clamp_min_ = _choosing.clamp_min_
     clip = _choosing.clip
     clip_ = _choosing.clip_
+    fmax = _choosing.fmax
+    fmin = _choosing.fmin
+    heaviside = _choosing.heaviside
+    heaviside_ = _choosing.heaviside_
     masked_fill = _choosing.masked_fill
     masked_fill_ = _choosing.masked_fill_
     maximum = _choosing.maximum
@@ -605,7 +653,12 @@ class Tensor(TensorData):
     angle = _complex_numbers.angle
     conj = _complex_numbers.conj
     conj_physical = _complex_numbers.conj_physical
+    conj_physical_ = _complex_numbers.conj_physical_
+    is_conj = _complex_numbers.is_conj
+    is_neg = _complex_numbers.is_neg
+    isreal = _complex_numbers.isreal
     resolve_conj = _complex_numbers.resolve_conj
+    resolve_neg = _complex_numbers.resolve_neg
     view_as_complex = _complex_numbers.view_as_complex
     view_as_real = _complex_numbers.view_as_real
     item = _conversion.item
@@ -624,10 +677,13 @@ class Tensor(TensorData):
     to = _copying.to
     type_as = _copying.type_as
     zero_ = _copying.zero_
-    new_empty = _creation.new_empty
-    new_full = _creation.new_full
-    new_ones = _creation.new_ones
-    new_zeros = _creation.new_zeros
+    corrcoef = _covariance.corrcoef
+    cov = _covariance.cov
+    diag = _diagonals.diag
+    diag_embed = _diagonals.diag_embed
+    diagflat = _diagonals.diagflat
+    fill_diagonal_ = _diagonals.fill_diagonal_
+    trace = _diagonals.trace
     acos = _elementary.acos
     acos_ = _elementary.acos_
     acosh = _elementary.acosh
@@ -696,18 +752,59 @@ class Tensor(TensorData):
     tanh_ = _elementary.tanh_
     amax = _extremes.amax
     amin = _extremes.amin
+    aminmax = _extremes.aminmax
     argmax = _extremes.argmax
     argmin = _extremes.argmin
     max = _extremes.max
     min = _extremes.min
-    flip = _gathering.flip
+    cholesky = _factorizations.cholesky
+    cholesky_inverse = _factorizations.cholesky_inverse
+    cholesky_solve = _factorizations.cholesky_solve
+    det = _factorizations.det
+    geqrf = _factorizations.geqrf
+    inverse = _factorizations.inverse
+    logdet = _factorizations.logdet
+    lu = _factorizations.lu
+    lu_solve = _factorizations.lu_solve
+    matrix_exp = _factorizations.matrix_exp
+    matrix_power = _factorizations.matrix_power
+    orgqr = _factorizations.orgqr
+    ormqr = _factorizations.ormqr
+    pinverse = _factorizations.pinverse
+    qr = _factorizations.qr
+    slogdet = _factorizations.slogdet
+    svd = _factorizations.svd
+    triangular_solve = _factorizations.triangular_solve
+    frexp = _floating_point.frexp
+    isneginf = _floating_point.isneginf
+    isposinf = _floating_point.isposinf
+    ldexp = _floating_point.ldexp
+    ldexp_ = _floating_point.ldexp_
+    nan_to_num = _floating_point.nan_to_num
+    nan_to_num_ = _floating_point.nan_to_num_
+    nextafter = _floating_point.nextafter
+    nextafter_ = _floating_point.nextafter_
+    signbit = _floating_point.signbit
+    digamma = _gamma.digamma
+    digamma_ = _gamma.digamma_
+    igamma = _gamma.igamma
+    igamma_ = _gamma.igamma_
+    igammac = _gamma.igammac
+    igammac_ = _gamma.igammac_
+    lgamma = _gamma.lgamma
+    lgamma_ = _gamma.lgamma_
+    mvlgamma = _gamma.mvlgamma
+    mvlgamma_ = _gamma.mvlgamma_
+    polygamma = _gamma.polygamma
+    polygamma_ = _gamma.polygamma_
     gather = _gathering.gather
     index_select = _gathering.index_select
-    nonzero = _gathering.nonzero
-    scatter = _gathering.scatter
-    scatter_ = _gathering.scatter_
-    scatter_add = _gathering.scatter_add
-    scatter_add_ = _gathering.scatter_add_
+    repeat_interleave = _gathering.repeat_interleave
+    take = _gathering.take
+    take_along_dim = _gathering.take_along_dim
+    bincount = _histograms.bincount
+    histc = _histograms.histc
+    histogram = _histograms.histogram
     repeat = _joining.repeat
     tile = _joining.tile
     bitwise_and = _logic.bitwise_and
@@ -730,31 +827,62 @@ class Tensor(TensorData):
     logical_or_ = _logic.logical_or_
     logical_xor = _logic.logical_xor
     logical_xor_ = _logic.logical_xor_
+    argwhere = _masks.argwhere
+    masked_scatter = _masks.masked_scatter
+    masked_scatter_ = _masks.masked_scatter_
+    masked_select = _masks.masked_select
+    nonzero = _masks.nonzero
+    nonzero_static = _masks.nonzero_static
     align_as = _naming.align_as
     align_to = _naming.align_to
     has_names = _naming.has_names
     refine_names = _naming.refine_names
     rename = _naming.rename
     rename_ = _naming.rename_
+    to_xarray = _naming.to_xarray
+    new_empty = _new_tensors.new_empty
+    new_empty_strided = _new_tensors.new_empty_strided
+    new_full = _new_tensors.new_full
+    new_ones = _new_tensors.new_ones
+    new_zeros = _new_tensors.new_zeros
+    addbmm = _products.addbmm
+    addbmm_ = _products.addbmm_
     addmm = _products.addmm
     addmm_ = _products.addmm_
+    addmv = _products.addmv
+    addmv_ = _products.addmv_
     baddbmm = _products.baddbmm
     baddbmm_ = _products.baddbmm_
     bmm = _products.bmm
     dot = _products.dot
+    ger = _products.ger
     matmul = _products.matmul
     mm = _products.mm
     mv = _products.mv
     outer = _products.outer
+    vdot = _products.vdot
     bernoulli = _random.bernoulli
     bernoulli_ = _random.bernoulli_
     normal_ = _random.normal_
     random_ = _random.random_
     uniform_ = _random.uniform_
+    kthvalue = _ranks.kthvalue
+    median = _ranks.median
+    mode = _ranks.mode
+    nanmedian = _ranks.nanmedian
+    nanquantile = _ranks.nanquantile
+    quantile = _ranks.quantile
+    flip = _rearranging.flip
+    fliplr = _rearranging.fliplr
+    flipud = _rearranging.flipud
+    roll = _rearranging.roll
+    rot90 = _rearranging.rot90
     all = _reductions.all
     any = _reductions.any
     count_nonzero = _reductions.count_nonzero
     mean = _reductions.mean
+    nanmean = _reductions.nanmean
+    nansum = _reductions.nansum
     prod = _reductions.prod
     sum = _reductions.sum
     sum_to_size = _reductions.sum_to_size
@@ -781,6 +909,8 @@ class Tensor(TensorData):
     unsqueeze_ = _reshaping.unsqueeze_
     view = _reshaping.view
     view_as = _reshaping.view_as
+    resize_ = _resizing.resize_
+    resize_as_ = _resizing.resize_as_
     ceil = _rounding.ceil
     ceil_ = _rounding.ceil_
     fix = _rounding.fix
@@ -793,16 +923,46 @@ class Tensor(TensorData):
     fmod_ = _rounding.fmod_
     frac = _rounding.frac
     frac_ = _rounding.frac_
+    gcd = _rounding.gcd
+    gcd_ = _rounding.gcd_
+    lcm = _rounding.lcm
+    lcm_ = _rounding.lcm_
     remainder = _rounding.remainder
     remainder_ = _rounding.remainder_
     round = _rounding.round
     round_ = _rounding.round_
     trunc = _rounding.trunc
     trunc_ = _rounding.trunc_
+    cauchy_ = _sampling.cauchy_
+    exponential_ = _sampling.exponential_
+    geometric_ = _sampling.geometric_
+    log_normal_ = _sampling.log_normal_
+    multinomial = _sampling.multinomial
+    cummax = _scans.cummax
+    cummin = _scans.cummin
     cumprod = _scans.cumprod
     cumprod_ = _scans.cumprod_
     cumsum = _scans.cumsum
     cumsum_ = _scans.cumsum_
+    logcumsumexp = _scans.logcumsumexp
+    index_add = _scattering.index_add
+    index_add_ = _scattering.index_add_
+    index_copy = _scattering.index_copy
+    index_copy_ = _scattering.index_copy_
+    index_fill = _scattering.index_fill
+    index_fill_ = _scattering.index_fill_
+    index_reduce = _scattering.index_reduce
+    index_reduce_ = _scattering.index_reduce_
+    put = _scattering.put
+    put_ = _scattering.put_
+    scatter = _scattering.scatter
+    scatter_ = _scattering.scatter_
+    scatter_add = _scattering.scatter_add
+    scatter_add_ = _scattering.scatter_add_
+    scatter_reduce = _scattering.scatter_reduce
+    scatter_reduce_ = _scattering.scatter_reduce_
+    unique = _sets.unique
+    unique_consecutive = _sets.unique_consecutive
     as_strided = _slicing.as_strided
     chunk = _slicing.chunk
     diagonal = _slicing.diagonal
@@ -817,20 +977,52 @@ class Tensor(TensorData):
     logsumexp = _softmax.logsumexp
     softmax = _softmax.softmax
     argsort = _sorting.argsort
-    median = _sorting.median
+    msort = _sorting.msort
     sort = _sorting.sort
     topk = _sorting.topk
+    erfinv = _special_functions.erfinv
+    erfinv_ = _special_functions.erfinv_
+    i0 = _special_functions.i0
+    i0_ = _special_functions.i0_
+    logaddexp = _special_functions.logaddexp
+    logaddexp2 = _special_functions.logaddexp2
+    logit = _special_functions.logit
+    logit_ = _special_functions.logit_
+    sinc = _special_functions.sinc
+    sinc_ = _special_functions.sinc_
+    xlogy = _special_functions.xlogy
+    xlogy_ = _special_functions.xlogy_
+    istft = _spectrograms.istft
+    stft = _spectrograms.stft
+    dsplit = _splitting.dsplit
+    hsplit = _splitting.hsplit
+    tensor_split = _splitting.tensor_split
+    vsplit = _splitting.vsplit
+    dist = _statistics.dist
     norm = _statistics.norm
+    renorm = _statistics.renorm
+    renorm_ = _statistics.renorm_
     std = _statistics.std
     std_mean = _statistics.std_mean
     var = _statistics.var
     var_mean = _statistics.var_mean
     index_put = _subscripts.index_put
     index_put_ = _subscripts.index_put_
+    inner = _tensor_products.inner
+    kron = _tensor_products.kron
     tril = _triangles.tril
     tril_ = _triangles.tril_
     triu = _triangles.triu
     triu_ = _triangles.triu_
+    new = _typed_tensors.new
+    type = _typed_tensors.type
+    addr = _vectors.addr
+    addr_ = _vectors.addr_
+    cross = _vectors.cross
+    as_strided_scatter = _view_copies.as_strided_scatter
+    diagonal_scatter = _view_copies.diagonal_scatter
+    select_scatter = _view_copies.select_scatter
+    slice_scatter = _view_copies.slice_scatter
     # <<<
 
 

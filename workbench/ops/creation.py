@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any
 
 from workbench.core import mutation
@@ -13,11 +12,11 @@ from workbench.core.host import expect_operand
 from workbench.kernels import scalar
 from workbench.kernels.expression import cast, operand, where
 from workbench.kernels.program import Output, Program
-from workbench.spec import dtypes, shapes
+from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import DeviceLike, as_device
-from workbench.spec.dtypes import DTypeLike, Kind, Number
+from workbench.spec.dtypes import DTypeLike, Number
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike, parse_sizes
 from workbench.spec.spec import contiguous_spec, make_spec, spec_like
@@ -28,17 +27,14 @@ __all__ = [
     "arange",
     "empty",
     "empty_like",
+    "empty_permuted",
     "empty_strided",
     "eye",
     "full",
     "full_like",
-    "linspace",
-    "new_empty",
-    "new_full",
-    "new_ones",
-    "new_zeros",
     "ones",
     "ones_like",
+    "scalar_tensor",
     "zeros",
     "zeros_like",
 ]
@@ -78,7 +74,7 @@ def finish(result: Tensor, requires_grad: bool, out: Tensor | None = None) -> Te
     return result.requires_grad_() if requires_grad else result
 
 
-def _number(value: object, function: str) -> Any:
+def plain_number(value: object, function: str) -> Any:
     """A plain Python number, from one, or from a NumPy scalar or a one-element tensor."""
     number = expect_operand(value, function)
     return number.item() if isinstance(number, Tensor) else number
@@ -93,9 +89,14 @@ def empty(
     names: NamesLike = None,
     out: Tensor | None = None,
     pin_memory: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
     """A tensor whose values are whatever its memory held."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
+    if memory_format is not None:
+        spec = result._spec
+        steps = strides.packed(spec.shape, strides.format_order(spec.ndim, memory_format))
+        result._spec = spec.with_layout(spec.shape, steps, spec.names)
     return finish(result, requires_grad, out)
 
 
@@ -111,24 +112,6 @@ def empty_like(
     """`empty` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
     return finish(result, requires_grad)
-
-
-def new_empty(
-    self: Tensor,
-    *sizes: ShapeLike,
-    size: ShapeLike | None = None,
-    dtype: DTypeLike | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """`empty` with this tensor's dtype and device."""
-    return empty(
-        *sizes,
-        size=size,
-        dtype=dtype or self.dtype,
-        device=device or self.device,
-        requires_grad=requires_grad,
-    )
 
 
 def zeros(
@@ -160,24 +143,6 @@ def zeros_like(
     return finish(result.zero_(), requires_grad)
 
 
-def new_zeros(
-    self: Tensor,
-    *sizes: ShapeLike,
-    size: ShapeLike | None = None,
-    dtype: DTypeLike | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """`zeros` with this tensor's dtype and device."""
-    return zeros(
-        *sizes,
-        size=size,
-        dtype=dtype or self.dtype,
-        device=device or self.device,
-        requires_grad=requires_grad,
-    )
-
-
 def ones(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
@@ -207,24 +172,6 @@ def ones_like(
     return finish(result.fill_(1), requires_grad)
 
 
-def new_ones(
-    self: Tensor,
-    *sizes: ShapeLike,
-    size: ShapeLike | None = None,
-    dtype: DTypeLike | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """`ones` with this tensor's dtype and device."""
-    return ones(
-        *sizes,
-        size=size,
-        dtype=dtype or self.dtype,
-        device=device or self.device,
-        requires_grad=requires_grad,
-    )
-
-
 def full(
     size: ShapeLike,
     fill_value: Operand,
@@ -237,7 +184,7 @@ def full(
     pin_memory: bool = False,
 ) -> Tensor:
     """A tensor with `fill_value` everywhere, whose type chooses the dtype unless one is given."""
-    value = _number(fill_value, "full")
+    value = plain_number(fill_value, "full")
     if dtype is None and out is None:
         dtype = dtypes.of_number_type(type(value))
     return finish(blank((size,), dtype, device, names, out).fill_(value), requires_grad, out)
@@ -255,26 +202,7 @@ def full_like(
 ) -> Tensor:
     """`full` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(result.fill_(_number(fill_value, "full_like")), requires_grad)
-
-
-def new_full(
-    self: Tensor,
-    size: ShapeLike,
-    fill_value: Operand,
-    *,
-    dtype: DTypeLike | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """`full` with this tensor's dtype and device."""
-    return full(
-        size,
-        fill_value,
-        dtype=dtype or self.dtype,
-        device=device or self.device,
-        requires_grad=requires_grad,
-    )
+    return finish(result.fill_(plain_number(fill_value, "full_like")), requires_grad)
 
 
 def empty_strided(
@@ -293,6 +221,34 @@ def empty_strided(
         )
     type = dtypes.as_dtype(dtype or dtypes.get_default_dtype())
     return finish(allocate(make_spec(shape, steps, type, as_device(device), None)), requires_grad)
+
+
+def empty_permuted(
+    size: ShapeLike,
+    physical_layout: ShapeLike,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`empty` whose dimensions lie in memory in the given order, outermost first."""
+    shape, order = shapes.integers(size), shapes.integers(physical_layout)
+    shapes.check_shape(shape)
+    if sorted(order) != list(range(len(shape))):
+        raise RuntimeError(f"empty_permuted: {list(order)} is no order for the size {list(shape)}")
+    steps = strides.packed(shape, reversed(order))
+    return empty_strided(shape, steps, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def scalar_tensor(
+    s: Number,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A 0-d tensor. Its dtype is the default one, whatever the type of the number."""
+    return finish(blank(((),), dtype, device).fill_(s), requires_grad)
 
 
 def eye(
@@ -325,17 +281,10 @@ def _range_program(working: dtypes.dtype, result: dtypes.dtype) -> Program:
     return Program("range", (working, working, working, dtypes.int64), (Output(value, result),))
 
 
-def _fill_range(result: Tensor, start: Number, step: Number, last: Number, count: int) -> Tensor:
+def fill_range(result: Tensor, start: Number, step: Number, last: Number, count: int) -> Tensor:
     working = dtypes.promote_ranked([[dtypes.as_dtype(type(x)) for x in (start, step, last, 0)]])
-    execute(
-        _range_program(working, result._spec.dtype),
-        result._spec.shape,
-        start,
-        step,
-        last,
-        count,
-        result,
-    )
+    program = _range_program(working, result._spec.dtype)
+    execute(program, result._spec.shape, start, step, last, count, result)
     return result
 
 
@@ -353,7 +302,7 @@ def arange(
 ) -> Tensor:
     """The numbers from `start` up to but excluding `end`, `step` apart. `arange(n)` starts at 0."""
     given = (0, start, step) if end is None else (start, end, step)
-    first, stop, stride = numbers = [_number(value, "arange") for value in given]
+    first, stop, stride = numbers = [plain_number(value, "arange") for value in given]
     if (
         stride == 0
         or not (math.isfinite(first) and math.isfinite(stop))
@@ -374,37 +323,4 @@ def arange(
     if result._spec.dtype is dtypes.bool or result._spec.dtype.is_complex:
         raise NotImplementedError(f"arange is not implemented for {result._spec.dtype.name}")
     # Twice the count keeps every element in the first half, measured from the start.
-    return finish(_fill_range(result, first, stride, first, 2 * count), requires_grad, out)
-
-
-def linspace(
-    start: Operand,
-    end: Operand,
-    steps: int,
-    *,
-    dtype: DTypeLike | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    names: NamesLike = None,
-    out: Tensor | None = None,
-    pin_memory: bool = False,
-) -> Tensor:
-    """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    first, last, count = _number(start, "linspace"), _number(end, "linspace"), operator.index(steps)
-    is_complex = isinstance(first + last, complex)
-    result = blank(
-        (count,),
-        dtype or (dtypes.of_number_type(complex) if is_complex else None),
-        device,
-        names,
-        out,
-    )
-    if is_complex and not result._spec.dtype.is_complex:
-        raise RuntimeError(f"linspace: complex ends do not fit the dtype {result._spec.dtype.name}")
-    if result._spec.dtype.kind is Kind.INTEGER:
-        first, last = int(first), int(last)
-    return finish(
-        _fill_range(result, first, (last - first) / max(count - 1, 1), last, count),
-        requires_grad,
-        out,
-    )
+    return finish(fill_range(result, first, stride, first, 2 * count), requires_grad, out)

@@ -14,7 +14,7 @@ from workbench.ops.conversion import as_tensor
 from workbench.ops.reductions import reduced_dims
 from workbench.spec.spec import Dim, Dims
 
-__all__ = ["amax", "amin", "argmax", "argmin", "max", "min"]
+__all__ = ["amax", "amin", "aminmax", "argmax", "argmin", "max", "min"]
 
 
 class ValuesAndIndices(NamedTuple):
@@ -103,10 +103,17 @@ def max(
 
 
 def amax(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The largest values over any dimensions, without indices."""
-    return mutation.deliver(_choose(_MAX.value, input, dim, keepdim)[0], out)
+    dims = dim if axis is None else axis
+    return mutation.deliver(_choose(_MAX.value, input, dims, keepdim or keepdims)[0], out)
 
 
 def argmax(
@@ -141,15 +148,22 @@ def min(
     keepdims: bool = False,
     out: Any = None,
 ) -> Any:
-    """The smallest element; along `dim`, the values and their indices; with `other`, elementwise."""
+    """The least element; along `dim`, the values and their indices; with `other`, elementwise."""
     return _MIN.call(input, dim if axis is None else axis, keepdim or keepdims, other, out)
 
 
 def amin(
-    input: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The smallest values over any dimensions, without indices."""
-    return mutation.deliver(_choose(_MIN.value, input, dim, keepdim)[0], out)
+    dims = dim if axis is None else axis
+    return mutation.deliver(_choose(_MIN.value, input, dims, keepdim or keepdims)[0], out)
 
 
 def argmin(
@@ -164,3 +178,25 @@ def argmin(
     """The index of the first smallest element along `dim`, or in the flattened tensor."""
     dims = dim if axis is None else axis
     return mutation.deliver(_choose(_MIN.position, input, dims, keepdim or keepdims)[0], out)
+
+
+class MinAndMax(NamedTuple):
+    """The smallest and the largest values."""
+
+    min: Tensor
+    max: Tensor
+
+
+_BOTH = RowOp("aminmax", promotion.ordered, lambda x: (rows.min(x), rows.max(x)))
+
+
+def aminmax(
+    input: Tensor,
+    *,
+    dim: Dim | None = None,
+    keepdim: bool = False,
+    out: tuple[Tensor, Tensor] | None = None,
+) -> MinAndMax:
+    """`amin` and `amax` in one pass, along `dim` or over everything."""
+    lowest, highest = _choose(_BOTH, input, dim, keepdim)
+    return MinAndMax(*deliver_pair(lowest, highest, out))

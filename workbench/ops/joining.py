@@ -18,7 +18,10 @@ from workbench.spec.spec import Dim, Spec, make_spec
 __all__ = ["cat", "concat", "concatenate", "repeat", "stack", "tile"]
 
 
-def _specs(tensors: Sequence[Tensor], function: str, error: type[Exception]) -> tuple[Spec, ...]:
+def tensor_specs(
+    tensors: Sequence[Tensor], function: str, error: type[Exception] = RuntimeError
+) -> tuple[Spec, ...]:
+    """The specs of an argument that has to be a list of at least one tensor."""
     if not isinstance(tensors, list | tuple):
         raise TypeError(
             f"{function}(): expected a list or tuple of Tensors, not {type(tensors).__name__}"
@@ -67,7 +70,7 @@ def cat(
     tensors: Sequence[Tensor], dim: Dim = 0, *, axis: Dim | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors end to end along an existing dimension."""
-    specs = _specs(tensors, "cat", ValueError)
+    specs = tensor_specs(tensors, "cat", ValueError)
     spec, at = _cat_spec(specs, dim if axis is None else axis)
     lengths = [each.shape[at] if each.ndim == spec.ndim else 0 for each in specs]
     starts = list(itertools.accumulate(lengths, initial=0))
@@ -94,13 +97,14 @@ def stack(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    specs = _specs(tensors, "stack", RuntimeError)
+    specs = tensor_specs(tensors, "stack")
     first = specs[0]
     at = shapes.wrap_dim(dim if axis is None else axis, first.ndim + 1)
     for index, each in enumerate(specs):
         if each.shape != first.shape:
             raise RuntimeError(
-                f"stack expects each tensor to be equal size, but got {first} at entry 0 and {each} at entry {index}"
+                f"stack expects each tensor to be equal size, but got {first} at entry 0 and "
+                f"{each} at entry {index}"
             )
     names = name_rules.pair_from_right((each.names for each in specs), first.ndim)
     shape = (*first.shape[:at], len(specs), *first.shape[at:])

@@ -17,6 +17,7 @@ from workbench.kernels.expression import Expr, cast, operand, where
 from workbench.kernels.faults import Fault
 from workbench.kernels.program import Output, Program
 from workbench.ops.complex_numbers import view_as_real
+from workbench.ops.composing import with_zero_derivative
 from workbench.ops.copying import check_fill_value, no_gradient
 from workbench.ops.creation import blank, blank_like, finish
 from workbench.spec import dtypes, shapes
@@ -148,7 +149,8 @@ def bernoulli(
 ) -> Tensor:
     """Ones with the probabilities in `input`, or with probability `p`, and zeros."""
     result = blank_like(input, None, None, preserve_format)
-    return mutation.deliver(bernoulli_(result, input if p is None else p, generator=generator), out)
+    bernoulli_(result, input if p is None else p, generator=generator)
+    return mutation.deliver(with_zero_derivative(result, "bernoulli", [input]), out)
 
 
 def _integer(key: Expr, type: dtypes.dtype, low: Expr, last: Expr) -> Expr:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import RowOp
-from workbench.kernels import rows
-from workbench.kernels.expression import cast
+from workbench.kernels import rows, scalar
+from workbench.kernels.expression import Expr, cast, where
 from workbench.spec import dtypes, shapes
 from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.shapes import ShapeLike, parse_sizes
 from workbench.spec.spec import Dims, Spec
 
-__all__ = ["all", "any", "count_nonzero", "mean", "prod", "sum", "sum_to_size"]
+__all__ = ["all", "any", "count_nonzero", "mean", "nanmean", "nansum", "prod", "sum", "sum_to_size"]
 
 
 def reduced_dims(input: Tensor, dim: Dims, function: str) -> tuple[int, ...]:
@@ -45,6 +45,18 @@ PROD = RowOp("prod", promotion.int_to_long, lambda x: rows.product(x))
 ALL = RowOp("all", promotion.any_dtype, lambda x: rows.min(cast(x != 0, dtypes.uint8)) != 0)
 ANY = RowOp("any", promotion.any_dtype, lambda x: rows.max(cast(x != 0, dtypes.uint8)) != 0)
 COUNT_NONZERO = RowOp("count_nonzero", promotion.any_dtype, lambda x: rows.count(x != 0))
+
+
+def _nansum(x: Expr) -> Expr:
+    return rows.sum(where(scalar.isnan(x), 0, x))
+
+
+NANSUM = RowOp("nansum", promotion.int_to_long, _nansum)
+NANMEAN = RowOp(
+    "nanmean",
+    promotion.floats_or_complex,
+    lambda x: _nansum(x) / cast(rows.count(~scalar.isnan(x)), x.dtype),
+)
 
 
 def sum(
@@ -87,6 +99,32 @@ def prod(
 ) -> Tensor:
     """The product over `dim`, or of everything."""
     return reduce(PROD, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
+
+
+def nansum(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The `sum` of the elements that are not NaN."""
+    if dtype is not None and dtypes.as_dtype(dtype).kind < dtypes.Kind.FLOAT:
+        input = input.masked_fill(input.isnan(), 0)  # An integer would not show that it was NaN.
+    return reduce(NANSUM, input, dim, keepdim, dtype, out)
+
+
+def nanmean(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The `mean` of the elements that are not NaN."""
+    return reduce(NANMEAN, input, dim, keepdim, dtype, out)
 
 
 def _test(op: RowOp, input: Tensor, dim: Dims, keepdim: bool, out: Tensor | None) -> Tensor:

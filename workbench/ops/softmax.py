@@ -53,14 +53,18 @@ LOGSUMEXP = RowOp(
 )
 
 
-def softmax(input: Tensor, dim: Dim, dtype: DTypeLike | None = None) -> Tensor:
+def softmax(
+    input: Tensor, dim: Dim, dtype: DTypeLike | None = None, *, out: Tensor | None = None
+) -> Tensor:
     """Exponentials, scaled to sum to 1 along `dim`."""
-    return reduce(SOFTMAX, input, [dim], True, dtype)
+    return reduce(SOFTMAX, input, [dim], True, dtype, out)
 
 
-def log_softmax(input: Tensor, dim: Dim, dtype: DTypeLike | None = None) -> Tensor:
+def log_softmax(
+    input: Tensor, dim: Dim, dtype: DTypeLike | None = None, *, out: Tensor | None = None
+) -> Tensor:
     """The logarithm of `softmax`, accurate where that would round to 0."""
-    return reduce(LOG_SOFTMAX, input, [dim], True, dtype)
+    return reduce(LOG_SOFTMAX, input, [dim], True, dtype, out)
 
 
 def logsumexp(

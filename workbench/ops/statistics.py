@@ -7,15 +7,15 @@ import warnings
 from typing import Any
 
 from workbench.core import mutation, promotion
-from workbench.core.base import Tensor
+from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.ops.reductions import MEAN, reduced_dims
 from workbench.spec.dtypes import DTypeLike
-from workbench.spec.spec import Dims
+from workbench.spec.spec import Dim, Dims
 
-__all__ = ["norm", "std", "std_mean", "var", "var_mean"]
+__all__ = ["dist", "norm", "renorm", "renorm_", "std", "std_mean", "var", "var_mean"]
 
 
 def _degrees_of_freedom(x: Expr, correction: Expr) -> Expr:
@@ -185,3 +185,31 @@ def norm(
     ):
         raise RuntimeError(f"the {order}-norm of nothing is undefined, for {input._spec}")
     return mutation.deliver(_COMMON_NORMS.get(order, _P_NORM)(dims, keepdim, source, order)[0], out)
+
+
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The `p`-norm of `input - other`."""
+    expect_tensor(input, "dist")
+    return norm(input - other, p)
+
+
+def renorm(
+    input: Tensor, p: float, dim: Dim, maxnorm: float, *, out: Tensor | None = None
+) -> Tensor:
+    """Scale down each slice along `dim` whose `p`-norm is above `maxnorm`, to that norm."""
+    spec = expect_tensor(input, "renorm")
+    if spec.ndim < 2 or isinstance(p, complex) or not p > 0 or not maxnorm >= 0:
+        raise RuntimeError(
+            f"renorm needs at least 2 dimensions, p > 0 and maxnorm >= 0, got {spec}, {p} and "
+            f"{maxnorm}"
+        )
+    at = spec.dim(dim)
+    norms = norm(input, p, [each for each in range(spec.ndim) if each != at], keepdim=True)
+    is_long = norms > maxnorm
+    factors = (maxnorm / (norms.where(is_long, 1) + 1e-7)).where(is_long, 1)
+    return mutation.deliver(input * factors, out)
+
+
+def renorm_(self: Tensor, p: float, dim: Dim, maxnorm: float) -> Tensor:
+    """In-place `renorm`."""
+    return mutation.apply_in_place(renorm, self, p, dim, maxnorm)

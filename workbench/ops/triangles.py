@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import operator
+
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import Pointwise
 from workbench.kernels.expression import where
 from workbench.ops.creation import arange
+from workbench.ops.joining import stack
+from workbench.spec import dtypes
+from workbench.spec.devices import DeviceLike
+from workbench.spec.dtypes import DTypeLike
 
-__all__ = ["tril", "tril_", "triu", "triu_"]
+__all__ = ["tril", "tril_", "tril_indices", "triu", "triu_", "triu_indices"]
 
 _INDICES = ["row", "column"]
 TRIL = Pointwise(
@@ -31,9 +37,8 @@ def _coordinates(input: Tensor, diagonal: int, function: str) -> tuple[Tensor, T
         raise RuntimeError(f"{function}: input tensor must have at least 2 dimensions, got {spec}")
     rows, columns = spec.shape[-2:]
     shift = max(-rows, min(diagonal, columns))
-    return arange(shift, rows + shift, device=spec.device).unsqueeze(1), arange(
-        columns, device=spec.device
-    )
+    row = arange(shift, rows + shift, device=spec.device)
+    return row.unsqueeze(1), arange(columns, device=spec.device)
 
 
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
@@ -54,3 +59,43 @@ def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tens
 def triu_(self: Tensor, diagonal: int = 0) -> Tensor:
     """In-place `triu`."""
     return TRIU.in_place(self, *_coordinates(self, diagonal, "triu_"))
+
+
+def _triangle_indices(
+    row: int, col: int, offset: int, upper: bool, dtype: DTypeLike, device: DeviceLike | None
+) -> Tensor:
+    if operator.index(row) < 0 or operator.index(col) < 0:
+        raise RuntimeError(f"a matrix cannot have {row} rows and {col} columns")
+    if dtypes.as_dtype(dtype) not in (dtypes.int32, dtypes.int64):
+        raise NotImplementedError(f"indices have the dtype int32 or int64, not {dtype}")
+    # Each row holds one run of columns, so the work follows the size of the result.
+    shift = max(-row - 1, min(operator.index(offset), col)) + (not upper)
+    borders = arange(shift, row + shift).clamp_(0, col)
+    counts = col - borders if upper else borders
+    rows = counts.repeat_interleave()
+    ends = counts.cumsum(0) - (col if upper else counts)
+    return stack([rows, arange(len(rows)) - ends.take(rows)]).to(device, dtype=dtype)
+
+
+def tril_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DTypeLike = dtypes.int64,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """The rows, then the columns, of the elements that `tril` keeps of a `row` by `col` matrix."""
+    return _triangle_indices(row, col, offset, False, dtype, device)
+
+
+def triu_indices(
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DTypeLike = dtypes.int64,
+    device: DeviceLike | None = None,
+) -> Tensor:
+    """The rows, then the columns, of the elements that `triu` keeps of a `row` by `col` matrix."""
+    return _triangle_indices(row, col, offset, True, dtype, device)

@@ -1,0 +1,67 @@
+"""What composite ops share. Most drop their input's names, work by position, and name the result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from workbench.core.base import Tensor
+from workbench.core.graph import Derivative, Gradients, node_name
+from workbench.core.views import recording_edges
+from workbench.spec.devices import META
+from workbench.spec.names import Names
+from workbench.spec.spec import Spec
+
+__all__: list[str] = []
+
+
+def unnamed(tensor: Tensor) -> Tensor:
+    """`tensor` without names, so that its dimensions pair with another's by position."""
+    return tensor if tensor._spec.names is None else tensor.rename(None)
+
+
+def named(tensor: Tensor, names: Names) -> Tensor:
+    """`tensor` with exactly these names."""
+    if tensor._spec.names == names:
+        return tensor
+    return tensor.rename(None) if names is None else tensor.rename(*names)
+
+
+def length_along(spec: Spec, dim: int) -> int:
+    """The size of a dimension. A 0-d tensor counts as one element along its dimension 0."""
+    return spec.shape[dim] if spec.ndim else 1
+
+
+def laid_along(vector: Tensor, dim: int, ndim: int) -> Tensor:
+    """A vector as a view that runs along dimension `dim` of `ndim`, and broadcasts in the rest."""
+    count = vector._spec.numel
+    return unnamed(vector).reshape([count if each == dim else 1 for each in range(ndim)])
+
+
+def expect_values(spec: Spec, function: str) -> None:
+    """For an op whose result's shape depends on the values."""
+    if spec.device is META:
+        raise NotImplementedError(f"the shape of {function} depends on values, and {spec} has none")
+
+
+def without_derivative(result: Tensor, function: str, *inputs: Tensor) -> Tensor:
+    """Make a backward pass through a new `result` raise, and not drop the inputs' gradients."""
+
+    def refuse(grad: Tensor) -> Gradients:
+        raise NotImplementedError(f"{function} has no derivative; detach() its input")
+
+    if result._spec.dtype.is_floating_point and (edges := recording_edges(inputs)):
+        result = result.detach()
+        result._node = Derivative(node_name(function), edges, result._spec, refuse)
+    return result
+
+
+def with_zero_derivative(result: Tensor, function: str, inputs: Sequence[object]) -> Tensor:
+    """Record a new `result` as one that does not change when its inputs change a little."""
+    if result._spec.dtype.is_floating_point and (edges := recording_edges(inputs)):
+        result._node = Derivative(
+            node_name(function),
+            edges,
+            result._spec,
+            lambda grad: [edge and grad.new_zeros(grad._spec.shape) for edge in edges],
+        )
+    return result

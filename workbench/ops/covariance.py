@@ -1,0 +1,74 @@
+"""How variables vary together."""
+
+from __future__ import annotations
+
+import warnings
+
+from workbench.core.base import Tensor, expect_tensor
+from workbench.ops.complex_numbers import view_as_complex, view_as_real
+from workbench.ops.composing import named, unnamed
+from workbench.spec import dtypes
+from workbench.spec import names as name_rules
+from workbench.spec.devices import META
+from workbench.spec.dtypes import Kind
+
+__all__ = ["corrcoef", "cov"]
+
+
+def _weights(given: Tensor, count: int, kind: Kind, argument: str) -> Tensor:
+    spec = expect_tensor(given, "cov", argument)
+    if spec.ndim > 1 or spec.numel != count or spec.dtype.kind is not kind:
+        raise RuntimeError(
+            f"cov: {argument} must be {count} {kind.name.lower()} values, one for each "
+            f"observation, got {spec}"
+        )
+    if spec.device is not META and (given < 0).any():
+        raise RuntimeError(f"cov: {argument} cannot be negative")
+    return unnamed(given)
+
+
+def cov(
+    input: Tensor,
+    *,
+    correction: int = 1,
+    fweights: Tensor | None = None,
+    aweights: Tensor | None = None,
+) -> Tensor:
+    """The covariance matrix of variables that are the rows of `input`; columns are observations.
+
+    `fweights` says how often each observation occurred, and `aweights` how much it matters.
+    """
+    spec = expect_tensor(input, "cov")
+    if spec.ndim > 2 or spec.dtype is dtypes.bool:
+        raise RuntimeError(f"cov expects numbers in at most two dimensions, got {spec}")
+    data = unnamed(input if spec.ndim == 2 else input.reshape(1, spec.numel)) / 1
+    count, real = data.shape[1], data.dtype.to_real()
+    weights = importance = data.new_ones(count, dtype=real)
+    if aweights is not None:
+        weights = importance = _weights(aweights, count, Kind.FLOAT, "aweights").to(real)
+    if fweights is not None:
+        weights = weights * _weights(fweights, count, Kind.INTEGER, "fweights")
+    total = weights.sum()
+    freedom = total - correction * (1 if aweights is None else (weights * importance).sum() / total)
+    if spec.device is not META:
+        if (fweights is not None or aweights is not None) and total == 0:
+            raise RuntimeError("cov: the weights sum to zero, so they cannot be normalized")
+        if freedom <= 0:
+            warnings.warn(f"cov(): degrees of freedom is <= 0 for {spec}", stacklevel=2)
+    centred = data - (data * weights).sum(1, keepdim=True) / total
+    result = centred @ (centred * weights).mH / freedom.clamp(min=0)
+    variables = 0 if spec.ndim == 2 else None
+    return named(result, name_rules.follow(spec.names, [variables, None])).squeeze()
+
+
+def corrcoef(input: Tensor) -> Tensor:
+    """The correlation, from -1 to 1, of each pair of variables that are the rows of `input`."""
+    covariance = cov(input)
+    if not covariance.ndim:
+        return covariance / covariance
+    deviations = covariance.diagonal().real.sqrt()
+    result = covariance / deviations.unsqueeze(1) / deviations
+    # Rounding can take a perfect correlation just past 1.
+    if result.is_complex():
+        return view_as_complex(view_as_real(result).clamp(-1, 1))
+    return result.clamp(-1, 1)

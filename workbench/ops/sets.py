@@ -1,0 +1,113 @@
+"""Tensors as sets: their distinct elements, and which elements are members."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from workbench.core import mutation
+from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.execution import signatures
+from workbench.core.host import expect_operand
+from workbench.core.promotion import common_dtype
+from workbench.ops.composing import expect_values, named, unnamed, without_derivative
+from workbench.ops.joining import cat
+from workbench.ops.masks import true_positions
+from workbench.ops.searching import bisect
+from workbench.ops.sorting import SORT_KEY, argsort, run_starts
+from workbench.spec import dtypes
+from workbench.spec.spec import Dim
+
+__all__ = ["isin", "unique", "unique_consecutive"]
+
+
+def _dictionary_order(rows: Tensor) -> Tensor:
+    """The indices that sort a matrix's rows: by the first column, ties by the second, and so on.
+
+    Two columns of ranks merge into one number that orders as the pair does. That halves the
+    columns each time, so the number of sorts is only their logarithm.
+    """
+    keys, count = rows.t(), len(rows)
+    while len(keys) > 1:
+        values, order = keys.sort()
+        ranks = order.scatter(1, order, run_starts(SORT_KEY(values, False)).cumsum(1))
+        ranks = cat([ranks, ranks[-1:]]) if len(ranks) % 2 else ranks
+        keys = ranks[1::2].add(ranks[::2], alpha=count + 1)
+    return argsort(keys[0])
+
+
+def _distinct(
+    input: Tensor, dim: Dim | None, sorts: bool, return_inverse: bool, return_counts: bool
+) -> Any:
+    function = "unique" if sorts else "unique_consecutive"
+    spec = expect_tensor(input, function)
+    expect_values(spec, function)
+    source = unnamed(input.detach())
+    source, at = (source.flatten(), 0) if dim is None else (source, spec.dim(dim))
+    count = source.size(at)
+    if dim is not None and (spec.shape.count(0) > 1 or (count and not spec.numel)):
+        raise RuntimeError(f"{function}: only dimension {at} of {spec} may be empty")
+    rows = source.movedim(at, 0).reshape(count, spec.numel // count if count else 1)
+    order = _dictionary_order(rows) if sorts else None
+    is_new = run_starts((rows if order is None else rows.index_select(0, order)).t()).any(0)
+    starts = true_positions(is_new, function)
+    values = source.index_select(at, starts if order is None else order.take(starts))
+    results = [
+        without_derivative(named(values, None if dim is None else spec.names), function, input)
+    ]
+    if return_inverse:
+        groups = is_new.cumsum(0).sub_(1)
+        groups = groups if order is None else groups.scatter(0, order, groups)
+        results.append(named(groups.view(spec.shape), spec.names) if dim is None else groups)
+    if return_counts:
+        results.append(starts.diff(append=starts.new_full((1,), count)))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: Dim | None = None,
+) -> Any:
+    """The distinct elements, or distinct slices along `dim`, always in ascending order.
+
+    On request it also returns where each element went, and how often each one occurs.
+    """
+    return _distinct(input, dim, True, return_inverse, return_counts)
+
+
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: Dim | None = None
+) -> Any:
+    """`unique` that merges only neighbours, and keeps their order."""
+    return _distinct(input, dim, False, return_inverse, return_counts)
+
+
+def isin(
+    elements: Operand,
+    test_elements: Operand,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Whether each of `elements` occurs among `test_elements`."""
+    operands = [expect_operand(each, "isin") for each in (elements, test_elements)]
+    first = operands[0] if isinstance(operands[0], Tensor) else operands[1]
+    if not isinstance(first, Tensor):
+        raise TypeError("isin(): at least one argument must be a Tensor")
+    type = common_dtype(signatures(operands))
+    if type is dtypes.bool or type.is_complex:
+        raise RuntimeError(f"isin is not implemented for {type.name}")
+    if not isinstance(operands[0], Tensor) or not isinstance(operands[1], Tensor):
+        is_whole = isinstance(operands[0], Tensor)
+        found = first.eq(operands[1]) if is_whole else first.eq(operands[0]).any().bool()
+    else:
+        wanted, members = (each.detach().to(type) for each in (operands[0], operands[1]))
+        # Sort keys put NaN in order too, which a binary search needs. It is never a member.
+        table, keys = SORT_KEY(members.flatten(), False).sort().values, SORT_KEY(wanted, False)
+        found = (
+            bisect(table, keys, right=False) < bisect(table, keys, right=True)
+        ) & ~wanted.isnan()
+    return mutation.deliver(~found if invert else found, out)
