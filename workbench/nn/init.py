@@ -73,14 +73,18 @@ def trunc_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Draw from the part of a normal distribution that lies between `a` and `b`."""
+    from workbench.special import ndtri  # Here, so that importing `nn` stays quick.
+
     if not a <= b or std <= 0:
         raise ValueError(f"trunc_normal_ needs a <= b and std > 0, got {a=}, {b=}, {std=}")
-    # Invert the distribution function, in float64 so that the tails keep their detail.
-    low, high = (math.erf((bound - mean) / (std * math.sqrt(2))) for bound in (a, b))
-    if high - low < 1e-12 and a < b:
+    # Invert the distribution function. Floats are densest near 0, so a range in the upper tail is
+    # mirrored into the lower one.
+    scale = -std if a + b > 2 * mean else std
+    low, high = sorted(math.erfc((mean - bound) / (scale * math.sqrt(2))) / 2 for bound in (a, b))
+    if high == 0:
         raise ValueError(f"[{a}, {b}] is too far in the tail of a normal with {mean=}, {std=}")
     draws = wb.empty_like(tensor, dtype=wb.float64).uniform_(low, high, generator=generator)
-    return tensor.copy_((draws.erfinv() * (std * math.sqrt(2)) + mean).clamp(a, b))
+    return tensor.copy_((ndtri(draws) * scale + mean).clamp(a, b))
 
 
 @no_grad()
@@ -182,13 +186,15 @@ def kaiming_normal_(
 @no_grad()
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """A random matrix with orthonormal rows or columns. Later dimensions count as one."""
+    from workbench.linalg import qr  # Here, so that importing `nn` stays quick.
+
     if tensor.ndim < 2:
         raise ValueError(f"orthogonal_ needs at least 2 dimensions, got {tensor._spec}")
     if tensor.numel() == 0 or tensor.device.type == "meta":
         return tensor
     rows, columns = tensor.shape[0], tensor.numel() // tensor.shape[0]
     tall = tensor.new_empty((max(rows, columns), min(rows, columns)), dtype=wb.float64)
-    q, r = wb.linalg.qr(tall.normal_(generator=generator))
+    q, r = qr(tall.normal_(generator=generator))
     q = q * r.diagonal().sign() * gain  # The signs make every such matrix equally likely.
     return tensor.copy_((q.t() if rows < columns else q).reshape(tensor.shape))
 

@@ -54,7 +54,7 @@ class UninitializedParameter(Parameter):
         raise ValueError("this parameter is uninitialized: first call its lazy layer on an input")
 
     # On no elements these would quietly do nothing, or count nothing.
-    numel = size = uniform_ = normal_ = fill_ = zero_ = copy_ = _refuse
+    numel = size = uniform_ = normal_ = fill_ = zero_ = _refuse
 
     def __repr__(self) -> str:
         return "<UninitializedParameter>"

@@ -7,7 +7,6 @@ from workbench.nn.functional.activation import (
     elu_,
     gelu,
     glu,
-    gumbel_softmax,
     hardshrink,
     hardsigmoid,
     hardswish,
@@ -15,7 +14,6 @@ from workbench.nn.functional.activation import (
     hardtanh_,
     leaky_relu,
     leaky_relu_,
-    log_softmax,
     logsigmoid,
     mish,
     prelu,
@@ -28,8 +26,6 @@ from workbench.nn.functional.activation import (
     selu_,
     sigmoid,
     silu,
-    softmax,
-    softmin,
     softplus,
     softshrink,
     softsign,
@@ -122,6 +118,7 @@ from workbench.nn.functional.probabilities import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
     kl_div,
+    linear_cross_entropy,
     multilabel_soft_margin_loss,
     soft_margin_loss,
 )
@@ -133,6 +130,7 @@ from workbench.nn.functional.regression import (
     poisson_nll_loss,
     smooth_l1_loss,
 )
+from workbench.nn.functional.scores import gumbel_softmax, log_softmax, softmax, softmin
 from workbench.nn.functional.vectors import (
     bilinear,
     cosine_similarity,
@@ -204,6 +202,7 @@ __all__ = [
     "leaky_relu",
     "leaky_relu_",
     "linear",
+    "linear_cross_entropy",
     "local_response_norm",
     "log_softmax",
     "logsigmoid",

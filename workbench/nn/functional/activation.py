@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 
 import workbench as wb
 from workbench.core import promotion
@@ -13,7 +12,6 @@ from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, Scalar, where
 from workbench.nn.arguments import check_choice
 from workbench.ops.choosing import RELU, relu_
-from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
 
@@ -24,7 +22,6 @@ __all__ = [
     "elu_",
     "gelu",
     "glu",
-    "gumbel_softmax",
     "hardshrink",
     "hardsigmoid",
     "hardswish",
@@ -32,7 +29,6 @@ __all__ = [
     "hardtanh_",
     "leaky_relu",
     "leaky_relu_",
-    "log_softmax",
     "logsigmoid",
     "mish",
     "prelu",
@@ -45,8 +41,6 @@ __all__ = [
     "selu_",
     "sigmoid",
     "silu",
-    "softmax",
-    "softmin",
     "softplus",
     "softshrink",
     "softsign",
@@ -57,11 +51,13 @@ __all__ = [
 ]
 
 
-def _run(op: Pointwise, input: Tensor, inplace: bool, *settings: float) -> Tensor:
+def _run(
+    op: Pointwise, input: Tensor, inplace: bool, *settings: float, out: Tensor | None = None
+) -> Tensor:
     if not (inplace or settings):
         return op.unary(input)
     expect_tensor(input, op.__name__)
-    return op.in_place(input, *settings) if inplace else op(input, *settings)
+    return op.in_place(input, *settings) if inplace else op(input, *settings, out=out)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -272,10 +268,10 @@ GELUS = {
 }
 
 
-def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+def gelu(input: Tensor, approximate: str = "none", *, out: Tensor | None = None) -> Tensor:
     """`x * Φ(x)`, with `Φ` the normal distribution function, or a `"tanh"` curve close to it."""
     check_choice(approximate, GELUS, "approximate", RuntimeError)
-    return GELUS[approximate].unary(input)
+    return GELUS[approximate].unary(input, out)
 
 
 def _silu_gradient(grad: Expr, out: Expr, x: Expr) -> Expr:
@@ -309,14 +305,16 @@ SOFTPLUS = Pointwise(
 MISH = Pointwise("mish", promotion.floats, lambda x: x * scalar.tanh(-log_sigmoid_of(-x)))
 
 
-def logsigmoid(input: Tensor) -> Tensor:
+def logsigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`log(sigmoid(x))`, accurate for large negative `x`."""
-    return LOG_SIGMOID.unary(input)
+    return LOG_SIGMOID.unary(input, out)
 
 
-def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+def softplus(
+    input: Tensor, beta: float = 1.0, threshold: float = 20.0, *, out: Tensor | None = None
+) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, a smooth ReLU; plain `x` once `beta * x > threshold`."""
-    return _run(SOFTPLUS, input, False, beta, threshold)
+    return _run(SOFTPLUS, input, False, beta, threshold, out=out)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
@@ -349,16 +347,16 @@ SOFTSHRINK = Pointwise(
 )
 
 
-def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+def hardshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) -> Tensor:
     """0 where `|x| <= lambd`, and `x` elsewhere."""
-    return _run(HARDSHRINK, input, False, lambd)
+    return _run(HARDSHRINK, input, False, lambd, out=out)
 
 
-def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+def softshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) -> Tensor:
     """`x` moved toward 0 by `lambd`, and no further than 0."""
     if not lambd >= 0:
         raise RuntimeError(f"softshrink: lambda must be greater or equal to 0, got {lambd}")
-    return _run(SOFTSHRINK, input, False, lambd)
+    return _run(SOFTSHRINK, input, False, lambd, out=out)
 
 
 def tanhshrink(input: Tensor) -> Tensor:
@@ -388,47 +386,3 @@ def glu(input: Tensor, dim: Dim = -1) -> Tensor:
         raise RuntimeError(f"glu: dimension {dim!r} of {spec} must have an even size")
     half = input.size(dim) // 2
     return GLU(input.narrow(dim, 0, half), input.narrow(dim, half, half))
-
-
-def _softmax_dim(input: Tensor, dim: Dim | None, stacklevel: int) -> Dim:
-    if dim is not None:
-        return dim
-    guess = 0 if input.ndim in (0, 1, 3) else 1
-    warnings.warn(f"softmax got no dim, and takes dim={guess}", stacklevel=stacklevel)
-    return guess
-
-
-def softmax(
-    input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
-) -> Tensor:
-    """`exp(x) / sum(exp(x))` along `dim`: scores as probabilities."""
-    return wb.softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
-
-
-def softmin(
-    input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
-) -> Tensor:
-    """`softmax(-x)`."""
-    return wb.softmax(-input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
-
-
-def log_softmax(
-    input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
-) -> Tensor:
-    """`log(softmax(x))`, accurate where the probability is tiny."""
-    return wb.log_softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
-
-
-def gumbel_softmax(
-    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: Dim = -1
-) -> Tensor:
-    """A differentiable draw from the classes. If `hard`, it is one-hot with the soft gradient.
-
-    `eps` has no effect, as in PyTorch.
-    """
-    noise = -wb.empty_like(logits).exponential_().log()
-    soft = ((logits + noise) / tau).softmax(dim)
-    if not hard:
-        return soft
-    chosen = wb.zeros_like(soft).scatter_(dim, soft.argmax(dim, keepdim=True), 1.0)
-    return chosen - soft.detach() + soft

@@ -28,8 +28,10 @@ OutputSize: TypeAlias = int | Sequence[int | None]
 
 
 def _output_sizes(input: Tensor, output_size: OutputSize, dims: int, function: str) -> list[int]:
-    spec = expect_rank(input, (dims + 1, dims + 2), function)
-    expect_floats(input, function)
+    is_short = expect_floats(input, function).ndim <= dims
+    spec = expect_rank(
+        input, (dims + 1, dims + 2), function, ValueError if is_short and dims > 1 else RuntimeError
+    )
     wanted = output_size if isinstance(output_size, Sequence) else [output_size] * dims
     if len(wanted) != dims or any(size is not None and size < 0 for size in wanted):
         raise RuntimeError(f"{function}: output_size must be {dims} sizes, got {output_size}")

@@ -22,7 +22,7 @@ def _bag_of_each_index(
         raise ValueError(f"embedding_bag needs 1D offsets for 1D input and none for 2D, got {spec}")
     if offsets is None:
         return wb.arange(spec.numel, device=spec.device) // max(spec.shape[1], 1), spec.shape[0]
-    starts = offsets.tolist()
+    starts = [0] * len(offsets) if offsets.is_meta else offsets.tolist()
     if (
         starts != sorted(starts)
         or starts[:1] != [0] * bool(starts or include_last_offset)

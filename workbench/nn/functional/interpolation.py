@@ -96,9 +96,12 @@ def _resample(
 
 
 def _nearest(input: Tensor, dim: int, count: int, step: float, is_exact: bool) -> Tensor:
+    size = input.shape[dim]
+    if not is_exact and count in (size, 2 * size):  # Even if the scale was slightly more.
+        step = size / count
     outputs = wb.arange(count, dtype=wb.float32, device=input.device)
     positions = ((outputs + 0.5 if is_exact else outputs) * step).long()
-    return input.index_select(dim, positions.clamp(max=input.shape[dim] - 1))
+    return input.index_select(dim, positions.clamp(max=size - 1))
 
 
 def _one_for_each(value: Any, input: Tensor, argument: str) -> Sequence[Any]:

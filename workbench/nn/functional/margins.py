@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import workbench as wb
 from workbench.core.engine import unnamed
-from workbench.nn.arguments import expect_floats, expect_rank, with_names
-from workbench.nn.functional.reducing import chosen_reduction, reduced
+from workbench.nn.arguments import check_choice, expect_floats, expect_rank, with_names
+from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
 from workbench.nn.functional.vectors import pairwise_distance
 from workbench.tensor import Tensor
 
@@ -145,6 +145,8 @@ def multi_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """`max(0, margin - x[target] + x[i]) ** p` summed over the other classes, over their number."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    check_choice(reduction, REDUCTIONS, "reduction")
     scores = _score_rows(input, "multi_margin_loss")
     if p not in (1, 2):
         raise ValueError(f"only p == 1 and p == 2 supported, got {p}")
@@ -161,7 +163,7 @@ def multi_margin_loss(
     if weight is not None:
         losses = losses * unnamed(weight).index_select(0, labels[:, 0])
     losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.view(target.shape)
-    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+    return reduced(losses, reduction)
 
 
 def multilabel_margin_loss(
@@ -175,6 +177,8 @@ def multilabel_margin_loss(
 
     A row of `target` lists its sample's classes, up to the first -1.
     """
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    check_choice(reduction, REDUCTIONS, "reduction")
     scores = _score_rows(input, "multilabel_margin_loss")
     if (target.shape or (1,)) != (input.shape or (1,)):
         raise RuntimeError(
@@ -187,4 +191,4 @@ def multilabel_margin_loss(
     excess = (1 - scores.gather(1, labels).unsqueeze(2) + scores.unsqueeze(1)).relu()
     losses = wb.where(is_listed.unsqueeze(2) & is_other.unsqueeze(1), excess, 0).sum(1).mean(1)
     losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.squeeze(0)
-    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+    return reduced(losses, reduction)

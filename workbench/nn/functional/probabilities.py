@@ -9,7 +9,10 @@ from workbench.core.base import expect_tensor
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
+from workbench.nn.arguments import expect_rank
 from workbench.nn.functional.activation import log_sigmoid_of
+from workbench.nn.functional.classification import cross_entropy
+from workbench.nn.functional.linear import linear
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.spec import shapes
 from workbench.tensor import Tensor
@@ -18,6 +21,7 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "kl_div",
+    "linear_cross_entropy",
     "multilabel_soft_margin_loss",
     "soft_margin_loss",
 ]
@@ -149,3 +153,41 @@ def kl_div(
             stacklevel=2,
         )
     return loss(reduction, input, target)
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: object = None,
+) -> Tensor:
+    """`cross_entropy(linear(input, linear_weight), target)`, for a weight `[class, ..., feature]`.
+
+    In PyTorch, `options` choose how to split the work to save memory. Here it is done whole.
+    """
+    expect_rank(input, (1, 2), "linear_cross_entropy")
+    *outputs, _ = shape = expect_tensor(
+        linear_weight, "linear_cross_entropy", "linear_weight"
+    ).shape
+    if not outputs or (linear_bias is not None and linear_bias.shape != shape[:-1]):
+        raise RuntimeError(
+            f"linear_cross_entropy: the weight {linear_weight._spec} must be "
+            "[class, ..., feature], and a bias [class, ...]"
+        )
+    bias = None if linear_bias is None else linear_bias.flatten()
+    scores = linear(input, linear_weight.flatten(0, -2), bias).unflatten(-1, outputs)
+    ignored = -100 if ignore_index is None else ignore_index
+    return cross_entropy(
+        scores,
+        target,
+        weight,
+        ignore_index=ignored,
+        reduction=reduction,
+        label_smoothing=label_smoothing,
+    )

@@ -79,7 +79,7 @@ class _NormBase(Module):
 
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *args: Any
-    ) -> None:  # type: ignore[override]
+    ) -> None:
         # Many published checkpoints are older than this counter.
         counter = self.num_batches_tracked
         if local_metadata.get("version", 1) < 2 and counter is not None:

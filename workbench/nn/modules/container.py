@@ -22,7 +22,8 @@ def _position(index: int, length: int) -> int:
 
 
 def _pairs(source: Any) -> Iterable[tuple[str, Any]]:
-    return source.items() if hasattr(source, "items") else source
+    pairs: Iterable[tuple[str, Any]] = source.items() if hasattr(source, "items") else source
+    return pairs
 
 
 class _ModuleSequence(Module):

@@ -22,6 +22,7 @@ class _ConvNd(Module):
     spatial_dims: ClassVar[int]
     transposed: ClassVar[bool]
     bias: Parameter | None
+    groups: int
 
     def __init__(
         self,

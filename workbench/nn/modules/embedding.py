@@ -95,7 +95,8 @@ class Embedding(_Table):
     ) -> Self:
         """A layer over the rows of `embeddings`, which it learns further unless `freeze`."""
         options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
-        return cls(*_table_shape(embeddings), *options, _weight=embeddings, _freeze=freeze)
+        rows, columns = _table_shape(embeddings)
+        return cls(rows, columns, *options, _weight=embeddings, _freeze=freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
@@ -144,9 +145,8 @@ class EmbeddingBag(_Table):
     ) -> Self:
         """A layer over the rows of `embeddings`, which it learns further unless `freeze`."""
         options = max_norm, norm_type, scale_grad_by_freq, mode, sparse
-        layer = cls(
-            *_table_shape(embeddings), *options, embeddings, include_last_offset, padding_idx
-        )
+        rows, columns = _table_shape(embeddings)
+        layer = cls(rows, columns, *options, embeddings, include_last_offset, padding_idx)
         return layer.requires_grad_(not freeze)
 
     def forward(

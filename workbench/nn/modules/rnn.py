@@ -211,11 +211,10 @@ class RNN(RNNBase):
         device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        sizes, options = (
-            (input_size, hidden_size, num_layers),
-            (bias, batch_first, dropout, bidirectional),
+        options = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(
+            plain_mode(nonlinearity), input_size, hidden_size, *options, 0, device, dtype
         )
-        super().__init__(plain_mode(nonlinearity), *sizes, *options, 0, device, dtype)
         self.nonlinearity = nonlinearity
 
 
@@ -235,11 +234,8 @@ class LSTM(RNNBase):
         device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        sizes, options = (
-            (input_size, hidden_size, num_layers),
-            (bias, batch_first, dropout, bidirectional),
-        )
-        super().__init__("LSTM", *sizes, *options, proj_size, device, dtype)
+        options = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__("LSTM", input_size, hidden_size, *options, proj_size, device, dtype)
 
 
 class GRU(RNNBase):
@@ -257,8 +253,5 @@ class GRU(RNNBase):
         device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        sizes, options = (
-            (input_size, hidden_size, num_layers),
-            (bias, batch_first, dropout, bidirectional),
-        )
-        super().__init__("GRU", *sizes, *options, 0, device, dtype)
+        options = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__("GRU", input_size, hidden_size, *options, 0, device, dtype)

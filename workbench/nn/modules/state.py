@@ -97,6 +97,10 @@ def _problem(key: str, value: object, current: Tensor, assign: bool) -> str | No
             f'cannot copy {value._spec} into {current._spec} for "{key}": a meta tensor holds no '
             "values. To take over the checkpoint's tensors, pass assign=True."
         )
+    if (value.is_sparse, value.is_quantized) != (current.is_sparse, current.is_quantized):
+        return f'"{key}" is sparse or quantized in only one of the checkpoint and the model.'
+    if current.is_sparse or current.is_quantized:
+        return None
     try:
         mutation.check_writable(current, "copy_")
     except RuntimeError as error:
@@ -170,21 +174,25 @@ def _current(write: Write, assign: bool) -> Write:
     return write._replace(value=tensor if assign else tensor.clone())
 
 
+def _memory_of(value: object) -> int | None:
+    if not isinstance(value, Tensor) or value.is_sparse or value.is_quantized:
+        return None
+    return value._storage.address
+
+
 def _write_all(writes: list[Write], assign: bool) -> None:
     targets = [getattr(module, name, None) for module, name, _ in writes]
-    overwritten = {id(target._storage) for target in targets if isinstance(target, Tensor)}
+    overwritten = {_memory_of(target) for target in targets} - {None}
     # An entry may be one of the module's own tensors, as when two layers trade weights.
     values = [
-        value.clone()
-        if not assign and isinstance(value, Tensor) and id(value._storage) in overwritten
-        else value
+        value.clone() if not assign and _memory_of(value) in overwritten else value
         for _, _, value in writes
     ]
     for (module, name, _), target, value in zip(writes, targets, values, strict=True):
         if not isinstance(target, Tensor):
             module.set_extra_state(value)  # type: ignore[attr-defined]
         elif not assign:
-            Tensor.copy_(target, value)
+            target.copy_(value)
         elif isinstance(target, Parameter):
             parameter = value if isinstance(value, Parameter) else Parameter(value, False)
             setattr(module, name, parameter.requires_grad_(target.requires_grad))
