@@ -1,5 +1,6 @@
 """`wb.cuda`, and sharing CUDA memory."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -34,9 +35,6 @@ def test_without_a_driver(monkeypatch, fresh_devices):
 def test_the_simulator_is_chosen_by_its_variable():
     """Here large loops run as CPU kernels, and a user's own kernel runs on Numba's threads."""
     script = """if True:
-        import numpy
-        if vars(numpy).pop("row_stack", None):  # As in NumPy 2.5.
-            numpy.__all__.remove("row_stack")
         import workbench as wb
         from numba import cuda
 
@@ -94,6 +92,7 @@ def test_numba_understands_a_tensor_as_a_kernel_argument(compiler, cuda):
 
 
 def test_memory_statistics(cuda):
+    gc.collect()
     wb.cuda.empty_cache()
     wb.cuda.reset_peak_memory_stats()
     before, reserved = wb.cuda.memory_allocated(), wb.cuda.memory_reserved()
@@ -197,6 +196,7 @@ def test_arrays_that_cannot_be_shared(cuda, changes, error):
 
 
 def test_a_capsule_keeps_device_memory_alive(cuda):
+    gc.collect()
     before = wb.cuda.memory_allocated()
     shared = wb.from_dlpack(wb.ones(2, device="cuda").__dlpack__())
     assert wb.cuda.memory_allocated() == before + 512

@@ -1,5 +1,7 @@
 """The kernels' vocabulary for the compiler: calls into NVIDIA's math library, and lines of PTX."""
 
+# mypy: allow-untyped-decorators
+
 from collections.abc import Callable
 from typing import Any
 
