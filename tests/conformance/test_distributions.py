@@ -1,5 +1,8 @@
 """Distributions give PyTorch's values, gradients, shapes and errors."""
 
+import contextlib
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +12,11 @@ import workbench as wb
 WEIGHTS = [[0.2, 0.0, 0.6], [1.0, 3.0, 4.0]]
 LOGITS = [[0.2, -30.0, 0.6], [1.0, 3.0, -4.0]]
 SCALED = {"loc": [[0.5], [-2.0]], "scale": [0.3, 1.0, 4.0]}
+LOCS = [[0.0, 1.0], [2.0, -1.0], [0.5, 0.5]]
+PROPERTIES = [
+    *("mean", "mode", "variance", "stddev", "probs", "logits"),
+    *("covariance_matrix", "precision_matrix", "scale_tril"),
+]
 CASES = [
     ("Normal", SCALED),
     ("LogNormal", SCALED),
@@ -21,43 +29,78 @@ CASES = [
     ("Categorical", {"logits": LOGITS}),
     ("Categorical", {"logits": [[0.0, -np.inf, 1.0], [1.0, 2.0, 3.0]]}),
     ("OneHotCategorical", {"logits": LOGITS}),
+    ("Gamma", {"concentration": [[0.5], [3.0]], "rate": [0.3, 1.0, 4.0]}),
+    ("Beta", {"concentration1": [[0.7], [3.0]], "concentration0": [0.8, 1.0, 4.0]}),
+    ("Dirichlet", {"concentration": [[0.7, 1.0, 2.0], [3.0, 4.0, 9.0]]}),
+    ("Poisson", {"rate": [[0.5, 1.0, 9.0]] * 2}),
+    ("Multinomial", {"total_count": 5, "probs": WEIGHTS}),
+    ("MultivariateNormal", {"loc": LOCS, "covariance_matrix": [[[2.0, 0.5], [0.5, 1.0]]]}),
+    ("MultivariateNormal", {"loc": LOCS, "precision_matrix": [[[2.0, 0.5], [0.5, 1.0]]]}),
+    ("MultivariateNormal", {"loc": LOCS, "scale_tril": [[[2.0, 0.0], [0.5, 1.0]]]}),
 ]
+# What PyTorch has and workbench refuses.
+LACKING = {
+    "Gamma": {"rsample", "cdf", "kl", "joint kl"},
+    "Beta": {"rsample", "mode"},
+    "Dirichlet": {"rsample", "mode"},
+    "Poisson": {"kl", "joint kl"},
+    "Multinomial": {"entropy", "perplexity"},
+}
+
+
+def make(library, name, parameters, change=lambda tensor: tensor.requires_grad_()):
+    arguments = {
+        key: change(library.tensor(each)) if isinstance(each, list) else each
+        for key, each in parameters.items()
+    }
+    return getattr(library.distributions, name)(**arguments), arguments
 
 
 def observe(library, name, parameters, draws):
-    leaves = {key: library.tensor(each, requires_grad=True) for key, each in parameters.items()}
-    module = library.distributions
-    p = getattr(module, name)(**leaves)
-    q = getattr(module, name)(**{key: each.detach().flip(0) * 0.9 for key, each in leaves.items()})
-    value = library.tensor(draws)
+    module, value = library.distributions, library.tensor(draws)
+    p, arguments = make(library, name, parameters)
+    q, _ = make(library, name, parameters, lambda tensor: tensor.flip(0) * 0.9)
     joint, wide = module.Independent(p, 1), p.expand((4, *p.batch_shape))
-    seen = {key: getattr(p, key) for key in ("mean", "mode", "variance", "stddev")}
-    seen |= {"log_prob": p.log_prob(value), "entropy": p.entropy(), "perplexity": p.perplexity()}
-    seen |= {"kl": module.kl_divergence(p, q), "joint_kl": module.kl_divergence(joint, joint)}
-    seen |= {"joint": joint.log_prob(value), "wide": wide.log_prob(value[0])}
-    if p.has_enumerate_support:
-        seen |= {"all": p.enumerate_support(), "each": p.enumerate_support(False)}
-        seen |= {"probs": p.probs, "logits": p.logits}
-    else:
-        seen |= {"cdf": p.cdf(value), "icdf": p.icdf(library.tensor(0.3))}
-    (seen["log_prob"].sum() + seen["entropy"].sum()).backward()
-    seen |= {f"grad of {key}": leaf.grad for key, leaf in leaves.items()}
-    facts = [(tuple(each.batch_shape), tuple(each.event_shape)) for each in (p, joint, wide)]
-    for sample in (p.sample(), wide.sample((5, 1)), joint.sample((2,))):
-        facts.append((tuple(sample.shape), str(sample.dtype), sample.requires_grad))
-    facts.append(p.has_rsample and p.rsample().requires_grad)
-    return {key: each.detach().numpy() for key, each in seen.items()}, facts
+
+    def blank(sample):
+        return library.zeros_like(sample) + sample.requires_grad
+
+    questions = {
+        **{key: partial(getattr, p, key) for key in PROPERTIES if hasattr(type(p), key)},
+        "log_prob": lambda: p.log_prob(value),
+        "entropy": p.entropy,
+        "perplexity": p.perplexity,
+        "cdf": lambda: p.cdf(value),
+        "icdf": lambda: p.icdf(library.tensor(0.3)),
+        "outcomes": p.enumerate_support,
+        "outcomes once": lambda: p.enumerate_support(False),
+        "kl": lambda: module.kl_divergence(p, q),
+        "joint kl": lambda: module.kl_divergence(joint, module.Independent(q, 1)),
+        "joint log_prob": lambda: joint.log_prob(value),
+        "wide log_prob": lambda: wide.log_prob(value[0]),
+        "sample": lambda: blank(joint.sample()),
+        "wide sample": lambda: blank(wide.sample((5, 1))),
+        "rsample": lambda: blank(p.rsample((2,))),
+    }
+    seen = {}
+    for key, question in questions.items():
+        with contextlib.suppress(NotImplementedError):
+            seen[key] = question()
+    seen["log_prob"].sum().backward()
+    seen |= {f"grad {key}": x.grad for key, x in arguments.items() if library.is_tensor(x)}
+    shapes = [(tuple(each.batch_shape), tuple(each.event_shape)) for each in (p, joint, wide)]
+    return {key: each.detach().numpy() for key, each in seen.items()}, shapes
 
 
 @pytest.mark.parametrize(("name", "parameters"), CASES)
 def test_values_gradients_and_shapes(name, parameters):
     torch.manual_seed(0)
-    tensors = {key: torch.tensor(each) for key, each in parameters.items()}
-    draws = getattr(torch.distributions, name)(**tensors).sample((4,)).numpy()
-    (ours, facts), (theirs, expected) = (observe(x, name, parameters, draws) for x in (wb, torch))
-    assert facts == expected
-    for key, values in theirs.items():
-        np.testing.assert_allclose(ours[key], values, 1e-4, 1e-5, err_msg=key, strict=True)
+    draws = make(torch, name, parameters)[0].sample((4,)).numpy()
+    (ours, shapes), (theirs, expected) = (observe(x, name, parameters, draws) for x in (wb, torch))
+    assert shapes == expected
+    assert set(ours) == set(theirs) - LACKING.get(name, set())
+    for key, values in ours.items():
+        np.testing.assert_allclose(values, theirs[key], 1e-4, 1e-5, err_msg=key, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -79,6 +122,8 @@ def test_values_gradients_and_shapes(name, parameters):
         lambda d, tensor: d.Categorical(tensor([1.0, 1.0])).log_prob(tensor(2)),
         lambda d, tensor: d.Categorical(tensor([1.0, 1.0])).log_prob(tensor(0.5)),
         lambda d, tensor: d.OneHotCategorical(tensor([1.0, 1.0])).log_prob(tensor([1.0, 1.0])),
+        lambda d, tensor: d.MultivariateNormal(tensor([0.0]), tensor([[-1.0]])),
+        lambda d, tensor: d.Poisson(1.0).log_prob(tensor(0.5)),
         lambda d, tensor: d.Independent(d.Normal(0.0, 1.0), 1),
     ],
 )
@@ -89,8 +134,8 @@ def test_mistakes_raise_value_error(mistake):
 
 
 def test_repr():
-    for make in (
+    for build in (
         lambda x: x.distributions.Normal(0, 1),
         lambda x: x.distributions.Categorical(x.ones(3)),
     ):
-        assert repr(make(wb)) == repr(make(torch))
+        assert repr(build(wb)) == repr(build(torch))

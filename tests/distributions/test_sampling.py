@@ -18,6 +18,9 @@ def seeded():
         ("LogNormal", (0, 0.5), scipy.stats.lognorm(0.5)),
         ("Laplace", (1, 2), scipy.stats.laplace(1, 2)),
         ("Uniform", (1, 3), scipy.stats.uniform(1, 2)),
+        ("Gamma", (0.3, 2), scipy.stats.gamma(0.3, scale=0.5)),
+        ("Gamma", (7, 2), scipy.stats.gamma(7, scale=0.5)),
+        ("Beta", (0.5, 3), scipy.stats.beta(0.5, 3)),
         ("Exponential", (4,), scipy.stats.expon(scale=0.25)),
     ],
 )
@@ -33,8 +36,24 @@ def test_each_row_of_a_batch_draws_from_its_own_classes():
     draws = d.Categorical(wb.tensor(probs)).sample((50, 100)).numpy()
     shares = (draws[..., None] == np.arange(3)).mean((0, 1))
     np.testing.assert_allclose(shares, probs, rtol=0.15)
-    for kind in (d.OneHotCategorical, d.Bernoulli):
+    for kind in (d.OneHotCategorical, d.Bernoulli, d.Poisson):
         np.testing.assert_allclose(kind(wb.tensor(probs)).sample((5000,)).mean(0), probs, rtol=0.15)
+
+
+def test_vectors():
+    counts = d.Multinomial(8, wb.tensor([[1.0, 3.0], [1.0, 0.0]])).sample((2000,))
+    assert (counts.sum(-1) == 8).all()
+    np.testing.assert_allclose(counts.mean(0), [[2, 6], [8, 0]], rtol=0.1)
+    covariance = wb.tensor([[2.0, -1.0], [-1.0, 3.0]])
+    draws = d.MultivariateNormal(wb.ones(2), covariance).sample((10_000,))
+    np.testing.assert_allclose(np.cov(draws.numpy().T), covariance, rtol=0.1)
+
+
+def test_tiny_concentrations_give_corners_and_not_nan():
+    dirichlet = d.Dirichlet(wb.tensor([1e-5, 3e-5]))
+    draws = dirichlet.sample((4000,))
+    assert dirichlet.log_prob(draws).isfinite().all()
+    np.testing.assert_allclose(draws.mean(0), [0.25, 0.75], rtol=0.1)
 
 
 def test_gradients_flow_through_rsample():

@@ -13,6 +13,7 @@ __all__ = [
     "integer_interval",
     "interval",
     "nonnegative",
+    "nonnegative_integer",
     "one_hot",
     "positive",
     "real",
@@ -51,6 +52,7 @@ real = Constraint("a number, and not NaN", lambda x: x == x)
 real_vector = Constraint("a vector without NaN", lambda x: (x == x).all(-1))
 positive = Constraint("greater than 0", lambda x: x > 0)
 nonnegative = Constraint("at least 0", lambda x: x >= 0)
+nonnegative_integer = Constraint("a whole number from 0 up", lambda x: (x >= 0) & (x % 1 == 0))
 unit_interval = Constraint("between 0 and 1", interval(0, 1).check)
 boolean = Constraint("0 or 1", lambda x: (x == 0) | (x == 1))
 simplex = Constraint(

@@ -88,12 +88,12 @@ class Bernoulli(Distribution):
         return wb.arange(2, dtype=self._param.dtype, device=self._param.device)
 
 
-class _Choice(Distribution):
+class Choice(Distribution):
     """One of the classes along the parameter's last dimension."""
 
     has_enumerate_support = True
     arg_constraints = {"probs": constraints.simplex, "logits": constraints.real_vector}  # noqa: RUF012
-    _is_one_hot = False
+    _gives_vectors = False
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class _Choice(Distribution):
             normalised = given / given.sum(-1, keepdim=True)
         self._param = vars(self)[name] = normalised
         self._classes = given.shape[-1]
-        event_shape = given.shape[-1:] if self._is_one_hot else ()
+        event_shape = given.shape[-1:] if self._gives_vectors else ()
         super().__init__(given.shape[:-1], event_shape, validate_args)
 
     @cached_property
@@ -130,9 +130,11 @@ class _Choice(Distribution):
 
     def entropy(self) -> Tensor:
         """The expected `-log_prob`."""
-        # An impossible class adds nothing, where `0 * -inf` would be NaN.
-        finite = self.logits.clamp(min=wb.finfo(self.logits.dtype).min)
-        return -(finite * self.probs).sum(-1)
+        return -(self._finite_logits() * self.probs).sum(-1)
+
+    def _finite_logits(self) -> Tensor:
+        """So that an impossible class adds nothing to a sum, where `0 * -inf` would be NaN."""
+        return self.logits.clamp(min=wb.finfo(self.logits.dtype).min)
 
     def _draw(self, sample_shape: Sequence[int]) -> Tensor:
         rows = self.probs.detach().reshape(-1, self._classes)
@@ -145,7 +147,7 @@ class _Choice(Distribution):
         return self.logits.expand((*shape, self._classes)).gather(-1, index).squeeze(-1)
 
 
-class Categorical(_Choice):
+class Categorical(Choice):
     """A class's number, drawn in proportion to `probs` or to `exp(logits)`.
 
     The classes lie along the last dimension; any before it make a batch.
@@ -184,11 +186,11 @@ class Categorical(_Choice):
         return wb.arange(self._classes, device=self._param.device)
 
 
-class OneHotCategorical(_Choice):
+class OneHotCategorical(Choice):
     """`Categorical`, with each class as a vector of zeros that has a 1 in its place."""
 
     support = constraints.one_hot
-    _is_one_hot = True
+    _gives_vectors = True
 
     @property
     def mean(self) -> Tensor:

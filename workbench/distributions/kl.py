@@ -10,7 +10,9 @@ from typing import Any, TypeAlias
 from workbench.distributions.continuous import Exponential, Laplace, Uniform
 from workbench.distributions.discrete import Bernoulli, Categorical, OneHotCategorical
 from workbench.distributions.distribution import Distribution
+from workbench.distributions.gamma import Beta, Dirichlet, expected_log, log_beta
 from workbench.distributions.independent import Independent
+from workbench.distributions.multivariate_normal import MultivariateNormal
 from workbench.distributions.normal import LogNormal, Normal
 from workbench.nn.functional import logsigmoid
 from workbench.tensor import Tensor
@@ -47,6 +49,24 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
 def _normals(p: Normal, q: Normal) -> Tensor:
     ratio, distance = p.scale / q.scale, (p.loc - q.loc) / q.scale
     return (ratio.square() + distance.square() - 1) / 2 - ratio.log()
+
+
+@register_kl(MultivariateNormal, MultivariateNormal)
+def _multivariate_normals(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
+    if p.event_shape != q.event_shape:
+        raise ValueError(f"the vectors have different lengths: {p.event_shape}, {q.event_shape}")
+    return q._squared_lengths(p._factor) / 2 - q.log_prob(p.loc) - p.entropy()
+
+
+@register_kl(Dirichlet, Dirichlet)
+def _dirichlets(p: Dirichlet, q: Dirichlet) -> Tensor:
+    a, b = p.concentration, q.concentration
+    return log_beta(b) - log_beta(a) + ((a - b) * expected_log(a)).sum(-1)
+
+
+@register_kl(Beta, Beta)
+def _betas(p: Beta, q: Beta) -> Tensor:
+    return _dirichlets(p._pair, q._pair)
 
 
 @register_kl(Laplace, Laplace)

@@ -1,0 +1,171 @@
+"""The gamma distribution, and those of proportions, which are gamma draws over their sum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import workbench as wb
+from workbench.distributions import constraints
+from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.tensor import Tensor
+
+
+def _log_gamma_draws(concentration: Tensor, shape: Sequence[int]) -> Tensor:
+    """The float64 logarithms of gamma draws of rate 1, by Marsaglia and Tsang's rejection method.
+
+    It needs a concentration of at least 1, so it draws for one more and then shrinks the result.
+    For a small concentration that gives numbers which only their logarithms can hold.
+    """
+    wanted = concentration.detach().double().expand(shape)
+    centre, draws = wanted + 2 / 3, wb.zeros_like(wanted)
+    is_open = centre.isfinite() & (wanted > 0)
+    draws.masked_fill_(~is_open, wb.nan)
+    while not draws.is_meta and is_open.any():
+        noise = wb.randn_like(draws)
+        log_ratio = 3 * (noise * (9 * centre).rsqrt()).log1p()  # NaN is never accepted.
+        log_chance = noise.square() / 2 + centre * (log_ratio - log_ratio.expm1())
+        is_accepted = is_open & (wb.rand_like(draws).log() < log_chance)
+        draws, is_open = wb.where(is_accepted, log_ratio, draws), is_open & ~is_accepted
+    return draws + centre.log() + (-wb.rand_like(draws)).log1p() / wanted
+
+
+def _inside_unit_interval(shares: Tensor, like: Tensor) -> Tensor:
+    """Rounding must not reach 0 or 1, where the density may be infinite."""
+    limits = wb.finfo(like.dtype)
+    return shares.type_as(like).clamp(limits.tiny, 1 - limits.eps / 2)
+
+
+class Gamma(Distribution):
+    """Positive numbers, with a density that follows `x ** (concentration - 1) / exp(rate * x)`."""
+
+    arg_constraints = dict.fromkeys(("concentration", "rate"), constraints.positive)
+    support = constraints.nonnegative
+
+    def __init__(
+        self, concentration: Tensor | float, rate: Tensor | float, validate_args: bool | None = None
+    ) -> None:
+        self.concentration, self.rate = broadcast_all(concentration, rate)
+        super().__init__(self.rate.shape, validate_args=validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        """`concentration / rate`."""
+        return self.concentration / self.rate
+
+    @property
+    def mode(self) -> Tensor:
+        """The outcome of the highest density."""
+        return (self.concentration - 1).clamp(min=0) / self.rate
+
+    @property
+    def variance(self) -> Tensor:
+        """The expected squared distance from the mean."""
+        return self.mean / self.rate
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Random outcomes, through which no gradient flows."""
+        draws = _log_gamma_draws(self.concentration, self._extended_shape(sample_shape)).exp()
+        return (draws / self.rate.detach()).type_as(self.rate).clamp(wb.finfo(self.rate.dtype).tiny)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """The logarithm of the density at `value`."""
+        self._validate_sample(value)
+        shape, rate = self.concentration, self.rate
+        return shape * rate.log() - shape.lgamma() + wb.xlogy(shape - 1, value) - rate * value
+
+    def entropy(self) -> Tensor:
+        """The expected `-log_prob`."""
+        shape = self.concentration
+        return shape + shape.lgamma() + (1 - shape) * shape.digamma() - self.rate.log()
+
+
+def log_beta(concentration: Tensor) -> Tensor:
+    """The logarithm of the constant that makes a Dirichlet density add up to 1."""
+    return concentration.lgamma().sum(-1) - concentration.sum(-1).lgamma()
+
+
+def expected_log(concentration: Tensor) -> Tensor:
+    """The expectation of the logarithm of each share of a Dirichlet outcome."""
+    return concentration.digamma() - concentration.sum(-1, keepdim=True).digamma()
+
+
+class Dirichlet(Distribution):
+    """Vectors of shares that add up to 1. A larger `concentration` keeps them nearer the mean."""
+
+    arg_constraints = {"concentration": constraints.positive}  # noqa: RUF012
+    support = constraints.simplex
+
+    def __init__(self, concentration: Tensor, validate_args: bool | None = None) -> None:
+        (self.concentration,) = broadcast_all(concentration)
+        shape = self.concentration.shape
+        if not shape:
+            raise ValueError("`concentration` parameter must be at least one-dimensional.")
+        super().__init__(shape[:-1], shape[-1:], validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        """Each concentration's share of their sum."""
+        return self.concentration / self.concentration.sum(-1, keepdim=True)
+
+    @property
+    def variance(self) -> Tensor:
+        """The variance of each share."""
+        return self.mean * (1 - self.mean) / (self.concentration.sum(-1, keepdim=True) + 1)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Random outcomes, through which no gradient flows."""
+        draws = _log_gamma_draws(self.concentration, self._extended_shape(sample_shape))
+        return _inside_unit_interval(draws.softmax(-1), self.concentration)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """The logarithm of the density at `value`."""
+        self._validate_sample(value)
+        return wb.xlogy(self.concentration - 1, value).sum(-1) - log_beta(self.concentration)
+
+    def entropy(self) -> Tensor:
+        """The expected `-log_prob`."""
+        concentration = self.concentration
+        return log_beta(concentration) - ((concentration - 1) * expected_log(concentration)).sum(-1)
+
+
+class Beta(Distribution):
+    """A number between 0 and 1: the first share of a Dirichlet distribution of two."""
+
+    arg_constraints = dict.fromkeys(("concentration1", "concentration0"), constraints.positive)
+    support = constraints.unit_interval
+
+    def __init__(
+        self,
+        concentration1: Tensor | float,
+        concentration0: Tensor | float,
+        validate_args: bool | None = None,
+    ) -> None:
+        self.concentration1, self.concentration0 = broadcast_all(concentration1, concentration0)
+        super().__init__(self.concentration1.shape, validate_args=validate_args)
+
+    @property
+    def _pair(self) -> Dirichlet:
+        return Dirichlet(wb.stack([self.concentration1, self.concentration0], -1), False)
+
+    @property
+    def mean(self) -> Tensor:
+        """The share of `concentration1` in the sum of both."""
+        return self._pair.mean.select(-1, 0)
+
+    @property
+    def variance(self) -> Tensor:
+        """The expected squared distance from the mean."""
+        return self._pair.variance.select(-1, 0)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Random outcomes, through which no gradient flows."""
+        return self._pair.sample(sample_shape).select(-1, 0)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """The logarithm of the density at `value`."""
+        self._validate_sample(value)
+        return self._pair.log_prob(wb.stack([value, 1 - value], -1))
+
+    def entropy(self) -> Tensor:
+        """The expected `-log_prob`."""
+        return self._pair.entropy()
