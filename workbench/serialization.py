@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -93,6 +94,8 @@ def load(
 
 
 def _checked_file(file: Any, method: str) -> Any:
+    if isinstance(file, io.TextIOBase):
+        raise TypeError('a checkpoint is not text: open the file in binary mode, "rb" or "wb"')
     if not hasattr(file, method):
         raise AttributeError(
             f"expected a path, or a binary file object with {method}(), not {type(file).__name__}"
@@ -147,12 +150,13 @@ class _Describer:
         storage, type, place = tensor._storage, tensor._spec.dtype, tensor._spec.device
         # A view of another dtype need not start a whole number of elements into the memory.
         skipped = (tensor._address - storage.address) % type.itemsize
-        address, count = storage.address + skipped, (storage.nbytes - skipped) // type.itemsize
+        address = storage.address + skipped
+        count = max(storage.nbytes - skipped, 0) // type.itemsize
 
         def read() -> Bytes:
             return backend_for(place).read(storage, address, count * type.itemsize)
 
-        record = StorageRecord(type, max(count, 0), str(place), read, is_quantized)
+        record = StorageRecord(type, count, str(place), read, is_quantized)
         known = self.storages.setdefault((place, storage.address, storage.nbytes), record)
         if (known.dtype, known.is_quantized) == (type, is_quantized):
             return known

@@ -75,6 +75,11 @@ def test_error_is_of_both_of_pytorchs_classes():
         loaded(b"")
 
 
+def test_file_opened_as_text():
+    with pytest.raises(TypeError, match="binary mode"):
+        wb.load(io.StringIO("PK"))
+
+
 def legacy_bytes():
     return shared_file("fixtures/torchscript/generated/state_dict_legacy.pth").read_bytes()
 

@@ -122,6 +122,14 @@ def test_bad_state_is_refused_before_any_parameter_changes(bad, message):
     assert good not in optimizer.state
 
 
+def test_sparse_gradient_is_refused_before_any_parameter_changes():
+    good, other = parameter([1.0], [1.0]), parameter([1.0, 1.0])
+    other._grad = wb.ones(2).to_sparse()
+    with pytest.raises(NotImplementedError, match="sparse"):
+        SGD([good, other]).step()
+    assert good.item() == 1
+
+
 def test_gradient_of_a_former_shape_is_refused():
     x = parameter([1.0], [1.0])
     x.data = wb.ones(1000)

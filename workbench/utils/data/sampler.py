@@ -100,9 +100,8 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         count, generator = self.num_samples, self.generator
-        return iter(
-            wb.multinomial(self.weights, count, self.replacement, generator=generator).tolist()
-        )
+        draws = wb.multinomial(self.weights, count, self.replacement, generator=generator)
+        yield from draws.tolist()
 
     def __len__(self) -> int:
         return self.num_samples
