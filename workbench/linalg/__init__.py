@@ -1,4 +1,4 @@
-"""Linear algebra, as in `torch.linalg`. The last two dimensions are a matrix, the others a batch."""
+"""Linear algebra, as in `torch.linalg`. Leading dimensions are a batch of matrices."""
 
 from workbench.linalg.norms import cond, matrix_norm, norm, vector_norm
 from workbench.linalg.vectors import diagonal, vander, vecdot

@@ -113,7 +113,7 @@ def cholesky_solve(
 ) -> Tensor:
     """The `X` with `A @ X = input`, where `input2` is the Cholesky factor of `A`."""
     factor, b = batches.system(input2, input, True, "cholesky_solve")
-    x = symmetric.solve_with_factor(factor, b, upper)
+    x = symmetric.CHOLESKY_SOLVE(factor, b, upper)
     return deliver(named(x, [input2, input], *input.names[-2:]), out)
 
 
@@ -124,7 +124,7 @@ def cholesky_inverse(input: Tensor, upper: bool = False, *, out: Tensor | None =
         has_zero, first = (batches.diagonal_of(factor) == 0).max(-1)
         info = ((first + 1) * has_zero).to(dtypes.int32)
         batches.check_info(info, input, "cholesky_inverse", solving.SINGULAR)
-    result = symmetric.solve_with_factor(factor, batches.identity(input.shape[-1], input), upper)
+    result = symmetric.CHOLESKY_SOLVE(factor, batches.identity(input.shape[-1], input), upper)
     return deliver(named(result, [input], None, None), out)
 
 

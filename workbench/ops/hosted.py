@@ -1,4 +1,4 @@
-"""The bridge to LAPACK and to SciPy's FFT, which are the only ops that do not run on our kernels."""
+"""The bridge to LAPACK and to SciPy's FFT, the only ops that do not run on our kernels."""
 
 from __future__ import annotations
 

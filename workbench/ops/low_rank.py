@@ -40,7 +40,7 @@ def svd_lowrank(
 def pca_lowrank(
     A: Tensor, q: int | None = None, center: bool = True, niter: int = 2
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`svd_lowrank` of the rows less their mean. The columns of `V` are the principal directions."""
+    """`svd_lowrank` of the rows less their mean. `V` holds the principal directions."""
     a = matrices(A, "pca_lowrank")
     most = min(a.shape[-2:])
     q = min(6, most) if q is None else q

@@ -65,7 +65,8 @@ def _plan(a: Spec, b: Spec) -> tuple[Spec, Launch]:
     check_factors("matmul", [a, b])
     if a.shape[-1] != b.shape[-2]:
         raise RuntimeError(
-            f"matmul: shapes cannot be multiplied, because {a.shape[-1]} is not {b.shape[-2]}: {a} and {b}"
+            f"matmul: shapes cannot be multiplied, because {a.shape[-1]} is not {b.shape[-2]}: "
+            f"{a} and {b}"
         )
     try:
         batch = shapes.broadcast([a.shape[:-2], b.shape[:-2]])
@@ -148,7 +149,8 @@ def _check_ranks(function: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) ->
     if (specs[0].ndim, specs[1].ndim) != ranks or specs[0].shape[:-2] != specs[1].shape[:-2]:
         batches = " with equal batch sizes" if ranks[0] == 3 else ""
         raise RuntimeError(
-            f"{function}: expected a {ranks[0]}-d and a {ranks[1]}-d tensor{batches}, got {describe(specs)}"
+            f"{function}: expected a {ranks[0]}-d and a {ranks[1]}-d tensor{batches}, "
+            f"got {describe(specs)}"
         )
 
 

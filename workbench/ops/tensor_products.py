@@ -38,7 +38,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
         for i, j in zip(left, right, strict=True)
     ):
         raise RuntimeError(
-            f"tensordot: dimensions {list(left)} and {list(right)} of {describe(specs)} do not match"
+            f"tensordot: dimensions {list(left)} and {list(right)} of {describe(specs)} differ"
         )
     first = tuple(range(a.ndim))
     second = tuple(
@@ -49,7 +49,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
 
 
 def inner(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The dot product of every vector along the last dimension of one with every one of the other."""
+    """The dot products of all pairs of vectors, one along the last dimension of each tensor."""
     specs = expect_tensor(input, "inner"), expect_tensor(other, "inner", "other")
     if not input.ndim or not other.ndim:
         return deliver(input * other, out)
@@ -78,7 +78,8 @@ def multi_dot(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor
     ranks = [spec.ndim for spec in specs]
     if len(ranks) < 2 or {ranks[0], ranks[-1]} - {1, 2} or set(ranks[1:-1]) - {2}:
         raise RuntimeError(
-            f"multi_dot: expected at least two matrices, or vectors at the ends, got {describe(specs)}"
+            f"multi_dot: expected two or more matrices, or vectors at the ends, "
+            f"got {describe(specs)}"
         )
     check_factors("multi_dot", specs)
     chain = list(tensors)

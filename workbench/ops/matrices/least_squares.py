@@ -91,7 +91,8 @@ def lstsq(
         rcond = eps * max(rows, columns)
     x, rank = FIT(a, sides, 0.0 if driver == "gels" else eps if rcond < 0 else rcond, driver)
 
-    residuals, values = (a.new_zeros(0, dtype=a.dtype.to_real()) for _ in range(2))
+    residuals = x.flatten()[:0].real.clone()  # Empty, but still part of the graph.
+    values = residuals.new_zeros(0)
     if rows > columns and driver != "gelsy" and (a.is_meta or (rank == columns).all()):
         errors = a @ x - sides
         residuals = named((errors.conj() * errors).real.sum(-2), [input, B], B.names[-1])

@@ -94,6 +94,8 @@ def reflections(input: Tensor, tau: Tensor, function: str) -> list[Pair]:
     scales = unnamed(tau).unsqueeze(-2)
     batches.common_batch(function, packed, scales)
     vectors = triangles(packed)[0]
+    if not given.shape[-1]:  # One that does nothing keeps the inputs in the graph.
+        return [(vectors[..., :0].sum(-1, keepdim=True), scales.sum(-1, keepdim=True))]
     return [(vectors.narrow(-1, at, 1), scales.narrow(-1, at, 1)) for at in range(given.shape[-1])]
 
 

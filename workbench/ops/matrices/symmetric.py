@@ -59,7 +59,7 @@ def _cholesky(a: Tensor) -> tuple[Tensor, ...]:
 
 
 def _cholesky_gradient(grad: Pair, out: Pair) -> Tensor:
-    """`inv(L).mH @ S @ inv(L)`, where `S` is the lower triangle of `L.mH @ grad`, made symmetric."""
+    """`inv(L).mH @ S @ inv(L)`, where `S` mirrors the lower triangle of `L.mH @ grad`."""
     upper = out[0].mH
     triangle = (upper @ grad[0]).tril()
     symmetric = (triangle + triangle.tril(-1).mH) * 0.5
@@ -93,10 +93,24 @@ def cholesky(input: Tensor, *, upper: bool = False, out: Tensor | None = None) -
     return deliver(cholesky_ex(input, upper=upper, check_errors=True).L, out)
 
 
-def solve_with_factor(factor: Tensor, b: Tensor, upper: bool) -> Tensor:
-    """Solve a system from its matrix's Cholesky factor."""
+def _solve_with_factor(factor: Tensor, b: Tensor, upper: bool) -> Tensor:
     lower = factor.mH if upper else factor
     return SUBSTITUTE(lower.mH, SUBSTITUTE(lower, b, False, False), True, False)
+
+
+def _factor_gradient(grad: Tensor, factor: Tensor, out: Tensor, upper: bool) -> Tensor:
+    """As in PyTorch, of `factor @ factor.mH` for the whole factor, and not only its triangle."""
+    half = CHOLESKY_SOLVE(factor, grad, upper) @ out.mH
+    both = -(half + half.mH)
+    return factor @ both if upper else both @ factor
+
+
+CHOLESKY_SOLVE: Primitive[Tensor] = Primitive(
+    "cholesky_solve",
+    _solve_with_factor,
+    factor=_factor_gradient,
+    b=lambda grad, factor, upper: CHOLESKY_SOLVE(factor, grad, upper),
+)
 
 
 def _ldl_routine(step: str, array: Array, hermitian: bool) -> str:
