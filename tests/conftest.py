@@ -14,6 +14,7 @@ def _seeded():
 def both_paths(request, monkeypatch):
     """Run a test with tiny tensors on NumPy, and again with every loop on a compiled kernel."""
     monkeypatch.setattr(loops, "TINY_ELEMENTS", 1024 if request.param == "numpy" else 0)
+    monkeypatch.setattr(loops, "TINY_CALLS", 10**9)
     clear_plans()
     yield
     clear_plans()

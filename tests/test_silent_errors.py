@@ -18,6 +18,7 @@ def test_promotion():
     assert (T([1]) * T([1.0])).dtype is wb.float32
     assert (T([1.0]) + T(1.0, dtype=wb.float64)).dtype is wb.float32
     assert (T([1]) / 2).dtype is wb.float32
+    assert wb.ones(2, 2, dtype=wb.bool).triu().dtype is wb.bool
     total = T([200, 200], dtype=wb.uint8).sum()
     assert (total.dtype, total.item()) == (wb.int64, 400)
 

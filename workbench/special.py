@@ -191,7 +191,7 @@ def _untracked(name: str, formula: Callable[..., Expr]) -> Callable[..., Tensor]
 
     def apply(*operands: Operand, out: Tensor | None) -> Tensor:
         return op(
-            *(each.detach() if isinstance(each, Tensor) else each for each in operands), out=out
+            *(each.detach() if hasattr(each, "detach") else each for each in operands), out=out
         )
 
     return apply

@@ -155,7 +155,8 @@ def _is_close(a: Expr, b: Expr, rtol: Expr, atol: Expr, equal_nan: Expr) -> Expr
         a, b = cast(a, dtypes.get_default_dtype()), cast(b, dtypes.get_default_dtype())
     error = abs(a - b)
     allowed = cast(atol, error.dtype) + cast(rtol, error.dtype) * abs(b)
-    return same | ((error < math.inf) & (error <= allowed))
+    # Without any tolerance, integers that round to one float must still differ.
+    return same | ((error < math.inf) & (error <= allowed) & ((rtol > 0) | (atol > 0)))
 
 
 ISCLOSE = Pointwise(

@@ -1,0 +1,22 @@
+"""A pointwise kernel's source, for people to read."""
+
+from __future__ import annotations
+
+from workbench.kernels.lowering import Source, lower
+from workbench.kernels.program import Program
+
+
+def pointwise_source(program: Program, by_value: tuple[bool, ...], device: str) -> str:
+    """What a back end prints for contiguous operands. `by_value` marks the Python numbers."""
+    body = lower(program, by_value)
+    strides = tuple(0 if slot.source is Source.VALUE else 1 for slot in body.slots)
+    if device == "cpu":
+        from workbench.kernels.cpu import templates
+
+        return templates.kernel_source(body, templates.Variant(False, strides, ()))
+    if device.partition(":")[0] == "cuda":
+        from workbench.kernels.cuda import elements, rewrites
+
+        variant = elements.Variant(1, 0, strides, (), is_wide=False, unroll=1)
+        return elements.pointwise_kernel(rewrites.for_gpu(body), variant).source
+    raise ValueError(f"only cpu and cuda have kernels, not {device}")

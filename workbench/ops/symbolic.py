@@ -1,0 +1,191 @@
+"""The symbolic elements that a user's formula is called with, in place of tensors.
+
+An op that is given one adds its own formula to the expression, and returns another element.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
+
+from workbench.core.base import Tensor, TensorData
+from workbench.core.execution import Signature, stored_dtype
+from workbench.core.formula import Pointwise
+from workbench.core.host import expect_operand
+from workbench.core.stand_in import StandIn
+from workbench.core.typed_formula import TypedFormula
+from workbench.kernels import derivatives, scalar
+from workbench.kernels.expression import Expr, cast, constant, node, operand, rewrite, substitute
+from workbench.ops import arithmetic, choosing, comparison, logic, rounding
+from workbench.spec import dtypes
+from workbench.spec.devices import META
+from workbench.spec.dtypes import DTypeLike
+from workbench.spec.spec import Spec, contiguous_spec
+
+__all__: list[str] = []
+
+# A step that marks the result of an op with a gradient of its own, such as `relu`, whose slope
+# at 0 is a convention. Its arguments are the result and then the op's operands.
+_OWN_GRADIENT = "own_gradient"
+
+
+def _own_gradient(grad: Expr, step: Expr, result: Expr, *inputs: Expr) -> list[Expr | None]:
+    formula: TypedFormula = step.detail
+    assert formula.explicit is not None
+    placeholder = operand(len(inputs), step.dtype)
+    actual = {**dict(zip(formula.leaves, inputs, strict=True)), placeholder: grad}
+    gradients: list[Expr | None] = [None]
+    for input, found in zip(inputs, formula.explicit(placeholder), strict=False):
+        if found is not None:
+            (found,) = substitute([found if input.dtype.is_complex else scalar.real(found)], actual)
+        gradients.append(None if found is None else cast(found, input.dtype))
+    return gradients
+
+
+derivatives.GRADIENTS[_OWN_GRADIENT] = _own_gradient
+
+
+def without_marks(values: Iterable[Expr]) -> list[Expr]:
+    """Expressions as a kernel needs them, once their gradients have been worked out."""
+    return rewrite(values, lambda step: step.args[0] if step.op == _OWN_GRADIENT else None)
+
+
+def reduced_signature(signature: Signature) -> Signature:
+    """All that promotion looks at, so that one recording serves every shape and device."""
+    if not isinstance(signature, Spec):
+        return signature
+    return contiguous_spec((1,) if signature.ndim else (), signature.dtype, META)
+
+
+def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda self, other: function(other, self)
+
+
+class Element(StandIn):
+    """One element of a tensor, or a number argument, whose value is not known yet."""
+
+    __array_ufunc__ = None  # NumPy's functions refuse it, and NumPy's numbers defer to it.
+
+    def __init__(self, value: Expr, signature: Signature) -> None:
+        self.value, self.signature = value, signature
+        self.dtype = stored_dtype(signature)
+        self.spec = (
+            signature if isinstance(signature, Spec) else contiguous_spec((), self.dtype, META)
+        )
+
+    def record(self, op: Pointwise, operands: Sequence[object], out: object) -> Element:
+        if out is not None:
+            raise TypeError(f"{op.__name__}: a formula cannot use out=")
+        elements = [_as_element(each, op.__name__) for each in operands]
+        specs = [each.signature for each in elements if isinstance(each.signature, Spec)]
+        if specs:
+            formula = op.typed([each.signature for each in elements])
+            shape = max(spec.shape for spec in specs)
+            return _apply(formula, elements, contiguous_spec(shape, _dtype_of(formula), META))
+        # Among themselves, numbers keep Python's precision and stay numbers.
+        formula = op.typed([each.spec for each in elements])
+        if _dtype_of(formula) is dtypes.get_default_dtype():
+            elements = [each.to(float) if each.signature is int else each for each in elements]
+            formula = op.typed([each.spec for each in elements])
+        return _apply(formula, elements, (bool, int, float, complex)[_dtype_of(formula).kind])
+
+    def to(self, dtype: DTypeLike) -> Element:
+        """This element in another dtype."""
+        type = dtypes.as_dtype(dtype)
+        value = self.value if type.is_complex or type is dtypes.bool else scalar.real(self.value)
+        return Element(cast(value, type), contiguous_spec(self.spec.shape, type, META))
+
+    def detach(self) -> Element:
+        """The same value, through which no gradient flows."""
+        return Element(scalar.detach(self.value), self.signature)
+
+    def where(self, condition: Any, other: Any) -> Any:
+        """This element where `condition` holds, and `other` elsewhere."""
+        return choosing.WHERE(condition, self, other)  # type: ignore[arg-type]
+
+    def _part(self, value: Expr) -> Element:
+        return Element(value, contiguous_spec(self.spec.shape, self.dtype.to_real(), META))
+
+    @property
+    def real(self) -> Element:
+        """The real part."""
+        return self._part(scalar.real(self.value))
+
+    @property
+    def imag(self) -> Element:
+        """The imaginary part."""
+        return self._part(scalar.imag(self.value))
+
+    def __getattr__(self, name: str) -> Any:
+        """A tensor's elementwise methods work as they are, since each ends in `record`."""
+        if dtypes.names_a_dtype(name):
+            return lambda: self.to(name)
+        method = getattr(TensorData.public_class, name, None)
+        if callable(method) and not name.startswith("_") and not name.endswith("_"):
+            return functools.partial(method, self)
+        wanted = "this op" if name.startswith("_") else f"`.{name}`"
+        raise AttributeError(f"{wanted} needs a whole tensor, and a formula sees only one element")
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "a formula is recorded once for all elements, so `if`, `while`, `and`, `or`, `not`, "
+            "`min`, `max` and `a < x < b` cannot look at a value. Write `wb.where(x > 0, a, b)`, "
+            "combine conditions with `&`, `|` and `~`, and use `wb.minimum` and `wb.maximum`."
+        )
+
+    def __float__(self) -> NoReturn:
+        raise TypeError(
+            "an argument of a formula has no value while it is recorded, so it cannot go to "
+            "`math`, `float` or `range`. Write `wb.exp(x)` for `math.exp(x)`, and so on."
+        )
+
+    __index__ = __float__
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return f"<any {self.dtype.name} element>"
+
+    def __pos__(self) -> Element:
+        return self
+
+    __add__, __radd__ = arithmetic.add, _reflected(arithmetic.add)
+    __sub__, __rsub__ = arithmetic.sub, _reflected(arithmetic.sub)
+    __mul__, __rmul__ = arithmetic.mul, _reflected(arithmetic.mul)
+    __truediv__, __rtruediv__ = arithmetic.div, _reflected(arithmetic.div)
+    __pow__, __rpow__ = arithmetic.pow, _reflected(arithmetic.pow)
+    __floordiv__, __rfloordiv__ = rounding.floor_divide, _reflected(rounding.floor_divide)
+    __mod__, __rmod__ = rounding.remainder, _reflected(rounding.remainder)
+    __lshift__, __rlshift__ = logic.bitwise_left_shift, _reflected(logic.bitwise_left_shift)
+    __rshift__, __rrshift__ = logic.bitwise_right_shift, _reflected(logic.bitwise_right_shift)
+    __and__ = __rand__ = logic.bitwise_and
+    __or__ = __ror__ = logic.bitwise_or
+    __xor__ = __rxor__ = logic.bitwise_xor
+    __neg__, __abs__, __invert__ = arithmetic.neg, arithmetic.abs, logic.bitwise_not
+    __lt__, __le__, __gt__, __ge__ = comparison.lt, comparison.le, comparison.gt, comparison.ge
+    __eq__, __ne__ = comparison.eq, comparison.ne  # type: ignore[assignment]
+
+
+def _as_element(value: object, function: str) -> Element:
+    if isinstance(value, Element):
+        return value
+    number = expect_operand(value, function)
+    if isinstance(number, Tensor):
+        raise TypeError(
+            f"{function}: the formula uses a tensor from outside, {number._spec}. "
+            "Pass it as an argument, or write a plain number."
+        )
+    return Element(constant(number, stored_dtype(type(number))), type(number))
+
+
+def _dtype_of(formula: TypedFormula) -> dtypes.dtype:
+    return formula.program.outputs[0].dtype
+
+
+def _apply(formula: TypedFormula, elements: Sequence[Element], signature: Signature) -> Element:
+    inputs = [each.value for each in elements]
+    actual = dict(zip(formula.leaves, inputs, strict=True))
+    (value,) = substitute([formula.program.outputs[0].value], actual)
+    if formula.explicit is not None:
+        value = node(_OWN_GRADIENT, value.dtype, value, *inputs, detail=formula)
+    return Element(cast(value, dtypes.in_registers(stored_dtype(signature))), signature)
