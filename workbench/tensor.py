@@ -886,6 +886,7 @@ class Tensor(TensorData, MissingAttributes):
     prod = _reductions.prod
     sum = _reductions.sum
     sum_to_size = _reductions.sum_to_size
+    adjoint = _reshaping.adjoint
     broadcast_to = _reshaping.broadcast_to
     expand = _reshaping.expand
     expand_as = _reshaping.expand_as
@@ -1019,7 +1020,6 @@ class Tensor(TensorData, MissingAttributes):
     addr = _vectors.addr
     addr_ = _vectors.addr_
     cross = _vectors.cross
-    as_strided_scatter = _view_copies.as_strided_scatter
     diagonal_scatter = _view_copies.diagonal_scatter
     select_scatter = _view_copies.select_scatter
     slice_scatter = _view_copies.slice_scatter

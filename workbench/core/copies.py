@@ -18,7 +18,8 @@ from workbench.spec.spec import contiguous_spec
 AnyTensor = TypeVar("AnyTensor", bound="Tensor")
 
 
-def _whole_storage(tensor: Tensor) -> Tensor:
+def whole_storage(tensor: Tensor) -> Tensor:
+    """All the bytes of the block that `tensor` shows a part of."""
     storage = tensor._storage
     spec = contiguous_spec((storage.nbytes,), dtypes.uint8, tensor._spec.device)
     return make_tensor(storage, storage.address, spec)
@@ -28,19 +29,27 @@ def _own_attributes(tensor: Tensor) -> dict[str, Any]:
     return {name: value for name, value in vars(tensor).items() if name not in ("_grad", "_leaf")}
 
 
-def deep_copy(tensor: AnyTensor, memo: dict[int, Any]) -> AnyTensor:
+def shallow_copy(tensor: AnyTensor) -> AnyTensor:
+    result = type(tensor)._wrap(tensor, tensor.requires_grad)
+    vars(result).update(_own_attributes(tensor))
+    return result
+
+
+def deep_copy(tensor: AnyTensor, memo: dict[Any, Any]) -> AnyTensor:
     if not tensor.is_leaf:
         raise RuntimeError(
             "Only Tensors created explicitly by the user (graph leaves) support deepcopy; "
             f"this {tensor._spec} is the result of a recorded op. detach() it first."
         )
     storage = tensor._storage
-    if id(storage) not in memo:
-        whole = _whole_storage(tensor)
-        memo[id(storage)] = allocate(whole._spec)
-        copy_values(memo[id(storage)], whole)
-        memo.setdefault(id(memo), []).append(storage)  # Alive, so that its id is not reused.
-    fresh = memo[id(storage)]._storage
+    # By address, because `x.data` has a Storage object of its own. Meta tensors have no address.
+    key = tensor._spec.device, storage.address or id(storage), storage.nbytes
+    if key not in memo:
+        whole = whole_storage(tensor)
+        memo[key] = allocate(whole._spec)
+        copy_values(memo[key], whole)
+        memo.setdefault(id(memo), []).append(storage)  # Alive, so that its key is not reused.
+    fresh = memo[key]._storage
     data = make_tensor(fresh, fresh.address + tensor._address - storage.address, tensor._spec)
     result = memo[id(tensor)] = type(tensor)._wrap(data, tensor.requires_grad)
     vars(result).update(copy.deepcopy(_own_attributes(tensor), memo))

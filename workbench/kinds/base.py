@@ -38,6 +38,10 @@ class CompoundTensor(Tensor):
     def data(self, value: Tensor) -> None:
         self._refuse()
 
+    def __copy__(self) -> Self:
+        rebuild, parts = self.__reduce_ex__(4)
+        return rebuild(*parts)  # type: ignore[no-any-return]
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         rebuild, parts = self.__reduce_ex__(4)
         result: Self = rebuild(*copy.deepcopy(parts, memo))

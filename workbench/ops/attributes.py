@@ -8,6 +8,7 @@ from workbench.core.base import Operand, Tensor
 from workbench.core.execution import signatures
 from workbench.core.host import expect_operand
 from workbench.core.promotion import common_dtype
+from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import dtype
 from workbench.spec.shapes import Size
 from workbench.spec.spec import Dim
@@ -16,8 +17,14 @@ __all__ = [
     "data_ptr",
     "dim",
     "element_size",
+    "get_default_device",
+    "get_device",
     "is_complex",
     "is_floating_point",
+    "is_inference",
+    "is_nonzero",
+    "is_same_size",
+    "is_signed",
     "is_tensor",
     "ndimension",
     "nelement",
@@ -86,6 +93,37 @@ def is_floating_point(input: Tensor) -> bool:
 def is_complex(input: Tensor) -> bool:
     """Whether the dtype is complex."""
     return input._spec.dtype.is_complex
+
+
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype can hold negative numbers."""
+    return input._spec.dtype.is_signed
+
+
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the value of a one-element tensor is not zero."""
+    return bool(input)
+
+
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether both have the same shape."""
+    return input._spec.shape == other._spec.shape
+
+
+def is_inference(input: Tensor) -> bool:
+    """False: a tensor made in `inference_mode` is an ordinary one, which autograd can use later."""
+    return False
+
+
+def get_device(input: Tensor) -> int:
+    """The number of the tensor's GPU, or -1."""
+    index = input._spec.device.index
+    return -1 if index is None else index
+
+
+def get_default_device() -> device:
+    """The CPU: where the factories make tensors unless they are given `device=`."""
+    return CPU
 
 
 def is_tensor(obj: object) -> bool:

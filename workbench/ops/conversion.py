@@ -2,23 +2,59 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.core.base import Tensor
+from workbench.core.base import Tensor, alias
 from workbench.core.grad_mode import state
 from workbench.core.host import can_share, copy_array, share_array, to_array
 from workbench.ops.creation import finish
 from workbench.spec import dtypes
 from workbench.spec import names as name_rules
 from workbench.spec.devices import CPU, DeviceLike, as_device
+from workbench.spec.devices import device as Device
 from workbench.spec.dtypes import DTypeLike, Kind
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import MAX_DIMS
+from workbench.spec.spec import make_spec, spec_like
+from workbench.spec.strides import preserve_format
 
 __all__ = ["as_tensor", "from_numpy", "item", "new_tensor", "numpy", "tensor", "tobytes", "tolist"]
+
+
+def _plain_array(data: Any) -> NDArray[Any]:
+    """The NumPy array behind a data frame, an image or a subclass, if it holds only numbers."""
+    # Only a subclass can have a mask, and `np.ma` is slow to import.
+    if isinstance(data, np.ndarray) and type(data) is not np.ndarray and np.ma.is_masked(data):
+        raise ValueError("a tensor has no mask; choose the missing values with array.filled(value)")
+    array = np.asarray(data)
+    if not np.can_cast(array.dtype, np.clongdouble, "same_kind"):
+        raise TypeError(
+            f"can't convert a {type(data).__name__} of {array.dtype} to a tensor, which holds "
+            "numbers of one type; convert it first, as with .astype(float)"
+        )
+    return array
+
+
+def _copy_in_memory_order(array: NDArray[Any], type: dtypes.dtype, place: Device) -> Tensor:
+    """A transposed array gives a transposed tensor, as in PyTorch."""
+    spec = None
+    if not array.flags.c_contiguous:
+        steps = tuple(abs(step) // array.itemsize for step in array.strides)
+        spec = spec_like(
+            make_spec(array.shape, steps, type, place, None), type, place, preserve_format
+        )
+        array = array.transpose(np.argsort(spec.strides)[::-1])
+    try:
+        with np.errstate(all="ignore"):  # Too large a number becomes inf, silently as in a kernel.
+            array = array.astype(type.numpy, copy=False)
+    except MemoryError as error:
+        raise RuntimeError(f"can't allocate memory: {error}") from None
+    result = copy_array(array, place)
+    return result if spec is None else alias(result, spec)
 
 
 def _flatten(data: Any, shape: list[int], depth: int, numbers: list[Any], types: set[Any]) -> None:
@@ -26,11 +62,13 @@ def _flatten(data: Any, shape: list[int], depth: int, numbers: list[Any], types:
     if isinstance(data, Tensor):
         types.add(data._spec.dtype)
         data = to_array(data).tolist()
-    elif isinstance(data, np.ndarray | np.generic):
-        types.add(dtypes.as_dtype(data.dtype))
-        data = data.tolist()
+    elif hasattr(data, "__array__"):
+        array = _plain_array(data)
+        types.add(dtypes.as_dtype(array.dtype))
+        data = array.tolist()
     else:
-        return _flatten_plain(data, shape, depth, numbers, types)
+        _flatten_plain(data, shape, depth, numbers, types)
+        return
     _flatten_plain(data, shape, depth, numbers, set())
 
 
@@ -39,7 +77,7 @@ def _flatten_plain(
 ) -> None:
     if isinstance(data, str):
         raise TypeError(f"a tensor holds numbers, not the string {data[:40]!r}")
-    if not (hasattr(data, "__len__") and hasattr(data, "__getitem__")) or isinstance(data, dict):
+    if not (hasattr(data, "__len__") and hasattr(data, "__getitem__")) or isinstance(data, Mapping):
         kind = next((each for each in (bool, int, float, complex) if isinstance(data, each)), None)
         if kind is None:
             raise RuntimeError(f"Could not infer dtype of {type(data).__name__}")
@@ -48,7 +86,8 @@ def _flatten_plain(
                 f"ragged data: expected a sequence at dim {depth}, but got the number {data}"
             )
         types.add(kind)
-        return numbers.append(data)
+        numbers.append(data)
+        return
     if depth == len(shape) and not numbers and 0 not in shape:
         if depth == MAX_DIMS:
             raise ValueError(f"too many dimensions: the limit is {MAX_DIMS}")
@@ -62,7 +101,8 @@ def _flatten_plain(
     kinds = set(map(type, data))
     if depth + 1 == len(shape) and kinds <= {bool, int, float, complex}:
         types.update(kinds)
-        return numbers.extend(data)
+        numbers.extend(data)
+        return
     for item in data:
         _flatten(item, shape, depth + 1, numbers, types)
 
@@ -109,14 +149,11 @@ def tensor(
         if isinstance(data, bytes | bytearray):
             data = np.frombuffer(data, np.uint8)
         if hasattr(data, "__array__"):
-            array = np.asarray(data)
+            array = _plain_array(data)
             type = type or dtypes.as_dtype(array.dtype)
         else:
             array, type = _array_from_sequence(data, type)
-        if array.dtype.kind in "OSUMm":
-            raise TypeError(f"can't convert an array of {array.dtype} to a tensor")
-        with np.errstate(all="ignore"):  # Too large a number becomes inf, silently as in a kernel.
-            result = copy_array(array.astype(type.numpy, copy=False), as_device(device))
+        result = _copy_in_memory_order(array, type, as_device(device))
     if names is not None:
         result._spec = result._spec.with_names(name_rules.parse(names, result._spec.ndim))
     return finish(result, requires_grad)
@@ -131,17 +168,23 @@ def new_tensor(
     requires_grad: bool = False,
 ) -> Tensor:
     """`wb.tensor` with this tensor's dtype and device."""
-    return tensor(
-        data, dtype=dtype or self.dtype, device=device or self.device, requires_grad=requires_grad
-    )
+    place = self.device if device is None else device
+    return tensor(data, dtype=dtype or self.dtype, device=place, requires_grad=requires_grad)
+
+
+def is_shareable(data: Any, dtype: DTypeLike | None) -> bool:
+    """Whether `data` is an array whose memory can serve a tensor of this dtype, or of its own."""
+    wanted = dtypes.ALL if dtype is None else [dtypes.as_dtype(dtype)]
+    is_array = isinstance(data, np.ndarray) and any(data.dtype == each.numpy for each in wanted)
+    return is_array and can_share(data)
 
 
 def as_tensor(
     data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
     """`data` as a tensor, sharing its memory and its place in autograd where that is possible."""
-    if isinstance(data, np.ndarray) and data.dtype.kind != "O" and can_share(data):
-        data = share_array(data)
+    if is_shareable(data, dtype):
+        data = share_array(_plain_array(data))
     elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
         from workbench.core.foreign import from_cuda_array_interface
 
@@ -155,11 +198,13 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
     """A tensor over the memory of a NumPy array: a write to either shows in both."""
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy expected np.ndarray, got {type(array).__name__}")
+    array = _plain_array(array)
     dtypes.as_dtype(array.dtype)
     if not can_share(array):
         raise ValueError(
-            f"a tensor cannot share an array of dtype {array.dtype.str} and strides {array.strides}: "
-            "it is reversed, unaligned or byte-swapped. wb.tensor(array) makes a copy."
+            f"a tensor cannot share an array of dtype {array.dtype.str} and strides "
+            f"{array.strides}: it is reversed, unaligned or byte-swapped. "
+            "wb.tensor(array) makes a copy."
         )
     return share_array(array)
 
@@ -184,7 +229,7 @@ def item(self: Tensor) -> Any:
     """The value of a one-element tensor as a Python number."""
     if self._spec.numel != 1:
         raise RuntimeError(
-            f"a Tensor with {self._spec.numel} elements, {self._spec}, cannot be converted to Scalar"
+            f"a Tensor with {self._spec.numel} elements cannot be converted to Scalar: {self._spec}"
         )
     return to_array(self).item()
 

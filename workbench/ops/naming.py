@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from types import EllipsisType
+from typing import Any
 
 from workbench.core.base import Tensor
 from workbench.core.views import View
+from workbench.ops.conversion import as_tensor
 from workbench.ops.reshaping import PERMUTE
 from workbench.spec import names as name_rules
 from workbench.spec.names import Names
 
-__all__ = ["align_as", "align_to", "has_names", "refine_names", "rename", "rename_"]
+__all__ = [
+    "align_as",
+    "align_to",
+    "from_xarray",
+    "has_names",
+    "refine_names",
+    "rename",
+    "rename_",
+    "to_xarray",
+]
 
 Name = str | EllipsisType | None
 
@@ -104,3 +115,21 @@ def align_to(self: Tensor, *names: Name) -> Tensor:
 def align_as(self: Tensor, other: Tensor) -> Tensor:
     """`align_to` the names of `other`."""
     return align_to(self, *other.names)
+
+
+def to_xarray(self: Tensor) -> Any:
+    """An `xarray.DataArray` over the same memory. An unnamed dimension 0 is called `dim_0`."""
+    import xarray
+
+    dims = [f"dim_{dim}" if name is None else name for dim, name in enumerate(self.names)]
+    name_rules.parse(dims, self.ndim)
+    return xarray.DataArray(self.numpy(), dims=dims)
+
+
+def from_xarray(array: Any) -> Tensor:
+    """A named tensor over a `DataArray`'s memory, where it can be shared, without coordinates."""
+    if not hasattr(array, "dims") or not hasattr(array, "to_numpy"):
+        raise TypeError(f"from_xarray expected a DataArray, got {type(array).__name__}")
+    result = as_tensor(array.to_numpy())
+    result._spec = result._spec.with_names(name_rules.parse(array.dims, result.ndim))
+    return result

@@ -1,0 +1,197 @@
+"""Tensors over raw bytes, and questions about the memory under a tensor."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import operator
+from typing import Any
+
+import numpy as np
+
+from workbench.core import copies, mutation
+from workbench.core.base import Tensor, make_tensor
+from workbench.core.host import can_share, share_array, to_array
+from workbench.kernels.storage import Storage
+from workbench.ops.conversion import as_tensor, is_shareable, tensor
+from workbench.ops.creation import finish
+from workbench.spec import dtypes, shapes
+from workbench.spec import names as name_rules
+from workbench.spec.devices import DeviceLike
+from workbench.spec.dtypes import DTypeLike
+from workbench.spec.names import NamesLike
+from workbench.spec.shapes import ShapeLike
+
+__all__ = [
+    "asarray",
+    "frombuffer",
+    "is_pinned",
+    "is_set_to",
+    "is_shared",
+    "pin_memory",
+    "share_memory_",
+    "untyped_storage",
+]
+
+
+def _bytes_of(buffer: Any) -> memoryview | None:
+    try:
+        return memoryview(buffer)
+    except TypeError:
+        return None
+
+
+def frombuffer(
+    buffer: Any,
+    *,
+    dtype: DTypeLike,
+    count: int = -1,
+    offset: int = 0,
+    requires_grad: bool = False,
+    shape: ShapeLike | None = None,
+    names: NamesLike = None,
+) -> Tensor:
+    """A tensor over the memory of `bytes`, a `bytearray`, an `mmap` or any other buffer.
+
+    It starts `offset` bytes in and takes `count` elements, or all the rest, which must fill `shape`
+    if that is given. The buffer stays alive; if it is read-only, so is the tensor.
+    """
+    type, view = dtypes.as_dtype(dtype), _bytes_of(buffer)
+    if view is None:
+        raise ValueError(f"a {buffer.__class__.__name__} does not implement the buffer protocol")
+    if not view.c_contiguous or "O" in view.format:
+        raise ValueError("frombuffer needs plain bytes that lie in row-major order without gaps")
+    count, offset = operator.index(count), operator.index(offset)
+    if not 0 <= offset <= view.nbytes:
+        raise ValueError(f"the offset {offset} is outside a buffer of {view.nbytes} bytes")
+    room = view.nbytes - offset
+    if count < 0 and room % type.itemsize:
+        raise ValueError(
+            f"{room} bytes are not a whole number of {type.name} elements, "
+            f"which take {type.itemsize} bytes each"
+        )
+    count = room // type.itemsize if count < 0 else count
+    if count * type.itemsize > room:
+        raise ValueError(
+            f"{count} {type.name} elements need {count * type.itemsize} bytes, "
+            f"but the buffer has {room}"
+        )
+    sizes = (count,) if shape is None else shapes.integers(shape)
+    if -1 not in sizes and math.prod(sizes) != count:
+        raise ValueError(
+            f"{type.name}{list(sizes)} needs {math.prod(sizes) * type.itemsize} bytes, "
+            f"but the buffer gives {count * type.itemsize}"
+        )
+    array = np.frombuffer(view, type.numpy, count, offset)
+    if not can_share(array):
+        raise ValueError(
+            f"offset {offset} is not aligned for {type.name}; copy those bytes out first, "
+            "as in bytearray(buffer[offset:])"
+        )
+    result = share_array(array)
+    result._spec = result._spec.with_shape(
+        shapes.infer_size(sizes, count), name_rules.parse(names, len(sizes))
+    )
+    return finish(result, requires_grad)
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`obj` as a tensor, which shares its memory where it can, always (`copy=False`) or never.
+
+    The bytes of a buffer that is not an array are read as `dtype`, as by `frombuffer`.
+    """
+    is_tensor = isinstance(obj, Tensor) or hasattr(obj, "__cuda_array_interface__")
+    if is_tensor or is_shareable(obj, dtype):
+        shared = as_tensor(obj)
+    elif not hasattr(obj, "__array__") and _bytes_of(obj) is not None:
+        shared = frombuffer(obj, dtype=dtype or dtypes.get_default_dtype())
+    else:
+        shared = None
+    if shared is None:
+        result = tensor(obj, dtype=dtype, device=device)
+    else:
+        result = shared.to(device, dtype=dtype, copy=bool(copy))
+    if copy is False and result is not shared:
+        raise ValueError(f"copy=False, but {result._spec} cannot share this {type(obj).__name__}")
+    if requires_grad is None or requires_grad == result.requires_grad:
+        return result
+    return result.requires_grad_() if requires_grad else result.detach()
+
+
+class UntypedStorage:
+    """The block of bytes that a tensor shares with its views."""
+
+    def __init__(self, whole: Tensor) -> None:
+        self._whole = whole
+        self.device = whole.device
+
+    def data_ptr(self) -> int:
+        """The address of the first byte."""
+        return self._whole._address
+
+    def nbytes(self) -> int:
+        """How many bytes there are."""
+        return len(self._whole)
+
+    size = __len__ = nbytes
+
+    def tolist(self) -> list[int]:
+        """The bytes as numbers."""
+        return list(self._whole.tobytes())
+
+    def __repr__(self) -> str:
+        return f"<UntypedStorage of {self.nbytes()} bytes on {self.device}>"
+
+
+def untyped_storage(self: Tensor) -> UntypedStorage:
+    """The whole block of memory that this tensor shows a part of."""
+    return UntypedStorage(copies.whole_storage(self))
+
+
+def is_set_to(self: Tensor, tensor: Tensor) -> bool:
+    """Whether both show the same memory in the same way."""
+    a, b = ((x._storage.address, x._address, x.shape, x.stride(), x.device) for x in (self, tensor))
+    return a == b and (not self.is_meta or self._storage is tensor._storage)
+
+
+def pin_memory(self: Tensor) -> Tensor:
+    """A copy in ordinary host memory. Transfers to a GPU here do not use page-locked memory."""
+    if not self.is_cpu:
+        raise RuntimeError(f"only CPU tensors can be pinned, got {self._spec}")
+    return self.clone()
+
+
+def is_pinned(self: Tensor) -> bool:
+    """False: see `pin_memory`."""
+    return False
+
+
+def is_shared(self: Tensor) -> bool:
+    """Whether `share_memory_` has nothing left to do."""
+    owner = self._storage.owner
+    while isinstance(owner, Storage):
+        owner = owner.owner
+    return self.is_cuda or isinstance(owner, mmap.mmap)
+
+
+def share_memory_(self: Tensor) -> Tensor:
+    """Move this tensor to memory that it shares with processes that are forked from now on.
+
+    Views that exist already stay behind, and pickling still makes a copy.
+    """
+    if self.is_cpu and not is_shared(self):
+        old = self._storage
+        block = mmap.mmap(-1, max(old.nbytes, 1))
+        array = np.frombuffer(block, np.uint8)
+        array[: old.nbytes] = to_array(copies.whole_storage(self))
+        storage = Storage(array.ctypes.data, old.nbytes, block)
+        address = storage.address + self._address - old.address
+        mutation.set_data(self, make_tensor(storage, address, self._spec))
+    return self
