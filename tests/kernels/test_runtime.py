@@ -172,7 +172,7 @@ def test_memory_stays_flat_while_training():
             wb.nn.functional.cross_entropy(model(x), y).backward()
             optimizer.step()
 
-    train(100)
+    train(300)
     tracemalloc.start()
     gc.disable()
     try:
