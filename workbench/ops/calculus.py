@@ -109,7 +109,7 @@ def gradient(
     samples: Tensor,
     /,
     *,
-    spacing: Operand | Sequence[Operand] = 1,
+    spacing: Operand | Sequence[Operand] | None = None,
     dim: Dims = None,
     edge_order: int = 1,
 ) -> tuple[Tensor, ...]:
@@ -119,12 +119,13 @@ def gradient(
     """
     spec = expect_tensor(samples, "gradient")
     dims = tuple(range(spec.ndim)) if dim is None else spec.dims(dim)
+    spacing = 1 if spacing is None else spacing
     each: Any = spacing if isinstance(spacing, Sequence) else [spacing] * len(dims)
     if len(each) != len(dims):
         raise RuntimeError(f"gradient: expected {len(dims)} spacings for {spec}, got {len(each)}")
     if edge_order not in (1, 2) or spec.dtype is dtypes.uint8:
         raise RuntimeError(
-            f"gradient takes signed numbers and an edge_order of 1 or 2, got {spec} and {edge_order}"
+            f"gradient takes signed numbers and edge_order 1 or 2, got {spec} and {edge_order}"
         )
     return tuple(
         _slopes(samples, at, step, edge_order) for at, step in zip(dims, each, strict=True)

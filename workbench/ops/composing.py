@@ -1,4 +1,4 @@
-"""What composite ops share. Most drop their input's names, work by position, and name the result."""
+"""What composite ops share. Most drop their input's names, work, and name the result."""
 
 from __future__ import annotations
 
@@ -24,6 +24,14 @@ def named(tensor: Tensor, names: Names) -> Tensor:
     if tensor._spec.names == names:
         return tensor
     return tensor.rename(None) if names is None else tensor.rename(*names)
+
+
+def aligned(tensor: Tensor, names: Names) -> Tensor:
+    """`tensor` in the order of `names` if it has exactly those; otherwise as it is."""
+    if names is None or not isinstance(tensor, Tensor) or tensor._spec.names in (None, names):
+        return tensor
+    is_match = None not in names and set(tensor.names) == set(names)
+    return tensor.align_to(*names) if is_match else tensor
 
 
 def length_along(spec: Spec, dim: int) -> int:

@@ -17,6 +17,8 @@ from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import DeviceLike, as_device
 from workbench.spec.dtypes import DTypeLike, Number
+from workbench.spec.kinds import layout as Layout
+from workbench.spec.kinds import strided
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike, parse_sizes
 from workbench.spec.spec import contiguous_spec, make_spec, spec_like
@@ -69,7 +71,12 @@ def blank_like(
     )
 
 
-def finish(result: Tensor, requires_grad: bool, out: Tensor | None = None) -> Tensor:
+def finish(
+    result: Tensor, requires_grad: bool, out: Tensor | None = None, layout: Layout | None = None
+) -> Tensor:
+    """Honour the rest of a factory's common arguments."""
+    if layout is not None and layout is not strided:
+        raise NotImplementedError(f"a factory makes strided tensors, not {layout}; see to_sparse()")
     result = mutation.deliver(result, out)
     return result.requires_grad_() if requires_grad else result
 
@@ -84,6 +91,7 @@ def empty(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -97,7 +105,7 @@ def empty(
         spec = result._spec
         steps = strides.packed(spec.shape, strides.format_order(spec.ndim, memory_format))
         result._spec = spec.with_layout(spec.shape, steps, spec.names)
-    return finish(result, requires_grad, out)
+    return finish(result, requires_grad, out, layout)
 
 
 def empty_like(
@@ -105,19 +113,21 @@ def empty_like(
     /,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`empty` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(result, requires_grad)
+    return finish(result, requires_grad, layout=layout)
 
 
 def zeros(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -126,7 +136,7 @@ def zeros(
 ) -> Tensor:
     """A tensor of zeros."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(result.zero_(), requires_grad, out)
+    return finish(result.zero_(), requires_grad, out, layout)
 
 
 def zeros_like(
@@ -134,19 +144,21 @@ def zeros_like(
     /,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`zeros` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(result.zero_(), requires_grad)
+    return finish(result.zero_(), requires_grad, layout=layout)
 
 
 def ones(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -155,7 +167,7 @@ def ones(
 ) -> Tensor:
     """A tensor of ones."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(result.fill_(1), requires_grad, out)
+    return finish(result.fill_(1), requires_grad, out, layout)
 
 
 def ones_like(
@@ -163,13 +175,14 @@ def ones_like(
     /,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`ones` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(result.fill_(1), requires_grad)
+    return finish(result.fill_(1), requires_grad, layout=layout)
 
 
 def full(
@@ -177,6 +190,7 @@ def full(
     fill_value: Operand,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -187,7 +201,9 @@ def full(
     value = plain_number(fill_value, "full")
     if dtype is None and out is None:
         dtype = dtypes.of_number_type(type(value))
-    return finish(blank((size,), dtype, device, names, out).fill_(value), requires_grad, out)
+    return finish(
+        blank((size,), dtype, device, names, out).fill_(value), requires_grad, out, layout
+    )
 
 
 def full_like(
@@ -196,13 +212,14 @@ def full_like(
     fill_value: Operand,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`full` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(result.fill_(plain_number(fill_value, "full_like")), requires_grad)
+    return finish(result.fill_(plain_number(fill_value, "full_like")), requires_grad, layout=layout)
 
 
 def empty_strided(
@@ -210,6 +227,7 @@ def empty_strided(
     stride: ShapeLike,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -220,7 +238,11 @@ def empty_strided(
             f"empty_strided: {list(steps)} are no strides for the size {list(shape)}"
         )
     type = dtypes.as_dtype(dtype or dtypes.get_default_dtype())
-    return finish(allocate(make_spec(shape, steps, type, as_device(device), None)), requires_grad)
+    return finish(
+        allocate(make_spec(shape, steps, type, as_device(device), None)),
+        requires_grad,
+        layout=layout,
+    )
 
 
 def empty_permuted(
@@ -228,6 +250,7 @@ def empty_permuted(
     physical_layout: ShapeLike,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -237,18 +260,21 @@ def empty_permuted(
     if sorted(order) != list(range(len(shape))):
         raise RuntimeError(f"empty_permuted: {list(order)} is no order for the size {list(shape)}")
     steps = strides.packed(shape, reversed(order))
-    return empty_strided(shape, steps, dtype=dtype, device=device, requires_grad=requires_grad)
+    return empty_strided(
+        shape, steps, dtype=dtype, device=device, layout=layout, requires_grad=requires_grad
+    )
 
 
 def scalar_tensor(
     s: Number,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A 0-d tensor. Its dtype is the default one, whatever the type of the number."""
-    return finish(blank(((),), dtype, device).fill_(s), requires_grad)
+    return finish(blank(((),), dtype, device).fill_(s), requires_grad, layout=layout)
 
 
 def eye(
@@ -256,6 +282,7 @@ def eye(
     m: int | None = None,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -265,7 +292,7 @@ def eye(
     """An `n` by `m` matrix with ones on its diagonal and zeros elsewhere."""
     result = blank((n, n if m is None else m), dtype, device, names, out).zero_()
     result.diagonal().fill_(1)
-    return finish(result, requires_grad, out)
+    return finish(result, requires_grad, out, layout)
 
 
 @plan_cache
@@ -294,6 +321,7 @@ def arange(
     step: Operand = 1,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -323,4 +351,4 @@ def arange(
     if result._spec.dtype is dtypes.bool or result._spec.dtype.is_complex:
         raise NotImplementedError(f"arange is not implemented for {result._spec.dtype.name}")
     # Twice the count keeps every element in the first half, measured from the start.
-    return finish(fill_range(result, first, stride, first, 2 * count), requires_grad, out)
+    return finish(fill_range(result, first, stride, first, 2 * count), requires_grad, out, layout)

@@ -7,7 +7,7 @@ import operator
 from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor, restride
 from workbench.core.execution import common_device
-from workbench.ops.composing import expect_values, length_along, named, unnamed
+from workbench.ops.composing import aligned, expect_values, length_along, named, unnamed
 from workbench.ops.creation import arange
 from workbench.ops.searching import bisect
 from workbench.ops.selection import Selection, checked_index, taker
@@ -25,6 +25,7 @@ def elementwise_selection(
     spec: Spec, dim: Dim, index: Tensor, function: str, wraps: bool = False
 ) -> Selection:
     """The selection of `gather` and `scatter`: one index for each element."""
+    index = index if spec.names is None else aligned(index, spec.names)
     at, shape = spec.dim(dim), expect_tensor(index, function, "index").shape
     sizes, room = shape or (1,), spec.shape or (1,)
     if index._spec.numel and (
@@ -109,7 +110,9 @@ def take_along_dim(
     input: Tensor, indices: Tensor, dim: Dim | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """`gather`, where the other dimensions broadcast. Without `dim`, both are flattened."""
-    spec, given = expect_tensor(input, "take_along_dim"), expect_tensor(indices, "take_along_dim")
+    spec = expect_tensor(input, "take_along_dim")
+    indices = aligned(indices, spec.names)
+    given = expect_tensor(indices, "take_along_dim", "indices")
     if dim is None:
         return take(input, unnamed(indices).flatten(), out=out)
     if spec.ndim != given.ndim:

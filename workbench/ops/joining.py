@@ -10,8 +10,10 @@ from workbench.core.base import Tensor, allocate, expect_tensor, restride
 from workbench.core.execution import common_device, copy_values
 from workbench.core.graph import Derivative
 from workbench.core.views import recording_edges
+from workbench.ops.composing import aligned
 from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
+from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import ShapeLike, parse_sizes
 from workbench.spec.spec import Dim, Spec, make_spec
 
@@ -29,6 +31,17 @@ def tensor_specs(
     if not tensors:
         raise error(f"{function}(): expected a non-empty list of Tensors")
     return tuple([expect_tensor(tensor, function, "tensors") for tensor in tensors])
+
+
+def _lined_up(
+    tensors: Sequence[Tensor], function: str, error: type[Exception]
+) -> tuple[Sequence[Tensor], tuple[Spec, ...]]:
+    """The tensors, with the first one's order of names, and their specs."""
+    specs = tensor_specs(tensors, function, error)
+    if specs[0].names is None:
+        return tensors, specs
+    ordered = [aligned(tensor, specs[0].names) for tensor in tensors]
+    return ordered, tensor_specs(ordered, function)
 
 
 def _joined_spec(
@@ -66,12 +79,17 @@ def _cat_spec(specs: tuple[Spec, ...], dim: Dim) -> tuple[Spec, int]:
     return _joined_spec(specs, shape, names, "cat"), at
 
 
+_cached_cat_spec = plan_cache(_cat_spec)
+
+
 def cat(
     tensors: Sequence[Tensor], dim: Dim = 0, *, axis: Dim | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors end to end along an existing dimension."""
-    specs = tensor_specs(tensors, "cat", ValueError)
-    spec, at = _cat_spec(specs, dim if axis is None else axis)
+    tensors, specs = _lined_up(tensors, "cat", ValueError)
+    # Long lists seldom come twice, and would fill the cache.
+    plan = _cached_cat_spec if len(specs) <= 16 else _cat_spec
+    spec, at = plan(specs, dim if axis is None else axis)
     lengths = [each.shape[at] if each.ndim == spec.ndim else 0 for each in specs]
     starts = list(itertools.accumulate(lengths, initial=0))
     result = allocate(spec)
@@ -97,7 +115,7 @@ def stack(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    specs = tensor_specs(tensors, "stack")
+    tensors, specs = _lined_up(tensors, "stack", RuntimeError)
     first = specs[0]
     at = shapes.wrap_dim(dim if axis is None else axis, first.ndim + 1)
     for index, each in enumerate(specs):
@@ -117,9 +135,9 @@ def stack(
     return mutation.deliver(result, out)
 
 
-def repeat(self: Tensor, *repeats: ShapeLike) -> Tensor:
+def repeat(self: Tensor, *sizes: ShapeLike, repeats: ShapeLike | None = None) -> Tensor:
     """The whole tensor repeated a number of times along each dimension, as a copy."""
-    counts, spec = parse_sizes(repeats), self._spec
+    counts, spec = parse_sizes(sizes if repeats is None else (repeats,)), self._spec
     if len(counts) < spec.ndim or any(count < 0 for count in counts):
         raise RuntimeError(f"repeat: {list(counts)} is not one count for each dimension of {spec}")
     added = len(counts) - spec.ndim
@@ -132,9 +150,9 @@ def repeat(self: Tensor, *repeats: ShapeLike) -> Tensor:
     return result.rename(*[None] * added, *spec.names) if spec.names else result
 
 
-def tile(input: Tensor, *dims: ShapeLike) -> Tensor:
+def tile(input: Tensor, *sizes: ShapeLike, dims: ShapeLike | None = None) -> Tensor:
     """`repeat`, where missing leading counts are 1."""
-    counts = parse_sizes(dims)
+    counts = parse_sizes(sizes if dims is None else (dims,))
     return repeat(input, (1,) * (input._spec.ndim - len(counts)) + counts)
 
 

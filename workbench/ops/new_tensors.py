@@ -6,6 +6,7 @@ from workbench.core.base import Operand, Tensor
 from workbench.ops.creation import empty, empty_strided, full, ones, zeros
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
+from workbench.spec.kinds import layout as Layout
 from workbench.spec.shapes import ShapeLike
 
 __all__ = ["new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros"]
@@ -16,6 +17,7 @@ def new_empty(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -25,6 +27,7 @@ def new_empty(
         size=size,
         dtype=dtype or self.dtype,
         device=self.device if device is None else device,
+        layout=layout,
         requires_grad=requires_grad,
     )
 
@@ -34,6 +37,7 @@ def new_zeros(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -43,6 +47,7 @@ def new_zeros(
         size=size,
         dtype=dtype or self.dtype,
         device=self.device if device is None else device,
+        layout=layout,
         requires_grad=requires_grad,
     )
 
@@ -52,6 +57,7 @@ def new_ones(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -61,6 +67,7 @@ def new_ones(
         size=size,
         dtype=dtype or self.dtype,
         device=self.device if device is None else device,
+        layout=layout,
         requires_grad=requires_grad,
     )
 
@@ -71,6 +78,7 @@ def new_full(
     fill_value: Operand,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -80,6 +88,7 @@ def new_full(
         fill_value,
         dtype=dtype or self.dtype,
         device=self.device if device is None else device,
+        layout=layout,
         requires_grad=requires_grad,
     )
 
@@ -90,9 +99,12 @@ def new_empty_strided(
     stride: ShapeLike,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """`empty_strided` with this tensor's dtype and device."""
     dtype, device = dtype or self.dtype, self.device if device is None else device
-    return empty_strided(size, stride, dtype=dtype, device=device, requires_grad=requires_grad)
+    return empty_strided(
+        size, stride, dtype=dtype, device=device, layout=layout, requires_grad=requires_grad
+    )

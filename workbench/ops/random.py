@@ -24,6 +24,8 @@ from workbench.spec import dtypes, shapes
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind
+from workbench.spec.kinds import layout as Layout
+from workbench.spec.limits import finfo
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
 from workbench.spec.strides import memory_format as MemoryFormat
@@ -63,11 +65,10 @@ def _draw(
     spec = target._spec
     program = _program(sampler, spec.dtype, tuple(map(stored_dtype, signatures(parameters))))
     key = (generator or default_generator).next_key()
-    if not program.can_fail:
-        return execute(program, spec.shape, key, *parameters, target)
-    draft = allocate(spec.with_shape(spec.shape))
+    draft = allocate(spec.with_shape(spec.shape)) if program.can_fail else target
     execute(program, spec.shape, key, *parameters, draft)
-    target.copy_(draft)
+    if draft is not target:
+        target.copy_(draft)
 
 
 DRAW = Mutation("random", _draw, target=no_gradient)
@@ -98,13 +99,19 @@ def _uniform(key: Expr, type: dtypes.dtype, low: Expr, high: Expr) -> Expr:
 
 
 def uniform_(
-    self: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
+    self: Tensor, low: float = 0.0, /, to: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
-    """Fill with numbers spread evenly over `[a, b)`."""
-    if not a <= b or not math.isfinite(b - a):
-        raise RuntimeError(f"uniform_ expects a finite range [a, b), but got a={a} and b={b}")
-    draw(_floats_of(self, "uniform_"), _uniform, generator, float(a), float(b))
+    """Fill with numbers spread evenly over `[low, to)`."""
+    parts = _floats_of(self, "uniform_")
+    if not low <= to or not max(-low, to, to - low) <= _largest(parts._spec.dtype):
+        raise RuntimeError(f"uniform_ cannot fill {self._spec} from the range [{low}, {to})")
+    draw(parts, _uniform, generator, float(low), float(to))
     return self
+
+
+@plan_cache
+def _largest(type: dtypes.dtype) -> float:
+    return finfo(type).max
 
 
 def _normal(key: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
@@ -154,17 +161,25 @@ def bernoulli(
 
 
 def _integer(key: Expr, type: dtypes.dtype, low: Expr, last: Expr) -> Expr:
-    return low + noise.below(key, last - low + 1)
+    value = low + noise.below(key, last - low + 1)
+    if not type.is_floating_point:
+        return value
+    # A float cannot hold every large integer, and rounding may have reached the open end.
+    return where(cast(cast(value, type), dtypes.int64) > last, low, value)
 
 
 def random_(
-    self: Tensor, low: int = 0, high: int | None = None, *, generator: Generator | None = None
+    self: Tensor, *bounds: int | None, to: int | None = None, generator: Generator | None = None
 ) -> Tensor:
-    """Fill with whole numbers from `[low, high)`, from `[0, low)`, or up to the dtype's limit."""
-    type = self._spec.dtype
-    if high is None and low:
-        low, high = 0, low
-    elif high is None:
+    """Fill with whole numbers: `random_(low, to)` or `random_(to)`, which is excluded.
+
+    Where `to` is missing or None, they go as far as the dtype holds every whole number.
+    """
+    type, given = self._spec.dtype, bounds if to is None else (*bounds, to)
+    low, high = (0, *given)[-2:] if given else (0, None)
+    if len(given) > 2 or low is None:
+        raise TypeError(f"random_() takes (to) or (low, to), got {given}")
+    if high is None:
         high = 2 ** _EXACT_BITS.get(type, 8 * type.itemsize - 1) + type.is_floating_point
     low, high = operator.index(low), operator.index(high)
     if low >= high or type.is_complex or (type is dtypes.bool and (low < 0 or high > 2)):
@@ -188,6 +203,7 @@ def rand(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -197,7 +213,7 @@ def rand(
 ) -> Tensor:
     """Numbers spread evenly over `[0, 1)`."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(uniform_(result, generator=generator), requires_grad, out)
+    return finish(uniform_(result, generator=generator), requires_grad, out, layout)
 
 
 def rand_like(
@@ -205,6 +221,7 @@ def rand_like(
     /,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     memory_format: MemoryFormat = preserve_format,
@@ -212,13 +229,14 @@ def rand_like(
 ) -> Tensor:
     """`rand` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(uniform_(result, generator=generator), requires_grad)
+    return finish(uniform_(result, generator=generator), requires_grad, layout=layout)
 
 
 def randn(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -228,7 +246,7 @@ def randn(
 ) -> Tensor:
     """Numbers from the standard normal distribution."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(normal_(result, generator=generator), requires_grad, out)
+    return finish(normal_(result, generator=generator), requires_grad, out, layout)
 
 
 def randn_like(
@@ -236,6 +254,7 @@ def randn_like(
     /,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     memory_format: MemoryFormat = preserve_format,
@@ -243,7 +262,7 @@ def randn_like(
 ) -> Tensor:
     """`randn` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(normal_(result, generator=generator), requires_grad)
+    return finish(normal_(result, generator=generator), requires_grad, layout=layout)
 
 
 def randint(
@@ -252,6 +271,7 @@ def randint(
     size: ShapeLike | None = None,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -268,7 +288,7 @@ def randint(
     result = blank(
         (size,), dtype or (None if out is not None else dtypes.int64), device, names, out
     )
-    return finish(random_(result, first, stop, generator=generator), requires_grad, out)
+    return finish(random_(result, first, stop, generator=generator), requires_grad, out, layout)
 
 
 def randint_like(
@@ -278,6 +298,7 @@ def randint_like(
     high: int | None = None,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     memory_format: MemoryFormat = preserve_format,
@@ -288,6 +309,7 @@ def randint_like(
     return finish(
         random_(result, *((0, low) if high is None else (low, high)), generator=generator),
         requires_grad,
+        layout=layout,
     )
 
 
@@ -295,6 +317,7 @@ def randperm(
     n: int,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -304,6 +327,9 @@ def randperm(
 ) -> Tensor:
     """The numbers from 0 to `n - 1` in a random order."""
     result = blank((n,), dtype or (None if out is not None else dtypes.int64), device, names, out)
-    check_fill_value(max(n - 1, 0), result._spec.dtype)
+    type = result._spec.dtype
+    if n - 1 > 2 ** _EXACT_BITS.get(type, 63):
+        raise RuntimeError(f"randperm: {type.name} cannot hold every number below {n}")
+    check_fill_value(max(n - 1, 0), type)
     keys = random_(blank((n,), dtypes.int64, result._spec.device), generator=generator)
-    return finish(result.copy_(keys.argsort()), requires_grad, out)
+    return finish(result.copy_(keys.argsort()), requires_grad, out, layout)

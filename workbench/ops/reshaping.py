@@ -17,6 +17,7 @@ from workbench.spec.shapes import Shape, ShapeLike, Size, parse_sizes
 from workbench.spec.spec import Dim, Dims, Spec, make_spec
 
 __all__ = [
+    "adjoint",
     "broadcast_shapes",
     "broadcast_tensors",
     "broadcast_to",
@@ -128,7 +129,7 @@ def reshape_as(self: Tensor, other: Tensor) -> Tensor:
 def flatten(
     input: Tensor, start_dim: Dim | Sequence[Dim] = 0, end_dim: Dim = -1, out_dim: str | None = None
 ) -> Tensor:
-    """Merge the dimensions from `start_dim` to `end_dim`, or named ones: `(["h", "w"], "pixel")`."""
+    """Merge the dimensions `start_dim` to `end_dim`, or named ones: `(["h", "w"], "pixel")`."""
     spec = expect_tensor(input, "flatten")
     if isinstance(start_dim, list | tuple):
         dims = spec.dims(start_dim)
@@ -232,6 +233,11 @@ def t_(self: Tensor) -> Tensor:
     return mutation.become_view(self, t(self), "t_")
 
 
+def adjoint(input: Tensor) -> Tensor:
+    """The conjugate transpose of the last two dimensions."""
+    return input.mH
+
+
 def movedim(input: Tensor, source: Dim | Sequence[Dim], destination: ShapeLike) -> Tensor:
     """A view with some dimensions moved to new positions, and the rest in their old order."""
     spec = input._spec
@@ -243,9 +249,9 @@ def movedim(input: Tensor, source: Dim | Sequence[Dim], destination: ShapeLike) 
     return PERMUTE(input, tuple(order))
 
 
-def squeeze(input: Tensor, dim: Dims = None, *more: Dim) -> Tensor:
+def squeeze(input: Tensor, dim: Dims = None, *more: Dim, axis: Dims = None) -> Tensor:
     """A view without the dimensions of size 1: all of them, or those among `dim`."""
-    spec = input._spec
+    spec, dim = input._spec, dim if axis is None else axis
     chosen = range(spec.ndim) if dim is None else spec.dims((dim, *more) if more else dim)
     return SQUEEZE(
         input, tuple(d for d, size in enumerate(spec.shape) if size != 1 or d not in chosen)
@@ -324,4 +330,9 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(EXPAND(each, shape) for each in tensors)
 
 
-moveaxis, swapaxes, swapdims = movedim, transpose, transpose
+def swapaxes(input: Tensor, axis0: Dim, axis1: Dim) -> Tensor:
+    """NumPy's name for `transpose`."""
+    return transpose(input, axis0, axis1)
+
+
+moveaxis, swapdims = movedim, transpose

@@ -21,6 +21,7 @@ from workbench.spec import dtypes
 from workbench.spec import names as name_rules
 from workbench.spec.devices import META, DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind, float64
+from workbench.spec.kinds import layout as Layout
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
 from workbench.spec.spec import Spec
@@ -110,6 +111,7 @@ def normal(
     size: ShapeLike | None = None,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -123,8 +125,10 @@ def normal(
     """
     if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
         result = blank(() if size is None else (size,), dtype, device, names, out)
-        return finish(normal_(result, mean.real, std.real, generator=generator), requires_grad, out)
-    if any(each is not None for each in (size, dtype, device, names)) or requires_grad:
+        return finish(
+            normal_(result, mean.real, std.real, generator=generator), requires_grad, out, layout
+        )
+    if any(each is not None for each in (size, dtype, layout, device, names)) or requires_grad:
         raise TypeError("normal() takes its size, dtype and device from a tensor mean or std")
     centre, spread = (each.detach() if isinstance(each, Tensor) else each for each in (mean, std))
     if isinstance(spread, Tensor):

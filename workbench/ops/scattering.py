@@ -10,7 +10,7 @@ from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.primitive import Mutation
 from workbench.kernels import rows
-from workbench.ops.composing import laid_along, length_along, named, unnamed
+from workbench.ops.composing import aligned, laid_along, length_along, named, unnamed
 from workbench.ops.copying import check_fill_value
 from workbench.ops.gathering import (
     check_source,
@@ -138,6 +138,7 @@ def _scatter_arguments(
     selection = elementwise_selection(spec, dim, index, function)
     if not isinstance(src, Tensor):
         return selection, check_fill_value(src, spec.dtype)
+    src = aligned(src, spec.names)
     room, sizes = check_source(spec, src, function).shape or (1,), selection.shape or (1,)
     if 0 in sizes:
         return selection, src.flatten()[:0].reshape(sizes)
@@ -229,6 +230,7 @@ def _slab_arguments(
     input: Tensor, dim: Dim, index: Tensor, source: Tensor, function: str, alpha: Number = 1
 ) -> tuple[Selection, Tensor]:
     spec = expect_tensor(input, function)
+    source = aligned(source, spec.names)
     selection, given = (
         slab_selection(spec, dim, index, function),
         check_source(spec, source, function),

@@ -16,7 +16,7 @@ from workbench.spec.spec import contiguous_spec
 
 __all__ = ["bucketize", "searchsorted"]
 
-# A formula has no loops, so a kernel halves each range this many times, and runs as often as needed.
+# A formula has no loops, so a kernel halves each range this many times, and is run repeatedly.
 _HALVINGS = 4
 
 
@@ -60,7 +60,7 @@ def searchsorted(
     sorter: Tensor | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Where each value would go in the sorted last dimension: before its equals, or `right` of them.
+    """Where each value goes in the sorted last dimension: before its equals, or `right` of them.
 
     `sorter` holds the indices that sort a sequence which is not in order.
     """

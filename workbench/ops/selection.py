@@ -78,7 +78,8 @@ def checked_index(
     if run(_check_program(index._spec.dtype, wraps), shape, index, size, result):
         low, high = index.min().item(), index.max().item()
         raise error(
-            f"index {high if high >= size else low} is out of bounds for dimension {dim} with size {size}, in {spec}"
+            f"index {high if high >= size else low} is out of bounds for dimension {dim} "
+            f"with size {size}, in {spec}"
         )
     return result
 

@@ -89,7 +89,8 @@ def narrow(input: Tensor, dim: Dim, start: int | Tensor, length: int) -> Tensor:
     first += size if first < 0 else 0
     if length < 0 or first + length > size:
         raise RuntimeError(
-            f"narrow: start ({first}) + length ({length}) is not within dimension {at} of {input._spec}"
+            f"narrow: start ({first}) + length ({length}) is not within dimension {at} "
+            f"of {input._spec}"
         )
     return SLICE(input, at, first, length, 1)
 
@@ -139,13 +140,11 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: Dim = 0) ->
 
 
 def split(input: Tensor, split_size_or_sections: ShapeLike, dim: Dim = 0) -> tuple[Tensor, ...]:
-    """Consecutive views along a dimension: of one length, the last perhaps shorter, or of several."""
+    """Consecutive views along `dim`: of one length, the last perhaps shorter, or of several."""
     if isinstance(split_size_or_sections, list | tuple):
         return split_with_sizes(input, split_size_or_sections, dim)
-    (length,), size = (
-        shapes.integers(split_size_or_sections),
-        input._spec.shape[_position(input._spec, dim, "split")],
-    )
+    (length,) = shapes.integers(split_size_or_sections)
+    size = input._spec.shape[_position(input._spec, dim, "split")]
     if length < 0 or (length == 0 and size):
         raise RuntimeError(f"split: cannot split {input._spec} into pieces of length {length}")
     return split_with_sizes(
@@ -171,9 +170,8 @@ def _diagonal(spec: Spec, offset: int, first: int, second: int) -> tuple[Spec, i
     shape = (*(spec.shape[dim] for dim in kept), length)
     steps = (*(spec.strides[dim] for dim in kept), spec.strides[first] + spec.strides[second])
     start = row * spec.strides[first] + column * spec.strides[second] if length else 0
-    return spec.with_layout(
-        shape, steps, name_rules.follow(spec.names, [*kept, None])
-    ), start * spec.dtype.itemsize
+    names = name_rules.follow(spec.names, [*kept, None])
+    return spec.with_layout(shape, steps, names), start * spec.dtype.itemsize
 
 
 DIAGONAL = View("diagonal", _diagonal)
@@ -219,9 +217,8 @@ def _strided_gradient(
         start + strides.span(shape, steps), own_start + strides.span(spec.shape, spec.strides)
     )
     flat = ADD_OVERLAPPING(grad, length, steps, start)
-    if strides.may_overlap(
-        spec.shape, spec.strides
-    ):  # Indices that share a slot split its gradient.
+    if strides.may_overlap(spec.shape, spec.strides):
+        # Indices that share a slot split its gradient.
         ones = grad.new_ones(()).expand(spec.shape)
         flat = flat / ADD_OVERLAPPING(ones, length, spec.strides, own_start).real.clamp(min=1)
     return AS_STRIDED(flat, spec.shape, spec.strides, own_start)

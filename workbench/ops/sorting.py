@@ -11,11 +11,14 @@ from workbench.kernels.expression import Expr, cast, where
 from workbench.kernels.faults import fault_error
 from workbench.ops.composing import length_along
 from workbench.ops.extremes import ValuesAndIndices, deliver_pair
+from workbench.ops.joining import cat
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import Dim, Spec
 
 __all__ = ["argsort", "msort", "sort", "topk"]
+
+_LAST_KEY = 2**63 - 1  # Only an int64 element can have this key.
 
 
 def _sort_key(x: Expr, descending: Expr) -> Expr:
@@ -25,7 +28,7 @@ def _sort_key(x: Expr, descending: Expr) -> Expr:
             scalar.reinterpret(abs(x), dtypes.int64 if x.dtype is dtypes.float64 else dtypes.int32),
             dtypes.int64,
         )
-        key = where(scalar.isnan(x), 2**63 - 1, where(x < 0, -size, size))
+        key = where(scalar.isnan(x), _LAST_KEY - 1, where(x < 0, -size, size))
     else:
         key = cast(x, dtypes.int64)
     return where(descending, ~key, key)
@@ -74,6 +77,15 @@ def sort(
     return deliver_pair(input.gather(dim, order), order, out)
 
 
+def _first_few(input: Tensor, count: int, at: int, descending: bool) -> Tensor:
+    """The start of `argsort`, by striking out the smallest key `count` times."""
+    keys, found = SORT_KEY(input.detach(), descending), []
+    for _ in range(count):
+        found.append(keys.argmin(at, keepdim=True))
+        keys.scatter_(at, found[-1], _LAST_KEY)
+    return cat(found, at).contiguous()
+
+
 def topk(
     input: Tensor,
     k: int,
@@ -85,10 +97,16 @@ def topk(
 ) -> ValuesAndIndices:
     """The `k` largest or smallest elements along `dim`, in order, and their indices."""
     spec = expect_tensor(input, "topk")
-    if not 0 <= k <= length_along(spec, spec.dim(dim)):
+    at = spec.dim(dim)
+    length = length_along(spec, at)
+    if not 0 <= k <= length:
         raise RuntimeError(f"topk: k={k} is out of range for dimension {dim} of {spec}")
-    order = argsort(input, dim, largest)
-    order = order.narrow_copy(dim, 0, k) if spec.ndim else order
+    # A sort takes log n passes, and a search one for each element, with a fixed cost besides.
+    if 0 < k <= min(2 * length.bit_length(), spec.numel // 512) and spec.dtype is not dtypes.int64:
+        order = _first_few(input, k, at, bool(largest))
+    else:
+        order = argsort(input, at, largest)
+        order = order.narrow_copy(at, 0, k) if spec.ndim else order
     return deliver_pair(input.gather(dim, order), order, out)
 
 

@@ -9,6 +9,7 @@ from workbench.ops.creation import blank, fill_range, finish, plain_number
 from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind, Number
+from workbench.spec.kinds import layout as Layout
 from workbench.spec.names import NamesLike
 
 __all__ = ["linspace", "logspace"]
@@ -46,6 +47,7 @@ def linspace(
     steps: int,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -55,7 +57,7 @@ def linspace(
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
     first, last, type = _ends(start, end, dtype, out, "linspace")
     result = blank((operator.index(steps),), type, device, names, out)
-    return finish(_fill_evenly(result, first, last), requires_grad, out)
+    return finish(_fill_evenly(result, first, last), requires_grad, out, layout)
 
 
 def logspace(
@@ -65,6 +67,7 @@ def logspace(
     base: float = 10.0,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     names: NamesLike = None,
@@ -75,4 +78,4 @@ def logspace(
     first, last, type = _ends(start, end, dtype, out, "logspace")
     wide = dtypes.promote_types(type, dtypes.float64)
     exponents = _fill_evenly(blank((operator.index(steps),), wide, device, names, out), first, last)
-    return finish((float(base) ** exponents).to(type), requires_grad, out)
+    return finish((float(base) ** exponents).to(type), requires_grad, out, layout)

@@ -29,6 +29,7 @@ __all__ = [
     "hstack",
     "meshgrid",
     "row_stack",
+    "vander",
     "vstack",
 ]
 
@@ -165,6 +166,16 @@ def combinations(vector: Tensor, /, r: int = 2, with_replacement: bool = False) 
         rows, added = (chosen[:, -1:] < positions + bool(with_replacement)).nonzero(as_tuple=True)
         chosen = column_stack([chosen[rows], added])
     return vector.take(chosen)
+
+
+def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
+    """A matrix whose columns are the powers of the vector `x`, from `N - 1` down to 0."""
+    spec = expect_tensor(x, "vander", "x")
+    count = spec.numel if N is None else operator.index(N)
+    if spec.ndim != 1 or count < 0:
+        raise RuntimeError(f"vander expects a vector and N >= 0, got {spec} and N={N}")
+    factors = x.unsqueeze(1).where(arange(count, device=spec.device) > 0, x.new_ones(()))
+    return factors.cumprod(1) if increasing else factors.cumprod(1).flip(1)
 
 
 row_stack = vstack

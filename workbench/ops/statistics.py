@@ -11,6 +11,7 @@ from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
+from workbench.ops.matrices.singular import nuclear_norm
 from workbench.ops.reductions import MEAN, reduced_dims
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim, Dims
@@ -177,8 +178,10 @@ def norm(
     """The `p`-norm of the elements over `dim`, taken as one vector. The default is Euclidean."""
     dims = reduced_dims(input, dim, "norm")
     source = input if dtype is None else input.to(dtype)
+    if p == "nuc":
+        return mutation.deliver(nuclear_norm(source, dims, keepdim), out)
     if isinstance(p, str) and p != "fro":
-        raise RuntimeError(f"norm: p must be a number or 'fro', got {p!r}; see linalg.matrix_norm")
+        raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', got {p!r}")
     order = 2.0 if p is None or isinstance(p, str) else float(p)
     if (order < 0 or order == math.inf) and any(
         input._spec.shape[each] == 0 for each in dims if input.ndim

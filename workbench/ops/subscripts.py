@@ -40,12 +40,7 @@ def _as_item(item: Any) -> Any:
         return item
     if isinstance(item, bool | np.bool_ | list | tuple | range | np.ndarray):
         item = tensor(item)
-        if (
-            item._spec.dtype.kind is dtypes.Kind.INTEGER
-            and not _is_mask(item)
-            or not item.numel()
-            and not _is_mask(item)
-        ):
+        if not _is_mask(item) and (item.dtype.kind is dtypes.Kind.INTEGER or not item.numel()):
             item = item.long()
     if isinstance(item, Tensor):
         spec = item._spec
@@ -122,7 +117,8 @@ def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
             dim += _dims_used(item)
             if _is_mask(item) and item._spec.shape != view._spec.shape[dim - item.ndim : dim]:
                 raise IndexError(
-                    f"The shape of the mask {item._spec} does not match dimension {dim - item.ndim} and on of the indexed tensor {view._spec}"
+                    f"The shape of the mask {item._spec} does not match dimension "
+                    f"{dim - item.ndim} and on of the indexed tensor {view._spec}"
                 )
     return view, advanced
 
@@ -177,7 +173,8 @@ def _fitted(value: Tensor, shape: shapes.Shape) -> Tensor:
         value = value.squeeze(0)
     if not shapes.can_expand(value._spec.shape, shape):
         raise RuntimeError(
-            f"shape mismatch: the value {given} cannot be broadcast to the indexing result of shape {list(shape)}"
+            f"shape mismatch: the value {given} cannot be broadcast to the indexing result "
+            f"of shape {list(shape)}"
         )
     return value
 

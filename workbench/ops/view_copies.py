@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor
-from workbench.ops.composing import named, unnamed
 from workbench.spec import dtypes
 from workbench.spec.shapes import ShapeLike
 from workbench.spec.spec import Dim, Dims
@@ -15,7 +14,6 @@ from workbench.spec.strides import contiguous_format
 __all__ = [
     "alias_copy",
     "as_strided_copy",
-    "as_strided_scatter",
     "diagonal_copy",
     "diagonal_scatter",
     "expand_copy",
@@ -177,21 +175,3 @@ def diagonal_scatter(
     return _with_view_replaced(
         input, lambda x: x.diagonal(offset, dim1, dim2), src, "diagonal_scatter"
     )
-
-
-def as_strided_scatter(
-    input: Tensor,
-    src: Tensor,
-    size: ShapeLike,
-    stride: ShapeLike,
-    storage_offset: int | None = None,
-) -> Tensor:
-    """A copy of `input` whose `as_strided(size, stride, storage_offset)` is `src`."""
-    spec, start = expect_tensor(input, "as_strided_scatter"), input.storage_offset()
-    # Strides and offsets speak of the storage, so it is the storage that is copied.
-    storage = unnamed(input).as_strided(input._storage.nbytes // spec.dtype.itemsize, 1, 0)
-    offset = start if storage_offset is None else storage_offset
-    changed = _with_view_replaced(
-        storage, lambda x: x.as_strided(size, stride, offset), src, "as_strided_scatter"
-    )
-    return named(changed.as_strided(spec.shape, spec.strides, start), spec.names)

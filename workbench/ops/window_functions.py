@@ -11,6 +11,7 @@ from workbench.ops.creation import arange, finish
 from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
+from workbench.spec.kinds import layout as Layout
 
 __all__ = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window"]
 
@@ -18,11 +19,12 @@ __all__ = ["bartlett_window", "blackman_window", "hamming_window", "hann_window"
 Profile = Callable[[Tensor], Tensor]
 
 
-def _sample(
+def sample_window(
     profile: Profile,
     length: int,
     periodic: bool,
     dtype: DTypeLike | None,
+    layout: Layout | None,
     device: DeviceLike | None,
     requires_grad: bool,
 ) -> Tensor:
@@ -34,13 +36,17 @@ def _sample(
         )
     steps = arange(length, dtype=dtypes.float64, device=device)
     heights = steps + 1 if length <= 1 else profile(2 * steps / (length - (not periodic)) - 1)
-    return finish(heights.to(type), requires_grad)
+    return finish(heights.to(type), requires_grad, layout=layout)
 
 
-def _cosines(weights: Sequence[float]) -> Profile:
+def cosines(weights: Sequence[float]) -> Profile:
     return lambda x: sum(
         (weight * (k * math.pi * x).cos() for k, weight in enumerate(weights)), x * 0
     )
+
+
+def bessel_bell(beta: float) -> Profile:
+    return lambda x: (beta * (1 - x * x).sqrt()).i0() / x.new_full((), beta).i0()
 
 
 def hann_window(
@@ -48,11 +54,14 @@ def hann_window(
     periodic: bool = True,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """One period of a raised cosine. `periodic=False` makes it symmetric, for filter design."""
-    return _sample(_cosines([0.5, 0.5]), window_length, periodic, dtype, device, requires_grad)
+    return sample_window(
+        cosines([0.5, 0.5]), window_length, periodic, dtype, layout, device, requires_grad
+    )
 
 
 def hamming_window(
@@ -62,11 +71,14 @@ def hamming_window(
     beta: float = 0.46,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A cosine of height `beta` around `alpha`, which does not quite reach zero."""
-    return _sample(_cosines([alpha, beta]), window_length, periodic, dtype, device, requires_grad)
+    return sample_window(
+        cosines([alpha, beta]), window_length, periodic, dtype, layout, device, requires_grad
+    )
 
 
 def blackman_window(
@@ -74,12 +86,13 @@ def blackman_window(
     periodic: bool = True,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A sum of two cosines, which leaks less than `hann_window` and blurs more."""
-    profile = _cosines([0.42, 0.5, 0.08])
-    return _sample(profile, window_length, periodic, dtype, device, requires_grad)
+    profile = cosines([0.42, 0.5, 0.08])
+    return sample_window(profile, window_length, periodic, dtype, layout, device, requires_grad)
 
 
 def bartlett_window(
@@ -87,11 +100,14 @@ def bartlett_window(
     periodic: bool = True,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A triangle."""
-    return _sample(lambda x: 1 - x.abs(), window_length, periodic, dtype, device, requires_grad)
+    return sample_window(
+        lambda x: 1 - x.abs(), window_length, periodic, dtype, layout, device, requires_grad
+    )
 
 
 def kaiser_window(
@@ -100,12 +116,11 @@ def kaiser_window(
     beta: float = 12.0,
     *,
     dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A Bessel-function bell. A larger `beta` leaks less and blurs more."""
-
-    def profile(x: Tensor) -> Tensor:
-        return (beta * (1 - x * x).sqrt()).i0() / x.new_full((), beta).i0()
-
-    return _sample(profile, window_length, periodic, dtype, device, requires_grad)
+    return sample_window(
+        bessel_bell(beta), window_length, periodic, dtype, layout, device, requires_grad
+    )

@@ -1,0 +1,108 @@
+"""Sorting, searching and counting against NumPy, on long inputs full of ties and odd values."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import workbench as wb
+
+ODD_VALUES = np.array([math.nan, math.inf, -math.inf, 0.0, -0.0, 1, -1, 2.5], np.float32)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("k", [1, 5, 6])
+def test_topk_of_a_large_tensor_is_the_start_of_a_stable_sort(rng, k, largest):
+    x = wb.tensor(rng.choice(ODD_VALUES, (600, 6)))
+    values, indices = x.sort(descending=largest, stable=True)
+    top = x.topk(k, largest=largest)
+    assert_array_equal(top.indices, indices[:, :k])
+    assert_array_equal(top.values, values[:, :k])
+
+
+def test_sort_is_stable_and_puts_nan_last(rng):
+    data = rng.choice(ODD_VALUES, 1000)
+    assert_array_equal(wb.tensor(data).argsort(), np.argsort(data, kind="stable"))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("length", [0, 1, 2, 15, 16, 17, 255, 256, 5000])
+def test_searchsorted(rng, length, side):
+    table = np.sort(rng.integers(0, 300, length)).astype(np.float32)
+    values = np.concatenate([np.arange(-1, 302, dtype=np.float32), ODD_VALUES])
+    found = wb.searchsorted(wb.tensor(table), wb.tensor(values), side=side)
+    assert_array_equal(found, np.searchsorted(table, values, side))
+
+
+def test_isin_never_finds_nan_and_is_not_misled_by_it():
+    members = wb.tensor([math.nan, math.nan, math.nan, 0.0, 2.5, math.inf])
+    assert_array_equal(wb.isin(wb.tensor(ODD_VALUES), members), np.isin(ODD_VALUES, members))
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3, 7])
+def test_unique_rows(rng, columns):
+    data = rng.integers(-1, 2, (400, columns))
+    found = wb.unique(wb.tensor(data), return_inverse=True, return_counts=True, dim=0)
+    expected = np.unique(data, return_inverse=True, return_counts=True, axis=0)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_array_equal(ours, theirs)
+
+
+def test_each_nan_is_unique():
+    assert_array_equal(wb.tensor([math.nan, 1, math.nan, 1]).unique(), [1, math.nan, math.nan])
+
+
+def test_a_backward_pass_through_unique_raises():
+    x = wb.tensor([1.0, 1.0, 2.0], requires_grad=True)
+    with pytest.raises(NotImplementedError, match="unique has no derivative"):
+        (x.unique().sum() + x.sum()).backward()
+
+
+def test_mode_is_the_smallest_of_the_most_frequent(rng):
+    data = rng.integers(0, 5, (50, 12))
+    values, indices = wb.tensor(data).mode()
+    assert_array_equal(values, stats.mode(data, axis=1).mode)
+    assert_array_equal(data[np.arange(50), indices], values)
+
+
+@pytest.mark.parametrize("method", ["linear", "lower", "higher", "midpoint", "nearest"])
+def test_quantiles_with_missing_values(rng, method):
+    data, q = rng.normal(size=(4, 33)).astype(np.float32), [0, 0.125, 0.5, 0.75, 1]
+    data[1:, ::3] = math.nan
+    for name in ("quantile", "nanquantile"):
+        found = getattr(wb, name)(wb.tensor(data), wb.tensor(q), 1, interpolation=method)
+        assert_allclose(found, getattr(np, name)(data, q, 1, method=method), atol=1e-6)
+
+
+def test_medians_and_running_extremes_with_nan():
+    x = wb.tensor([3, math.nan, 1, 2, math.nan, 5])
+    assert math.isnan(x.median()) and x.median(0).indices == 1
+    assert x.nanmedian() == 2 and x.nanmedian(0).indices == 3
+    assert x.cummax(0).indices.tolist() == [0, 1, 1, 1, 4, 4]
+
+
+def test_logcumsumexp_of_a_long_row_and_of_infinities():
+    assert_allclose(wb.zeros(10**6).logcumsumexp(0)[-1], math.log(10**6), rtol=1e-6)
+    x = wb.tensor([-math.inf, -math.inf, 1000, 1000, math.inf, 0])
+    expected = [-math.inf, -math.inf, 1000, 1000 + math.log(2), math.inf, math.inf]
+    assert_allclose(x.logcumsumexp(0), expected, rtol=1e-6)
+
+
+def test_histograms_keep_both_ends_and_drop_what_is_outside():
+    x = wb.tensor([-1, 0, 0.5, 1, 2, 4, 5, math.nan, math.inf])
+    assert x.histc(4, 0, 4).tolist() == [2, 1, 1, 1]
+    assert x.histogram(4, range=(0, 4)).hist.tolist() == [2, 1, 1, 1]
+    with pytest.raises(RuntimeError, match="not a finite range"):
+        x.histc(4)
+
+
+def test_bincount_adds_small_weights_without_drift():
+    total = wb.zeros(10**6, dtype=wb.int64).bincount(wb.full((10**6,), 0.1))
+    assert_allclose(total, [10**5], rtol=1e-6)

@@ -1,0 +1,5 @@
+"""Signal processing, after SciPy's module of that name."""
+
+from workbench.signal import windows
+
+__all__ = ["windows"]
