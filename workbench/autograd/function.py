@@ -177,7 +177,8 @@ class _FunctionNode(Node):
                 f"(expected {len(wanted)}, got {len(results)})"
             )
         return [
-            edge and self._checked(index, results[index], edge) for index, edge in enumerate(wanted)
+            self._checked(index, results[index], edge) if edge else None
+            for index, edge in enumerate(wanted)
         ]
 
     def _checked(self, index: int, grad: object, edge: Node) -> Tensor | None:

@@ -121,6 +121,8 @@ class BackwardPass:
 
     def accumulate(self, tensor: Tensor, grad: Tensor) -> None:
         spec = tensor._spec
+        if grad._spec is not spec:  # The tensor may have been given other data since.
+            grad = fit(grad, spec)
         if tensor._grad is not None and state.enabled:
             tensor._grad = tensor._grad + grad
         elif tensor._grad is not None:

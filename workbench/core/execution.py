@@ -16,7 +16,7 @@ from workbench.spec import dtypes
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import META, device
 from workbench.spec.dtypes import dtype
-from workbench.spec.shapes import Shape
+from workbench.spec.shapes import Shape, can_expand
 from workbench.spec.spec import Spec, describe, spec_like
 from workbench.spec.strides import contiguous_format, preserve_format
 
@@ -48,6 +48,11 @@ def common_device(specs: Sequence[Spec], function: str) -> device:
 def _prepare(key: tuple[Program, Shape, tuple[int, ...], tuple[Signature, ...]]) -> Launch:
     program, shape, reduced, operands = key
     place = common_device([each for each in operands if isinstance(each, Spec)], program.name)
+    # A kernel trusts its operands, so this is the last guard against leaving a buffer.
+    stored = [*program.inputs, *(out.dtype for out in program.outputs if out.into is None)]
+    for each, type in zip(operands, stored, strict=True):
+        if isinstance(each, Spec) and (each.dtype is not type or not can_expand(each.shape, shape)):
+            raise RuntimeError(f"{program.name}: {each} is no {type.name}{list(shape)}")
     strides = [each.strides_over(shape) if isinstance(each, Spec) else None for each in operands]
     return prepare_loop(place, program, shape, strides, reduced)
 

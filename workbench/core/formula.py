@@ -15,13 +15,14 @@ from typing import Any
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, TensorData, new
 from workbench.core.execution import Signature, arguments, common_device, signatures, stored_dtype
+from workbench.core.grad_mode import state
 from workbench.core.graph import node_name
 from workbench.core.host import NUMBER_TYPES, expect_operand
 from workbench.core.plan import FormulaNode, Plan, Space
 from workbench.core.promotion import DTypeRule, common_dtype
 from workbench.core.stand_in import StandIn
 from workbench.core.typed_formula import TypedFormula
-from workbench.core.views import recording_edges
+from workbench.core.views import node_of, recording_edges
 from workbench.kernels.expression import Expr, cast, operand
 from workbench.kernels.program import Output, Program
 from workbench.spec import dtypes, shapes
@@ -96,7 +97,7 @@ class Formula:
             # To compare a half with 0.1, round 0.1 to a half as well.
             inputs = convert(common)
             result = self.formula(*inputs)
-        outputs = []
+        outputs: list[Output] = []
         for value in result if isinstance(result, tuple) else (result,):
             is_rounded = value.dtype is working and not (outputs and self.float32_outputs)
             per_row = isinstance(self, RowOp) and not value.varies
@@ -131,7 +132,7 @@ class Pointwise(Formula):
     def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
         for each in operands:
             if isinstance(each, StandIn):
-                return each.record(self, operands, out)  # type: ignore[no-any-return]
+                return each.record(self, operands, out)
         return mutation.deliver(self.all_outputs(*operands)[0], out)
 
     def all_outputs(self, *values: Operand) -> list[Tensor]:
@@ -156,21 +157,21 @@ class Pointwise(Formula):
         result._node = result._base = None
         if status := plan.launch.run(x._address, address):
             raise plan.failure(status)
-        if x._node is not None or x._base is not None:
-            if plan.is_differentiable and (edges := recording_edges((x,))):
-                result._node = FormulaNode(plan, edges, (x,), (result,))
+        edge = x._node if x._base is None else node_of(x)
+        if edge and plan.is_differentiable and state.enabled:
+            result._node = FormulaNode(plan, (edge,), (True,), (x, result))
         return result
 
     def binary(self, a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
         if out is not None or not isinstance(a, Tensor):
             return self(a, b, out=out)
-        may_record = a._node is not None or a._base is not None
-        second: dtypes.Number
+        argument: dtypes.Number
         if isinstance(b, Tensor):
-            plan, second = self.plans[a._spec, b._spec], b._address
-            may_record = may_record or b._node is not None or b._base is not None
+            plan, argument = self.plans[a._spec, b._spec], b._address
+            right = b._node if b._base is None else node_of(b)
         else:
-            plan, second = self.plans[a._spec, type(b)] if type(b) in NUMBER_TYPES else None, b
+            plan = self.plans[a._spec, type(b)] if type(b) in NUMBER_TYPES else None
+            argument, right = b, None
         if plan is None:
             return self(a, b)
         result = new(TensorData.public_class)
@@ -178,10 +179,12 @@ class Pointwise(Formula):
         result._address = address = storage.address
         result._spec = plan.spec
         result._node = result._base = None
-        if status := plan.launch.run(a._address, second, address):
+        if status := plan.launch.run(a._address, argument, address):
             raise plan.failure(status)
-        if may_record and plan.is_differentiable and (edges := recording_edges((a, b))):
-            result._node = FormulaNode(plan, edges, (a, b), (result,))
+        left = a._node if a._base is None else node_of(a)
+        if (left or right) and plan.is_differentiable and state.enabled:
+            needed = (left is not None, right is not None)
+            result._node = FormulaNode(plan, (left, right), needed, (a, b, result))
         return result
 
     def in_place(self, target: Tensor, *others: Operand) -> Tensor:
@@ -202,7 +205,7 @@ class Pointwise(Formula):
         node = None
         if plan.is_differentiable and (edges := recording_edges(operands)):
             mutation.check_recordable(target, name)
-            node = FormulaNode(plan, edges, operands, (target,), overwritten=target)
+            node = FormulaNode.before_write(plan, edges, operands)
         plan.in_place_launch.run(*arguments(operands))
         mutation.finish_write(target, node)
         return target

@@ -7,6 +7,7 @@ import itertools
 import operator
 import os
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -63,7 +64,8 @@ class Generator:
         return int.from_bytes(digest, signed=True)
 
     def _restart(self, seed: int, draws: int) -> None:
-        self._seed, self._draws_made, self._counter = seed, draws, itertools.count(draws)
+        self._seed, self._draws_made = seed, draws
+        self._counter: Iterator[int] = itertools.count(draws)
 
     def __getstate__(self) -> tuple[DeviceLike, int, int]:
         return self.device, self._seed, self._draws_made

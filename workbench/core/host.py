@@ -59,7 +59,8 @@ def as_operand(value: object) -> Operand | None:
         return copy_array(value)
     if isinstance(value, np.number | np.bool_):
         return as_operand(value.item())
-    return next((kind(value) for kind in (int, float, complex) if isinstance(value, kind)), None)
+    kinds: tuple[Any, ...] = (int, float, complex)  # A subclass of one, such as an IntEnum.
+    return next((kind(value) for kind in kinds if isinstance(value, kind)), None)
 
 
 def expect_operand(value: object, function: str) -> Operand:

@@ -11,7 +11,7 @@ from workbench.core.execution import Signature, arguments, signatures
 from workbench.core.grad_mode import state
 from workbench.core.graph import Edges, Gradients, Node, next_order, restore, save
 from workbench.core.mutation import save_before_write
-from workbench.core.typed_formula import Backward, TypedFormula
+from workbench.core.typed_formula import Backward, Mask, TypedFormula
 from workbench.core.views import recording_edges
 from workbench.kernels.backend import Launch
 from workbench.kernels.faults import fault_error
@@ -104,11 +104,15 @@ class Plan:
         if status := self.launch.run(*words):
             raise self.failure(status)
         if self.is_differentiable and (edges := recording_edges(operands)):
-            node = FormulaNode(self, edges, operands, results)
+            node = FormulaNode(self, edges, present(edges), [*operands, *results])
             for index, result in enumerate(results):
                 if self.formula.differentiable[index]:
                     result._node = node.output_node(index, result._spec)
         return results
+
+
+def present(edges: Edges) -> Mask:
+    return tuple(map(bool, edges))
 
 
 _backward_plans: PlanTable[Plan] = PlanTable(lambda key: Plan(*key))
@@ -117,44 +121,42 @@ _backward_plans: PlanTable[Plan] = PlanTable(lambda key: Plan(*key))
 class FormulaNode(Node):
     """The node of any formula. Its backward pass is one more formula, over the same space."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        edges: Edges,
-        operands: Sequence[Operand],
-        results: Sequence[Tensor],
-        overwritten: Tensor | None = None,
-    ) -> None:
-        formula = plan.formula
-        self.name = formula.node_name
+    def __init__(self, plan: Plan, edges: Edges, needed: Mask, values: Sequence[Operand]) -> None:
+        """`needed` marks the edges that are there; `values` are the operands, then the results."""
+        self.name = plan.formula.node_name
         self.edges = edges
         self.spec = plan.node_spec
         self.order = next_order()
         self.plan = plan
-        numbers = formula.to_save(tuple([edge is not None for edge in edges]))
-        if numbers:
-            values = (*operands, *results)
+        if numbers := plan.formula.to_save[needed]:
             self.saved = saved = {}
-            self.numbers = plain = {}
             for number in numbers:
                 value = values[number]
-                if not isinstance(value, Tensor):
-                    plain[number] = value
-                elif overwritten is None:
-                    saved[number] = save(value)
-                elif number < len(operands):
-                    saved[number] = save_before_write(value, overwritten)
-                else:  # The result is not written yet; that will take the version one further.
-                    saved[number] = (*save(value)[:3], value._storage.version + 1)
+                saved[number] = save(value) if isinstance(value, Tensor) else value
 
-    numbers: dict[int, Any] = {}  # noqa: RUF012
+    @classmethod
+    def before_write(cls, plan: Plan, edges: Edges, operands: Sequence[Any]) -> FormulaNode:
+        """The node of an op that is about to write its result over its first operand."""
+        target = operands[0]
+        node = cls(plan, edges, present(edges), [*operands, target])
+        for number in node.saved:
+            if number == len(operands):  # The write will take the result's version one further.
+                node.saved[number] = (*save(target)[:3], target._storage.version + 1)
+            elif isinstance(operands[number], Tensor):
+                node.saved[number] = save_before_write(operands[number], target)
+        return node
+
+    def release(self) -> None:
+        if self.saved and tuple in map(type, self.saved.values()):  # Plain numbers can stay.
+            self.saved = None
 
     def backward(self, grad: Any, wanted: Edges) -> Gradients:
         plan = self.plan
-        grads = {0: grad} if self.spec is not None else grad
-        arrived = tuple([index in grads for index in range(len(plan.specs))])
-        needed = tuple([edge is not None for edge in wanted])
-        how = plan.formula.backward(arrived, needed)
+        grads: dict[int, Tensor] = {0: grad}
+        arrived: Mask = (True,)
+        if self.spec is None:
+            grads, arrived = grad, tuple([index in grad for index in range(len(plan.specs))])
+        how = plan.formula.backward[arrived, present(wanted)]
         results: list[Tensor | None] = [None] * len(wanted)
         for input, output in how.forwards:
             results[input] = self.spread(grads[output], input, output)
@@ -181,13 +183,13 @@ class FormulaNode(Node):
             output = number - inputs
             if output >= len(specs):
                 operands.append(grads[output - len(specs)])
-            elif number in self.numbers:
-                operands.append(self.numbers[number])
+            elif type(saved := self.saved_values()[number]) is not tuple:
+                operands.append(saved)
             else:
                 origin = None
                 if state.enabled and output < 0:
                     origin = self.edges[number]
                 elif state.enabled and self.plan.formula.differentiable[output]:
                     origin = self.output_node(output, specs[output])
-                operands.append(restore(self.saved_values()[number], origin, self))
+                operands.append(restore(saved, origin, self))
         return operands

@@ -166,7 +166,9 @@ class _PrimitiveNode(Node):
             grad = tuple(grad.get(index) for index in range(self.outputs))
         op = self.op
         return [
-            edge and gradient(*[grad if need[0] == _GRAD else self.recall(need) for need in needs])
+            gradient(*[grad if need[0] == _GRAD else self.recall(need) for need in needs])
+            if edge
+            else None
             for edge, gradient, needs in zip(wanted, op.gradients, op.needs, strict=True)
         ]
 

@@ -11,6 +11,7 @@ from workbench.kernels import derivatives, scalar
 from workbench.kernels.expression import Expr, cast, operand, steps, substitute
 from workbench.kernels.program import Output, Program
 from workbench.spec import dtypes
+from workbench.spec.caching import PlanTable
 from workbench.spec.dtypes import Kind
 
 Mask = tuple[bool, ...]
@@ -41,30 +42,21 @@ class TypedFormula:
         self.program, self.leaves, self.node_name = program, list(leaves), node_name
         self.explicit = explicit
         self.differentiable = tuple(out.dtype.kind >= Kind.FLOAT for out in program.outputs)
-        self._backward: dict[tuple[Mask, Mask], Backward] = {}
-        self._saved: dict[Mask, list[int]] = {}
+        # By the outputs that have a gradient, and the inputs that need one.
+        self.backward: PlanTable[Backward] = PlanTable(lambda key: self._differentiate(*key))
+        # By the inputs that need a gradient: the inputs and outputs that it may mention.
+        self.to_save: PlanTable[list[int]] = PlanTable(self._mentioned)
 
     @cached_property
     def in_place_program(self) -> Program:
         (out,) = self.program.outputs
         return dataclasses.replace(self.program, outputs=(dataclasses.replace(out, into=0),))
 
-    def to_save(self, needed: Mask) -> list[int]:
-        """The inputs and outputs that the needed gradients may mention."""
-        if needed not in self._saved:
-            only_first = (self.differentiable[0], *(False for _ in self.differentiable[1:]))
-            cases = [
-                self.backward(arrived, needed) for arrived in (only_first, self.differentiable)
-            ]
-            limit = len(self.leaves) + len(self.differentiable)
-            self._saved[needed] = sorted({v for case in cases for v in case.reads if v < limit})
-        return self._saved[needed]
-
-    def backward(self, arrived: Mask, needed: Mask) -> Backward:
-        """`arrived` marks the outputs that have a gradient, `needed` the inputs that want one."""
-        if (arrived, needed) not in self._backward:
-            self._backward[arrived, needed] = self._differentiate(arrived, needed)
-        return self._backward[arrived, needed]
+    def _mentioned(self, needed: Mask) -> list[int]:
+        only_first = (self.differentiable[0], *(False for _ in self.differentiable[1:]))
+        cases = [self.backward[arrived, needed] for arrived in (only_first, self.differentiable)]
+        limit = len(self.leaves) + len(self.differentiable)
+        return sorted({value for case in cases for value in case.reads if value < limit})
 
     def _differentiate(self, arrived: Mask, needed: Mask) -> Backward:
         outputs = self.program.outputs

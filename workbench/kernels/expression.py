@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from workbench.kernels.cache import lock
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind, Number, dtype
 
@@ -121,12 +122,13 @@ def node(op: str, type: dtype, *args: Expr, detail: Any = None, varies: bool | N
     made.varies = any(arg.varies for arg in args) if varies is None else varies
     # The text of a constant tells 0.0 from -0.0, and makes NaN equal to itself.
     label = repr(detail) if op == "constant" else detail
-    return _known.setdefault((op, type, tuple(map(id, args)), label, made.varies), made)
+    with lock:
+        return _known.setdefault((op, type, tuple(map(id, args)), label, made.varies), made)
 
 
 def constant(value: Number, type: dtype) -> Expr:
     if type.kind is Kind.INTEGER:
-        return node("constant", type, detail=np.int64(value).astype(type.numpy).item())
+        return node("constant", type, detail=np.int64(int(value.real)).astype(type.numpy).item())
     with np.errstate(over="ignore"):
         return node("constant", type, detail=type.numpy.type(value).item())
 
@@ -183,7 +185,11 @@ def binary(op: str, left: Scalar, right: Scalar) -> Expr:
 
 def where(condition: Expr, if_true: Scalar, if_false: Scalar) -> Expr:
     """Choose between two values. Both are computed; only the chosen one gets a gradient."""
-    a, b = unify(if_true, if_false)
+    choices = [if_true, if_false]
+    if any(isinstance(each, Expr) and each.dtype is dtypes.bool for each in choices):
+        # So that `where(c, x, 0)` has the dtype of `x`, whatever that is.
+        choices = [bool(x) if isinstance(x, int) and x in (0, 1) else x for x in choices]
+    a, b = unify(*choices)
     return node("where", a.dtype, cast(condition, dtypes.bool), a, b)
 
 

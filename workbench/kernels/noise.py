@@ -20,7 +20,7 @@ def signed(word: int) -> int:
 
 
 def _top_bits(word: Expr, count: int) -> Expr:
-    return (word >> (64 - count)) & (2**count - 1)
+    return (word >> (64 - count)) & ((1 << count) - 1)
 
 
 def bits(key: Expr) -> Expr:

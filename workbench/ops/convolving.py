@@ -50,6 +50,7 @@ def _axes(sizes: Shape, a: Strides | None, b: Strides | None, out: Strides | Non
     return tuple(Axis(size, tuple(strides)) for size, *strides in rows)
 
 
+@plan_cache
 def _result_spec(shape: Shape, like: Spec, channels_last: bool) -> Spec:
     order = (1, *range(len(shape) - 1, 1, -1), 0) if channels_last else reversed(range(len(shape)))
     return make_spec(shape, stride_rules.packed(shape, order), like.dtype, like.device, None)
@@ -167,10 +168,9 @@ def _all_phases(geometry: Geometry) -> tuple[list[list[_Phase]], list[tuple[int,
 
 @plan_cache
 def _plan_input(
-    y: Spec, w: Spec, geometry: Geometry, channels_last: bool
-) -> tuple[Spec, list[tuple[Launch, int, int, int]]]:
-    """The result's spec, and for each combination of phases a launch and three byte offsets."""
-    out = _result_spec(geometry.input, y, channels_last)
+    y: Spec, w: Spec, out: Spec, geometry: Geometry
+) -> list[tuple[Launch, int, int, int]]:
+    """For each combination of phases, a launch and the byte offsets of its three operands."""
     inputs, outputs = geometry.group_sizes()
     phases, margins = _all_phases(geometry)
     launches = []
@@ -203,15 +203,15 @@ def _plan_input(
         launches.append(
             (prepare_contraction(y.device, work), y_start * size, w_start * size, out_start * size)
         )
-    return out, launches
+    return launches
 
 
 def _input(y: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     if needs_float32(y._spec):
         return _input(y.float(), w.float(), geometry).to(y.dtype)
+    result = allocate(_result_spec(geometry.input, y._spec, _is_channels_last(y, w)))
     source = padded(y, _all_phases(geometry)[1], 0)
-    spec, launches = _plan_input(source._spec, w._spec, geometry, _is_channels_last(y, w))
-    result = allocate(spec)
+    launches = _plan_input(source._spec, w._spec, result._spec, geometry)
     for launch, y_start, w_start, out_start in launches:
         run_product(
             launch, source._address + y_start, w._address + w_start, 0, result._address + out_start

@@ -7,7 +7,6 @@ import math
 import warnings
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from workbench.core.base import Operand, Tensor, alias, expect_tensor
@@ -21,6 +20,7 @@ from workbench.spec.devices import DeviceLike, as_device
 from workbench.spec.devices import device as Device
 from workbench.spec.dtypes import DTypeLike, Kind
 from workbench.spec.dtypes import dtype as DType
+from workbench.spec.limits import finfo
 from workbench.spec.spec import Spec, spec_like
 from workbench.spec.strides import (
     contiguous_format,
@@ -45,6 +45,9 @@ __all__ = [
 ]
 
 
+_LARGEST = {type: finfo(type).max for type in dtypes.ALL if type.is_floating_point}
+
+
 def check_fill_value(value: object, type: DType, wraps_negative: bool = True) -> Operand:
     """A number that `type` can hold, or a 0-d tensor."""
     number = expect_operand(value, "fill")
@@ -58,7 +61,7 @@ def check_fill_value(value: object, type: DType, wraps_negative: bool = True) ->
         lowest = -limits.max if type is dtypes.uint8 and wraps_negative else limits.min
         fits = fits and lowest <= number.real <= limits.max
     elif type.is_floating_point and math.isfinite(number.real):
-        fits = fits and abs(number.real) <= float(ml_dtypes.finfo(type.numpy).max)
+        fits = fits and abs(number.real) <= _LARGEST[type]
     if not fits:
         raise RuntimeError(
             f"value {number} cannot be converted to type {type.name} without overflow"

@@ -13,7 +13,7 @@ class finfo:
         real = as_dtype(type or get_default_dtype()).to_real()
         if not real.is_floating_point:
             raise TypeError(f"finfo() requires a floating point type, got {real}; use iinfo")
-        facts = ml_dtypes.finfo(real.numpy)
+        facts = ml_dtypes.finfo(real.numpy)  # type: ignore[no-untyped-call]
         self.dtype, self.bits = real.name, 8 * real.itemsize
         self.eps, self.min, self.max = float(facts.eps), float(facts.min), float(facts.max)
         self.tiny = self.smallest_normal = float(facts.smallest_normal)

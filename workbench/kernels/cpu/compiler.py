@@ -1,5 +1,7 @@
 """Numba functions to object code that runs without Numba. Imported only on a cache miss."""
 
+import __future__
+
 import ctypes
 import linecache
 import math
@@ -46,7 +48,7 @@ def from_source(source: str, symbol: str) -> Any:
     filename = f"<{symbol}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     namespace = {**_GLOBALS, "__name__": __name__}
-    exec(compile(source, filename, "exec"), namespace)
+    exec(compile(source, filename, "exec", __future__.annotations.compiler_flag), namespace)
     return namespace["kernel"]
 
 

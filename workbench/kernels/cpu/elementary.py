@@ -135,7 +135,7 @@ def _turns(x: Expr) -> Expr:
 
 def _sine_of_turns(turns: Expr) -> Expr:
     angle = turns * (2 * math.pi)
-    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)]
+    series: list[float] = [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)]
     return cast(angle * _polynomial(angle * angle, series), float32)
 
 

@@ -83,7 +83,14 @@ def call_kernel(typing: Any, address: Any, layout: Any, operands: Any, a: Any, b
 def where(typing: Any, condition: Any, a: Any, b: Any) -> Any:
     """A choice without a branch, which keeps a loop vectorisable and quick to compile."""
     result = types.unliteral(a)
-    return result(types.boolean, result, result), lambda _, builder, __, args: builder.select(*args)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        chosen = builder.select(*values)
+        # Or LLVM would turn it back into a branch, which real data mispredicts.
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return result(types.boolean, result, result), generate
 
 
 @intrinsic

@@ -53,10 +53,6 @@ def _load(description: str, build: Callable[[str], bytes]) -> int:
         return _addresses[description]
 
 
-def is_loaded(source: str) -> bool:
-    return source in _addresses
-
-
 def generated(source: str) -> int:
     """The address of the function `kernel` in printed source."""
 

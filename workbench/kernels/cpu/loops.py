@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import pool, tiny
 from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count
-from workbench.kernels.lowering import Source
+from workbench.kernels.lowering import Body, Source
 from workbench.spec import dtypes
 from workbench.spec.devices import device
 
 # A loop this small runs with NumPy at first, and gets a kernel if it is used again and again.
 TINY_ELEMENTS = 0 if os.environ.get("WORKBENCH_ALWAYS_COMPILE") == "1" else 1024
-TINY_CALLS = 32
+TINY_CALLS = 200
 
 # Below this size a special variant would gain less than compiling it costs.
 _WORTH_SPECIALISING = 256
@@ -23,15 +24,17 @@ _TRANSPOSING_STRIP = 32
 _CHEAP_STEPS = ("constant", "load", "cast", "add", "sub", "mul", "neg", "where", "lt", "le", "eq")
 
 
+_numpy_calls: WeakKeyDictionary[Body, int] = WeakKeyDictionary()
+
+
 def loop(place: device, loop: Loop) -> Launch:
-    if count(loop.kept) > TINY_ELEMENTS or not tiny.can_run(loop):
+    is_hot = _numpy_calls.setdefault(loop.body, 0) >= TINY_CALLS
+    if is_hot or count(loop.kept) > TINY_ELEMENTS or not tiny.can_run(loop):
         return Launch(_compiled(loop))
-    calls = 0
 
     def run_until_hot(*arguments: Any) -> int:
-        nonlocal calls
-        calls += 1
-        if calls >= TINY_CALLS:
+        _numpy_calls[loop.body] += 1
+        if _numpy_calls[loop.body] >= TINY_CALLS:
             launch.run = _compiled(loop)
         return tiny.run(loop, *arguments)
 

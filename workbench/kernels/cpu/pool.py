@@ -1,11 +1,13 @@
 """The one pool of threads that runs all parallel work, and launches bound to it."""
 
 import array
+import contextlib
 import ctypes
 import operator
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, cast
 
 from workbench.kernels import cache as disk
@@ -38,13 +40,21 @@ def _permanent_words(count: int) -> ctypes.Array[ctypes.c_int64]:
 
 
 def _default_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     requested = os.environ.get("OMP_NUM_THREADS", "")
-    return min(int(requested) if requested.isdecimal() else cores or 1, abi.MAX_THREADS) or 1
+    if requested.isdecimal():
+        return int(requested)
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    # A container such as Binder's sees all the host's cores, but may use only a few cores' time.
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, -(-quota // period))
+    return cores
 
 
 _pool = _permanent_words(abi.POOL_WORDS)
-_pool[abi.THREADS] = _default_threads()
+_pool[abi.THREADS] = max(1, min(_default_threads(), abi.MAX_THREADS))
 _threads_running = 1  # The caller of a launch is thread 0.
 
 

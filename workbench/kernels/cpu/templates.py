@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from workbench.kernels import rows
 from workbench.kernels.cpu.elementary import expand_elementary
+from workbench.kernels.cpu.parking import park_costly_value
 from workbench.kernels.expression import Expr, cast, constant, node, rewrite, steps
 from workbench.kernels.halves import expand_halves
 from workbench.kernels.lowering import Body, Pass, Source, Store, roots, schedule
@@ -39,6 +40,7 @@ class Variant(NamedTuple):
 
 @plan_cache
 def kernel_source(body: Body, variant: Variant) -> str:
+    body = park_costly_value(body)
     values = [store.value for store in body.stores]
     values = rewrite(values, expand_halves)
     values = rewrite(values, expand_elementary)
@@ -115,7 +117,8 @@ class _Template(Printer):
         if self.variant.by_row:
             self.prologue[name] = f"{type_name(type)}(0)"
             return name
-        self.prologue[name] = f"stack({type_name(type)}, {STRIP})"
+        stored = dtypes.uint8 if type is dtypes.bool else type
+        self.prologue[name] = f"stack({stored.name}, {STRIP})"
         return f"{name}[i]"
 
     def start_totals(self, folds: list[Expr]) -> None:

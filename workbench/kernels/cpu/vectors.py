@@ -37,7 +37,9 @@ def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     result = Vector(array.dtype, lanes.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_place(builder, *values[:2], context.get_value_type(result)), align=1)
+        return builder.load(
+            _place(builder, values[0], values[1], context.get_value_type(result)), align=1
+        )
 
     return result(array, types.int64, lanes), generate
 
@@ -45,7 +47,7 @@ def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _place(builder, *values[:2], values[2].type), align=1)
+        builder.store(values[2], _place(builder, values[0], values[1], values[2].type), align=1)
 
     return types.void(array, types.int64, vector), generate
 
@@ -90,7 +92,7 @@ def transpose_8x8(typing: Any, target: Any, to_rows: Any, source: Any, from_rows
             offset = builder.load(builder.gep(offsets, [Word(index)]))
             return _place(builder, array, offset, row_type)
 
-        rows = [builder.load(row(*values[2:], index), align=1) for index in range(8)]
+        rows = [builder.load(row(values[2], values[3], index), align=1) for index in range(8)]
         # Swap the off-diagonal 4 x 4 blocks, then the 2 x 2 blocks within those, then elements.
         for half in (4, 2, 1):
             low = [lane + 8 - half if lane & half else lane for lane in range(8)]
@@ -98,7 +100,9 @@ def transpose_8x8(typing: Any, target: Any, to_rows: Any, source: Any, from_rows
                 pair = rows[i], rows[i + half]
                 rows[i] = _shuffle(builder, *pair, low)
                 rows[i + half] = _shuffle(builder, *pair, [lane + half for lane in low])
-        for place, vector in zip([row(*values[:2], j) for j in range(8)], rows, strict=True):
+        for place, vector in zip(
+            [row(values[0], values[1], j) for j in range(8)], rows, strict=True
+        ):
             builder.store(vector, place, align=1)
 
     return types.void(target, to_rows, source, from_rows), generate

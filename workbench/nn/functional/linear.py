@@ -7,6 +7,7 @@ import operator
 from workbench.core.base import Tensor, allocate, expect_tensor, restride
 from workbench.core.grad_mode import no_grad
 from workbench.core.primitive import Primitive
+from workbench.core.views import recording_edges
 from workbench.kernels.backend import Launch
 from workbench.kernels.geometry import Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
@@ -131,7 +132,7 @@ def embedding(
         and not -table.shape[0] <= operator.index(padding_idx) < table.shape[0]
     ):
         raise AssertionError(f"padding_idx {padding_idx} must be within the rows of {table}")
-    if sparse:
+    if sparse and recording_edges([weight]):
         raise NotImplementedError(
             "embedding: sparse gradients are not implemented; use sparse=False"
         )

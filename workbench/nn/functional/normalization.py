@@ -181,6 +181,8 @@ def batch_norm(
     In training this uses the batch's statistics, and moves the running ones toward them.
     """
     spec = expect_tensor(input, "batch_norm")
+    if spec.shape == (0,):
+        return input.clone()
     scale, shift, *_ = _per_channel(
         "batch_norm", spec, (weight, 1.0), (bias, 0.0), (running_mean, 0.0), (running_var, 1.0)
     )

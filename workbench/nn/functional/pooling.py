@@ -30,7 +30,7 @@ def _sliding(
     dims: int, size: ShapeLike, stride: ShapeLike | None, padding: ShapeLike, dilation: ShapeLike
 ) -> Sliding:
     window = per_dimension(size, dims, "kernel_size")
-    steps = window if stride in (None, (), []) else per_dimension(stride, dims, "stride")  # type: ignore[arg-type]
+    steps = window if stride in (None, (), []) else per_dimension(stride, dims, "stride")
     return Sliding(
         window,
         steps,
