@@ -276,8 +276,8 @@ if not _TYPE_CHECKING:
 # These load at first use, so that `import workbench` stays quick.
 # fmt: off
 _SUBMODULES = (
-    "cuda", "distributions", "fft", "linalg", "nn", "optim", "sparse", "special", "testing",
-    "utils",
+    "cuda", "distributions", "fft", "linalg", "nn", "optim", "signal", "sparse", "special",
+    "testing", "utils",
 )
 _FUNCTIONS = {
     "dequantize": "kinds.quantized",
@@ -300,7 +300,8 @@ if _TYPE_CHECKING:
     # isort: off
     from workbench import (
         cuda as cuda, distributions as distributions, fft as fft, linalg as linalg, nn as nn,
-        optim as optim, sparse as sparse, special as special, testing as testing, utils as utils,
+        optim as optim, signal as signal, sparse as sparse, special as special,
+        testing as testing, utils as utils,
     )
     from workbench.interchange import from_dlpack as from_dlpack
     from workbench.kinds.quantized import (

@@ -48,7 +48,13 @@ derivatives.GRADIENTS[_OWN_GRADIENT] = _own_gradient
 
 def without_marks(values: Iterable[Expr]) -> list[Expr]:
     """Expressions as a kernel needs them, once their gradients have been worked out."""
-    return rewrite(values, lambda step: step.args[0] if step.op == _OWN_GRADIENT else None)
+    return rewrite(values, _plain_step)
+
+
+def _plain_step(step: Expr) -> Expr | None:
+    if step.op == "cast" and step.args[0].op == "constant" and step.dtype.is_floating_point:
+        return constant(step.args[0].detail.real, step.dtype)  # So that the source reads well.
+    return step.args[0] if step.op == _OWN_GRADIENT else None
 
 
 def reduced_signature(signature: Signature) -> Signature:

@@ -119,7 +119,7 @@ class PointwiseOp:
         by_value = [not isinstance(each, Spec) for each in operands]
         if backward and formula is not None:
             needed = tuple(isinstance(x, Spec) and x.dtype.kind >= Kind.FLOAT for x in operands)
-            how = formula.backward((True,), needed) if formula.differentiable[0] else None
+            how = formula.backward[(True,), needed] if formula.differentiable[0] else None
             formula = how and how.formula
             by_value = [i < len(operands) and by_value[i] for i in (how.reads if how else ())]
         if formula is None:

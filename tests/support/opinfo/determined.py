@@ -110,7 +110,7 @@ RANGES = {
     "geometric": lambda call, values: _whole_numbers(values, 1, np.inf),
     "log_normal": lambda call, values: values >= 0,
     "multinomial": lambda call, values: _whole_numbers(values, 0, call.args[0].shape[-1]),
-    # No rule for rand_like: PyTorch's entry of that name calls randn_like.
+    "rand_like": lambda call, values: (values.real >= 0) & (values.real < 1),
     "randint": _random_integers(0),
     "randint_like": _random_integers(1),
     "uniform": _uniform,

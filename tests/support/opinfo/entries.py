@@ -45,7 +45,7 @@ def exists(entry):
         return hasattr(wb.Tensor, entry.name)
     try:
         lookup(wb, entry.name)
-    except (AttributeError, ModuleNotFoundError):
+    except AttributeError:
         spellings = (entry.name, entry.name + "_")
         return _is_lambda(entry.op) and any(hasattr(wb.Tensor, each) for each in spellings)
     return True
@@ -53,6 +53,8 @@ def exists(entry):
 
 def function(entry, library):
     """What the entry calls. A lambda only reorders arguments or calls a method, so it is reused."""
+    if entry.name == "rand_like":  # PyTorch's entry calls `randn_like`.
+        return library.rand_like
     if _is_lambda(entry.op):
         return rebind(entry.op, library)
     if library is torch:
