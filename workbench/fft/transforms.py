@@ -9,28 +9,30 @@ from workbench.core.base import Tensor
 from workbench.core.mutation import deliver
 from workbench.ops import fourier
 from workbench.spec import shapes
+from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike
 from workbench.spec.spec import Dim, Dims, Spec
 
 _Family: TypeAlias = Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
 
 
-def _lengths(spec: Spec, family: _Family, s: ShapeLike | None, dim: Dims) -> tuple[Shape, Shape]:
+@plan_cache
+def _lengths(
+    spec: Spec, family: _Family, given: Shape | None, dims: Shape | None
+) -> tuple[Shape, Shape]:
     """The transformed dimensions, and the signal's length in each."""
-    given = None if s is None else shapes.integers(s)
-    if dim is None:
+    if dims is None:
         count = spec.ndim if given is None else len(given)
         if count > spec.ndim:
-            raise RuntimeError(f"{family}: s={s} has more entries than {spec} has dimensions")
-        dim = range(spec.ndim - count, spec.ndim)
-    dims = spec.dims(dim)
+            raise RuntimeError(f"{family}: s={given} has more entries than {spec} has dimensions")
+        dims = tuple(range(spec.ndim - count, spec.ndim))
     if dims and not spec.ndim:
-        raise IndexError(f"{family}: {spec} has no dimension {dim}")
+        raise IndexError(f"{family}: {spec} has no dimensions")
     own = [spec.shape[each] for each in dims]
     if dims and family in ("irfft", "hfft"):  # The input is half a spectrum.
         own[-1] = 2 * (own[-1] - 1)
     if given is not None and len(given) != len(dims):
-        raise RuntimeError(f"{family}: s={s} and dim={dim} must have the same length")
+        raise RuntimeError(f"{family}: s={given} and dim={dims} must have the same length")
     lengths = tuple(
         own if given is None else (a if b == -1 else b for a, b in zip(own, given, strict=True))
     )
@@ -49,7 +51,8 @@ def _transform(
         raise RuntimeError(f"{family}: norm must be in {list(fourier.OPPOSITE_NORM)}, got {norm!r}")
     if family in ("rfft", "ihfft") and x.is_complex():
         raise RuntimeError(f"{family} expects a real input tensor, got {x._spec}")
-    dims, lengths = _lengths(x._spec, family, s, dim)
+    given = None if s is None else shapes.integers(s)
+    dims, lengths = _lengths(x._spec, family, given, None if dim is None else x._spec.dims(dim))
     if not dims:
         return x.to(x.dtype.to_complex(), copy=True)
     stored = (*lengths[:-1], lengths[-1] // 2 + 1) if family in ("irfft", "hfft") else lengths
@@ -80,10 +83,11 @@ def fft(
     dim: Dim = -1,
     norm: str | None = None,
     *,
+    axis: Dim | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """The spectrum along `dim`: frequency 0, the positive frequencies, then the negative ones."""
-    return deliver(_along("fft", input, n, dim, norm), out)
+    return deliver(_along("fft", input, n, dim if axis is None else axis, norm), out)
 
 
 def fft2(
@@ -116,10 +120,11 @@ def ifft(
     dim: Dim = -1,
     norm: str | None = None,
     *,
+    axis: Dim | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """The inverse of `fft`."""
-    return deliver(_along("ifft", input, n, dim, norm), out)
+    return deliver(_along("ifft", input, n, dim if axis is None else axis, norm), out)
 
 
 def ifft2(
@@ -152,10 +157,11 @@ def rfft(
     dim: Dim = -1,
     norm: str | None = None,
     *,
+    axis: Dim | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """The `n // 2 + 1` non-negative frequencies of a real signal; the others mirror them."""
-    return deliver(_along("rfft", input, n, dim, norm), out)
+    return deliver(_along("rfft", input, n, dim if axis is None else axis, norm), out)
 
 
 def rfft2(
@@ -188,10 +194,11 @@ def irfft(
     dim: Dim = -1,
     norm: str | None = None,
     *,
+    axis: Dim | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """The inverse of `rfft`. Give the signal's length `n`, or it is taken to be even."""
-    return deliver(_along("irfft", input, n, dim, norm), out)
+    return deliver(_along("irfft", input, n, dim if axis is None else axis, norm), out)
 
 
 def irfft2(
@@ -224,10 +231,11 @@ def hfft(
     dim: Dim = -1,
     norm: str | None = None,
     *,
+    axis: Dim | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """The real spectrum of a conjugate-symmetric signal of length `n`, from its first half."""
-    return deliver(_along("hfft", input, n, dim, norm), out)
+    return deliver(_along("hfft", input, n, dim if axis is None else axis, norm), out)
 
 
 def hfft2(
@@ -260,10 +268,11 @@ def ihfft(
     dim: Dim = -1,
     norm: str | None = None,
     *,
+    axis: Dim | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """The inverse of `hfft`."""
-    return deliver(_along("ihfft", input, n, dim, norm), out)
+    return deliver(_along("ihfft", input, n, dim if axis is None else axis, norm), out)
 
 
 def ihfft2(

@@ -196,7 +196,8 @@ def ormqr(
         raise RuntimeError(f"ormqr: the Q of {input._spec} cannot multiply {input3._spec}")
     result = orthogonal.reflect(steps, columns.clone(), adjoint=bool(left) == bool(transpose))
     last = (None, input3.names[-1]) if left else (input3.names[-2], None)
-    return deliver(named(result if left else result.mH, [input, input3], *last), out)
+    result = (result.mT if left else result.conj()).contiguous().mT  # Column-major, as LAPACK's.
+    return deliver(named(result, [input, input3], *last), out)
 
 
 def lu(

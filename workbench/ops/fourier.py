@@ -5,7 +5,7 @@ Each is linear, so its gradient is its adjoint: the transform in the other direc
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.primitive import Primitive
@@ -13,8 +13,8 @@ from workbench.kernels.cpu.pool import get_num_threads
 from workbench.ops.hosted import Array, on_host
 from workbench.ops.joining import cat
 from workbench.spec import dtypes
+from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import Kind
-from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, contiguous_spec
 
 __all__: list[str] = []
@@ -44,36 +44,43 @@ def resized(x: Tensor, dim: int, length: int) -> Tensor:
     return cat([x, x.new_zeros(shape)], dim)
 
 
-def _with_length(shape: Shape, dim: int, length: int) -> Shape:
-    return (*shape[:dim], length, *shape[dim + 1 :])
+def _run(name: str, x: Tensor, result: Spec, dims: Axes, norm: str) -> Tensor:
+    lengths = [(result if name == "irfft" else x._spec).shape[dim] for dim in dims]
 
-
-def _run(name: str, x: Tensor, shape: Shape, dtype: dtypes.dtype, **options: Any) -> Tensor:
     def routine(array: Array) -> list[Array]:
         import scipy.fft
 
-        return [getattr(scipy.fft, name)(array, workers=get_num_threads(), **options)]
+        if len(dims) == 1:  # This form spends much less time on its arguments.
+            transform = getattr(scipy.fft, name)
+            return [transform(array, lengths[0], dims[0], norm, workers=get_num_threads())]
+        transform = getattr(scipy.fft, name + "n")
+        return [transform(array, lengths, dims, norm, workers=get_num_threads())]
 
-    spec = x._spec
-    return on_host(routine, [x], [contiguous_spec(shape, dtype, spec.device, spec.names)])[0]
+    return on_host(routine, [x], [result])[0]
+
+
+@plan_cache
+def _result_spec(x: Spec, dim: int, length: int, dtype: dtypes.dtype) -> Spec:
+    shape = (*x.shape[:dim], length, *x.shape[dim + 1 :])
+    return contiguous_spec(shape, dtype, x.device, x.names)
 
 
 def _complex_to_complex(x: Tensor, dims: Axes, norm: str, inverse: bool) -> Tensor:
-    name = "ifftn" if inverse else "fftn"
-    return _run(name, x, x._spec.shape, x.dtype.to_complex(), axes=dims, norm=norm)
+    result = _result_spec(x._spec, 0, x._spec.shape[0], x.dtype.to_complex())
+    return _run("ifft" if inverse else "fft", x, result, dims, norm)
 
 
 def _real_to_half(x: Tensor, dims: Axes, norm: str) -> Tensor:
     """The spectrum without the negative frequencies of `dims[-1]`, which mirror the others."""
-    shape = _with_length(x._spec.shape, dims[-1], x._spec.shape[dims[-1]] // 2 + 1)
-    return _run("rfftn", x, shape, x.dtype.to_complex(), axes=dims, norm=norm)
+    length = x._spec.shape[dims[-1]] // 2 + 1
+    return _run(
+        "rfft", x, _result_spec(x._spec, dims[-1], length, x.dtype.to_complex()), dims, norm
+    )
 
 
 def _half_to_real(x: Tensor, dims: Axes, norm: str, length: int) -> Tensor:
     """The inverse of `_real_to_half`, for a signal of this `length` along `dims[-1]`."""
-    shape = _with_length(x._spec.shape, dims[-1], length)
-    lengths = [shape[dim] for dim in dims]
-    return _run("irfftn", x, shape, x.dtype.to_real(), s=lengths, axes=dims, norm=norm)
+    return _run("irfft", x, _result_spec(x._spec, dims[-1], length, x.dtype.to_real()), dims, norm)
 
 
 def _mirror_counts(half: Tensor, dim: int, length: int) -> Tensor:

@@ -74,7 +74,8 @@ def _plan(a: Spec, b: Spec) -> tuple[Spec, Launch]:
     except RuntimeError as error:
         raise RuntimeError(f"matmul: {error}; the operands are {a} and {b}") from None
     (rows, depth), columns = a.shape[-2:], b.shape[-1]
-    names = (*(leading or [None] * len(batch)), a.names and a.names[-2], b.names and b.names[-1])
+    ends = a.names[-2] if a.names else None, b.names[-1] if b.names else None
+    names = (*(leading or [None] * len(batch)), *ends)
     out = a.with_shape((*batch, rows, columns), name_rules.tidy(names))
     left, right = a.strides_over(batch + a.shape[-2:]), b.strides_over(batch + b.shape[-2:])
     outer = [Axis(size, (left[d], right[d], 0, out.strides[d])) for d, size in enumerate(batch)]
@@ -212,10 +213,10 @@ def add_product(
         )
     if not product.is_complex() and (_is_complex(beta) or _is_complex(alpha)):
         raise RuntimeError(f"{function}: beta and alpha must be real for {product._spec}")
-    if beta == 0:
-        input = zeroed(input)
     if product.dtype.kind < dtypes.Kind.FLOAT:  # As in PyTorch, the factors are cut to integers.
         beta, alpha = int(beta.real), int(alpha.real)
+    if beta == 0:
+        input = zeroed(input)
     return (input if beta in (0, 1) else input * beta).add(product, alpha=alpha).to(product.dtype)
 
 

@@ -65,7 +65,7 @@ def addr(
 ) -> Tensor:
     """`beta * input + alpha * outer(vec1, vec2)`. A `beta` of 0 ignores `input`, NaN and all."""
     specs = [expect_tensor(each, "addr") for each in (input, vec1, vec2)]
-    result = dtypes.promote_ranked([[spec.dtype for spec in specs if spec.ndim], [input.dtype]])
+    result = dtypes.promote_ranked([[spec.dtype for spec in specs]])
     wide = dtypes.in_registers(result)
     product = outer(vec1.to(wide), vec2.to(wide))
     if not shapes.can_expand(specs[0].shape, product.shape):

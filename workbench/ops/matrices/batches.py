@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
@@ -51,6 +52,11 @@ def matrices(A: Tensor, function: str, *, square: bool = False, any_dtype: bool 
     return unnamed(A)
 
 
+@plan_cache
+def batch_shape(*specs: Spec) -> Shape:
+    return shapes.broadcast(spec.shape[:-2] for spec in specs)
+
+
 def common_batch(function: str, *operands: Tensor) -> Shape:
     """The batch shape that matrices of one dtype and one device broadcast to."""
     specs = [operand._spec for operand in operands]
@@ -58,7 +64,7 @@ def common_batch(function: str, *operands: Tensor) -> Shape:
     if any(spec.dtype is not specs[0].dtype for spec in specs):
         raise RuntimeError(f"{function}: expected one dtype, got {describe(specs)}")
     try:
-        return shapes.broadcast(spec.shape[:-2] for spec in specs)
+        return batch_shape(*specs)
     except RuntimeError as error:
         raise RuntimeError(f"{function}: {error}; the operands are {describe(specs)}") from None
 
@@ -93,7 +99,7 @@ def check_finite(array: Array, function: str) -> None:
 
 def check_info(info: Tensor, A: Tensor, function: str, problem: str) -> None:
     """Raise for the first matrix whose LAPACK status is not 0. `problem` has a {} for that."""
-    if info._spec.device is META or not (statuses := to_array(info)).any():
+    if info._spec.device is META or not np.count_nonzero(statuses := to_array(info)):
         return
     at = np.argwhere(statuses)[0].tolist()
     which = f"batch element {at} of {A._spec}" if at else f"the input {A._spec}"
@@ -122,32 +128,35 @@ def column_major(like: Spec, shape: Shape, dtype: dtypes.dtype | None = None) ->
     return result_spec(like, shape, dtype).with_layout(shape, (*batch, down, across))
 
 
+@plan_cache
 def status_spec(like: Spec) -> Spec:
     return result_spec(like, like.shape[:-2], dtypes.int32)
 
 
-def lapack(name: str, array: Array) -> Any:
-    """The LAPACK routine for this array's dtype: "getrf" is `dgetrf` for float64."""
+@functools.cache
+def lapack(name: str, dtype: np.dtype[Any]) -> Any:
+    """The LAPACK routine for a dtype: "getrf" is `dgetrf` for float64."""
     from scipy.linalg import get_lapack_funcs
 
-    return get_lapack_funcs(name, dtype=array.dtype)
+    return get_lapack_funcs(name, dtype=dtype)
 
 
 def each_matrix(
     routine: Routine, inputs: Sequence[Tensor], results: Sequence[Spec]
 ) -> tuple[Tensor, ...]:
     """`on_host` for a routine that takes one matrix of each input. Empty inputs give zeros."""
-    batch = shapes.broadcast(each._spec.shape[:-2] for each in inputs)
+    batch = batch_shape(*[each._spec for each in inputs])
 
-    def loop(*arrays: Array) -> list[Array]:
-        collected = [np.zeros(spec.shape, spec.dtype.numpy) for spec in results]
-        if batch:
-            arrays = tuple(np.broadcast_to(each, batch + each.shape[-2:]) for each in arrays)
-        for index in np.ndindex(batch) if all(each.size for each in arrays) else ():
-            parts = routine(*[each[index] for each in arrays])
-            for whole, part in zip(collected, parts, strict=True):
-                whole[index] = part
-        return collected
+    def listed(array: Array) -> Array:
+        return np.broadcast_to(array, batch + array.shape[-2:]).reshape(-1, *array.shape[-2:])
+
+    def loop(*arrays: Array) -> Sequence[Any]:
+        if not all(array.size for array in arrays):
+            return [np.zeros(spec.shape) for spec in results]
+        if not batch:
+            return routine(*arrays)
+        columns = zip(*map(routine, *map(listed, arrays)), strict=True)
+        return [np.reshape(parts, spec.shape) for parts, spec in zip(columns, results, strict=True)]
 
     return on_host(loop, inputs, results)
 

@@ -95,7 +95,7 @@ def named_triangles(packed: Tensor) -> Pair:
 
 def _eliminate(a: Tensor) -> tuple[Tensor, ...]:
     def routine(matrix: Array) -> tuple[Array, Array, int]:
-        packed, pivots, info = batches.lapack("getrf", matrix)(matrix)
+        packed, pivots, info = batches.lapack("getrf", matrix.dtype)(matrix)
         return packed, pivots + 1, info  # SciPy counts from 0, and LAPACK and PyTorch from 1.
 
     spec = a._spec

@@ -15,7 +15,6 @@ from workbench.core.primitive import Primitive
 from workbench.ops.hosted import Array, on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, Pair, column_major, matrices, named
-from workbench.spec import shapes
 from workbench.spec.spec import Spec
 
 SINGULAR = "is singular: diagonal element {} of its triangular factor is zero"
@@ -36,7 +35,7 @@ class InverseResult(NamedTuple):
 
 
 def solution_spec(a: Tensor, b: Tensor) -> Spec:
-    batch = shapes.broadcast([a._spec.shape[:-2], b._spec.shape[:-2]])
+    batch = batches.batch_shape(a._spec, b._spec)
     return column_major(b._spec, batch + b._spec.shape[-2:])
 
 
@@ -52,7 +51,7 @@ def _solve_arrays(a: Array, b: Array | None = None) -> tuple[Array, Array]:
     failed = np.asarray(np.linalg.slogdet(wide).sign == 0)
     for index in map(tuple, np.argwhere(failed)):
         # SciPy's LAPACK may round differently and see no zero; the matrix has failed all the same.
-        info[index] = batches.lapack("getrf", wide)(wide[index])[2] or a.shape[-1]
+        info[index] = batches.lapack("getrf", wide.dtype)(wide[index])[2] or a.shape[-1]
     failed = failed[..., None, None]
     unit = np.eye(a.shape[-1])
     solution = np.linalg.solve(np.where(failed, unit, wide), unit if b is None else b)
@@ -71,7 +70,7 @@ def _invert(a: Tensor) -> tuple[Tensor, ...]:
 SOLVE: Primitive[tuple[Tensor, ...]] = Primitive(
     "linalg_solve_ex",
     _solve,
-    a=lambda grad, a, out: -SOLVE(a.mH, grad[0])[0] @ out[0].mH,
+    a=lambda grad, a, out: (SOLVE(a.mH, grad[0])[0] @ out[0].mH).neg(),
     b=lambda grad, a: SOLVE(a.mH, grad[0])[0],
 )
 INVERT = Primitive("linalg_inv_ex", _invert, a=lambda grad, out: -out[0].mH @ grad[0] @ out[0].mH)
@@ -117,10 +116,11 @@ def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def _substitute(a: Tensor, b: Tensor, upper: bool, unit: bool) -> Tensor:
-    def routine(triangle: Array, sides: Array) -> list[Array]:
-        from scipy.linalg import get_blas_funcs
+    from scipy.linalg import get_blas_funcs
 
-        trsm: Any = get_blas_funcs("trsm", dtype=triangle.dtype)
+    trsm: Any = get_blas_funcs("trsm", dtype=a.dtype.numpy)
+
+    def routine(triangle: Array, sides: Array) -> list[Array]:
         return [trsm(1, triangle, sides, lower=not upper, diag=unit)]
 
     return batches.each_matrix(routine, [a, b], [solution_spec(a, b)])[0]

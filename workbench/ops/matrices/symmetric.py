@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,9 @@ def _cholesky_arrays(a: Array) -> tuple[Array, Array]:
     except np.linalg.LinAlgError:  # NumPy does not say which matrix failed, or where.
         lower = a.astype(np.result_type(a, np.float64))
         for index in np.ndindex(info.shape):
-            lower[index], info[index] = batches.lapack("potrf", lower)(lower[index], lower=True)
+            lower[index], info[index] = batches.lapack("potrf", lower.dtype)(
+                lower[index], lower=True
+            )
     is_nan = np.isnan(lower.diagonal(0, -2, -1))  # Not every LAPACK counts NaN as a failure.
     if is_nan.any():
         info = np.where((info == 0) & is_nan.any(-1), is_nan.argmax(-1) + 1, info)
@@ -113,13 +115,14 @@ CHOLESKY_SOLVE: Primitive[Tensor] = Primitive(
 )
 
 
-def _ldl_routine(step: str, array: Array, hermitian: bool) -> str:
-    return ("he" if hermitian and np.iscomplexobj(array) else "sy") + step
+def _ldl_routine(step: str, array: Array, hermitian: bool) -> Any:
+    family = "he" if hermitian and np.iscomplexobj(array) else "sy"
+    return batches.lapack(family + step, array.dtype)
 
 
 def _ldl(a: Tensor, hermitian: bool) -> tuple[Tensor, ...]:
     def routine(matrix: Array) -> tuple[Array, Array, int]:
-        factor = batches.lapack(_ldl_routine("trf", matrix, hermitian), matrix)
+        factor = _ldl_routine("trf", matrix, hermitian)
         packed, pivots, info = factor(matrix, lower=True)
         return np.tril(packed), pivots, info
 
@@ -160,7 +163,7 @@ def _check_block_pivots(pivots: list[int]) -> None:
 def _ldl_solve(packed: Tensor, pivots: Tensor, b: Tensor, hermitian: bool) -> Tensor:
     def routine(factors: Array, column: Array, sides: Array) -> list[Array]:
         _check_block_pivots(column[:, 0].tolist())
-        solver = batches.lapack(_ldl_routine("trs", factors, hermitian), factors)
+        solver = _ldl_routine("trs", factors, hermitian)
         return [solver(factors, column[:, 0].astype(np.int32), sides, lower=True)[0]]
 
     return batches.each_matrix(routine, [packed, pivots, b], [solution_spec(packed, b)])[0]
