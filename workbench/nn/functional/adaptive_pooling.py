@@ -108,6 +108,12 @@ def _max_at(input: Tensor, positions: Sequence[Tensor], return_indices: bool) ->
 
 def _adaptive_max(input: Tensor, output_size: OutputSize, dims: int, return_indices: bool) -> Any:
     sizes = _output_sizes(input, output_size, dims, f"adaptive_max_pool{dims}d")
+    if set(sizes) == {1}:
+        found = [
+            with_names(each.unflatten(-1, [1] * dims), input.names)
+            for each in unnamed(input).flatten(-dims).max(-1, keepdim=True)
+        ]
+        return tuple(found) if return_indices else found[0]
     windows = [_windows(input, dim, count) for dim, count in enumerate(sizes, -dims)]
     # A short window repeats its last element, which cannot change its maximum.
     return _max_at(input, [wb.minimum(at, ends - 1) for at, ends in windows], return_indices)

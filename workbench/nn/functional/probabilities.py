@@ -9,7 +9,7 @@ from workbench.core.base import expect_tensor
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
-from workbench.nn.arguments import expect_rank
+from workbench.nn.arguments import expect_rank, widened
 from workbench.nn.functional.activation import log_sigmoid_of
 from workbench.nn.functional.classification import cross_entropy
 from workbench.nn.functional.linear import linear
@@ -169,7 +169,8 @@ def linear_cross_entropy(
 ) -> Tensor:
     """`cross_entropy(linear(input, linear_weight), target)`, for a weight `[class, ..., feature]`.
 
-    In PyTorch, `options` choose how to split the work to save memory. Here it is done whole.
+    In PyTorch, `options` choose how to split the work to save memory. Here it is done whole;
+    as there, giving any `options` keeps half-precision scores in float32.
     """
     expect_rank(input, (1, 2), "linear_cross_entropy")
     *outputs, _ = shape = expect_tensor(
@@ -180,7 +181,10 @@ def linear_cross_entropy(
             f"linear_cross_entropy: the weight {linear_weight._spec} must be "
             "[class, ..., feature], and a bias [class, ...]"
         )
-    bias = None if linear_bias is None else linear_bias.flatten()
+    bias, result_dtype = None if linear_bias is None else linear_bias.flatten(), input.dtype
+    if options is not None:
+        input, linear_weight, target = widened(input), widened(linear_weight), widened(target)
+        bias, weight = (None if each is None else widened(each) for each in (bias, weight))
     scores = linear(input, linear_weight.flatten(0, -2), bias).unflatten(-1, outputs)
     ignored = -100 if ignore_index is None else ignore_index
     return cross_entropy(
@@ -190,4 +194,4 @@ def linear_cross_entropy(
         ignore_index=ignored,
         reduction=reduction,
         label_smoothing=label_smoothing,
-    )
+    ).to(result_dtype)

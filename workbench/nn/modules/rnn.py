@@ -165,6 +165,9 @@ class RNNBase(Module):
         )
         assert weight_ih is not None and weight_hh is not None
         step, order = MODES[self.mode][1], -1 if suffix.endswith("reverse") else 1
+        if self.mode != "GRU" and bias_ih is not None and bias_hh is not None:
+            # Only a GRU's gates tell the two biases apart, so add them once and for all steps.
+            bias_ih, bias_hh = bias_ih + bias_hh, None
         outputs, batch = [], sizes[0]
         # The inputs do not depend on the state, so one product serves all steps.
         for from_input in F.linear(rows, weight_ih, bias_ih).split(sizes)[::order]:
