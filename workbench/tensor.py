@@ -965,6 +965,7 @@ class Tensor(TensorData, MissingAttributes):
     unique = _sets.unique
     unique_consecutive = _sets.unique_consecutive
     as_strided = _slicing.as_strided
+    as_strided_ = _slicing.as_strided_
     chunk = _slicing.chunk
     diagonal = _slicing.diagonal
     narrow = _slicing.narrow

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.core import mutation
+from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.ops.composing import laid_along, unnamed
 from workbench.ops.joining import cat
@@ -43,6 +43,16 @@ def diff(
     return mutation.deliver(result, out)
 
 
+def _as_fractions(values: Tensor) -> Tensor:
+    """Integers could overflow in a sum or a difference."""
+    return values.to(promotion.int_to_float(values._spec.dtype))
+
+
+def _widths(coordinates: Tensor, dim: int) -> Tensor:
+    """Integers stay integers, since float32 cannot tell large timestamps apart."""
+    return diff(coordinates.to(promotion.int_to_long(coordinates._spec.dtype)), dim=dim)
+
+
 def _areas(
     y: Tensor, x: Tensor | None, dx: Number | None, dim: Dim, function: str
 ) -> tuple[Tensor, int]:
@@ -53,6 +63,7 @@ def _areas(
     if spec.dtype is dtypes.bool or (x is not None and x.dtype is dtypes.bool):
         raise RuntimeError(f"{function} is not defined for bool values")
     at, length = spec.dim(dim), y.size(dim)
+    y = _as_fractions(y)
     widths: Operand = 1 if dx is None else dx
     if x is not None:
         if x.ndim == 1:
@@ -61,7 +72,7 @@ def _areas(
             x = x[(None,) * (spec.ndim - x.ndim)]
         if x.shape[at] != length:
             raise RuntimeError(f"{function}: {x._spec} is not one x for each sample of {spec}")
-        widths = diff(x, dim=at)
+        widths = _widths(x, at)
     return (_part(y, at, 1, None) + _part(y, at, None, -1)) * widths / 2, at
 
 
@@ -86,11 +97,11 @@ def _slopes(y: Tensor, at: int, spacing: Operand, edge_order: int) -> Tensor:
     length = y.shape[at]
     if length <= edge_order:
         raise RuntimeError(f"gradient: dimension {at} of {y._spec} needs {edge_order + 1} samples")
-    y = y / 1  # Integers could overflow in a difference.
+    y = _as_fractions(y)
     if isinstance(spacing, Tensor) and spacing.ndim:
         if spacing.shape != (length,):
             raise RuntimeError(f"gradient: {spacing._spec} is no coordinate for {at} of {y._spec}")
-        widths = diff(unnamed(spacing) / 1)
+        widths = _widths(unnamed(spacing), 0)
     else:
         widths = y.new_ones(length - 1) * spacing
     widths = laid_along(widths, at, y.ndim)

@@ -70,6 +70,6 @@ def with_zero_derivative(result: Tensor, function: str, inputs: Sequence[object]
             node_name(function),
             edges,
             result._spec,
-            lambda grad: [edge and grad.new_zeros(grad._spec.shape) for edge in edges],
+            lambda grad: [grad.new_zeros(grad._spec.shape) if edge else None for edge in edges],
         )
     return result

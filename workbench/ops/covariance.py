@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 
+from workbench.core import promotion
 from workbench.core.base import Tensor, expect_tensor
 from workbench.ops.complex_numbers import view_as_complex, view_as_real
 from workbench.ops.composing import named, unnamed
@@ -41,7 +42,8 @@ def cov(
     spec = expect_tensor(input, "cov")
     if spec.ndim > 2 or spec.dtype is dtypes.bool:
         raise RuntimeError(f"cov expects numbers in at most two dimensions, got {spec}")
-    data = unnamed(input if spec.ndim == 2 else input.reshape(1, spec.numel)) / 1
+    data = unnamed(input if spec.ndim == 2 else input.reshape(1, spec.numel))
+    data = data.to(promotion.int_to_float(spec.dtype))
     count, real = data.shape[1], data.dtype.to_real()
     weights = importance = data.new_ones(count, dtype=real)
     if aweights is not None:

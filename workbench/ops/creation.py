@@ -16,7 +16,7 @@ from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import DeviceLike, as_device
-from workbench.spec.dtypes import DTypeLike, Number
+from workbench.spec.dtypes import DTypeLike, Kind, Number
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.kinds import strided
 from workbench.spec.names import NamesLike
@@ -330,25 +330,25 @@ def arange(
 ) -> Tensor:
     """The numbers from `start` up to but excluding `end`, `step` apart. `arange(n)` starts at 0."""
     given = (0, start, step) if end is None else (start, end, step)
-    first, stop, stride = numbers = [plain_number(value, "arange") for value in given]
+    first, stop, stride = [plain_number(value, "arange") for value in given]
     if (
         stride == 0
         or not (math.isfinite(first) and math.isfinite(stop))
         or not (stop - first) * stride >= 0
     ):
         raise RuntimeError(f"arange: cannot go from {first} to {stop} in steps of {stride}")
-    is_integral = not any(isinstance(value, float) for value in numbers)
-    if dtype is None and out is None:
-        dtype = dtypes.int64 if is_integral else dtypes.get_default_dtype()
-    elif dtype is not None and dtypes.as_dtype(dtype) is dtypes.int64 and int(stride):
-        first, stride = int(first), int(stride)
-    count = (
-        -((first - stop) // stride)
-        if is_integral
-        else math.ceil((numbers[1] - numbers[0]) / numbers[2])
-    )
-    result = blank((count,), dtype, device, names, out)
-    if result._spec.dtype is dtypes.bool or result._spec.dtype.is_complex:
-        raise NotImplementedError(f"arange is not implemented for {result._spec.dtype.name}")
+    is_integral = not isinstance(first + stop + stride, float)
+    type = dtypes.int64 if is_integral else dtypes.get_default_dtype()
+    type = dtypes.as_dtype(dtype or (type if out is None else out._spec.dtype))
+    count = -((first - stop) // stride) if is_integral else math.ceil((stop - first) / stride)
+    if type.kind is Kind.INTEGER and not is_integral:
+        # As in PyTorch, the numbers lose their fractions first, and for int64 the count follows.
+        first, stop, stride = int(first), int(stop), int(stride)
+        if not stride:
+            raise ValueError(f"arange: the step must be nonzero as {type.name}, got {step}")
+        count = -((first - stop) // stride) if type is dtypes.int64 else count
+    result = blank((count,), type, device, names, out)
+    if type is dtypes.bool or type.is_complex:
+        raise NotImplementedError(f"arange is not implemented for {type.name}")
     # Twice the count keeps every element in the first half, measured from the start.
     return finish(fill_range(result, first, stride, first, 2 * count), requires_grad, out, layout)

@@ -11,7 +11,7 @@ from workbench.spec import dtypes, shapes
 from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.shapes import ShapeLike, parse_sizes
-from workbench.spec.spec import Dims, Spec
+from workbench.spec.spec import Dim, Dims, Spec
 
 __all__ = ["all", "any", "count_nonzero", "mean", "nanmean", "nansum", "prod", "sum", "sum_to_size"]
 
@@ -20,6 +20,15 @@ def reduced_dims(input: Tensor, dim: Dims, function: str) -> tuple[int, ...]:
     """The dimensions that `dim` stands for. None, or an empty list, means all."""
     spec = expect_tensor(input, function)
     return (() if dim is None else spec.dims(dim)) or tuple(range(spec.ndim))
+
+
+def required_dim(dim: Dim | None, axis: Dim | None, function: str) -> Dim:
+    """A dimension that has no default, given as `dim` or under NumPy's name for it."""
+    if axis is not None:
+        return axis
+    if dim is None:
+        raise TypeError(f"{function}() needs the dimension to work along, as `dim`")
+    return dim
 
 
 def reduce(

@@ -169,14 +169,14 @@ def unflatten(input: Tensor, dim: Dim, sizes: Sequence[int] | Sequence[tuple[str
 @plan_cache
 def _rearranged(spec: Spec, sources: tuple[int | None, ...]) -> tuple[Spec, int]:
     """Each new dimension is one of the old ones, or a new one of size 1."""
-    shape, steps = [], []
+    shape: list[int] = []
+    steps: list[int] = []
     for source in reversed(sources):
         after = shape[-1] * steps[-1] if shape else 1
         shape.append(1 if source is None else spec.shape[source])
         steps.append(after if source is None else spec.strides[source])
-    return spec.with_layout(
-        tuple(shape[::-1]), tuple(steps[::-1]), name_rules.follow(spec.names, sources)
-    ), 0
+    names = name_rules.follow(spec.names, sources)
+    return spec.with_layout(tuple(shape[::-1]), tuple(steps[::-1]), names), 0
 
 
 def _arrange_back(grad: Tensor, spec: Spec, sources: tuple[int | None, ...]) -> Tensor:
@@ -291,9 +291,8 @@ def _expanded(spec: Spec, sizes: Shape) -> tuple[Spec, int]:
             f"{spec} cannot be expanded to {list(sizes)}: only a size of 1 stretches"
         )
     padded, _ = _rearranged(spec, (*[None] * added, *range(spec.ndim)))
-    return spec.with_layout(
-        shape, padded.strides_over(shape) if spec.ndim else (0,) * added, padded.names
-    ), 0
+    steps = padded.strides_over(shape) if spec.ndim else (0,) * added
+    return spec.with_layout(shape, steps, padded.names), 0
 
 
 EXPAND = View("expand", _expanded, lambda grad, spec, sizes: grad.sum_to_size(spec.shape))

@@ -15,12 +15,10 @@ __all__ = ["resize_", "resize_as_"]
 
 def _resize(tensor: Tensor, like: Spec, layout: MemoryFormat | None) -> Tensor:
     old = tensor._spec
-    if tensor.requires_grad:
-        if like.shape == old.shape and layout is None:
-            return tensor
-        raise RuntimeError(f"cannot resize variables that require grad, such as this {old}")
     if like.shape == old.shape and layout is None:
         return tensor
+    if tensor.requires_grad:
+        raise RuntimeError(f"cannot resize variables that require grad, such as this {old}")
     spec = spec_like(like, old.dtype, old.device, layout or contiguous_format)
     spec = spec.with_names(old.names if like.shape == old.shape else None)
     room = tensor._storage.address + tensor._storage.nbytes - tensor._address

@@ -11,6 +11,7 @@ from workbench.core.primitive import Primitive
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.ops.extremes import ValuesAndIndices, deliver_pair
+from workbench.ops.reductions import required_dim
 from workbench.spec import dtypes
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim
@@ -97,12 +98,10 @@ LOGCUMSUMEXP: Primitive[Tensor] = Primitive(
 def _scan(
     op: Primitive[Tensor],
     input: Tensor,
-    dim: Dim | None,
+    dim: Dim,
     dtype: DTypeLike | None,
     out: Tensor | None,
 ) -> Tensor:
-    if dim is None:
-        raise TypeError(f"{op.name}() needs the dimension to run along")
     at = expect_tensor(input, op.name).dim(dim)
     dtype = dtype or (None if out is None else out.dtype)
     return mutation.deliver(op(input.to(dtype=dtype), at).to(dtype=dtype), out)
@@ -123,7 +122,7 @@ def cumsum(
     out: Tensor | None = None,
 ) -> Tensor:
     """The running sum along `dim`."""
-    return _scan(CUMSUM, input, dim if axis is None else axis, dtype, out)
+    return _scan(CUMSUM, input, required_dim(dim, axis, "cumsum"), dtype, out)
 
 
 def cumsum_(self: Tensor, dim: Dim, *, dtype: DTypeLike | None = None) -> Tensor:
@@ -140,7 +139,7 @@ def cumprod(
     out: Tensor | None = None,
 ) -> Tensor:
     """The running product along `dim`."""
-    return _scan(CUMPROD, input, dim if axis is None else axis, dtype, out)
+    return _scan(CUMPROD, input, required_dim(dim, axis, "cumprod"), dtype, out)
 
 
 def cumprod_(self: Tensor, dim: Dim, *, dtype: DTypeLike | None = None) -> Tensor:

@@ -70,6 +70,8 @@ def searchsorted(
     wanted = expect_operand(input, "searchsorted")
     type = common_dtype(signatures([sorted_sequence, wanted]))
     if not isinstance(wanted, Tensor):
+        # An integer may lie outside the range of a narrow dtype.
+        type = dtypes.int64 if type.kind is dtypes.Kind.INTEGER else type
         wanted = sorted_sequence.new_full((), wanted, dtype=type)
     common_device([spec, wanted._spec], "searchsorted")
     if type.is_complex:

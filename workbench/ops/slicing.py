@@ -6,6 +6,7 @@ import itertools
 import operator
 from collections.abc import Sequence
 
+from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor, restride
 from workbench.core.execution import execute, filled
 from workbench.core.graph import Derivative, OutputOf
@@ -23,6 +24,7 @@ from workbench.spec.strides import Strides
 
 __all__ = [
     "as_strided",
+    "as_strided_",
     "chunk",
     "diagonal",
     "narrow",
@@ -139,11 +141,18 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: Dim = 0) ->
     return _share_one_node(pieces, "SplitBackward0", at, stacks=False)
 
 
-def split(input: Tensor, split_size_or_sections: ShapeLike, dim: Dim = 0) -> tuple[Tensor, ...]:
+def split(
+    input: Tensor,
+    split_size_or_sections: ShapeLike | None = None,
+    dim: Dim = 0,
+    *,
+    split_size: ShapeLike | None = None,
+) -> tuple[Tensor, ...]:
     """Consecutive views along `dim`: of one length, the last perhaps shorter, or of several."""
-    if isinstance(split_size_or_sections, list | tuple):
-        return split_with_sizes(input, split_size_or_sections, dim)
-    (length,) = shapes.integers(split_size_or_sections)
+    sizes = split_size_or_sections if split_size is None else split_size  # The method's keyword.
+    if isinstance(sizes, list | tuple):
+        return split_with_sizes(input, sizes, dim)
+    (length,) = shapes.integers(sizes)
     size = input._spec.shape[_position(input._spec, dim, "split")]
     if length < 0 or (length == 0 and size):
         raise RuntimeError(f"split: cannot split {input._spec} into pieces of length {length}")
@@ -224,7 +233,7 @@ def _strided_gradient(
     return AS_STRIDED(flat, spec.shape, spec.strides, own_start)
 
 
-AS_STRIDED = View(
+AS_STRIDED: View = View(
     "as_strided",
     lambda spec, shape, steps, offset: (
         spec.with_layout(shape, steps),
@@ -256,6 +265,14 @@ def as_strided(
             f"bounds for a storage of {input._storage.nbytes} bytes"
         )
     return AS_STRIDED(input, shape, steps, start - input.storage_offset())
+
+
+def as_strided_(
+    input: Tensor, size: ShapeLike, stride: ShapeLike, storage_offset: int | None = None
+) -> Tensor:
+    """In-place `as_strided`."""
+    view = as_strided(input, size, stride, storage_offset)
+    return mutation.become_view(input, view, "as_strided_")
 
 
 @plan_cache

@@ -7,7 +7,7 @@ from workbench.core.base import Tensor
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
-from workbench.ops.reductions import reduce
+from workbench.ops.reductions import reduce, required_dim
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim, Dims
 
@@ -54,17 +54,27 @@ LOGSUMEXP = RowOp(
 
 
 def softmax(
-    input: Tensor, dim: Dim, dtype: DTypeLike | None = None, *, out: Tensor | None = None
+    input: Tensor,
+    dim: Dim | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    axis: Dim | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Exponentials, scaled to sum to 1 along `dim`."""
-    return reduce(SOFTMAX, input, [dim], True, dtype, out)
+    return reduce(SOFTMAX, input, [required_dim(dim, axis, "softmax")], True, dtype, out)
 
 
 def log_softmax(
-    input: Tensor, dim: Dim, dtype: DTypeLike | None = None, *, out: Tensor | None = None
+    input: Tensor,
+    dim: Dim | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    axis: Dim | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The logarithm of `softmax`, accurate where that would round to 0."""
-    return reduce(LOG_SOFTMAX, input, [dim], True, dtype, out)
+    return reduce(LOG_SOFTMAX, input, [required_dim(dim, axis, "log_softmax")], True, dtype, out)
 
 
 def logsumexp(

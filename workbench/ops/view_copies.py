@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from workbench.core import mutation
-from workbench.core.base import Tensor, expect_tensor
+from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.spec import dtypes
 from workbench.spec.shapes import ShapeLike
 from workbench.spec.spec import Dim, Dims
@@ -17,6 +17,7 @@ __all__ = [
     "diagonal_copy",
     "diagonal_scatter",
     "expand_copy",
+    "fill",
     "permute_copy",
     "select_copy",
     "select_scatter",
@@ -144,6 +145,12 @@ def _with_view_replaced(
         raise RuntimeError(f"{function}: src {src._spec} must have the shape of {view._spec}")
     view.copy_(src)
     return result
+
+
+def fill(tensor: Tensor, /, value: Operand) -> Tensor:
+    """A copy with every element set to `value`."""
+    expect_tensor(tensor, "fill")
+    return tensor.clone().fill_(value)
 
 
 def select_scatter(input: Tensor, src: Tensor, dim: Dim, index: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Signal processing, after SciPy's module of that name."""
+"""Signal processing, modelled on SciPy's module of that name."""
 
 from workbench.signal import windows
 
