@@ -28,7 +28,7 @@ def leaf(*values, dtype=wb.float32):
         # The slopes at these corners are conventions, which a formula must keep.
         lambda a, b: a.relu() + b.clamp(0, 2) + wb.maximum(a, b),
         lambda a, b: swish(a, b) + wb.nn.functional.gelu(b),
-        lambda a, b: a + (a.round() * b - a).detach(),
+        lambda a, b: b * (a + (a.round() - a).detach()),
         lambda a, b: (wb.complex(a, b) * 1j).exp().imag + (a + 3).double().lgamma(),
     ],
 )

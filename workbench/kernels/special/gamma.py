@@ -30,7 +30,9 @@ def digamma(x: Expr) -> Expr:
     for k in range(9, 0, -1):
         result = result - 1 / (z + k)
     result = result - 1 / z
-    reflected = result - math.pi / s.tan(math.pi * (x - s.rint(x)))
+    # Not by way of tan, whose pole at a half-integer would ruin the higher derivatives.
+    angle = math.pi * (x - s.rint(x))
+    reflected = result - math.pi * s.cos(angle) / s.sin(angle)
     return where(x < 0, reflected + where(_is_whole(x), math.nan, 0.0), result)
 
 
@@ -132,7 +134,8 @@ def _tail(a: Expr, x: Expr, is_upper: bool) -> Expr:
     regular = where(a > 1e5, _tail_for_large_a(a, x, 1 if is_upper else -1), regular)
     all_below, all_above = (a == 0) | (x == math.inf), (x == 0) | (a == math.inf)
     result = where(all_below, int(not is_upper), where(all_above, int(is_upper), regular))
-    return where((a >= 0) & (x >= 0) & ~(all_below & all_above), result, math.nan)
+    is_undefined = (a < 0) | (x < 0) | (all_below & all_above) | ((a == 0) & s.isnan(x))
+    return where(is_undefined, math.nan, result)
 
 
 @in_double
