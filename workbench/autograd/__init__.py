@@ -3,6 +3,7 @@
 from workbench.autograd import functional
 from workbench.autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from workbench.autograd.function import Function, FunctionCtx
+from workbench.autograd.variable import Variable
 from workbench.core.differentiation import backward, grad
 from workbench.core.grad_mode import enable_grad, no_grad, set_grad_enabled
 
@@ -10,6 +11,7 @@ __all__ = [
     "Function",
     "FunctionCtx",
     "GradcheckError",
+    "Variable",
     "backward",
     "enable_grad",
     "functional",

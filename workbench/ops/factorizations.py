@@ -145,7 +145,7 @@ def triangular_solve(
         upper=bool(upper) != bool(transpose),
         unitriangular=unitriangular,
     )
-    copy = A.expand(*x.shape[:-2], *A.shape[-2:]).mT.contiguous().clone().mT
+    copy = batches.by_columns(A.expand(*x.shape[:-2], *A.shape[-2:])).clone()
     return batches.deliver_all(TriangularSolution, (x, copy), out)
 
 
@@ -194,9 +194,9 @@ def ormqr(
     columns = other if left else other.mH
     if columns.shape[:-1] != input.shape[:-1]:
         raise RuntimeError(f"ormqr: the Q of {input._spec} cannot multiply {input3._spec}")
-    result = orthogonal.reflect(steps, columns.clone(), adjoint=bool(left) == bool(transpose))
+    result = orthogonal.reflect(steps, columns, adjoint=bool(left) == bool(transpose))
     last = (None, input3.names[-1]) if left else (input3.names[-2], None)
-    result = (result.mT if left else result.conj()).contiguous().mT  # Column-major, as LAPACK's.
+    result = batches.by_columns(result if left else result.mH)
     return deliver(named(result, [input, input3], *last), out)
 
 

@@ -189,6 +189,11 @@ def deliver_all(kind: Callable[..., Results], results: Sequence[Tensor], out: Ou
     return kind(*map(mutation.deliver, results, out))
 
 
+def by_columns(A: Tensor) -> Tensor:
+    """`A` in the layout of `column_major`."""
+    return A.mT.contiguous().mT
+
+
 def identity(size: int, like: Tensor) -> Tensor:
     return eye(size, dtype=like.dtype, device=like.device)
 

@@ -166,7 +166,7 @@ def lu_solve(
     b = b if left else b.mH  # X @ A = B is A.mH @ X.mH = B.mH.
     if bool(left) == bool(adjoint):
         x = SUBSTITUTE(packed.mH, SUBSTITUTE(packed.mH, b, False, False), True, True)
-        x = _take_rows(x, order.argsort(-1))
+        x = batches.by_columns(_take_rows(x, order.argsort(-1)))
     else:
         x = SUBSTITUTE(packed, SUBSTITUTE(packed, _take_rows(b, order), False, True), True, False)
     matrix = LU.mT if adjoint else LU

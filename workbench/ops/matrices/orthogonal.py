@@ -115,5 +115,5 @@ def householder_product(input: Tensor, tau: Tensor, *, out: Tensor | None = None
             f"linalg.householder_product: expected no more columns than rows, got {input._spec}"
         )
     start = eye(rows, columns, dtype=input.dtype, device=input.device).expand(input.shape)
-    result = reflect(steps, start.contiguous(), adjoint=False)
+    result = batches.by_columns(reflect(steps, start, adjoint=False))
     return deliver(named(result, [input], input.names[-2], None), out)

@@ -154,7 +154,10 @@ def solve_triangular(
     """
     a, b = batches.system(input, B, left, "linalg.solve_triangular")
     upper, unit = bool(upper), bool(unitriangular)
-    x = SUBSTITUTE(a, b, upper, unit) if left else SUBSTITUTE(a.mT, b.mT, not upper, unit).mT
+    if left:
+        x = SUBSTITUTE(a, b, upper, unit)
+    else:
+        x = batches.by_columns(SUBSTITUTE(a.mT, b.mT, not upper, unit).mT)
     return deliver(batches.named_solution(x, input, B, left), out)
 
 

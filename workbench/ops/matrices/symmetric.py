@@ -81,7 +81,7 @@ def cholesky_ex(
         problem = "is not positive-definite: its leading minor of order {} is not positive"
         batches.check_info(info, input, "linalg.cholesky", problem)
     if upper:
-        factor = named(factor.contiguous().mT, [input], None, input.names[-1])
+        factor = named(batches.by_columns(factor.mT), [input], None, input.names[-1])
     else:
         factor = named(factor, [input], input.names[-2], None)
     return batches.deliver_all(CholeskyResult, (factor, named(info, [input])), out)
