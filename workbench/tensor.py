@@ -94,7 +94,9 @@ class Tensor(TensorData, MissingAttributes):
 
     def __new__(cls, *data: Any, device: devices.DeviceLike | None = None) -> Self:
         if len(data) == 1 and isinstance(data[0], Tensor):
-            return cls._wrap(data[0], False)
+            made = cls._wrap(data[0], False)
+            made._node = node_of(data[0][...])  # As in PyTorch, gradients flow back to the argument.
+            return made
         return cls._wrap(_typed_tensors.construct(data, dtypes.get_default_dtype(), device), False)
 
     @classmethod
@@ -296,7 +298,7 @@ class Tensor(TensorData, MissingAttributes):
             raise TypeError(f"Tensor.data has to be a tensor, but got {type(value).__name__}")
         if self.requires_grad:
             differentiation.check_differentiable(value._spec)
-        mutation.set_data(self, value)
+        mutation.set_data(self, value.data)
 
     @property
     def _version(self) -> builtins.int:
@@ -304,9 +306,7 @@ class Tensor(TensorData, MissingAttributes):
 
     def detach_(self) -> Self:
         """Cut this tensor off from the graph that made it."""
-        if self._base is not None:
-            raise RuntimeError("Can't detach views in-place. Use detach() instead")
-        self._node = None
+        self._node = self._base = None
         return self
 
     def backward(

@@ -136,6 +136,45 @@ def test_a_view_of_a_base_that_was_transposed_in_place():
     assert x.grad.tolist() == [[5, 5, 5], [1, 1, 1]]
 
 
+def test_a_hook_on_a_view_survives_a_write():
+    x, seen = wb.tensor([-1.0, 2.0, 3.0], requires_grad=True), []
+    whole = x * 2
+    part = whole[:2]
+    part.register_hook(seen.append)
+    part.relu_()
+    whole.sum().backward()
+    assert (seen[0].tolist(), x.grad.tolist()) == ([0, 1], [0, 2, 2])
+
+
+def test_a_view_keeps_its_history_when_only_its_bases_flag_changes():
+    x = wb.ones(3, requires_grad=True)
+    y = x * 2
+    head = y[:2]
+    y.detach_()
+    head.mul_(5).sum().backward()
+    assert x.grad.tolist() == [10, 10, 0]
+
+    plain = wb.ones(3)
+    early = plain[:2]
+    plain.requires_grad_()
+    assert not early.requires_grad
+
+
+def test_the_class_constructor_keeps_the_graph_and_variable_cuts_it():
+    x = wb.ones(2, requires_grad=True)
+    (wb.Tensor(x * 2) + wb.autograd.Variable(x * 5)).sum().backward()
+    assert x.grad.tolist() == [2, 2]
+
+
+def test_tensors_given_parts_of_one_buffer_count_their_writes_apart():
+    a, b, flat = leaf(2), leaf(2), wb.ones(4, dtype=wb.float64)
+    a.data, b.data = flat[:2], flat[2:]
+    loss = (a * a).sum()
+    b.detach().add_(1)
+    loss.backward()
+    assert a.grad.tolist() == [2, 2]
+
+
 def write_complex_parts(z, w):
     result = z * 1
     result.real.mul_(w.imag)
@@ -218,6 +257,39 @@ def test_a_custom_function():
     y.add_(1)
     with pytest.raises(RuntimeError, match="inplace"):
         y.sum().backward()
+
+
+def test_double_backward_reaches_a_custom_functions_saved_output():
+    x = leaf(3)
+    y, _ = ScaledExp.apply(x, factor=1)
+    (slope,) = wb.autograd.grad(y.sum(), x, create_graph=True)
+    assert wb.autograd.grad(slope.sum(), y)[0].tolist() == [1, 1, 1]
+
+
+def test_a_custom_function_that_returns_its_input_refuses_writes():
+    class Reverse(wb.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.view_as(x))
+        backward = staticmethod(lambda ctx, grad: -grad)
+
+    x = leaf(2)
+    y = Reverse.apply(x * 1)
+    with pytest.raises(RuntimeError, match="custom Function"):
+        y[0].mul_(2)
+    y[0].backward()
+    assert x.grad.tolist() == [-1, 0]
+
+
+def test_a_hook_cannot_change_a_gradients_shape():
+    y = F.conv1d(leaf(1, 2, 4), leaf(2, 2, 1))
+    y.register_hook(lambda grad: setattr(grad, "data", grad[..., :1]))
+    with pytest.raises(RuntimeError, match="hook has changed"):
+        y.sum().backward()
+
+
+def test_second_derivatives_of_saturated_activations_are_finite():
+    x = wb.tensor([-200.0, 200.0], requires_grad=True)
+    (slope,) = wb.autograd.grad(F.silu(x).sum(), x, create_graph=True)
+    assert wb.autograd.grad(slope.sum(), x)[0].tolist() == [0, 0]
 
 
 def test_a_custom_function_that_writes_to_a_view():

@@ -39,6 +39,18 @@ def test_reductions_over_any_dimensions(size):
         np.testing.assert_allclose(x.sum(dims, keep).numpy(), expected, 1e-6, 1e-6)
 
 
+@pytest.mark.parametrize("shape", [(1 << 20,), (600_011,), (1031, 701)])
+def test_reductions_of_one_long_row(shape):
+    x = wb.randn(shape) + 100
+    x = x[:, 1:] if x.ndim == 2 else x
+    x[(-1,) * x.ndim] = 200
+    values = x.numpy().astype(np.float64)
+    assert x.sum().item() == pytest.approx(values.sum(), rel=1e-7)
+    assert x.std().item() == pytest.approx(values.std(ddof=1), rel=1e-6)
+    assert (x.argmax().item(), x.argmin().item()) == (values.argmax(), values.argmin())
+    assert ((x > 150).any().item(), (x > 100).sum().item()) == (True, (values > 100).sum())
+
+
 @pytest.mark.parametrize("size", SIZES)
 def test_ops_along_one_dimension(size):
     for rng in cases(12):

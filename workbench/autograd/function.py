@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, make_tensor
-from workbench.core.engine import unnamed
+from workbench.core.engine import own_handle
 from workbench.core.execution import filled
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import Edges, Gradients, Node, Saved, restore, save
-from workbench.core.views import node_of, recording_edges
+from workbench.core.views import mark_untraceable, node_of, recording_edges
 from workbench.spec import shapes
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Spec
@@ -79,12 +80,19 @@ class Function:
         )
 
     @classmethod
-    def apply(cls, *args: Any) -> Any:
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and record it as one step."""
+        takes_ctx = cls.setup_context is Function.setup_context
+        if kwargs:
+            bound = inspect.signature(cls.forward).bind(*[None] * takes_ctx, *args, **kwargs)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise TypeError(f"{cls.__name__}.forward cannot have keyword-only arguments")
+            args = bound.args[takes_ctx:]
         edges = recording_edges(args)
         ctx = FunctionCtx(tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args))
         with no_grad():
-            if cls.setup_context is Function.setup_context:
+            if takes_ctx:
                 result = cls.forward(ctx, *args)
             else:
                 result = cls.forward(*args)
@@ -94,7 +102,7 @@ class Function:
         if edges is None:
             return result
         outputs = _FunctionNode(cls, ctx, edges).attach(
-            result if isinstance(result, tuple) else (result,)
+            args, result if isinstance(result, tuple) else (result,)
         )
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
@@ -111,7 +119,7 @@ class _FunctionNode(Node):
         self.function, self.ctx = function, ctx
         self.output_specs: list[Spec | None] = []
 
-    def attach(self, results: Sequence[Any]) -> list[Any]:
+    def attach(self, args: Sequence[Any], results: Sequence[Any]) -> list[Any]:
         ctx = self.ctx
         self.output_specs = [each._spec if isinstance(each, Tensor) else None for each in results]
         if any(_position(tensor, results) is None for tensor in ctx._dirty):
@@ -123,7 +131,7 @@ class _FunctionNode(Node):
             tensor if tensor is None else (save(tensor), *self._origin(tensor, results))
             for tensor in ctx._tensors
         ]
-        outputs = [self._output(index, each) for index, each in enumerate(results)]
+        outputs = [self._output(index, each, args) for index, each in enumerate(results)]
         ctx._tensors = ctx._dirty = ctx._non_differentiable = ()
         return outputs
 
@@ -137,12 +145,16 @@ class _FunctionNode(Node):
         index = _position(tensor, results) if is_new and self._is_differentiable(tensor) else None
         return (node_of(tensor), None) if index is None else (None, index)
 
-    def _output(self, index: int, value: Any) -> Any:
+    def _output(self, index: int, value: Any, args: Sequence[Any]) -> Any:
         if not self._is_differentiable(value):
             return value.detach() if isinstance(value, Tensor) else value
         node = self.output_node(index, value._spec)
         if _position(value, self.ctx._dirty) is None:
-            return make_tensor(value._storage, value._address, value._spec, node)
+            output = make_tensor(value._storage, value._address, value._spec, node)
+            for arg, edge in zip(args, self.edges, strict=True):
+                if edge and arg._storage is value._storage:
+                    mark_untraceable(output, arg)
+            return output
         mutation.check_writable(value, self.function.__name__)
         # As a copy over itself, which also finds the way through a view to its base.
         version = value._storage.version
@@ -160,8 +172,10 @@ class _FunctionNode(Node):
 
     def backward(self, grad: dict[int, Tensor], wanted: Edges) -> Gradients:
         def arrived(index: int, spec: Spec | None) -> Tensor | None:
-            if index in grad or spec is None or not self.ctx._materializes:
-                return grad.get(index)
+            if index in grad:
+                return own_handle(grad[index])
+            if spec is None or not self.ctx._materializes:
+                return None
             return filled(spec.with_shape(spec.shape), 0)
 
         grads = [arrived(index, spec) for index, spec in enumerate(self.output_specs)]
@@ -192,4 +206,4 @@ class _FunctionNode(Node):
                 f"Function {self.name} returned an invalid gradient at index {index}: "
                 f"got {grad._spec} for the input {edge.spec}"
             )
-        return unnamed(grad)
+        return own_handle(grad)

@@ -21,8 +21,8 @@ class TensorData:
     """The fields of a tensor. `workbench.Tensor` adds the methods."""
 
     __slots__ = (
-        *("_storage", "_address", "_spec", "_node", "_base", "_base_node", "_steps"),
-        *("__dict__", "__weakref__"),
+        *("_storage", "_address", "_spec", "_node", "_base", "_base_node", "_base_version"),
+        *("_steps", "__dict__", "__weakref__"),
     )
     public_class: ClassVar[type[Tensor]]
 
@@ -32,9 +32,10 @@ class TensorData:
     # Where this tensor's gradient goes; None if it needs none. Read it through `views.node_of`,
     # because a view's node goes out of date when its base is written to.
     _node: Node | None
-    # For a view: the tensor that owns the elements, its node back then, and the way from there.
+    # For a view: the tensor that owns the elements, its node and version back then, and the way here.
     _base: Tensor | None
     _base_node: object
+    _base_version: int
     _steps: Any
 
     # Few tensors have these, so they cost nothing until they are set.

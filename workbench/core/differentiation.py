@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import BackwardPass, unnamed
+from workbench.core.engine import BackwardPass, own_handle
 from workbench.core.execution import filled
 from workbench.core.graph import Leaf, Node
 from workbench.core.views import node_of
@@ -89,7 +89,7 @@ def roots(outputs: Sequence[Tensor], grads: Sequence[Tensor | None]) -> list[tup
         given = expect_tensor(grad, "backward", "gradient")
         if (given.shape, given.dtype.is_complex) != (spec.shape, spec.dtype.is_complex):
             raise RuntimeError(f"Mismatch: gradient {index} is {given} but its output is {spec}")
-        result.append((node, unnamed(grad)))
+        result.append((node, own_handle(grad)))
     return result
 
 

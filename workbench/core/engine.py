@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
-from workbench.core.base import Tensor, alias, allocate
+from workbench.core.base import Tensor, alias, allocate, make_tensor
 from workbench.core.execution import converted
 from workbench.core.grad_mode import state
 from workbench.core.graph import Leaf, Node, fit
-from workbench.spec.spec import Spec, spec_like
+from workbench.core.views import node_of
+from workbench.spec.names import Names
+from workbench.spec.spec import spec_like
 from workbench.spec.strides import contiguous_format, preserve_format
 
 
@@ -96,17 +98,16 @@ class BackwardPass:
     def run_hooks(self, node: Node, grad: Tensor) -> Tensor:
         assert node.spec is not None
         for hook in list((node.hooks or {}).values()):
-            result = hook(_with_names(grad, node.spec))
-            self.share([grad])
-            if result is None:
-                continue
+            shown = own_handle(grad, node.spec.names)
+            result = hook(shown)
+            result = shown if result is None else result
             if not isinstance(result, Tensor):
                 raise TypeError(f"a hook must return a Tensor or None, not {type(result).__name__}")
             old, new = grad._spec, result._spec
             if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
                 raise RuntimeError(f"a hook has changed the gradient from {old} to {new}")
-            grad = unnamed(result)
-            self.share([grad])
+            self.share([grad, result])
+            grad = own_handle(result)
         return grad
 
     def accumulate_leaf(self, leaf: Leaf, grad: Tensor) -> None:
@@ -140,13 +141,14 @@ class BackwardPass:
                 tensor._grad = alias(grad, spec)
 
 
-def unnamed(tensor: Tensor) -> Tensor:
-    """Gradients travel without names, so that derivatives can be written by position."""
-    return tensor.rename(None) if tensor._spec.names else tensor
+def own_handle(grad: Tensor, names: Names = None) -> Tensor:
+    """Another tensor object for a gradient that passes between the engine and a user's code.
 
-
-def _with_names(grad: Tensor, spec: Spec) -> Tensor:
-    return grad.rename(*spec.names) if spec.names else grad
+    Kernels trust a gradient's shape, so a `squeeze_` on one side must not show on the other.
+    Inside the engine it has no names, so that derivatives can be written by position.
+    """
+    spec = grad._spec if grad._spec.names == names else grad._spec.with_names(names)
+    return make_tensor(grad._storage, grad._address, spec, node_of(grad))
 
 
 def _merge(first: dict[int, Tensor], second: dict[int, Tensor]) -> dict[int, Tensor]:

@@ -36,6 +36,7 @@ class Node:
 
     hooks: Hooks | None = None
     retained: weakref.ref[Tensor] | None = None
+    output_nodes: dict[int, weakref.ref[Node]] | None = None
     public: Any = None
     # Whether code outside the library may keep the gradients that pass through this node.
     runs_user_code = False
@@ -64,7 +65,16 @@ class Node:
         return self.saved
 
     def output_node(self, index: int, spec: Spec) -> Node:
-        return self if self.spec is not None else OutputOf(self, index, spec)
+        """The node of one output: the same one for as long as anything holds it."""
+        if self.spec is not None:
+            return self
+        if self.output_nodes is None:
+            self.output_nodes = {}
+        node = self.output_nodes[index]() if index in self.output_nodes else None
+        if node is None:
+            node = OutputOf(self, index, spec)
+            self.output_nodes[index] = weakref.ref(node)
+        return node
 
 
 class Leaf(Node):

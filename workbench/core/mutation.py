@@ -46,8 +46,8 @@ def check_writable(target: Tensor, function: str, *, is_fill: bool = False) -> N
         )
     if base is not target and target._base_node is UNRECORDED and base._node is not None:
         raise RuntimeError(
-            f"{function}: a view ({spec}) was created in no_grad mode and is being modified "
-            "inplace with grad mode enabled. Do both inside the no_grad block, or both outside it."
+            f"{function}: a view ({spec}) was created in no_grad mode or by a custom Function, "
+            "and is being modified inplace with grad mode enabled. Write to a clone() of it."
         )
 
 

@@ -47,11 +47,12 @@ class View:
         view._node = None
         if input._base is None:
             source = view._base_node = input._node
-            view._base = input
+            view._base, view._base_version = input, input._storage.version
             view._steps = (input._spec, self, args)
         else:
             source = node_of(input)
             view._base, view._base_node = input._base, input._base_node
+            view._base_version = input._base_version
             view._steps = (input._steps, self, args)
         if source is not None:
             if state.enabled:
@@ -80,11 +81,18 @@ def node_of(tensor: Tensor) -> Node | None:
     base = tensor._base
     if base is None or tensor._base_node is base._node or tensor._base_node is UNRECORDED:
         return tensor._node
-    if base._storage is tensor._storage:  # Unless the base has moved, as in `base.data = ...`.
+    # Not if the base has only been frozen or detached, or has moved, as in `base.data = ...`.
+    if base._storage is tensor._storage and base._storage.version != tensor._base_version:
         with enable_grad():
             set_node(tensor, replay(route(tensor), base)._node)
-        tensor._base_node = base._node
+        tensor._base_node, tensor._base_version = base._node, base._storage.version
     return tensor._node
+
+
+def mark_untraceable(tensor: Tensor, source: Tensor) -> None:
+    """Note that `tensor` shows the memory of `source` by an unknown route, so refuse writes."""
+    tensor._base = source if source._base is None else source._base
+    tensor._base_node, tensor._base_version, tensor._steps = UNRECORDED, 0, tensor._spec
 
 
 def set_node(tensor: Tensor, node: Node | None) -> None:
@@ -142,27 +150,30 @@ class WriteThroughView(Node):
     """A base after `write` changed the part of it that a view shows."""
 
     def __init__(self, view: Tensor, base: Tensor, write: Node) -> None:
-        super().__init__("CopySlices", [base._node, *write.edges[1:]], base._spec)
+        old_view = write.edges[0]
+        # The view's old gradient goes straight to the base, unless its own node has to see it.
+        is_seen = old_view is not None and (old_view.hooks or view._base_node is not base._node)
+        edges = [base._node, *write.edges[1:], old_view if is_seen else None]
+        super().__init__("CopySlices", edges, base._spec)
         self.steps, self.write = route(view), write
         self.is_write_shared = False
 
     def backward(self, grad: Tensor, wanted: Edges) -> Gradients:
         assert self.spec is not None
+        to_base, *to_others, to_view = wanted
         # With the base's own strides, so that every step of the route is valid on it too.
         result = allocate(self.spec.with_names(None)).copy_(grad)
         window = replay(self.steps, result)
         window = window.rename(None) if window._spec.names else window
         # A recorded backward pass may point at `write` itself, which must then keep its values.
         self.is_write_shared |= state.enabled
-        old_view = self.write.edges[0] if wanted[0] else None
-        before, *others = self.write.backward(window.clone(), [old_view, *wanted[1:]])
-        if wanted[0] is None:
-            return [None, *others]
-        if before is None or repeats_elements(window._spec):  # Only a fill can write to those.
+        old_view = self.write.edges[0] if to_base or to_view else None
+        before, *others = self.write.backward(window.clone(), [old_view, *to_others])
+        if before is None or self.edges[-1] or repeats_elements(window._spec):
             window.zero_()
         else:
             window.copy_(fit(before, window._spec))
-        return [result, *others]
+        return [result, *others, before]
 
     def release(self) -> None:
         if not self.is_write_shared:

@@ -38,6 +38,7 @@ PARTIALS: dict[str, Callable[..., Sequence[Scalar]]] = {
     "atan2": lambda out, y, x: [_or_zero(x, x * x + y * y), _or_zero(-y, x * x + y * y)],
     "sinh": lambda out, x: [s.cosh(x)],
     "cosh": lambda out, x: [s.sinh(x)],
+    "sigmoid": lambda out, x: [out * (1 - out)],
     "tanh": lambda out, x: [1 - out * out],
     "asinh": lambda out, x: [1 / s.sqrt(x * x + 1)],
     "acosh": lambda out, x: [1 / (s.sqrt(x + 1) * s.sqrt(x - 1))],

@@ -138,6 +138,8 @@ def lower(program: Program, by_value: tuple[bool, ...]) -> Body:
 
         if step.op == "detach":
             return step.args[0]
+        if step.op == "sigmoid":
+            return 1 / (1 + scalar.exp(-step.args[0]))
         if step.op in implicit:
             return load(implicit.index(step.op))
         if step.op not in ("operand", "gather"):

@@ -34,6 +34,8 @@ asinh, acosh, atanh = _library("asinh"), _library("acosh"), _library("atanh")
 erf, erfc, lgamma = _library("erf"), _library("erfc"), _library("lgamma")
 floor, ceil, trunc, rint = _library("floor"), _library("ceil"), _library("trunc"), _library("rint")
 pow, fmod, nextafter = _library("pow"), _library("fmod"), _library("nextafter")
+# A step of its own until lowering: the derivative of 1 / (1 + exp(-x)) would meet inf / inf.
+_sigmoid = _library("sigmoid")
 # a * b + c, rounded once where the processor can do that.
 fma = _library("fma")
 
@@ -68,7 +70,7 @@ def sign(x: Expr) -> Expr:
 
 
 def sigmoid(x: Expr) -> Expr:
-    return 1 / (1 + exp(-x))
+    return _sigmoid(x)
 
 
 def make_complex(real: Scalar, imag: Scalar) -> Expr:

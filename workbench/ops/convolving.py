@@ -57,13 +57,8 @@ def _result_spec(shape: Shape, like: Spec, channels_last: bool) -> Spec:
 
 
 def _is_channels_last(*tensors: Tensor) -> bool:
-    return any(
-        not x._spec.is_contiguous
-        and x._spec.ndim > 3
-        and x._spec.is_dense
-        and x._spec.strides[1] == 1
-        for x in tensors
-    )
+    formats = (stride_rules.suggested_format(x._spec.shape, x._spec.strides) for x in tensors)
+    return any(each is not stride_rules.contiguous_format for each in formats)
 
 
 @plan_cache

@@ -67,6 +67,19 @@ def is_packed(shape: Shape, strides: Strides, fastest_first: Iterable[int]) -> b
     )
 
 
+def suggested_format(shape: Shape, strides: Strides) -> memory_format:
+    """The format that a layer's result takes from its input: channels last if it clearly is."""
+    if len(shape) not in (4, 5) or 0 in shape or strides[1] == 0:
+        return contiguous_format
+    layout = channels_last if len(shape) == 4 else channels_last_3d
+    reach = 0
+    for dim in format_order(len(shape), layout):
+        if strides[dim] < reach or (dim == 0 and reach == strides[1]):
+            return contiguous_format
+        reach = strides[dim] * shape[dim]
+    return layout
+
+
 def is_dense(shape: Shape, strides: Strides) -> bool:
     """Whether the elements fill a block of memory exactly, in some order of the dimensions."""
     return is_packed(shape, strides, sorted(range(len(shape)), key=strides.__getitem__))

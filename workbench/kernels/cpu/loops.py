@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from workbench.kernels.backend import Launch
-from workbench.kernels.cpu import pool, tiny
+from workbench.kernels.cpu import pool, splitting, tiny
 from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count
 from workbench.kernels.lowering import Body, Source
 from workbench.spec import dtypes
@@ -28,6 +28,8 @@ _numpy_calls: WeakKeyDictionary[Body, int] = WeakKeyDictionary()
 
 
 def loop(place: device, loop: Loop) -> Launch:
+    if splitting.is_worth_splitting(loop):
+        return Launch(splitting.split(loop, _compiled))
     is_hot = _numpy_calls.setdefault(loop.body, 0) >= TINY_CALLS
     if is_hot or count(loop.kept) > TINY_ELEMENTS or not tiny.can_run(loop):
         return Launch(_compiled(loop))

@@ -81,11 +81,9 @@ def scaled_dot_product_attention(
         raise RuntimeError(
             f"{function}: expected matrices and a dropout_p in [0, 1], got {describe(specs)} and {dropout_p}"
         )
-    if attn_mask is not None and (
-        is_causal or attn_mask.dtype not in (dtypes.bool, dtypes.float32, query.dtype)
-    ):
+    if attn_mask is not None and attn_mask.dtype not in (dtypes.bool, dtypes.float32, query.dtype):
         raise RuntimeError(
-            f"{function}: attn_mask must be bool or match {specs[0]}, and excludes is_causal; got {attn_mask._spec}"
+            f"{function}: attn_mask must be bool or match {specs[0]}, got {attn_mask._spec}"
         )
     if enable_gqa:
         key, value = _shared_heads(key, query.shape[-3]), _shared_heads(value, query.shape[-3])
@@ -94,7 +92,9 @@ def scaled_dot_product_attention(
     scores = query @ key.mT
     if is_causal:
         queries, keys = (arange(length, device=query.device) for length in scores.shape[-2:])
-        attn_mask = keys <= queries.unsqueeze(1)
+        is_past = keys <= queries.unsqueeze(1)
+        hidden = False if attn_mask is None or attn_mask.dtype is dtypes.bool else -math.inf
+        attn_mask = is_past if attn_mask is None else attn_mask.where(is_past, hidden)
     factor = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale)
     (weights,) = ATTEND(
         (scores.ndim - 1,), True, scores, factor, 0.0 if attn_mask is None else attn_mask
@@ -106,6 +106,9 @@ def scaled_dot_product_attention(
             * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
         )
     result = (weights @ value).to(specs[0].dtype)
+    if result.ndim == 4 == query.ndim and query.stride(1) < query.stride(2):
+        # Heads side by side, as in the query, so that they can be merged again by a view.
+        result = result.transpose(1, 2).contiguous().transpose(1, 2)
     return (
         result.rename(*query.names) if query.has_names() and query.ndim == result.ndim else result
     )

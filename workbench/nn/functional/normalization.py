@@ -13,6 +13,7 @@ from workbench.spec import dtypes
 from workbench.spec.limits import finfo
 from workbench.spec.shapes import Shape, ShapeLike, integers
 from workbench.spec.spec import Spec
+from workbench.spec.strides import suggested_format
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
@@ -62,6 +63,7 @@ RMS_NORM = RowOp(
     lambda x, weight, eps: x * (1 / scalar.sqrt(rows.mean(x * x) + eps)) * weight,
     settings=["weight", "eps"],
     per_row=["eps"],
+    contiguous=True,
 )
 _INVERSE_DEVIATION = Pointwise(
     "batch_norm", promotion.floats, lambda variance, eps: 1 / scalar.sqrt(variance + eps)
@@ -188,6 +190,7 @@ def batch_norm(
     )
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"batch_norm: eps must be positive, got {eps}")
+    input = input.contiguous(suggested_format(spec.shape, spec.strides))
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError(
