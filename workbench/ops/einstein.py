@@ -10,7 +10,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import unnamed
+from workbench.ops.composing import unnamed
 from workbench.ops.products import BMM, MM
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.base import Tensor
-from workbench.core.engine import unnamed
+from workbench.ops.composing import unnamed
 from workbench.ops.matrices.batches import matrices, named
 from workbench.ops.matrices.orthogonal import qr
 from workbench.ops.matrices.singular import svd

@@ -5,9 +5,9 @@ from __future__ import annotations
 import warnings
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import unnamed
 from workbench.ops import fourier
 from workbench.ops.complex_numbers import view_as_real
+from workbench.ops.composing import unnamed
 from workbench.ops.creation import arange
 from workbench.ops.joining import cat
 from workbench.ops.slicing import ADD_OVERLAPPING

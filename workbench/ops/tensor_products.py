@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import unnamed
 from workbench.core.mutation import deliver
+from workbench.ops.composing import unnamed
 from workbench.ops.einstein import sum_of_products
 from workbench.ops.products import check_factors
 from workbench.spec import names as name_rules

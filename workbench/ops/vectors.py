@@ -6,7 +6,7 @@ import math
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import unnamed
+from workbench.ops.composing import unnamed
 from workbench.ops.joining import cat, stack
 from workbench.ops.matrices.batches import common_batch, matrices, named
 from workbench.ops.products import check_factors, outer, zeroed

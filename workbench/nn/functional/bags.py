@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 import workbench as wb
-from workbench.core.engine import unnamed
 from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.functional.linear import embedding
+from workbench.ops.composing import unnamed
 from workbench.tensor import Tensor
 
 __all__ = ["embedding_bag"]

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 from workbench.core.base import expect_tensor
-from workbench.core.engine import unnamed
 from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
 from workbench.nn.functional import pooling
 from workbench.nn.functional.padding import pad
+from workbench.ops.composing import unnamed
 from workbench.tensor import Tensor
 
 __all__ = [

@@ -9,9 +9,9 @@ from typing import Any
 
 import workbench as wb
 from workbench.core.base import expect_tensor
-from workbench.core.engine import unnamed
 from workbench.nn.arguments import Sizes, check_choice, expect_floats, widened, with_names
 from workbench.nn.functional.adaptive_pooling import adaptive_average
+from workbench.ops.composing import unnamed
 from workbench.spec import shapes
 from workbench.tensor import Tensor
 

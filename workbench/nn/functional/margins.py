@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import workbench as wb
-from workbench.core.engine import unnamed
 from workbench.nn.arguments import check_choice, expect_floats, expect_rank, with_names
 from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
 from workbench.nn.functional.vectors import pairwise_distance
+from workbench.ops.composing import unnamed
 from workbench.tensor import Tensor
 
 __all__ = [

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 
 import workbench as wb
-from workbench.core.engine import unnamed
 from workbench.nn.arguments import expect_rank, with_names
 from workbench.nn.functional.attention import scaled_dot_product_attention
 from workbench.nn.functional.dropouts import dropout
 from workbench.nn.functional.linear import linear
 from workbench.nn.functional.padding import pad
+from workbench.ops.composing import unnamed
 from workbench.tensor import Tensor
 
 __all__ = ["multi_head_attention_forward"]

@@ -6,9 +6,9 @@ import math
 
 import workbench as wb
 from workbench.core.base import expect_tensor
-from workbench.core.engine import unnamed
 from workbench.nn.arguments import expect_rank, with_names
 from workbench.nn.functional.linear import linear
+from workbench.ops.composing import unnamed
 from workbench.spec.spec import Dim, Dims
 from workbench.tensor import Tensor
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
-from workbench.core.engine import unnamed
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr
@@ -16,6 +15,7 @@ from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.modules.linear import fill_for_fan_in, new_parameter
 from workbench.nn.modules.module import Module
 from workbench.nn.parameter import Parameter
+from workbench.ops.composing import unnamed
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import describe

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import workbench as wb
-from workbench.core.engine import unnamed
 from workbench.nn import functional as F
 from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.functional.dropouts import check_probability
@@ -24,6 +23,7 @@ from workbench.nn.modules.linear import fill_for_fan_in, new_parameter
 from workbench.nn.modules.module import Module
 from workbench.nn.parameter import Parameter
 from workbench.nn.utils.rnn import PackedSequence
+from workbench.ops.composing import unnamed
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import workbench as wb
-from workbench.core.engine import unnamed
 from workbench.nn.arguments import check_choice, with_names
+from workbench.ops.composing import unnamed
 from workbench.tensor import Tensor
 
 __all__ = [

@@ -10,9 +10,9 @@ import numpy as np
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import unnamed
 from workbench.core.execution import common_device
 from workbench.core.host import to_array
+from workbench.ops.composing import unnamed
 from workbench.ops.creation import eye
 from workbench.ops.hosted import Array, Routine, on_host
 from workbench.spec import dtypes, shapes, strides

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import unnamed
 from workbench.core.execution import common_device
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.ops.composing import unnamed
 from workbench.ops.creation import arange, eye
 from workbench.ops.hosted import Array
 from workbench.ops.joining import cat

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import unnamed
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.ops.composing import unnamed
 from workbench.ops.creation import eye
 from workbench.ops.hosted import Array, on_host
 from workbench.ops.joining import cat

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import unnamed
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
+from workbench.ops.composing import unnamed
 from workbench.ops.hosted import Array, on_host
 from workbench.ops.matrices import batches, eigen
 from workbench.ops.matrices.batches import Grads, Outs, column_major, diagonal_of, matrices, named

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.engine import unnamed
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.ops.composing import unnamed
 from workbench.ops.hosted import Array, on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, Pair, column_major, matrices, named
