@@ -32,7 +32,7 @@ CASES = {
     "bits": (lambda x: (x << 3 ^ ~x) >> x, dtypes.INTEGERS),
     "choice": (lambda x: wb.where(x == x[0], x, x[1]), dtypes.ALL),
     "clamp": (lambda x: wb.maximum(x.clamp(1, 3), x[0]), REALS),
-    "casts": (lambda x: x.to(wb.int16).to(x.dtype), (wb.bool, *REALS)),
+    "casts": (lambda x: x.to(wb.int16).to(wb.int32).to(x.dtype), (wb.bool, *REALS)),
     "exponentials": (lambda x: x.exp() + x.tanh(), INEXACT),
     "trigonometry": (lambda x: x.sin() + x.atan(), INEXACT),
     "gelu": (F.gelu, FLOATS),
