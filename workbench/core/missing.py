@@ -9,26 +9,14 @@ from __future__ import annotations
 from typing import NoReturn
 
 NAMES = """
-addbmm addbmm_ addmv addmv_ addr addr_ adjoint aminmax apply_ argwhere as_strided_
-as_strided_scatter as_subclass bincount cauchy_ ccol_indices chalf cholesky cholesky_inverse
-cholesky_solve coalesce col_indices const_data_ptr corrcoef cov cross crow_indices cummax cummin det
-diag diag_embed diagflat diagonal_scatter diff dim_order dist dsplit eig exponential_ fill_diagonal_
-fliplr flipud geometric_ geqrf ger get_device grad_dtype hardshrink hash_tensor histc histogram
-hsplit index index_add index_add_ index_copy index_copy_ index_fill index_fill_ index_reduce
-index_reduce_ indices inner int_repr inverse ipu is_coalesced is_distributed is_inference is_ipu
-is_maia is_mkldnn is_mps is_mtia is_nested is_nonzero is_pinned is_same_size is_set_to is_shared
-is_signed is_sparse_csr is_vulkan is_xla is_xpu istft kron kthvalue log_normal_ logcumsumexp logdet
-lstsq lu lu_solve map2_ map_ masked_scatter masked_scatter_ masked_select matrix_exp matrix_power
-mode module_load msort mtia multinomial name nanmean nanmedian nanquantile nansum new
-new_empty_strided nonzero_static orgqr ormqr output_nr pin_memory pinverse prelu put put_
-q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale q_zero_point qr qscheme
-quantile record_stream reinforce renorm renorm_ repeat_interleave resize resize_ resize_as
-resize_as_ resize_as_sparse_ roll rot90 row_indices scatter_reduce scatter_reduce_ select_scatter
-set_ share_memory_ slice_inverse slice_scatter slogdet smm solve sparse_mask sparse_resize_
-sparse_resize_and_clear_ sspaddmm stft storage storage_type svd swapaxes_ swapdims_ symeig take
-take_along_dim tensor_split to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr to_sparse_csc
-to_sparse_csr trace triangular_solve type unique unique_consecutive unsafe_chunk unsafe_split
-unsafe_split_with_sizes untyped_storage values vdot volatile vsplit xpu
+apply_ as_strided_scatter as_subclass ccol_indices chalf coalesce col_indices const_data_ptr
+crow_indices dim_order eig grad_dtype hardshrink hash_tensor index indices int_repr ipu is_coalesced
+is_distributed is_ipu is_maia is_mkldnn is_mtia is_vulkan is_xla lstsq map2_ map_ module_load mtia
+name output_nr prelu q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale
+q_zero_point qscheme record_stream reinforce resize resize_as resize_as_sparse_ row_indices set_
+slice_inverse smm solve sparse_mask sparse_resize_ sparse_resize_and_clear_ sspaddmm storage
+storage_type swapaxes_ swapdims_ symeig to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr
+to_sparse_csc to_sparse_csr unsafe_chunk unsafe_split unsafe_split_with_sizes values volatile xpu
 """
 
 
