@@ -98,6 +98,15 @@ def test_gradients_never_share_memory():
     assert b.grad.tolist() == [2, 2, 2]
 
 
+def test_copies_and_gradients_align_by_name():
+    values = wb.arange(4.0).view(2, 2).rename("b", "a")
+    x = wb.zeros(2, 2, names=("a", "b"), requires_grad=True)
+    (x * 1).backward(values)
+    assert x.grad.tolist() == x.detach().copy_(values).tolist() == [[0, 2], [1, 3]]
+    with pytest.raises(RuntimeError, match="paired"):
+        wb.zeros(2, 2, names=("a", "c")).copy_(values)
+
+
 def test_variance_and_median():
     x = T([1.0, 2.0, 3.0, 4.0])
     assert x.var().item() == pytest.approx(5 / 3)

@@ -176,8 +176,10 @@ def test_memory_stays_flat_while_training():
     tracemalloc.start()
     gc.disable()
     try:
+        train(2000)  # Until Python's own lists of spare tuples are full.
+        before = tracemalloc.get_traced_memory()[0]
         train(1000)
-        assert tracemalloc.get_traced_memory()[0] < 200_000
+        assert tracemalloc.get_traced_memory()[0] - before < 8000
     finally:
         gc.enable()
         tracemalloc.stop()

@@ -9,6 +9,7 @@ from workbench.kernels.backend import backend_for
 from workbench.kernels.storage import Storage
 from workbench.spec.caching import PlanTable
 from workbench.spec.dtypes import Number
+from workbench.spec.names import Names
 from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec
 from workbench.spec.strides import Strides
@@ -85,6 +86,14 @@ def restride(tensor: Tensor, shape: Shape, strides: Strides, offset: int = 0) ->
     spec = tensor._spec
     address = tensor._address + offset * spec.dtype.itemsize
     return make_tensor(tensor._storage, address, spec.with_layout(shape, strides))
+
+
+def aligned(tensor: Tensor, names: Names) -> Tensor:
+    """`tensor` in the order of `names` if it has exactly those; otherwise as it is."""
+    if names is None or not isinstance(tensor, Tensor) or tensor._spec.names in (None, names):
+        return tensor
+    is_match = None not in names and set(tensor.names) == set(names)
+    return tensor.align_to(*names) if is_match else tensor
 
 
 def expect_tensor(value: object, function: str, argument: str = "input") -> Spec:

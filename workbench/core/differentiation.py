@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 
-from workbench.core.base import Tensor, expect_tensor
+from workbench.core.base import Tensor, aligned, expect_tensor
 from workbench.core.engine import BackwardPass, own_handle
 from workbench.core.execution import filled
 from workbench.core.graph import Leaf, Node
@@ -86,7 +86,9 @@ def roots(outputs: Sequence[Tensor], grads: Sequence[Tensor | None]) -> list[tup
                     "take its sum() or mean() first, or pass a gradient"
                 )
             grad = filled(spec.with_shape(spec.shape), 1)
-        given = expect_tensor(grad, "backward", "gradient")
+        expect_tensor(grad, "backward", "gradient")
+        grad = aligned(grad, spec.names)
+        given = grad._spec
         if (given.shape, given.dtype.is_complex) != (spec.shape, spec.dtype.is_complex):
             raise RuntimeError(f"Mismatch: gradient {index} is {given} but its output is {spec}")
         result.append((node, own_handle(grad)))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
-from workbench.core.base import Tensor, alias, allocate, make_tensor
+from workbench.core.base import Tensor, alias, aligned, allocate, make_tensor
 from workbench.core.execution import converted
 from workbench.core.grad_mode import state
 from workbench.core.graph import Leaf, Node, fit
@@ -103,6 +103,7 @@ class BackwardPass:
             result = shown if result is None else result
             if not isinstance(result, Tensor):
                 raise TypeError(f"a hook must return a Tensor or None, not {type(result).__name__}")
+            result = aligned(result, node.spec.names)
             old, new = grad._spec, result._spec
             if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
                 raise RuntimeError(f"a hook has changed the gradient from {old} to {new}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from workbench.core import promotion
-from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.base import Operand, Tensor, aligned, expect_tensor
 from workbench.core.execution import common_device
 from workbench.core.formula import Pointwise
 from workbench.core.stand_in import expect_elements
@@ -187,7 +187,8 @@ def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and the same values."""
     a, b = expect_tensor(input, "equal"), expect_tensor(other, "equal", "other")
     common_device([a, b], "equal")
-    return a.shape == b.shape and bool(eq(input.rename(None), other.rename(None)).all())
+    other = aligned(other, a.names)
+    return a.shape == other.shape and bool(eq(input.rename(None), other.rename(None)).all())
 
 
 greater, greater_, greater_equal, greater_equal_ = gt, gt_, ge, ge_

@@ -26,14 +26,6 @@ def named(tensor: Tensor, names: Names) -> Tensor:
     return tensor.rename(None) if names is None else tensor.rename(*names)
 
 
-def aligned(tensor: Tensor, names: Names) -> Tensor:
-    """`tensor` in the order of `names` if it has exactly those; otherwise as it is."""
-    if names is None or not isinstance(tensor, Tensor) or tensor._spec.names in (None, names):
-        return tensor
-    is_match = None not in names and set(tensor.names) == set(names)
-    return tensor.align_to(*names) if is_match else tensor
-
-
 def length_along(spec: Spec, dim: int) -> int:
     """The size of a dimension. A 0-d tensor counts as one element along its dimension 0."""
     return spec.shape[dim] if spec.ndim else 1

@@ -16,6 +16,7 @@ from workbench.core.host import expect_operand
 from workbench.core.primitive import Mutation
 from workbench.core.views import recording_edges
 from workbench.spec import dtypes, shapes
+from workbench.spec import names as name_rules
 from workbench.spec.devices import DeviceLike, as_device
 from workbench.spec.devices import device as Device
 from workbench.spec.dtypes import DTypeLike, Kind
@@ -99,7 +100,21 @@ FILL = Mutation("fill", copy_values, is_fill=True, target=no_gradient, source=la
 
 def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with `src`, which may have another dtype or device, and broadcasts."""
-    return COPY.in_place(self, src) if isinstance(src, Tensor) else fill_(self, src)
+    if not isinstance(src, Tensor):
+        return fill_(self, src)
+    return COPY.in_place(self, _lined_up(src, self) if src._spec.names else src)
+
+
+def _lined_up(source: Tensor, target: Tensor) -> Tensor:
+    """`source` with its dimensions where arithmetic with `target` would pair them."""
+    have, want = source.names, target.names
+    if None not in have + want and set(have) <= set(want):
+        return source.align_to(*want)
+    try:
+        name_rules.pair_from_right([have, want], max(len(have), len(want)))
+    except RuntimeError as error:
+        raise RuntimeError(f"copy_: {error}, from {source._spec} to {target._spec}") from None
+    return source
 
 
 def fill_(input: Tensor, value: Operand) -> Tensor:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 
 from workbench.core import mutation
-from workbench.core.base import Tensor, expect_tensor, restride
+from workbench.core.base import Tensor, aligned, expect_tensor, restride
 from workbench.core.execution import common_device
-from workbench.ops.composing import aligned, expect_values, length_along, named, unnamed
+from workbench.ops.composing import expect_values, length_along, named, unnamed
 from workbench.ops.creation import arange
 from workbench.ops.searching import bisect
 from workbench.ops.selection import Selection, checked_index, taker

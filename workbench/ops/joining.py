@@ -6,11 +6,10 @@ import itertools
 from collections.abc import Sequence
 
 from workbench.core import mutation
-from workbench.core.base import Tensor, allocate, expect_tensor, restride
+from workbench.core.base import Tensor, aligned, allocate, expect_tensor, restride
 from workbench.core.execution import common_device, copy_values
 from workbench.core.graph import Derivative
 from workbench.core.views import recording_edges
-from workbench.ops.composing import aligned
 from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache

@@ -7,10 +7,10 @@ the flattened tensor. They differ only in the `Selection` that they build.
 from __future__ import annotations
 
 from workbench.core import mutation
-from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.base import Operand, Tensor, aligned, expect_tensor
 from workbench.core.primitive import Mutation
 from workbench.kernels import rows
-from workbench.ops.composing import aligned, laid_along, length_along, named, unnamed
+from workbench.ops.composing import laid_along, length_along, named, unnamed
 from workbench.ops.copying import check_fill_value
 from workbench.ops.gathering import (
     check_source,

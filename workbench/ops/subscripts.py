@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.base import Operand, Tensor, restride
+from workbench.core.base import Operand, Tensor, aligned, restride
 from workbench.core.host import as_operand
 from workbench.ops.conversion import tensor
 from workbench.ops.copying import check_fill_value
@@ -21,7 +21,7 @@ from workbench.ops.naming import RENAME
 from workbench.ops.selection import PUT, PUT_ADDING, TAKE, Selection, checked_index
 from workbench.ops.slicing import SELECT, SLICE
 from workbench.spec import dtypes, shapes
-from workbench.spec.devices import CPU
+from workbench.spec.devices import CPU, META
 from workbench.spec.spec import Spec
 
 __all__ = ["index_put", "index_put_"]
@@ -113,6 +113,8 @@ def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
         else:
             if not _dims_used(item):  # A lone True or False adds a dimension and masks it.
                 view, item = view.unsqueeze(dim), item.view(1)
+            if view._spec.names and _is_mask(item):
+                item = aligned(item, view._spec.names[dim : dim + item.ndim])
             advanced[dim] = item
             dim += _dims_used(item)
             if _is_mask(item) and item._spec.shape != view._spec.shape[dim - item.ndim : dim]:
@@ -208,6 +210,14 @@ def set_item(input: Tensor, subscript: Any, new: Any) -> None:
 
 
 def _put_arguments(spec: Spec, advanced: Advanced, value: Operand) -> tuple[Selection, Operand]:
+    if spec.device is META and any(map(_is_mask, advanced.values())):
+        # How many elements a mask marks is unknown here, and changes no shape: write one.
+        advanced = {
+            dim: item.new_zeros((), dtype=dtypes.int64)
+            for first, item in advanced.items()
+            for dim in range(first, first + _dims_used(item))
+        }
+        value = value.sum(dtype=value.dtype) if isinstance(value, Tensor) else value
     selection = _selection(spec, advanced)
     if not isinstance(value, Tensor):
         return selection, check_fill_value(value, spec.dtype)
