@@ -55,6 +55,13 @@ def simulated(opened, **options):
         sys.setswitchinterval(interval)
 
 
+def interpretable_ptx(kernel, capability):
+    ptx = loader.ptx(kernel, capability)
+    if "call.uni" in ptx:  # As float64 sine, pow and lgamma do.
+        pytest.skip("the kernel compiles, but the PTX interpreter does not run calls")
+    return ptx.encode()
+
+
 @pytest.fixture
 def install_mock(compiler, fresh_devices, monkeypatch):
     """A function that puts a `MockCuda` in place of NVIDIA's libraries."""
@@ -64,7 +71,7 @@ def install_mock(compiler, fresh_devices, monkeypatch):
         installed.append(mock := MockCuda(**options))
         monkeypatch.setattr(libraries, "load_driver", lambda: mock.library)
         monkeypatch.setattr(libraries, "load_cublas", lambda: mock.library)
-        monkeypatch.setattr(loader, "machine_code", lambda *args: loader.ptx(*args).encode())
+        monkeypatch.setattr(loader, "machine_code", interpretable_ptx)
         forget_libraries()
         return mock
 

@@ -1,5 +1,6 @@
 """`wb.cuda`, and sharing CUDA memory."""
 
+import copy
 import gc
 import os
 import subprocess
@@ -108,6 +109,20 @@ def test_memory_statistics(cuda):
     assert wb.cuda.memory_reserved() == reserved
     with pytest.raises(ValueError, match="Expected a cuda device"):
         wb.cuda.memory_allocated("cpu")
+
+
+def test_data_shares_device_memory_and_keeps_it_alive(cuda):
+    gc.collect()
+    before = wb.cuda.memory_allocated()
+    weight = wb.nn.Parameter(wb.ones(2, device="cuda"))
+    weight.data.add_(1)
+    weight.data = weight.data
+    data, duplicate = weight.data, copy.deepcopy(weight)
+    weight.data = wb.zeros(2, device="cuda")
+    assert (weight.tolist(), data.tolist(), duplicate.tolist()) == ([0, 0], [2, 2], [2, 2])
+    assert wb.cuda.memory_allocated() == before + 3 * 512
+    del weight, data, duplicate
+    assert wb.cuda.memory_allocated() == before
 
 
 def test_out_of_memory_leaves_the_device_usable(cuda):

@@ -32,7 +32,7 @@ def _count_or_raise() -> int:
         if not (
             importlib.util.find_spec(module.split(".")[0]) and importlib.util.find_spec(module)
         ):
-            raise RuntimeError(f'{package} is not installed: pip install "tensor-workbench[cuda]"')
+            raise RuntimeError(f'{package} is not installed: pip install ".[cuda]" in a clone')
     return count.value
 
 

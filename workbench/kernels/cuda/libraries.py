@@ -78,9 +78,7 @@ def load_cublas() -> Any:
     try:
         return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cublas").abs_path)
     except pathfinder.DynamicLibNotFoundError:
-        raise RuntimeError(
-            'cuBLAS is not installed: pip install "tensor-workbench[cuda]"'
-        ) from None
+        raise RuntimeError('cuBLAS is not installed: pip install ".[cuda]" in a clone') from None
 
 
 def _declare(

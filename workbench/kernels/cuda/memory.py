@@ -32,6 +32,10 @@ class DeviceStorage(Storage):
         super().__init__(address, nbytes, owner)
         self.gpu = gpu
 
+    def with_own_version(self) -> Storage:
+        kind = DeviceStorage if self.writable else ReadOnlyDeviceStorage
+        return kind(self.gpu, self.address, self.nbytes, super().with_own_version().owner)
+
 
 class ReadOnlyDeviceStorage(DeviceStorage):
     __slots__ = ()
