@@ -125,3 +125,11 @@ def test_distances_in_blocks(monkeypatch):
     monkeypatch.setattr("workbench.ops.vectors._DIFFERENCES_AT_ONCE", 24)
     a, b = random(5, 3), random(4, 3)
     assert_near(wb.cdist(a, b, 1), np.abs(a.numpy()[:, None] - b.numpy()).sum(-1))
+
+
+def test_a_matrix_shared_by_a_batch_rounds_its_gradient_once():
+    """The batch elements contribute 257 and -256, and bfloat16 cannot hold the first."""
+    shared = wb.ones(1, 1, dtype=wb.bfloat16, requires_grad=True)
+    batch = wb.tensor([[[256.0, 1]], [[-256, 0]]], dtype=wb.bfloat16)
+    (shared @ batch).sum().backward()
+    assert shared.grad.item() == 1

@@ -117,11 +117,12 @@ def _right_gradient(grad: Tensor, a: Tensor, b_spec: Spec) -> Tensor:
     return adjoint_product(a, grad) if b_spec.ndim == 2 else BMM(a.mH, grad)
 
 
-def _matrix_product(name: str) -> Primitive[Tensor]:
-    return Primitive(name, _product, a=lambda grad, b: grad @ b.mH, b=_right_gradient)
+def _left_gradient(grad: Tensor, a_spec: Spec, b: Tensor) -> Tensor:
+    return adjoint_product(grad.mH, b.mH) if a_spec.ndim == 2 else grad @ b.mH
 
 
-MM, BMM = _matrix_product("mm"), _matrix_product("bmm")
+MM: Primitive[Tensor] = Primitive("mm", _product, a=lambda grad, b: grad @ b.mH, b=_right_gradient)
+BMM: Primitive[Tensor] = Primitive("bmm", _product, a=_left_gradient, b=_right_gradient)
 
 
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:

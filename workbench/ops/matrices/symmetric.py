@@ -55,17 +55,21 @@ def _cholesky_arrays(a: Array) -> tuple[Array, Array]:
     return lower, info
 
 
-def _cholesky(a: Tensor) -> tuple[Tensor, ...]:
+def _cholesky(a: Tensor, upper: bool) -> tuple[Tensor, ...]:
+    def transposed(array: Array) -> tuple[Array, Array]:
+        lower, info = _cholesky_arrays(array.mT)
+        return lower.mT, info
+
     results = column_major(a._spec, a._spec.shape), batches.status_spec(a._spec)
-    return on_host(_cholesky_arrays, [a], results)
+    return on_host(transposed if upper else _cholesky_arrays, [a], results)
 
 
-def _cholesky_gradient(grad: Pair, out: Pair) -> Tensor:
+def _cholesky_gradient(grad: Pair, out: Pair, upper: bool) -> Tensor:
     """`inv(L).mH @ S @ inv(L)`, where `S` mirrors the lower triangle of `L.mH @ grad`."""
-    upper = out[0].mH
-    triangle = (upper @ grad[0]).tril()
+    U, grad_L = (out[0], grad[0].mH) if upper else (out[0].mH, grad[0])
+    triangle = (U @ grad_L).tril()
     symmetric = (triangle + triangle.tril(-1).mH) * 0.5
-    return SUBSTITUTE(upper, SUBSTITUTE(upper, symmetric, True, False).mH, True, False).mH
+    return SUBSTITUTE(U, SUBSTITUTE(U, symmetric, True, False).mH, True, False).mH
 
 
 CHOLESKY = Primitive("linalg_cholesky_ex", _cholesky, a=_cholesky_gradient)
@@ -76,14 +80,12 @@ def cholesky_ex(
 ) -> CholeskyResult:
     """`cholesky`, with a nonzero `info` in place of an error."""
     a = matrices(input, "linalg.cholesky", square=True)
-    factor, info = CHOLESKY(a.mT if upper else a)
+    factor, info = CHOLESKY(a, bool(upper))
     if check_errors:
         problem = "is not positive-definite: its leading minor of order {} is not positive"
         batches.check_info(info, input, "linalg.cholesky", problem)
-    if upper:
-        factor = named(batches.by_columns(factor.mT), [input], None, input.names[-1])
-    else:
-        factor = named(factor, [input], input.names[-2], None)
+    last = (None, input.names[-1]) if upper else (input.names[-2], None)
+    factor = named(factor, [input], *last)
     return batches.deliver_all(CholeskyResult, (factor, named(info, [input])), out)
 
 
