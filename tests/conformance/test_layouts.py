@@ -20,6 +20,19 @@ EXPRESSIONS = [
 ]
 
 
+GRADIENTS = [
+    "F.avg_pool2d(x, 3, 1, 1)",
+    "F.conv2d(x, ones(2, 3, 3, 3), padding=1).permute(0, 2, 3, 1).contiguous()",
+]
+
+
+@pytest.mark.parametrize("expression", GRADIENTS)
+def test_the_gradient_of_a_contiguous_input_is_contiguous(expression):
+    x = wb.ones(2, 3, 4, 4, requires_grad=True)
+    y = eval(expression, {"ones": wb.ones, "F": wb.nn.functional, "x": x})
+    assert wb.autograd.grad(y.square().sum(), x)[0].is_contiguous()
+
+
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 def test_strides(expression):
     ours, theirs = (

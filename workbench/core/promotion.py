@@ -27,7 +27,8 @@ def common_dtype(operands: Sequence[Signature]) -> dtype:
 def _only(*kinds: Kind) -> DTypeRule:
     def rule(common: dtype) -> dtype:
         if common.kind not in kinds:
-            raise NotImplementedError(f"not implemented for {common.name}")
+            advice = "; convert with .float()" if common.kind < Kind.FLOAT == min(kinds) else ""
+            raise NotImplementedError(f"not implemented for {common.name}{advice}")
         return common
 
     return rule

@@ -18,11 +18,10 @@ from workbench.kernels.geometry import Axes, Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
 from workbench.ops.products import needs_float32, run_product
 from workbench.ops.windows import Sliding, padded
-from workbench.spec import strides as stride_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, make_spec
-from workbench.spec.strides import Strides
+from workbench.spec.strides import Strides, format_order, memory_format, packed
 
 __all__: list[str] = []
 
@@ -35,6 +34,7 @@ class Geometry(NamedTuple):
     output: Shape
     sliding: Sliding
     groups: int
+    layout: memory_format  # Of the output, and of the input's gradient.
 
     def margins(self) -> list[tuple[int, int]]:
         return self.sliding.margins(self.input[2:], self.output[2:])
@@ -51,21 +51,14 @@ def _axes(sizes: Shape, a: Strides | None, b: Strides | None, out: Strides | Non
 
 
 @plan_cache
-def _result_spec(shape: Shape, like: Spec, channels_last: bool) -> Spec:
-    order = (1, *range(len(shape) - 1, 1, -1), 0) if channels_last else reversed(range(len(shape)))
-    return make_spec(shape, stride_rules.packed(shape, order), like.dtype, like.device, None)
-
-
-def _is_channels_last(*tensors: Tensor) -> bool:
-    formats = (stride_rules.suggested_format(x._spec.shape, x._spec.strides) for x in tensors)
-    return any(each is not stride_rules.contiguous_format for each in formats)
+def _result_spec(shape: Shape, like: Spec, layout: memory_format) -> Spec:
+    strides = packed(shape, format_order(len(shape), layout))
+    return make_spec(shape, strides, like.dtype, like.device, None)
 
 
 @plan_cache
-def _plan_output(
-    x: Spec, w: Spec, bias: Spec | None, geometry: Geometry, channels_last: bool
-) -> tuple[Spec, Launch]:
-    out = _result_spec(geometry.output, x, channels_last)
+def _plan_output(x: Spec, w: Spec, bias: Spec | None, geometry: Geometry) -> tuple[Spec, Launch]:
+    out = _result_spec(geometry.output, x, geometry.layout)
     inputs, outputs = geometry.group_sizes()
     between, within = geometry.sliding.strides(x.strides[2:])
     column = (0, w.strides[0], 0 if bias is None else bias.strides[0], out.strides[1])
@@ -96,11 +89,7 @@ def _output(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> Te
         )
     source = padded(x, geometry.margins(), 0)
     spec, launch = _plan_output(
-        source._spec,
-        w._spec,
-        None if bias is None else bias._spec,
-        geometry,
-        _is_channels_last(x, w),
+        source._spec, w._spec, None if bias is None else bias._spec, geometry
     )
     result = allocate(spec)
     run_product(
@@ -204,7 +193,7 @@ def _plan_input(
 def _input(y: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     if needs_float32(y._spec):
         return _input(y.float(), w.float(), geometry).to(y.dtype)
-    result = allocate(_result_spec(geometry.input, y._spec, _is_channels_last(y, w)))
+    result = allocate(_result_spec(geometry.input, y._spec, geometry.layout))
     source = padded(y, _all_phases(geometry)[1], 0)
     launches = _plan_input(source._spec, w._spec, result._spec, geometry)
     for launch, y_start, w_start, out_start in launches:

@@ -11,6 +11,7 @@ from workbench.ops.windows import Sliding
 from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike, per_dimension
 from workbench.spec.spec import Spec
+from workbench.spec.strides import contiguous_format, suggested_format
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
@@ -96,11 +97,11 @@ def _geometry(
             f"{function}: the input {x} is too small for the weight {w} with {sliding}"
         )
     result = (x.shape[0], produced, *lengths)
-    return (
-        Geometry(x.shape, w.shape, result, sliding, groups)
-        if extra is None
-        else Geometry(result, w.shape, x.shape, sliding, groups)
-    )
+    input, output = (x.shape, result) if extra is None else (result, x.shape)
+    layout = suggested_format(x.shape, x.strides)
+    if layout is contiguous_format:
+        layout = suggested_format(w.shape, w.strides)
+    return Geometry(input, w.shape, output, sliding, groups, layout)
 
 
 def _bias_spec(bias: Tensor | None, function: str) -> Spec | None:

@@ -133,7 +133,7 @@ def _named(result: Tensor, input: Spec) -> Tensor:
 def _crop(grad: Tensor, x_spec: Spec, margins: list[tuple[int, int]]) -> Tensor:
     for dim, (before, _) in enumerate(margins, -len(margins)):
         grad = grad.narrow(dim, before, x_spec.shape[dim])
-    return grad
+    return grad.contiguous()
 
 
 ZERO_PAD: Primitive[Tensor] = Primitive(
