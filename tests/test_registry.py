@@ -52,7 +52,7 @@ OTHER_DIMS = {
 # They do not pair the elements of their operands, or do so by position.
 BY_POSITION = {
     *("atleast_1d", "atleast_2d", "atleast_3d", "new_tensor", "scaled_dot_product_attention"),
-    *("masked_scatter", "slice_scatter", "copy", "broadcast_tensors", "cross"),
+    *("masked_scatter", "slice_scatter", "broadcast_tensors", "cross"),
 }
 
 

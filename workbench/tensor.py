@@ -366,7 +366,7 @@ class Tensor(TensorData, MissingAttributes):
             device=str(spec.device),
             names=spec.names,
             requires_grad=self.requires_grad,
-            grad_fn=step and step.name(),
+            grad_fn=None if step is None else step.name(),
             default_dtype=dtypes.get_default_dtype().name,
             read=None if self.is_meta else lambda block: _read_block(values, block),
         )
@@ -439,7 +439,7 @@ class Tensor(TensorData, MissingAttributes):
         return builtins.int(self.item())
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
-        return self.numpy().__array__(dtype, copy=copy)  # type: ignore[no-any-return,call-overload]
+        return self.numpy().__array__(dtype, copy=copy)
 
     def __array_wrap__(self, array: NDArray[Any], *details: Any) -> Tensor:
         return _conversion.as_tensor(array)

@@ -81,7 +81,6 @@ def test_indices_that_were_changed_later_stay_inside_memory():
         lambda s: wb.cat([s, s]),
         lambda s: wb.zeros(3, 4).copy_(s),
         lambda s: s.fill_(1),
-        lambda s: wb.tensor([s]),
     ],
 )
 def test_dense_ops_refuse(call):

@@ -105,6 +105,14 @@ def test_bad_lists(data, error, message):
         wb.tensor(data)
 
 
+def test_a_tensor_in_a_list_is_a_number():
+    one = wb.ones(1, dtype=wb.float64)
+    assert (wb.tensor([one, one]).shape, wb.tensor([[one], [2]]).shape) == ((2,), (2, 1))
+    assert wb.tensor([one]).dtype is wb.float64
+    with pytest.raises(ValueError, match="wb.stack"):
+        wb.tensor([wb.ones(2)])
+
+
 def test_a_list_that_holds_itself():
     data = []
     data.append(data)

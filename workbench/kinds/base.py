@@ -26,7 +26,7 @@ class CompoundTensor(Tensor):
         )
 
     # Every dense op reads one of these before it writes.
-    _storage = _address = _node = property(_refuse, _refuse)  # type: ignore[assignment]
+    _storage = _address = _node = property(_refuse, _refuse)
     _base = None
 
     @property

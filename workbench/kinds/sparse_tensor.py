@@ -1,5 +1,8 @@
 """The sparse tensor in coordinate (COO) form: its parts, its place in autograd, and its copies."""
 
+# Its methods take fewer options than the dense ones that they replace, such as no `out=`.
+# mypy: disable-error-code="assignment, override"
+
 from __future__ import annotations
 
 import weakref
@@ -181,11 +184,11 @@ class SparseTensor(CompoundTensor):
             return self.coalesce().to(*args, **kwargs)
         return self._with_values(values, "ToCopyBackward0")
 
-    def cpu(self) -> SparseTensor:  # type: ignore[override]
+    def cpu(self) -> SparseTensor:
         """This tensor in the host's memory."""
         return self.to("cpu")
 
-    def cuda(self, device: Any = None, non_blocking: bool = False) -> SparseTensor:  # type: ignore[override]
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> SparseTensor:
         """This tensor on a GPU."""
         return self.to(self._entries.new_empty(0).cuda(device).device)
 
@@ -272,7 +275,7 @@ class SparseTensor(CompoundTensor):
         """In-place `mul`."""
         return self._rescale(self.mul(other), "mul_")
 
-    def div_(self, other: Any) -> Self:  # type: ignore[override]
+    def div_(self, other: Any) -> Self:
         """In-place `div`."""
         return self._rescale(self.div(other), "div_")
 
@@ -284,7 +287,7 @@ class SparseTensor(CompoundTensor):
         self._entries.copy_(result._entries)
         return self
 
-    __iadd__, __isub__, __imul__, __itruediv__ = add_, sub_, mul_, div_  # type: ignore[assignment]
+    __iadd__, __isub__, __imul__, __itruediv__ = add_, sub_, mul_, div_
 
 
 def _accumulate(target: Tensor, other: Any, alpha: Any, function: str) -> Tensor:

@@ -60,8 +60,13 @@ def _copy_in_memory_order(array: NDArray[Any], type: dtypes.dtype, place: Device
 def _flatten(data: Any, shape: list[int], depth: int, numbers: list[Any], types: set[Any]) -> None:
     """Collect the numbers of nested sequences, and the dtype or Python type of each."""
     if isinstance(data, Tensor):
+        if data._spec.numel != 1:
+            raise ValueError(
+                f"only one element tensors can be converted to Python scalars, got {data._spec} "
+                "in a list; wb.stack joins tensors"
+            )
         types.add(data._spec.dtype)
-        data = to_array(data).tolist()
+        data = data.item()
     elif hasattr(data, "__array__"):
         array = _plain_array(data)
         types.add(dtypes.as_dtype(array.dtype))
