@@ -136,7 +136,8 @@ def bitwise_xor_(self: Tensor, other: Operand) -> Tensor:
 
 def _is_valid_shift(count: Expr) -> Expr:
     """Processors disagree about shifts by the whole width or more; here all bits fall out."""
-    return (count >= 0) & (count < 8 * count.dtype.itemsize)
+    width: int = 8 * count.dtype.itemsize
+    return (count >= 0) & (count < width)
 
 
 BITWISE_LEFT_SHIFT = Pointwise(

@@ -86,6 +86,9 @@ def compare_results(ours, theirs, function=None):
     name = theirs.entry.name
     if name in determined.UNINITIALISED:
         return
+    if name in determined.NAN_FOR_ZERO:
+        is_vanishing = theirs.result.isnan() & torch.tensor(to_numpy(ours.result) == 0)
+        theirs.result = theirs.result.masked_fill(is_vanishing, 0)
     if not theirs.is_random:
         precise = precisely(theirs, lambda call: call.run(function).determined())
         elementwise = is_elementwise(theirs.entry)

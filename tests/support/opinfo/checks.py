@@ -26,7 +26,10 @@ class Difference(Exception):
 
 
 def _oracle(entry, sample):
-    return ask_pytorch(lambda: Call(entry, sample, torch).run())
+    theirs = ask_pytorch(lambda: Call(entry, sample, torch).run())
+    if theirs.result is NotImplemented:
+        raise NoOracle
+    return theirs
 
 
 def _compare_inputs(ours, theirs):

@@ -8,6 +8,9 @@ UNINITIALISED = frozenset(
     {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
 )
 
+# For huge arguments PyTorch's series meets 0 * inf, where the true value is 0.
+NAN_FOR_ZERO = frozenset({"polygamma", "special.polygamma", "special.zeta"})
+
 
 def _argument(call, position, name, default):
     return call.args[position] if len(call.args) > position else call.kwargs.get(name, default)

@@ -49,7 +49,7 @@ def _hurwitz_sum(power: float, start: float) -> float:
         total += term
         at += 1.0
         if not term > 1e-18 * total:
-            return total
+            return float(total)
     first = at**-power
     total += at ** (1.0 - power) / (power - 1.0) + 0.5 * first
     factor, k = first * power / (2.0 * at), 2.0
@@ -57,7 +57,7 @@ def _hurwitz_sum(power: float, start: float) -> float:
         total += bernoulli * factor
         factor *= (power + k - 1.0) / at * (power + k) / at / ((k + 1.0) * (k + 2.0))
         k += 2.0
-    return total
+    return float(total)
 
 
 def _hurwitz(power: Expr, start: Expr) -> Expr:
@@ -82,7 +82,7 @@ def zeta(x: Expr, q: Expr) -> Expr:
     left = _hurwitz(mirrored, 1 - fraction) - _hurwitz(mirrored, 1 - q)
     left = where(_is_whole(x), where(_is_whole(x / 2), left, -left), math.nan)
     total = _hurwitz(power, where(q < 0, fraction, q)) + where(q < 0, left, 0)
-    return where((x == 1) | ((x > 1) & (q <= 0) & _is_whole(q)), math.inf, total)
+    return where((x == 1) | (~(x < 1) & (q <= 0) & _is_whole(q)), math.inf, total)
 
 
 @in_double
