@@ -73,6 +73,7 @@ def test_indices_sources_and_masks_line_up_by_name(square):
     assert square.gather("col", picks.t()).tolist() == [[2, 2], [3, 4]]
     assert square.scatter_add("col", picks.t(), square.t()).tolist() == [[1, 5], [6, 8]]
     assert square.masked_select((square == 2).t()).tolist() == [2]
+    assert square[(square == 2).t()].tolist() == [2]
 
 
 def test_unique_keeps_names_along_a_dimension(square):

@@ -43,7 +43,10 @@ def cov(
     if spec.ndim > 2 or spec.dtype is dtypes.bool:
         raise RuntimeError(f"cov expects numbers in at most two dimensions, got {spec}")
     data = unnamed(input if spec.ndim == 2 else input.reshape(1, spec.numel))
-    data = data.to(promotion.int_to_float(spec.dtype))
+    type = promotion.int_to_float(spec.dtype)
+    if aweights is not None:
+        type = dtypes.promote_ranked([[type, expect_tensor(aweights, "cov", "aweights").dtype]])
+    data = data.to(dtypes.in_registers(type))  # A half type could not even count the observations.
     count, real = data.shape[1], data.dtype.to_real()
     weights = importance = data.new_ones(count, dtype=real)
     if aweights is not None:
@@ -58,7 +61,7 @@ def cov(
         if freedom <= 0:
             warnings.warn(f"cov(): degrees of freedom is <= 0 for {spec}", stacklevel=2)
     centred = data - (data * weights).sum(1, keepdim=True) / total
-    result = centred @ (centred * weights).mH / freedom.clamp(min=0)
+    result = (centred @ (centred * weights).mH / freedom.clamp(min=0)).to(type)
     variables = 0 if spec.ndim == 2 else None
     return named(result, name_rules.follow(spec.names, [variables, None])).squeeze()
 

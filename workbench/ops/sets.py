@@ -46,11 +46,12 @@ def _distinct(
     count = source.size(at)
     if dim is not None and (spec.shape.count(0) > 1 or (count and not spec.numel)):
         raise RuntimeError(f"{function}: only dimension {at} of {spec} may be empty")
-    rows = source.movedim(at, 0).reshape(count, spec.numel // count if count else 1)
+    source = source.movedim(at, 0)
+    rows = source.reshape(count, spec.numel // count if count else 1)
     order = _dictionary_order(rows) if sorts else None
     is_new = run_starts((rows if order is None else rows.index_select(0, order)).t()).any(0)
     starts = true_positions(is_new, function)
-    values = source.index_select(at, starts if order is None else order.take(starts))
+    values = source.index_select(0, starts if order is None else order.take(starts)).movedim(0, at)
     results = [
         without_derivative(named(values, None if dim is None else spec.names), function, input)
     ]

@@ -83,6 +83,8 @@ def select(input: Tensor, dim: Dim, index: int) -> Tensor:
 def narrow(input: Tensor, dim: Dim, start: int | Tensor, length: int) -> Tensor:
     """The view of `length` positions of a dimension, from `start`."""
     at = _position(input._spec, dim, "narrow")
+    if isinstance(start, Tensor) and (start.ndim or start.dtype.kind is not dtypes.Kind.INTEGER):
+        raise RuntimeError(f"narrow: start must be a 0-dim integer tensor, got {start._spec}")
     size, first, length = input._spec.shape[at], operator.index(start), operator.index(length)
     if not -size <= first <= size:
         raise IndexError(
@@ -97,9 +99,12 @@ def narrow(input: Tensor, dim: Dim, start: int | Tensor, length: int) -> Tensor:
     return SLICE(input, at, first, length, 1)
 
 
-def narrow_copy(input: Tensor, dim: Dim, start: int, length: int) -> Tensor:
+def narrow_copy(
+    input: Tensor, dim: Dim, start: int, length: int, *, out: Tensor | None = None
+) -> Tensor:
     """A contiguous copy of `narrow`."""
-    return narrow(input, dim, start, length).clone(memory_format=strides.contiguous_format)
+    view = narrow(input, dim, start, length)
+    return mutation.deliver(view.clone(memory_format=strides.contiguous_format), out)
 
 
 def _share_one_node(pieces: list[Tensor], name: str, dim: int, stacks: bool) -> tuple[Tensor, ...]:
