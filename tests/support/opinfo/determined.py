@@ -30,6 +30,35 @@ def _selected(dim_position):
     return restate
 
 
+def _rerouted(values, input, dim, indices, canonical):
+    """`values`, with the gradient that went to `indices` sent to their equals at `canonical`."""
+    if not input.requires_grad:
+        return values
+    nothing = (input.gather(dim, canonical) - input.gather(dim, indices)).reshape(values.shape)
+    return values + nothing.nan_to_num()
+
+
+def _most_frequent(call, result):
+    input, dim = call.args[0], _argument(call, 1, "dim", -1)
+    values, found = _selected(1)(call, result)
+    if not input.ndim or not input.numel():
+        return values, found
+    first = (input == found).long().argmax(dim, keepdim=True)
+    return _rerouted(values, input, dim, result[1].reshape(first.shape), first), found
+
+
+def _sorted(call, result):
+    """Only a stable sort has to keep equal elements in their order."""
+    input, dim = call.args[0], _argument(call, 1, "dim", -1)
+    if call.kwargs.get("stable") or not input.ndim or not input.numel():
+        return result
+    if not isinstance(result, tuple):
+        return input.detach().gather(dim, result), result.sort(dim)[0]
+    descending = _argument(call, 2, "descending", False)
+    stable = input.argsort(dim=dim, descending=descending, stable=True)
+    return _rerouted(result[0], input, dim, result[1], stable), *_sorted(call, result[1])
+
+
 def _top(call, result):
     values, found = _selected(2)(call, result)
     if _argument(call, 4, "sorted", True) or not values.ndim:
@@ -68,7 +97,9 @@ RESTATEMENTS = {
     "kthvalue": _selected(2),
     "median": _selected(1),
     "nanmedian": _selected(1),
-    "mode": _selected(1),
+    "mode": _most_frequent,
+    "sort": _sorted,
+    "argsort": _sorted,
     "topk": _top,
     "svd": _singular_with_v,
     "linalg.svd": _singular,
