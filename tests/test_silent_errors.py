@@ -107,6 +107,12 @@ def test_copies_and_gradients_align_by_name():
         wb.zeros(2, 2, names=("a", "c")).copy_(values)
 
 
+def test_a_factor_of_zero_drops_its_term():
+    ones, unknown = wb.ones(1, 1), wb.full((1, 1), wb.nan)
+    assert wb.addmm(unknown, ones, ones, beta=0).item() == 1
+    assert wb.addmm(ones, unknown, ones, alpha=0).item() == 1
+
+
 def test_variance_and_median():
     x = T([1.0, 2.0, 3.0, 4.0])
     assert x.var().item() == pytest.approx(5 / 3)

@@ -95,9 +95,7 @@ class Tensor(TensorData, MissingAttributes):
     def __new__(cls, *data: Any, device: devices.DeviceLike | None = None) -> Self:
         if len(data) == 1 and isinstance(data[0], Tensor):
             made = cls._wrap(data[0], False)
-            made._node = node_of(
-                data[0][...]
-            )  # As in PyTorch, gradients flow back to the argument.
+            made._node = node_of(data[0][...])  # As in PyTorch, gradients flow back to it.
             return made
         return cls._wrap(_typed_tensors.construct(data, dtypes.get_default_dtype(), device), False)
 

@@ -206,7 +206,7 @@ def _is_complex(factor: Number) -> bool:
 def add_product(
     input: Tensor, product: Tensor, beta: Number, alpha: Number, function: str
 ) -> Tensor:
-    """`beta * input + alpha * product`. A `beta` of 0 ignores `input`, NaN and all."""
+    """`beta * input + alpha * product`. A factor of 0 ignores its term, NaN and all."""
     check_factors(function, [expect_tensor(input, function), product._spec])
     if not shapes.can_expand(input._spec.shape, product._spec.shape):
         raise RuntimeError(
@@ -218,6 +218,8 @@ def add_product(
         beta, alpha = int(beta.real), int(alpha.real)
     if beta == 0:
         input = zeroed(input)
+    if alpha == 0:
+        product = zeroed(product)
     return (input if beta in (0, 1) else input * beta).add(product, alpha=alpha).to(product.dtype)
 
 
