@@ -1,9 +1,11 @@
 """Every public op is exported, bound as a method, documented, and has a name rule."""
 
 import inspect
+import os
 import runpy
 from collections import Counter
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 import pytest
@@ -52,7 +54,7 @@ OTHER_DIMS = {
 # They do not pair the elements of their operands, or do so by position.
 BY_POSITION = {
     *("atleast_1d", "atleast_2d", "atleast_3d", "new_tensor", "scaled_dot_product_attention"),
-    *("masked_scatter", "slice_scatter", "broadcast_tensors", "cross"),
+    "cross",
 }
 
 
@@ -155,7 +157,9 @@ def assert_same(actual, expected):
 
 
 def check_values_and_gradients(call):
-    gradient = attempt(call.gradient, lambda x: x)
+    # Gradients need many more kernels, so an ordinary run takes those of a fixed third of the ops.
+    is_sampled = os.environ.get("WORKBENCH_FULL") == "1" or crc32(call.label.encode()) % 3 == 0
+    gradient = attempt(call.gradient, lambda x: x) if is_sampled else None
     for change in (call.name_first, call.name_alike)[: len(call.operands)]:
         result = call.run(change)
         if calls.base_name(call.label) not in UNREPEATABLE:

@@ -30,7 +30,7 @@ def test_views_keep_the_grid():
     q = quantized()
     assert q.T.flatten().dequantize().tolist() == q.dequantize().T.flatten().tolist()
     assert q.to("meta").dtype is wb.quint8
-    assert q.to(q) is q
+    assert q.to(q) is q.to(wb.quint8) is q
     assert q.rename("a", "b").dequantize().names == ("a", "b")
 
 

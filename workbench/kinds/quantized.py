@@ -94,8 +94,13 @@ class QuantizedTensor(CompoundTensor):
 
     def to(self, *args: Any, **kwargs: Any) -> QuantizedTensor:
         """This tensor on another device."""
-        wanted = {name: kwargs.pop(name, None) for name in ("device", "dtype")}
-        place, type, _ = parse_destination(*args, kwargs.pop("other", None), **wanted)
+        given = [*args, kwargs.pop("dtype", None), kwargs.pop("other", None)]
+        others = [
+            each.device if isinstance(each, Tensor) and each.dtype is self.dtype else each
+            for each in given
+            if each is not self.dtype
+        ]
+        place, type, _ = parse_destination(*others, device=kwargs.pop("device", None))
         if type not in (None, self.dtype):
             self._refuse()
         return _on_integers(Tensor.to)(self, place, **kwargs)  # type: ignore[no-any-return]
