@@ -8,8 +8,8 @@ from typing import Any
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
 from workbench.core.formula import Pointwise
-from workbench.kernels import scalar
 from workbench.kernels.expression import Expr
+from workbench.kernels.scalar import sigmoid, tanh
 from workbench.nn import functional as F
 from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.modules.linear import fill_for_fan_in, new_parameter
@@ -29,21 +29,16 @@ State = Sequence[Tensor]
 Step = Callable[[Tensor, Tensor, State], State]
 
 
-def _gate(x: Expr) -> Expr:
-    """The sigmoid, in a form whose derivative cannot overflow."""
-    return 0.5 + 0.5 * scalar.tanh(0.5 * x)
-
-
 def _lstm(admit: Expr, keep: Expr, candidate: Expr, show: Expr, cell: Expr) -> tuple[Expr, Expr]:
-    cell = _gate(keep) * cell + _gate(admit) * scalar.tanh(candidate)
-    return _gate(show) * scalar.tanh(cell), cell
+    cell = sigmoid(keep) * cell + sigmoid(admit) * tanh(candidate)
+    return sigmoid(show) * tanh(cell), cell
 
 
 def _gru(
     reset_x: Expr, keep_x: Expr, new_x: Expr, reset_h: Expr, keep_h: Expr, new_h: Expr, hidden: Expr
 ) -> Expr:
-    candidate = scalar.tanh(new_x + _gate(reset_x + reset_h) * new_h)
-    return candidate + _gate(keep_x + keep_h) * (hidden - candidate)
+    candidate = tanh(new_x + sigmoid(reset_x + reset_h) * new_h)
+    return candidate + sigmoid(keep_x + keep_h) * (hidden - candidate)
 
 
 LSTM_GATES = Pointwise("lstm_cell", promotion.floats_or_complex, _lstm)
