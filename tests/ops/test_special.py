@@ -114,3 +114,16 @@ def test_logarithms_at_their_edges():
     a = wb.tensor([-inf, inf, 1000.0, -inf])
     assert wb.logaddexp(a, wb.tensor([-inf, inf, 0.0, 3.0])).tolist() == [-inf, inf, 1000, 3]
     assert wb.logit(wb.tensor([0.0, 0.5, 1.0])).tolist() == [-inf, 0, inf]
+
+
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (lambda x: x**0.5, 1),
+        (wb.erfinv, math.sqrt(math.pi) / 2 * math.exp(special.erfinv(0.25) ** 2)),
+    ],
+)
+def test_the_result_may_be_overwritten_before_backward(function, slope):
+    x = wb.tensor([0.25], requires_grad=True)
+    function(x).mul_(2).backward()
+    assert x.grad.item() == pytest.approx(2 * slope)

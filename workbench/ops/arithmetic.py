@@ -272,7 +272,8 @@ _COMMON_POWERS: dict[Number, Pointwise] = {
     1: _fixed_power(lambda x: x * 1, lambda x: cast(1, x.dtype)),
     2: _fixed_power(lambda x: x * x, lambda x: 2 * x),
     3: _fixed_power(lambda x: x * x * x, lambda x: 3 * x * x),
-    0.5: _fixed_power(scalar.sqrt, lambda x: 0.5 / scalar.sqrt(x)),
+    # Scaled by 1 so that the slope is not read from the result, which a program may overwrite.
+    0.5: _fixed_power(scalar.sqrt, lambda x: 0.5 / scalar.sqrt(scalar.scale(x, 1))),
     -0.5: _fixed_power(lambda x: 1 / scalar.sqrt(x), lambda x: -0.5 / (x * scalar.sqrt(x))),
     -1: _fixed_power(lambda x: 1 / x, lambda x: -1 / (x * x)),
     -2: _fixed_power(lambda x: 1 / (x * x), lambda x: -2 / (x * x * x)),

@@ -35,12 +35,12 @@ def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return mutation.deliver(gamma.polygamma(input, n), out)
 
 
-ERFINV = Pointwise(
-    "erfinv",
-    promotion.int_to_real_float,
-    normal.erfinv,
-    gradient=lambda grad, out, x: grad * (normal.ROOT_PI / 2) * scalar.exp(out * out),
-)
+def _erfinv_gradient(grad: Expr, out: Expr, x: Expr) -> Expr:
+    again = normal.erfinv(x * 1)  # Not `out`, which a program may go on to scale in place.
+    return grad * (normal.ROOT_PI / 2) * scalar.exp(again * again)
+
+
+ERFINV = Pointwise("erfinv", promotion.int_to_real_float, normal.erfinv, _erfinv_gradient)
 
 
 def erfinv(input: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -77,7 +77,7 @@ def compare_values(ours, theirs, precise, *, elementwise):
                 absolute = max(absolute, relative / 10 * float(largest))
             errors = _errors(actual, expected, relative, absolute)
             if (errors > 1).any() and (exact := precise()) is not None:
-                exact = to_numpy(leaves(exact)[index])
+                exact = to_numpy(leaves(exact)[index].to(other.dtype))  # It may overflow.
                 if exact.shape == expected.shape:
                     allowed = _errors(expected, exact, relative, absolute)
                     allowed = np.where(np.isfinite(allowed), allowed, 0)
