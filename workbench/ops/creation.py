@@ -230,6 +230,7 @@ def empty_strided(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    names: NamesLike = None,
 ) -> Tensor:
     """`empty` with chosen strides."""
     shape, steps = shapes.integers(size), shapes.integers(stride)
@@ -238,11 +239,8 @@ def empty_strided(
             f"empty_strided: {list(steps)} are no strides for the size {list(shape)}"
         )
     type = dtypes.as_dtype(dtype or dtypes.get_default_dtype())
-    return finish(
-        allocate(make_spec(shape, steps, type, as_device(device), None)),
-        requires_grad,
-        layout=layout,
-    )
+    spec = make_spec(shape, steps, type, as_device(device), name_rules.parse(names, len(shape)))
+    return finish(allocate(spec), requires_grad, layout=layout)
 
 
 def empty_permuted(
@@ -253,6 +251,7 @@ def empty_permuted(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    names: NamesLike = None,
 ) -> Tensor:
     """`empty` whose dimensions lie in memory in the given order, outermost first."""
     shape, order = shapes.integers(size), shapes.integers(physical_layout)
@@ -260,9 +259,8 @@ def empty_permuted(
     if sorted(order) != list(range(len(shape))):
         raise RuntimeError(f"empty_permuted: {list(order)} is no order for the size {list(shape)}")
     steps = strides.packed(shape, reversed(order))
-    return empty_strided(
-        shape, steps, dtype=dtype, device=device, layout=layout, requires_grad=requires_grad
-    )
+    result = empty_strided(shape, steps, dtype=dtype, device=device, names=names)
+    return finish(result, requires_grad, layout=layout)
 
 
 def scalar_tensor(

@@ -7,7 +7,7 @@ import operator
 from typing import Literal, overload
 
 from workbench.core import mutation
-from workbench.core.base import Tensor, allocate, expect_tensor, restride
+from workbench.core.base import Tensor, aligned, allocate, expect_tensor, restride
 from workbench.core.execution import execute
 from workbench.kernels import scalar
 from workbench.kernels.expression import operand, where
@@ -140,7 +140,9 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         raise RuntimeError(f"masked_scatter: the mask marks {needed} elements, more than {given}")
     if not given.numel:
         source = source.sum().to(given.dtype)
-    values = take(source, ranks.sub_(1).clamp_(min=0).view(marks.shape))
+    values = take(
+        aligned(source, target._spec.names), ranks.sub_(1).clamp_(min=0).view(marks.shape)
+    )
     return values.where(marks, target).contiguous()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.core import mutation
-from workbench.core.base import Operand, Tensor, allocate
+from workbench.core.base import Operand, Tensor, aligned, allocate
 from workbench.core.execution import execute, signatures, stored_dtype
 from workbench.core.generator import Generator, default_generator
 from workbench.core.primitive import Mutation
@@ -132,13 +132,18 @@ def normal_(
 
 
 def _bernoulli(key: Expr, type: dtypes.dtype, p: Expr) -> Expr:
-    chance = scalar.require((p >= 0) & (p <= 1), Fault.VALUE, cast(p, dtypes.float32))
-    return noise.uniform(key, dtypes.float32) < chance
+    return noise.uniform(key, dtypes.float32) < cast(p, dtypes.float32)
+
+
+def _checked_bernoulli(key: Expr, type: dtypes.dtype, p: Expr) -> Expr:
+    return _bernoulli(key, type, scalar.require((p >= 0) & (p <= 1), Fault.VALUE, p))
 
 
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones, each with probability `p`, and zeros."""
-    return draw(self, _bernoulli, generator, p if isinstance(p, Tensor) else _probability(p))
+    if isinstance(p, Tensor):
+        return draw(self, _checked_bernoulli, generator, aligned(p, self._spec.names))
+    return draw(self, _bernoulli, generator, _probability(p))
 
 
 def _probability(p: Any) -> float:

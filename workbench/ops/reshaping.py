@@ -324,8 +324,12 @@ def broadcast_shapes(*sizes: ShapeLike) -> Size:
 
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
-    """The tensors, each expanded to their common shape."""
-    shape = shapes.broadcast(expect_tensor(each, "broadcast_tensors").shape for each in tensors)
+    """The tensors, each expanded to their common shape. Fully named ones line up by name."""
+    specs = [expect_tensor(each, "broadcast_tensors") for each in tensors]
+    named = [spec.names for spec in specs if spec.names is not None and None not in spec.names]
+    if named and len(named) == sum(spec.ndim > 0 for spec in specs):
+        tensors = tuple(each.align_to(*name_rules.union(named)) for each in tensors)
+    shape = shapes.broadcast(each._spec.shape for each in tensors)
     return tuple(EXPAND(each, shape) for each in tensors)
 
 
