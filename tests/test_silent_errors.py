@@ -66,6 +66,12 @@ def test_an_overlap_that_pytorch_misses_reads_the_old_values():
     assert x.tolist() == [0, 1, 2, 3, 6, 5, 10, 7]
 
 
+def test_one_row_can_be_assigned_to_all():
+    x = wb.arange(4).view(2, 2)
+    x[:] = x[1]
+    assert x.tolist() == [[2, 3], [2, 3]]
+
+
 def test_two_tensors_over_one_array_overlap_too():
     values = wb.arange(6.0).numpy()
     wb.from_numpy(values[1:]).add_(wb.from_numpy(values[:-1]))

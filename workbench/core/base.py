@@ -33,7 +33,7 @@ class TensorData:
     # Where this tensor's gradient goes; None if it needs none. Read it through `views.node_of`,
     # because a view's node goes out of date when its base is written to.
     _node: Node | None
-    # For a view: the tensor that owns the elements, its node and version back then, and the way here.
+    # For a view: the tensor that owns the elements, its node and version then, and the way here.
     _base: Tensor | None
     _base_node: object
     _base_version: int
@@ -46,7 +46,7 @@ class TensorData:
 
 # Type checkers see the public class; `isinstance` sees the one that exists already.
 if TYPE_CHECKING:
-    from workbench.tensor import Tensor as Tensor  # noqa: PLC0414
+    from workbench.tensor import Tensor as Tensor
 else:
     Tensor = TensorData
 

@@ -81,13 +81,17 @@ def safe_to_read(source: Value, target: Tensor, function: str, *, elementwise: b
     if is_same and elementwise and old.dtype.itemsize == new.dtype.itemsize:
         if not strides.may_overlap(new.shape, new.strides):
             return source
-    elif old.is_dense and new.is_dense and source._storage is target._storage:
-        if not _covers_same_elements(source, target) or not elementwise:
-            raise RuntimeError(
-                f"{function}: unsupported operation: some elements of the input tensor {old} and "
-                f"the written-to tensor {new} refer to a single memory location. "
-                "Please clone() the tensor before performing the operation."
-            )
+    elif (
+        old.is_dense
+        and new.is_dense
+        and source._storage is target._storage
+        and not (elementwise and _covers_same_elements(source, target))
+    ):
+        raise RuntimeError(
+            f"{function}: unsupported operation: some elements of the input tensor {old} and "
+            f"the written-to tensor {new} refer to a single memory location. "
+            "Please clone() the tensor before performing the operation."
+        )
     copy = duplicate(source)
     copy._node = node_of(source)
     return copy  # type: ignore[return-value]

@@ -27,7 +27,7 @@ __all__: list[str] = []
 
 
 class Geometry(NamedTuple):
-    """A checked convolution: `[batch, channels, ...]` in and out, `[out, in / groups, ...]` weights."""
+    """A checked convolution of `[batch, channels, ...]` by `[out, in / groups, ...]` weights."""
 
     input: Shape
     weight: Shape

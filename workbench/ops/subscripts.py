@@ -188,6 +188,12 @@ def set_item(input: Tensor, subscript: Any, new: Any) -> None:
     view, advanced = _apply_basic(input, subscript)
     spec = view._spec
     if not advanced:
+        if (
+            isinstance(value, Tensor)
+            and value._storage is view._storage
+            and value.numel() < spec.numel
+        ):
+            value = value.clone()  # So that `x[:] = x[2]` copies one row to all, as in PyTorch.
         view.copy_(_fitted(value, spec.shape) if isinstance(value, Tensor) else value)
         return
     if isinstance(value, Tensor) and (not value.ndim or isinstance(new, np.ndarray)):

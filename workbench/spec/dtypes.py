@@ -76,10 +76,18 @@ DTypeLike: TypeAlias = dtype | str | type | np.dtype[Any]
 _SPELLINGS: dict[object, dtype] = {
     **{each.name: each for each in ALL},
     **{each.numpy.type: each for each in ALL},
-    **{"short": int16, "int": int32, "long": int64},
-    **{"half": float16, "float": float32, "double": float64},
-    **{"cfloat": complex64, "cdouble": complex128},
-    **{builtins.bool: bool, int: int64, float: float64, complex: complex128},
+    "short": int16,
+    "int": int32,
+    "long": int64,
+    "half": float16,
+    "float": float32,
+    "double": float64,
+    "cfloat": complex64,
+    "cdouble": complex128,
+    builtins.bool: bool,
+    int: int64,
+    float: float64,
+    complex: complex128,
     np.longlong: int64,
 }
 

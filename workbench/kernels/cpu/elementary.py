@@ -121,7 +121,9 @@ def erf(x: Expr) -> Expr:
 
 _PI = Fraction("3.141592653589793238462643383279502884197169399375105820974944592307816406286")
 # 1 / (2 pi) in pieces of 29 bits: a float32 has 24, so its product with one is an exact float64.
-_TURN_PIECES = [int(2 ** (29 * k) / (2 * _PI)) % 2**29 / 2 ** (29 * k) for k in range(1, 8)]
+_TURN_PIECES: list[float] = [
+    int(2 ** (29 * k) / (2 * _PI)) % 2**29 / 2 ** (29 * k) for k in range(1, 8)
+]
 
 
 def _turns(x: Expr) -> Expr:

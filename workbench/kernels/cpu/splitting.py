@@ -37,7 +37,7 @@ def is_worth_splitting(loop: Loop) -> bool:
 
 
 def split(loop: Loop, bind: Callable[[Loop], Run]) -> Run:
-    """`bind` compiles an ordinary loop. Each fold gets a slot for its pieces and one for its total."""
+    """`bind` compiles an ordinary loop. Each fold gets slots for its pieces and its total."""
     body, own = loop.body, len(loop.body.slots)
     folds = [fold for each in schedule(body) for fold in each.folds]
     slots = body.slots + tuple(Slot(Source.MEMORY, fold.dtype) for fold in folds * 2)

@@ -79,7 +79,8 @@ def scaled_dot_product_attention(
     check_factors(function, specs)
     if min(spec.ndim for spec in specs) < 2 or not 0 <= dropout_p <= 1:
         raise RuntimeError(
-            f"{function}: expected matrices and a dropout_p in [0, 1], got {describe(specs)} and {dropout_p}"
+            f"{function}: expected matrices and a dropout_p in [0, 1], got {describe(specs)} and "
+            f"{dropout_p}"
         )
     if attn_mask is not None and attn_mask.dtype not in (dtypes.bool, dtypes.float32, query.dtype):
         raise RuntimeError(

@@ -85,7 +85,8 @@ def _sample_losses(
     elif labels.shape != spec.shape[:dim] + spec.shape[dim + 1 :]:
         error = ValueError if labels.shape[:1] != spec.shape[:1] else RuntimeError
         raise error(
-            f"{function}: the scores {spec} need one class index for each sample, but the target is {labels}"
+            f"{function}: the scores {spec} need one class index for each sample, but the target "
+            f"is {labels}"
         )
     if labels.dtype not in (dtypes.int64, dtypes.uint8):
         raise RuntimeError(
@@ -154,7 +155,8 @@ def cross_entropy(
     if expect_tensor(target, "cross_entropy", "target").shape == spec.shape:
         if not target.is_floating_point() or ignore_index >= 0:
             raise RuntimeError(
-                f"cross_entropy: a target shaped like {spec} must hold probabilities, with no ignore_index; got {target._spec}"
+                f"cross_entropy: a target shaped like {spec} must hold probabilities, with no "
+                f"ignore_index; got {target._spec}"
             )
         wanted = target * (1 - label_smoothing) + even_share if label_smoothing else target
         losses = -(scores * wanted * _class_weights("cross_entropy", spec, weight)).sum(dim)

@@ -39,7 +39,8 @@ def _batched(function: str, input: Tensor, dims: int) -> Tensor:
     spec = expect_tensor(input, function)
     if spec.ndim not in (dims + 1, dims + 2):
         raise RuntimeError(
-            f"Expected {dims + 1}D (unbatched) or {dims + 2}D (batched) input to {function}, but got {spec}"
+            f"Expected {dims + 1}D (unbatched) or {dims + 2}D (batched) input to {function}, but "
+            f"got {spec}"
         )
     return input if spec.ndim == dims + 2 else input.unsqueeze(0)
 
@@ -70,7 +71,8 @@ def _geometry(
     wanted, produced = channels if extra is None else channels[::-1]
     if x.shape[1] != wanted:
         raise RuntimeError(
-            f"{function}: given groups={groups} and the weight {w}, expected the input {x} to have {wanted} channels, but got {x.shape[1]}"
+            f"{function}: given groups={groups} and the weight {w}, expected the input {x} to "
+            f"have {wanted} channels, but got {x.shape[1]}"
         )
     if bias is not None and bias.shape != (produced,):
         raise RuntimeError(

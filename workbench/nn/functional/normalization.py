@@ -92,7 +92,8 @@ def _parameter(
     spec = expect_tensor(tensor, function, "weight")
     if spec.shape != shape or spec.dtype not in (input.dtype, dtypes.in_registers(input.dtype)):
         raise RuntimeError(
-            f"{function}: for the input {input}, expected weights and statistics of shape {list(shape)} and its dtype, got {spec}"
+            f"{function}: for the input {input}, expected weights and statistics of shape "
+            f"{list(shape)} and its dtype, got {spec}"
         )
     return tensor
 
@@ -237,7 +238,8 @@ def group_norm(
     spec = expect_tensor(input, "group_norm")
     if spec.ndim < 2 or num_groups <= 0 or spec.shape[1] % num_groups:
         raise RuntimeError(
-            f"group_norm: expected the channels of {spec} to be divisible by num_groups={num_groups}"
+            f"group_norm: expected the channels of {spec} to be divisible by "
+            f"num_groups={num_groups}"
         )
     scale, shift = _per_channel("group_norm", spec, (weight, 1.0), (bias, 0.0))
     return _normalize_groups(input, num_groups, scale, shift, eps)[0]

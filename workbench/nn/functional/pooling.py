@@ -46,7 +46,8 @@ def _counts(function: str, spec: Spec, sliding: Sliding, ceil_mode: bool) -> Sha
     sliding.check(function)
     if spec.ndim not in (dims + 1, dims + 2) or 0 in spec.shape[-dims - 1 :]:
         raise RuntimeError(
-            f"{function}: expected a {dims + 1}D or {dims + 2}D input in which only the batch may be empty, got {spec}"
+            f"{function}: expected a {dims + 1}D or {dims + 2}D input in which only the batch "
+            f"may be empty, got {spec}"
         )
     if any(2 * pad > size for pad, size in zip(sliding.padding, sliding.size, strict=True)):
         raise RuntimeError(
