@@ -10,7 +10,7 @@ pytest.importorskip("torch")
 import workbench as wb
 from support.opinfo import entries, matrix, record
 
-SAMPLED_ENTRIES = 50
+SAMPLED_ENTRIES = 70
 RECORDED = record.read_right_entries()
 
 
