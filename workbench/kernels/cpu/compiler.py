@@ -39,7 +39,10 @@ _TYPE_NAMES = "boolean uint8 int8 int16 int32 int64 uint64 float32 float64"
 _GLOBALS = {
     **FUNCTIONS,
     **{name: getattr(types, name) for name in _TYPE_NAMES.split()},
-    **{"math": math, "inf": math.inf, "nan": math.nan, "routine": routine},
+    "math": math,
+    "inf": math.inf,
+    "nan": math.nan,
+    "routine": routine,
 }
 
 

@@ -156,7 +156,10 @@ FUNCTIONS: dict[str, Any] = {
     "quotient": _same_type(lambda b, type, args: (b.sdiv if type.signed else b.udiv)(*args)),
     "sum_any_order": _same_type(lambda b, _, args: b.fadd(*args, flags=("reassoc", "nsz"))),
     "product_any_order": _same_type(lambda b, _, args: b.fmul(*args, flags=("reassoc", "nsz"))),
-    **{"pointer": pointer, "stack": stack, "where": where, "reinterpret": reinterpret},
+    "pointer": pointer,
+    "stack": stack,
+    "where": where,
+    "reinterpret": reinterpret,
 }
 
 

@@ -20,8 +20,12 @@ _STEPS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "lt", "le", "eq")},
     **{name: getattr(np, name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "abs")},
     **{name: getattr(np, name) for name in ("maximum", "minimum", "copysign", "where")},
-    **{"and": operator.and_, "or": operator.or_, "xor": operator.xor, "div": operator.truediv},
-    **{"shift_left": operator.lshift, "shift_right": operator.rshift},
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "div": operator.truediv,
+    "shift_left": operator.lshift,
+    "shift_right": operator.rshift,
 }
 _STRUCTURE = ("constant", "load", "cast", "reinterpret", "decode", "encode")
 
