@@ -26,7 +26,9 @@ def time_new_process(library: str, device: str) -> float:
     """Seconds from starting an interpreter to its exit, having computed on 4M elements."""
     program = FIRST_COMPUTATION.format(library=library, device=device)
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
+    # An installed package has its bytecode, so let a checkout keep its own too.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, env=environment, check=True)
     return time.perf_counter() - start
 
 

@@ -129,7 +129,8 @@ def test_importing_and_a_first_small_cell_load_nothing_heavy():
     code = """
 import sys, workbench as wb
 repr(wb.tensor([1.0, 2.0]) * 2 + wb.arange(2))
-print([m for m in ("numba", "llvmlite", "scipy", "IPython", "torch") if m in sys.modules])
+heavy = "numba", "llvmlite", "scipy", "ml_dtypes", "IPython", "torch"
+print([name for name in heavy if name in sys.modules])
 """
     assert output(python(code, WORKBENCH_ALWAYS_COMPILE=0)) == "[]"
 

@@ -180,7 +180,7 @@ def new_tensor(
 def is_shareable(data: Any, dtype: DTypeLike | None) -> bool:
     """Whether `data` is an array whose memory can serve a tensor of this dtype, or of its own."""
     wanted = dtypes.ALL if dtype is None else [dtypes.as_dtype(dtype)]
-    is_array = isinstance(data, np.ndarray) and any(data.dtype == each.numpy for each in wanted)
+    is_array = isinstance(data, np.ndarray) and data.dtype.name in [each.name for each in wanted]
     return is_array and can_share(data)
 
 

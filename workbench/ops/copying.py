@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,9 @@ __all__ = [
 ]
 
 
-_LARGEST = {type: finfo(type).max for type in dtypes.ALL if type.is_floating_point}
+@cache
+def _largest(type: DType) -> float:
+    return finfo(type).max
 
 
 def check_fill_value(value: object, type: DType, wraps_negative: bool = True) -> Operand:
@@ -62,7 +65,7 @@ def check_fill_value(value: object, type: DType, wraps_negative: bool = True) ->
         lowest = -limits.max if type is dtypes.uint8 and wraps_negative else limits.min
         fits = fits and lowest <= number.real <= limits.max
     elif type.is_floating_point and math.isfinite(number.real):
-        fits = fits and abs(number.real) <= _LARGEST[type]
+        fits = fits and abs(number.real) <= _largest(type)
     if not fits:
         raise RuntimeError(
             f"value {number} cannot be converted to type {type.name} without overflow"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from workbench.spec.caching import clear_plans
@@ -27,14 +27,22 @@ class Kind(IntEnum):
 class dtype:
     """The type of a tensor's elements, such as `wb.float32`."""
 
-    def __init__(self, name: str, kind: Kind, numpy: Any) -> None:
+    def __init__(self, name: str, kind: Kind, itemsize: int) -> None:
         self.name = name
         self.kind = kind
-        self.numpy: np.dtype[Any] = np.dtype(numpy)
-        self.itemsize: int = self.numpy.itemsize
+        self.itemsize = itemsize
         self.is_floating_point = kind is Kind.FLOAT
         self.is_complex = kind is Kind.COMPLEX
         self.is_signed = name not in ("bool", "uint8")
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """NumPy's dtype of the same name."""
+        if self is bfloat16:
+            import ml_dtypes  # Only now: it can take longer to import than all the rest.
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
 
     def to_real(self) -> dtype:
         """The dtype of this dtype's real part."""
@@ -54,18 +62,18 @@ class dtype:
         return self.name
 
 
-bool = dtype("bool", Kind.BOOL, np.bool_)
-uint8 = dtype("uint8", Kind.INTEGER, np.uint8)
-int8 = dtype("int8", Kind.INTEGER, np.int8)
-int16 = dtype("int16", Kind.INTEGER, np.int16)
-int32 = dtype("int32", Kind.INTEGER, np.int32)
-int64 = dtype("int64", Kind.INTEGER, np.int64)
-float16 = dtype("float16", Kind.FLOAT, np.float16)
-bfloat16 = dtype("bfloat16", Kind.FLOAT, ml_dtypes.bfloat16)
-float32 = dtype("float32", Kind.FLOAT, np.float32)
-float64 = dtype("float64", Kind.FLOAT, np.float64)
-complex64 = dtype("complex64", Kind.COMPLEX, np.complex64)
-complex128 = dtype("complex128", Kind.COMPLEX, np.complex128)
+bool = dtype("bool", Kind.BOOL, 1)
+uint8 = dtype("uint8", Kind.INTEGER, 1)
+int8 = dtype("int8", Kind.INTEGER, 1)
+int16 = dtype("int16", Kind.INTEGER, 2)
+int32 = dtype("int32", Kind.INTEGER, 4)
+int64 = dtype("int64", Kind.INTEGER, 8)
+float16 = dtype("float16", Kind.FLOAT, 2)
+bfloat16 = dtype("bfloat16", Kind.FLOAT, 2)
+float32 = dtype("float32", Kind.FLOAT, 4)
+float64 = dtype("float64", Kind.FLOAT, 8)
+complex64 = dtype("complex64", Kind.COMPLEX, 8)
+complex128 = dtype("complex128", Kind.COMPLEX, 16)
 
 INTEGERS = (uint8, int8, int16, int32, int64)
 HALVES = (float16, bfloat16)
@@ -75,7 +83,7 @@ DTypeLike: TypeAlias = dtype | str | type | np.dtype[Any]
 
 _SPELLINGS: dict[object, dtype] = {
     **{each.name: each for each in ALL},
-    **{each.numpy.type: each for each in ALL},
+    **{each.numpy.type: each for each in ALL if each is not bfloat16},
     "short": int16,
     "int": int32,
     "long": int64,
@@ -100,6 +108,8 @@ def as_dtype(value: DTypeLike) -> dtype:
         return value
     key = value.type if isinstance(value, np.dtype) else value
     found = _SPELLINGS.get(key) if isinstance(key, str | type) else None
+    if found is None and getattr(key, "__name__", "") == "bfloat16" and key is bfloat16.numpy.type:
+        return bfloat16
     if found is None:
         supported = ", ".join(each.name for each in ALL)
         raise TypeError(f"{value!r} is not a supported dtype; the dtypes are {supported}")

@@ -1,9 +1,18 @@
 """The range and precision of each dtype."""
 
-import ml_dtypes
+from typing import Any
+
 import numpy as np
 
-from workbench.spec.dtypes import DTypeLike, Kind, as_dtype, get_default_dtype
+from workbench.spec.dtypes import DTypeLike, Kind, as_dtype, bfloat16, dtype, get_default_dtype
+
+
+def _float_facts(type: dtype) -> Any:
+    if type is not bfloat16:
+        return np.finfo(type.numpy)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(type.numpy)  # type: ignore[no-untyped-call]
 
 
 class finfo:
@@ -13,7 +22,7 @@ class finfo:
         real = as_dtype(type or get_default_dtype()).to_real()
         if not real.is_floating_point:
             raise TypeError(f"finfo() requires a floating point type, got {real}; use iinfo")
-        facts = ml_dtypes.finfo(real.numpy)  # type: ignore[no-untyped-call]
+        facts = _float_facts(real)
         self.dtype, self.bits = real.name, 8 * real.itemsize
         self.eps, self.min, self.max = float(facts.eps), float(facts.min), float(facts.max)
         self.tiny = self.smallest_normal = float(facts.smallest_normal)
