@@ -7,18 +7,18 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNNABLE = [page for page in PAGES if "```python" in page.read_text() and page.name != "gpu.md"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/architecture.md", "docs/pytorch.md"])
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_examples_run(page):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert examples
     namespace = {}
-    for example in examples:
+    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(example, namespace)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([\w./-]+)[^)]*\)", page.read_text())
+    prose = re.sub(r"`[^`]*`", "", page.read_text())
+    targets = re.findall(r"\]\((?!https?:)([\w./-]+)[^)]*\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -53,8 +53,11 @@ OTHER_DIMS = {
 }
 # They do not pair the elements of their operands, or do so by position.
 BY_POSITION = {
-    *("atleast_1d", "atleast_2d", "atleast_3d", "new_tensor", "scaled_dot_product_attention"),
-    "cross",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "new_tensor",
+    "scaled_dot_product_attention",
 }
 
 

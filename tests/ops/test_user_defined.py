@@ -111,3 +111,11 @@ def test_kernel_source():
 def test_errors_say_what_to_do(function, advice):
     with pytest.raises((TypeError, AttributeError), match=advice):
         wb.pointwise(function)(wb.ones(2))
+
+
+def test_activations_with_settings_work_inside_a_formula():
+    def formula(x):
+        return wb.nn.functional.softplus(x, 2) + wb.nn.functional.leaky_relu(x, 0.3)
+
+    x = wb.linspace(-3, 3, 7)
+    assert wb.allclose(wb.pointwise(formula)(x), formula(x))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from workbench.core import mutation
-from workbench.core.base import Tensor, expect_tensor
+from workbench.core.base import Tensor, aligned, expect_tensor
 from workbench.ops.composing import unnamed
 from workbench.ops.joining import cat, stack
 from workbench.ops.matrices.batches import common_batch, matrices, named
@@ -30,7 +30,8 @@ def cross_along(
     input: Tensor, other: Tensor, *, dim: Dim = -1, out: Tensor | None = None
 ) -> Tensor:
     """The cross products of the vectors of length 3 along `dim`. The other dimensions broadcast."""
-    specs = expect_tensor(input, "cross"), expect_tensor(other, "cross", "other")
+    other = aligned(other, expect_tensor(input, "cross").names)
+    specs = input._spec, expect_tensor(other, "cross", "other")
     check_factors("cross", specs)
     at = specs[0].dim(dim)
     if input.ndim != other.ndim or {spec.shape[at : at + 1] for spec in specs} != {(3,)}:

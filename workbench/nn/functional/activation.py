@@ -8,6 +8,7 @@ import workbench as wb
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
 from workbench.core.formula import Pointwise
+from workbench.core.stand_in import expect_elements
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, Scalar, where
 from workbench.nn.arguments import check_choice
@@ -56,7 +57,7 @@ def _run(
 ) -> Tensor:
     if not (inplace or settings):
         return op.unary(input)
-    expect_tensor(input, op.__name__)
+    expect_elements(input, op.__name__)
     return op.in_place(input, *settings) if inplace else op(input, *settings, out=out)
 
 
@@ -95,7 +96,7 @@ def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
 
 def _like(input: Tensor, *settings: float) -> tuple[float, ...]:
     """An integer tensor stays one, so its settings are cut to whole numbers."""
-    is_float = expect_tensor(input, "activation").dtype.is_floating_point
+    is_float = expect_elements(input, "activation").dtype.is_floating_point
     return settings if is_float else tuple(map(int, settings))
 
 
@@ -113,7 +114,7 @@ def hardtanh(
     """`x` clamped between `min_val` and `max_val`."""
     if min_val > max_val:
         raise ValueError(f"min_val ({min_val}) cannot be greater than max_val ({max_val})")
-    if min_val < 0 and not expect_tensor(input, "hardtanh").dtype.is_signed:
+    if min_val < 0 and not expect_elements(input, "hardtanh").dtype.is_signed:
         raise RuntimeError(f"hardtanh: the limit {min_val} does not suit {input._spec}")
     return _run(HARDTANH, input, inplace, *_like(input, min_val, max_val))
 
