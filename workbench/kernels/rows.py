@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.kernels import scalar
-from workbench.kernels.expression import Expr, cast, node, where
+from workbench.kernels.expression import Expr, cast, node, steps, where
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind, Number, dtype
 
@@ -84,7 +84,8 @@ def first_position(condition: Expr) -> Expr:
 
 def passes_before(value: Expr, known: dict[Expr, int]) -> int:
     """How many passes over the row must finish before `value` can be computed."""
-    if value not in known:
-        inner = builtins.max((passes_before(arg, known) for arg in value.args), default=0)
-        known[value] = inner + (value.op == "fold")
+    for step in steps([value], stop=known.__contains__):
+        if step not in known:
+            inner = builtins.max((known[arg] for arg in step.args), default=0)
+            known[step] = inner + (step.op == "fold")
     return known[value]
