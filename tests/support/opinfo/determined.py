@@ -61,10 +61,15 @@ def _sorted(call, result):
 
 def _top(call, result):
     values, found = _selected(2)(call, result)
-    if _argument(call, 4, "sorted", True) or not values.ndim:
+    if not values.ndim or not values.numel():
         return values, found
-    dim = _argument(call, 2, "dim", -1)
-    return values.sort(dim)[0], found.sort(dim)[0]
+    input, dim = call.args[0], _argument(call, 2, "dim", -1)
+    largest, indices = _argument(call, 3, "largest", True), result[1]
+    if not _argument(call, 4, "sorted", True):
+        values, order = values.sort(dim=dim, descending=largest, stable=True)
+        found, indices = found.gather(dim, order), indices.gather(dim, order)
+    stable = input.argsort(dim=dim, descending=largest, stable=True)
+    return _rerouted(values, input, dim, indices, stable.narrow(dim, 0, values.shape[dim])), found
 
 
 def _adjoint(matrix):
@@ -134,7 +139,8 @@ def _dropped(call, values):
 
 def _leaky(call, values):
     input = to_numpy(call.args[0])
-    return np.where(input >= 0, values == input, (input <= values) & (values <= 0))
+    leaked = np.where(input >= 0, values == input, (input <= values) & (values <= 0))
+    return np.where(np.isnan(input), np.isnan(values), leaked)
 
 
 # Each says which elements of a random result are possible. Without a rule, any finite one is.
