@@ -67,6 +67,19 @@ def simplify(axes: Sequence[Axis], by_operands: Sequence[int]) -> Axes:
     return tuple(merged)
 
 
+def is_across_memory(body: Body, along_row: Axis, between_rows: Axis) -> bool:
+    """Whether neighbouring rows are closer together than the elements of one row are."""
+    for slot in body.memory_slots:
+        along, between = abs(along_row.strides[slot]), abs(between_rows.strides[slot])
+        if along and between:
+            return between < along
+    return False
+
+
+def round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
+
+
 def at_least(axes: Axes, length: int, operands: int) -> Axes:
     """Pad with loops that run once."""
     return axes + (Axis(1, (0,) * operands),) * (length - len(axes))

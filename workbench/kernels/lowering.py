@@ -72,6 +72,10 @@ class Body:
         return list(steps(root for store in self.stores for root in roots(store)))
 
     @cached_property
+    def memory_slots(self) -> list[int]:
+        return [index for index, slot in enumerate(self.slots) if slot.source is Source.MEMORY]
+
+    @cached_property
     def scatters(self) -> bool:
         return any(store.offset is not None for store in self.stores)
 

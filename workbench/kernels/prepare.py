@@ -11,7 +11,7 @@ from workbench.kernels import rows
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import operand
 from workbench.kernels.geometry import Axis, Contraction, Loop, count, simplify
-from workbench.kernels.lowering import Body, Source, lower
+from workbench.kernels.lowering import Body, lower
 from workbench.kernels.program import Output, Program
 from workbench.spec import strides as stride_rules
 from workbench.spec.caching import plan_cache
@@ -68,7 +68,7 @@ def _guides(body: Body) -> list[int]:
     if body.scatters:
         return []  # In index order, so that the last of two writes to one place wins.
     written = [store.slot for store in body.stores if not store.per_row]
-    return written + [slot for slot, each in enumerate(body.slots) if each.source is Source.MEMORY]
+    return written + body.memory_slots
 
 
 def _run_with_extras(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import abi, pool
-from workbench.kernels.geometry import Contraction, at_least, count
+from workbench.kernels.geometry import Contraction, at_least, count, round_up
 from workbench.spec import dtypes
 from workbench.spec.devices import device
 from workbench.spec.dtypes import dtype
@@ -19,12 +19,8 @@ def multiplies(type: dtype) -> bool:
     return type in (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
 
 
-def _round_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
-
-
 def _even_share(size: int, parts: int, unit: int) -> int:
-    return _round_up(-(-size // parts), unit)
+    return round_up(-(-size // parts), unit)
 
 
 def _tile_width(columns: int, type: dtype) -> int:
@@ -35,7 +31,7 @@ def _tile_width(columns: int, type: dtype) -> int:
     lanes = register_bytes // type.itemsize
     penalties = {1: 1.3, 2: 1.1, 4: 1.0} if registers >= 32 else {1: 1.3, 2: 1.0}
     widths = {max(8, vectors * lanes): penalty for vectors, penalty in penalties.items()}
-    return min(widths, key=lambda width: _round_up(columns, width) * widths[width])
+    return min(widths, key=lambda width: round_up(columns, width) * widths[width])
 
 
 def contraction(place: device, work: Contraction) -> Launch:
@@ -50,14 +46,14 @@ def contraction(place: device, work: Contraction) -> Launch:
     column_blocks = -(-columns // min(fitting_columns, 2048))
 
     # Splitting by columns is free; each further block of rows packs the same panels again.
-    steps = batch * rows * _round_up(columns, width) * depth // _MULTIPLY_ADDS_PER_STEP
+    steps = batch * rows * round_up(columns, width) * depth // _MULTIPLY_ADDS_PER_STEP
     threads = max(1, min(pool.get_num_threads(), steps // pool.WORK_PER_CHUNK))
     row_blocks = 1
     if batch * column_blocks < 4 * threads and batch * column_blocks % threads:
         if rows >= 8 * abi.STRIP_ROWS * threads or columns < 2 * width * threads - width:
             row_blocks = threads * max(1, min(4, rows // (16 * abi.STRIP_ROWS * threads)))
         else:
-            column_blocks = _round_up(column_blocks, threads)
+            column_blocks = round_up(column_blocks, threads)
     block_rows = _even_share(rows, row_blocks, abi.TILE_ROWS * (8 if rows > 512 else 1))
     block_columns = _even_share(columns, column_blocks, width)
 

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import pool, splitting, tiny
-from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count
+from workbench.kernels.geometry import Axes, Loop, at_least, count, is_across_memory
 from workbench.kernels.lowering import Body, Source
 from workbench.spec import dtypes
 from workbench.spec.devices import device
@@ -53,7 +53,9 @@ def _compiled(loop: Loop) -> Callable[..., int]:
     reduced = loop.reduced if is_pointwise else at_least(loop.reduced, 1, len(slots))
     elements = count(kept) * count(reduced)
     is_window = bool(reduced) and max(axis.size for axis in reduced) <= 3 and elements > 4096
-    by_row = bool(reduced) and (is_window or not _is_across_memory(loop, reduced[0], kept[0]))
+    by_row = bool(reduced) and (
+        is_window or kept[0].size < 4 or not is_across_memory(body, reduced[0], kept[0])
+    )
 
     strip = kept[0].size if by_row or not reduced else templates.STRIP
     if not reduced and not body.scatters and (other := _transposed_axis(loop, kept)):
@@ -80,21 +82,9 @@ def _compiled(loop: Loop) -> Callable[..., int]:
     )
 
 
-def _memory_slots(loop: Loop) -> list[int]:
-    return [index for index, slot in enumerate(loop.body.slots) if slot.source is Source.MEMORY]
-
-
-def _is_across_memory(loop: Loop, along_row: Axis, between_rows: Axis) -> bool:
-    """Whether neighbouring rows are closer together than the elements of one row are."""
-    for slot in _memory_slots(loop):
-        if along_row.strides[slot] and between_rows.strides[slot]:
-            return between_rows.size >= 4 and between_rows.strides[slot] < along_row.strides[slot]
-    return False
-
-
 def _transposed_axis(loop: Loop, kept: Axes) -> int:
     """The axis along which some operand is contiguous though the innermost loop leaps, or 0."""
-    for slot in _memory_slots(loop):
+    for slot in loop.body.memory_slots:
         if kept[0].strides[slot] >= 16 and kept[0].size > 2 * _TRANSPOSING_STRIP:
             for index, axis in enumerate(kept):
                 if axis.strides[slot] == 1:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.kernels.geometry import round_up
 from workbench.kernels.storage import Storage
 from workbench.spec.devices import device
 
@@ -62,7 +63,7 @@ def _new_block(nbytes: int) -> Block:
         owner = np.empty(nbytes + ALIGNMENT, np.uint8)
     except (MemoryError, ValueError):
         raise RuntimeError(f"can't allocate memory: you tried to allocate {nbytes} bytes") from None
-    return -(-owner.ctypes.data // ALIGNMENT) * ALIGNMENT, owner
+    return round_up(owner.ctypes.data, ALIGNMENT), owner
 
 
 def _allocate_alone(nbytes: int) -> Storage:
@@ -102,7 +103,7 @@ def allocator(place: device, nbytes: int) -> Callable[[], Storage]:
         return allocate_small
     # Eight sizes between powers of two, so that similar tensors share blocks.
     granule = 1 << (nbytes.bit_length() - 4)
-    capacity = -(-nbytes // granule) * granule
+    capacity = round_up(nbytes, granule)
     spare = _spare.setdefault(capacity, deque())
     return allocate_pooled
 

@@ -11,8 +11,7 @@ from workbench.kernels.cuda.elements import Team, Variant
 from workbench.kernels.cuda.gpu import Gpu, Kernel, Limits, Size2D
 from workbench.kernels.cuda.rewrites import for_gpu
 from workbench.kernels.cuda.vocabulary import magic_number
-from workbench.kernels.geometry import Axes, Loop, at_least, count, simplify
-from workbench.kernels.lowering import Source
+from workbench.kernels.geometry import Axes, Loop, at_least, count, is_across_memory, simplify
 from workbench.kernels.prepare import NOTHING
 from workbench.spec.caching import plan_cache
 
@@ -49,7 +48,11 @@ def loop(gpu: Gpu, work: Loop) -> Launch:
     elif not count(reduced):
         return NOTHING
     else:  # With nothing to fold, a row's elements are as independent as the rows are.
-        axes = simplify((*kept[::-1], *reduced[::-1]), _memory(work)) if work.reduced else kept
+        axes = (
+            simplify((*kept[::-1], *reduced[::-1]), work.body.memory_slots)
+            if work.reduced
+            else kept
+        )
         run = _pointwise(gpu, Loop(body, axes, ()))
     if not any(step.op == "require" for step in body.steps):
         return Launch(run)
@@ -111,7 +114,7 @@ def _shape(work: Loop, limits: Limits) -> Shape:
     # Enough threads to a row to fill the device, provided that each has something to do.
     wanted = _power_of_two_above(_parts(limits.threads * limits.resident_blocks, rows))
     useful = _power_of_two_above(_parts(max(length, 1), 2 * _LEAST_PER_LANE))
-    if _is_across_memory(work):
+    if is_across_memory(work.body, work.reduced[0], work.kept[0]):
         team, side_by_side = Team.Y, min(warp, _power_of_two_above(rows))
         lanes = min(wanted, useful, limits.threads // side_by_side)
     else:
@@ -123,15 +126,6 @@ def _shape(work: Loop, limits: Limits) -> Shape:
     if any(step.op == "running" for step in work.body.steps):
         splits = min(splits, _MOST_SPLITS_OF_A_SCAN) if teams.can_split(work.body) else 1
     return Shape(Team.ALONE if lanes == 1 else team, lanes, per_block, max(splits, 1))
-
-
-def _is_across_memory(work: Loop) -> bool:
-    """Whether neighbouring rows are closer together than the elements of one row are."""
-    for slot in _memory(work):
-        along, between = abs(work.reduced[0].strides[slot]), abs(work.kept[0].strides[slot])
-        if along and between:
-            return between < along
-    return False
 
 
 def _variant(work: Loop, is_long: bool) -> Variant:
@@ -164,10 +158,6 @@ def _bind(
             values.update({f"{axis}_stride{slot}": each for slot, each in enumerate(strides)})
     constants = [values[each.name] for each in kernel.parameters if each.name in values]
     return gpu.bind(kernel, grid, block, constants)
-
-
-def _memory(work: Loop) -> list[int]:
-    return [index for index, slot in enumerate(work.body.slots) if slot.source is Source.MEMORY]
 
 
 def _parts(size: int, part: int) -> int:

@@ -10,6 +10,7 @@ import gc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from workbench.kernels.geometry import round_up
 from workbench.kernels.storage import Storage
 
 if TYPE_CHECKING:
@@ -65,9 +66,9 @@ class Pool:
         gpu, new = self.gpu, object.__new__
         if not nbytes:
             return lambda: DeviceStorage(gpu, 0, 0, None)
-        counted = _round_up(nbytes, _SMALLEST_BLOCK)
+        counted = round_up(nbytes, _SMALLEST_BLOCK)
         # Eight sizes between powers of two, so that similar tensors share blocks.
-        capacity = _round_up(counted, min(1 << (counted.bit_length() - 4), _LARGEST_GRANULE))
+        capacity = round_up(counted, min(1 << (counted.bit_length() - 4), _LARGEST_GRANULE))
         spare = self._spare.setdefault(capacity, [])
 
         # This runs for every op, so it fills in the fields itself to save two calls.
@@ -119,10 +120,6 @@ class Pool:
         for address, capacity in taken:
             self.gpu.free(address)
             self.reserved -= capacity
-
-
-def _round_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
 
 
 def _size(nbytes: int) -> str:
