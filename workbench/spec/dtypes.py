@@ -6,7 +6,7 @@ import builtins
 from collections.abc import Iterable
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class dtype:
         if self is bfloat16:
             import ml_dtypes  # Only now: it can take longer to import than all the rest.
 
-            return np.dtype(ml_dtypes.bfloat16)
+            return cast("np.dtype[Any]", np.dtype(ml_dtypes.bfloat16))
         return np.dtype(self.name)
 
     def to_real(self) -> dtype:
