@@ -279,8 +279,8 @@ if not _typing.TYPE_CHECKING:
 # These load at first use, so that `import workbench` stays quick.
 # fmt: off
 _SUBMODULES = (
-    "cuda", "distributions", "fft", "linalg", "nn", "optim", "signal", "sparse", "special",
-    "testing", "utils",
+    "cuda", "debug", "distributed", "distributions", "fft", "jit", "lazy", "linalg", "nn", "optim",
+    "signal", "sparse", "special", "sym", "testing", "utils", "widgets",
 )
 _FUNCTIONS = {
     "dequantize": "kinds.quantized",
@@ -302,9 +302,10 @@ _FUNCTIONS = {
 if _typing.TYPE_CHECKING:
     # isort: off
     from workbench import (
-        cuda as cuda, distributions as distributions, fft as fft, linalg as linalg, nn as nn,
-        optim as optim, signal as signal, sparse as sparse, special as special,
-        testing as testing, utils as utils,
+        cuda as cuda, debug as debug, distributed as distributed, distributions as distributions,
+        fft as fft, jit as jit, lazy as lazy, linalg as linalg, nn as nn, optim as optim,
+        signal as signal, sparse as sparse, special as special, sym as sym, testing as testing,
+        utils as utils, widgets as widgets,
     )
     from workbench.interchange import from_dlpack as from_dlpack
     from workbench.kinds.quantized import (

@@ -1,0 +1,1 @@
+"""Tools that find out why a model is wrong or slow."""

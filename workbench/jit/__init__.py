@@ -1,0 +1,1 @@
+"""Graphs of tensor programs: scripts, traces, TorchScript files and the compiler."""

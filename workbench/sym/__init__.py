@@ -1,0 +1,1 @@
+"""Symbolic graphs, as in MXNet."""
