@@ -1,59 +1,216 @@
-"""Time single ops off the main workloads' path, and list them from the furthest behind."""
+"""Time single ops off the workloads' path, and list all that take over 3 x PyTorch's time."""
 
+import argparse
 import importlib
+import itertools
+import math
 import multiprocessing
+import os
+import re
 import statistics
+import time
 import timeit
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache, lru_cache
+from typing import Any
 
+import numpy as np
+
+from benchmarks import sweep_cases
+from benchmarks.options import REFERENCE, positive_float
 from benchmarks.report import duration
+from benchmarks.sweep_cases import DTYPES, LAYOUTS, SIZES, Case, Tensor
 
-SETUP = """
-F, randn = library.nn.functional, library.randn
-few, pair, small, chances = randn(16), library.tensor([1, 2]), randn(8, 8), library.rand(16)
-big, long, skinny = randn(2000, 2000), randn(50_000), randn(1_000_000, 3)
-doubles, halves, rows = big.double(), big.half(), library.randint(2000, (4000,))
-images, depthwise = randn(8, 64, 56, 56), randn(64, 1, 3, 3)
-row, wide, blocks = randn(1, 768), randn(768, 3072), randn(2000, 3, 3)
-lstm, sequence = library.nn.LSTM(64, 64), randn(32, 16, 64)
-"""
-
-STATEMENTS = [
-    *("few + few", "few.add_(0)", "few.sum()", "few.clone()", "few[0].item()", "few[pair]"),
-    *("library.zeros(3)", "library.tensor([1.0, 2.0])", "library.cat([few, few])"),
-    *("small.tril()", "small.flip(0)", "chances.multinomial(1)", "small.inverse()"),
-    *("big.sum()", "big.sum(0)", "big.argmax(1)", "big + big.t()", "big.abs().pow(1.7)"),
-    *("big[rows]", "big[big > 0]", "big.sort()", "long.topk(5)", "skinny.sum(0)"),
-    *("doubles.exp()", "doubles.sin()", "halves + halves", "row @ wide", "blocks @ blocks"),
-    "library.linalg.lu_factor(blocks)",
-    "F.conv2d(images, depthwise, padding=1, groups=64)",
-    "lstm(sequence)[0].sum().backward()",
-]
+SAMPLE_SECONDS = 0.001
+MOST_SAMPLES = 5
+SECONDS_PER_CASE = 0.04
+OTHER_PARTS = {
+    "calls": sweep_cases.calls,
+    "shapes": sweep_cases.shapes,
+    "products": sweep_cases.products,
+    "layers": sweep_cases.layers,
+}
+PARTS = [*SIZES, *OTHER_PARTS, "scaling"]
 
 
-def measure(library: str) -> list[float]:
-    """The median seconds of each statement."""
-    namespace = {"library": importlib.import_module(library)}
-    exec(SETUP, namespace)
-    times = []
-    for statement in STATEMENTS:
-        timer = timeit.Timer(statement, globals=namespace)
-        timer.timeit(1)
-        calls = max(1, min(500, int(0.02 / timer.timeit(1))))
-        times.append(statistics.median(timer.repeat(9, calls)) / calls)
-    return times
+@lru_cache(maxsize=16)
+def _make(library: Any, recipe: Tensor, seed: int) -> Any:
+    def values(*shape: int) -> Any:
+        drawn = np.random.default_rng(seed).random(shape, np.float32)
+        tensor = library.from_numpy(drawn * 99 + 1 if recipe.dtype == "int64" else drawn + 1)
+        return tensor.to(getattr(library, recipe.dtype), copy=True)
+
+    *outer, last = recipe.shape
+    match recipe.layout:
+        case "transposed":
+            return values(*outer[:-1], last, outer[-1]).mT
+        case "sliced":
+            return values(*outer, 2 * last)[..., ::2]
+        case "broadcast":
+            return values(last).expand(recipe.shape)
+        case "channels_last":
+            return values(*recipe.shape).contiguous(memory_format=library.channels_last)
+    return values(*recipe.shape)
+
+
+@lru_cache(maxsize=4)
+def _indices(library: Any, rows: int, columns: int) -> dict[str, Any]:
+    random = np.random.default_rng(0)
+    arrays = {
+        "mask": random.random((rows, columns)) < 0.5,
+        "rows": random.integers(rows, size=rows),
+        "places": random.integers(columns, size=(rows, columns)),
+        "labels": random.integers(columns, size=rows),
+    }
+    return {name: library.from_numpy(array).clone() for name, array in arrays.items()}
+
+
+@cache
+def _common_names(library: Any) -> dict[str, Any]:
+    nn = library.nn
+    return {"wb": library, "F": nn.functional, "lstm": nn.LSTM(64, 64), "gru": nn.GRU(64, 64)}
+
+
+def _callable(library: Any, case: Case) -> Callable[[], object] | None:
+    """What to time; None for the backward pass of a statement that has none."""
+    first = case.tensors[0]
+    recipes = dict(zip("xyz", case.tensors, strict=False))
+    recipes["gain"] = Tensor(first.shape[-1:], dtype=first.dtype)
+    used = set(re.findall(r"\w+", case.statement))
+    leaves = {
+        name: _make(library, recipe, seed).detach().requires_grad_(case.backward)
+        for seed, (name, recipe) in enumerate(recipes.items())
+        if name in used
+    }
+    names = _common_names(library) | leaves
+    if used & {"mask", "rows", "places", "labels"}:
+        names |= _indices(library, *first.shape)
+    forward = eval(f"lambda: {case.statement}", names)
+    if not case.backward:
+        return forward
+    result, inputs = forward(), list(leaves.values())
+    if not result.requires_grad:
+        return None
+    gradient = library.ones_like(result)
+    return lambda: library.autograd.grad(result, inputs, gradient, retain_graph=True)
+
+
+def _seconds(run: Callable[[], object], clock: Callable[[], float]) -> float:
+    """The least of a few short samples."""
+    timer = timeit.Timer(run, timer=clock)
+    timer.timeit(1)
+    samples = [max(timer.timeit(1), 1e-7)]
+    calls = math.ceil(SAMPLE_SECONDS / samples[0])
+    repeats = min(MOST_SAMPLES, int(SECONDS_PER_CASE / (calls * samples[0])))
+    return min(samples + [each / calls for each in timer.repeat(repeats, calls)])
+
+
+def _measure(name: str, cases: list[Case], threads: int, cpu_time: bool) -> list[float | None]:
+    library = importlib.import_module(name)
+    if library.get_num_threads() != threads:
+        library.set_num_threads(threads)
+    clock = time.process_time if cpu_time else time.perf_counter
+    runs = (_callable(library, case) for case in cases)
+    return [run and _seconds(run, clock) for run in runs]
+
+
+class Sweep:
+    """Times cases under both libraries, each in a process of its own."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.threads = 1 if options.cpu_time else options.threads
+        spawn = multiprocessing.get_context("spawn")
+        self.processes = {name: ProcessPoolExecutor(1, spawn) for name in ("workbench", REFERENCE)}
+
+    def measure(self, name: str, cases: list[Case], threads: int) -> list[Any]:
+        request = (_measure, name, cases, threads, self.options.cpu_time)
+        return self.processes[name].submit(*request).result()
+
+    def compare(self, cases: list[Case]) -> dict[Case, tuple[float, float]]:
+        columns = [self.measure(name, cases, self.threads) for name in self.processes]
+        rows = zip(cases, *columns, strict=True)
+        return {case: (ours, theirs) for case, ours, theirs in rows if ours and theirs}
+
+    def is_chosen(self, case: Case) -> bool:
+        options, first = self.options, case.tensors[0]
+        return (
+            re.search(options.match, str(case)) is not None
+            and (not options.layouts or first.layout in options.layouts)
+            and (not options.dtypes or first.dtype in options.dtypes)
+            and options.direction in (None, "backward" if case.backward else "forward")
+        )
+
+    def run_part(self, part: str, cases: Iterable[Case]) -> None:
+        limit, started, times = self.options.limit, time.perf_counter(), {}
+        for _, group in itertools.groupby(filter(self.is_chosen, cases), lambda c: c.statement):
+            first = self.compare(list(group))
+            # A burst of noise seldom strikes the same case twice.
+            slow = [case for case, (ours, theirs) in first.items() if ours > limit * theirs]
+            times |= first
+            for case, again in self.compare(slow).items():
+                times[case] = tuple(map(min, first[case], again))
+        ratios = {case: ours / theirs for case, (ours, theirs) in times.items()}
+        if not ratios:
+            return
+        print(
+            f"\n{part}: {len(ratios)} cases in {time.perf_counter() - started:.0f} s take "
+            f"{statistics.geometric_mean(ratios.values()):.2f} x PyTorch's time (geometric mean); "
+            f"{sum(ratio > limit for ratio in ratios.values())} take over {limit:g} x"
+        )
+        for case in sorted(ratios, key=ratios.__getitem__, reverse=True):
+            if ratios[case] > limit or self.options.all:
+                ours, theirs = map(duration, times[case])
+                print(f"{ratios[case]:6.2f} x {ours:>9} {theirs:>9}  {case}", flush=True)
+
+    def run_scaling(self) -> None:
+        print("\nscaling: the time of 10^7 elements over that of 10^6, which the caches hold;")
+        print(f"then the speed-up on {self.threads} threads at 10^2, 10^4, 10^6 and 10^7 elements")
+        shapes = [(10, 10), (100, 100), (1000, 1000), (10_000, 1000)]
+        for statement in sweep_cases.SCALED:
+            cases = [Case(statement, (Tensor(shape),) * 2) for shape in shapes]
+            if not self.is_chosen(cases[0]):
+                continue
+            line = ""
+            for name in self.processes:
+                alone, shared = (self.measure(name, cases, count) for count in (1, self.threads))
+                gains = "".join(f"{a / b:5.1f}" for a, b in zip(alone, shared, strict=True))
+                line += f"{name} {shared[3] / shared[2]:5.1f} x;{gains}    "
+            print(line + statement, flush=True)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=PARTS, default=PARTS, help="sizes: 10^2, 10^4, 10^7 elements")
+    add("--match", default="", help="a regular expression to find in a case's description")
+    add("--layouts", nargs="+", choices=[*LAYOUTS, "channels_last"])
+    add("--dtypes", nargs="+", choices=[*DTYPES, "float16", "bfloat16"])
+    add("--direction", choices=["forward", "backward"])
+    add("--crossed", action="store_true", help="every layout in every dtype")
+    add("--cpu-time", action="store_true", help="one thread and its CPU time, for a busy machine")
+    add("--threads", type=int, default=os.cpu_count())
+    add("--limit", type=positive_float, default=3, help="list what takes this x PyTorch's time")
+    add("--all", action="store_true", help="list every case")
+    return parser.parse_args()
 
 
 def main() -> None:
-    columns = []
-    for library in ("workbench", "torch"):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            columns.append(process.submit(measure, library).result())
-    print("| Statement | workbench | PyTorch | Speed-up |\n| --- | --- | --- | --- |")
-    rows = sorted(zip(STATEMENTS, *columns, strict=True), key=lambda row: row[2] / row[1])
-    for statement, ours, theirs in rows:
-        code = statement.replace("library.", "wb.")
-        print(f"| `{code}` | {duration(ours)} | {duration(theirs)} | {theirs / ours:.2f} × |")
+    options = parse_options()
+    # Time the kernels that a tiny op gets once it is hot, and not NumPy's stand-in for them.
+    os.environ["WORKBENCH_ALWAYS_COMPILE"] = "1"
+    if options.cpu_time:
+        os.environ["OMP_NUM_THREADS"] = "1"
+    sweep = Sweep(options)
+    print("Each line: the ratio, workbench's time, PyTorch's time, and the case.")
+    for part in options.parts:
+        if part == "scaling":
+            sweep.run_scaling()
+        elif part in SIZES:
+            sweep.run_part(part, sweep_cases.single_ops(part, options.crossed))
+        else:
+            sweep.run_part(part, OTHER_PARTS[part]())
 
 
 if __name__ == "__main__":
