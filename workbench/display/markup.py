@@ -6,16 +6,23 @@ inherits its colour, and every background is translucent.
 
 from collections.abc import Iterable
 from html import escape
+from unicodedata import east_asian_width
 
+from workbench.display.colors import ALARM
 from workbench.display.snapshot import Snapshot
 
 LONGEST_NAME = 32
 
 
-def shortened(name: str) -> str:
+def shortened(name: str, longest: int = LONGEST_NAME) -> str:
     """A name that fits a label and holds nothing that XML forbids."""
     name = "".join(letter if letter.isprintable() else "?" for letter in name)
-    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+    return name if len(name) <= longest else name[: longest - 1] + "…"
+
+
+def letters(text: str) -> int:
+    """The width of a text in a monospaced font, where Chinese characters and emoji count twice."""
+    return sum(1 + (east_asian_width(letter) in "WF") for letter in text)
 
 
 def shape_text(snapshot: Snapshot) -> str:
@@ -41,16 +48,33 @@ def side_by_side(parts: Iterable[str]) -> str:
     return f'<div style="display:flex;flex-wrap:wrap">{cells}</div>'
 
 
+def folded(summary: str, body: str, is_open: bool = False) -> str:
+    """HTML that a click on its summary shows or hides."""
+    return f"<details{' open' * is_open}><summary>{summary}</summary>{body}</details>"
+
+
+def badge(text: str) -> str:
+    """A warning that stands out by weight as well as by colour."""
+    return (
+        f'<span style="background:rgba({",".join(map(str, ALARM))},.18);padding:2px 6px;'
+        f'border-radius:4px"><b>{escape(text)}</b></span>'
+    )
+
+
+def framed(title: str, details: str, *parts: str) -> str:
+    """The frame and the heading that all displays share."""
+    return (
+        '<div style="font-family:monospace;font-size:12px;line-height:1.6;padding:2px 10px;'
+        'border-left:3px solid rgba(128,128,128,.35);overflow:auto">'
+        f"<div><b>{escape(title)}</b> {faint(details)}</div>{''.join(parts)}</div>"
+    )
+
+
 def card(snapshot: Snapshot, *parts: str) -> str:
-    """The frame and the heading that all cards share."""
+    """A tensor's display, headed by its dtype, shape and device."""
     sizes = [
         str(size) if name is None else f"{shortened(name)}={size}"
         for name, size in zip(snapshot.dimension_names, snapshot.shape, strict=True)
     ]
     details = " · ".join(filter(None, [snapshot.device, snapshot.autograd_note]))
-    return (
-        '<div style="font-family:monospace;font-size:12px;line-height:1.6;padding:2px 10px;'
-        'border-left:3px solid rgba(128,128,128,.35);overflow:auto">'
-        f"<div><b>{escape(snapshot.dtype)}[{escape(', '.join(sizes))}]</b> {faint(details)}</div>"
-        f"{''.join(parts)}</div>"
-    )
+    return framed(f"{snapshot.dtype}[{', '.join(sizes)}]", details, *parts)

@@ -54,6 +54,7 @@ class Summary:
     high: Array
     flags: Array  # per cell, 0 or the position in NON_FINITE counted from 1
     phase: Array | None  # per cell, the angle of its first element
+    count: int  # of all the values
 
 
 def summarize(snapshot: Snapshot, pooling: Pooling) -> Summary:
@@ -71,7 +72,8 @@ def summarize(snapshot: Snapshot, pooling: Pooling) -> Summary:
             ends = zip(pooling.extents, pooling.factors, strict=True)
             phase = np.angle(snapshot.values(tuple(slice(0, *end) for end in ends)))
         low, high, flags = (np.broadcast_to(cells, pooling.grid) for cells in scan.cells)
-        return Summary(_statistics(scan, tallies), non_finite, low, high, flags, phase)
+        statistics = _statistics(scan, tallies)
+        return Summary(statistics, non_finite, low, high, flags, phase, snapshot.count)
 
 
 @dataclass

@@ -99,6 +99,11 @@ class Graph(Block):
         lines = [f"{self.name}({_declare(self.inputs, names)}):", *_lines(self, names, "  ")]
         return "\n".join([*lines, f"  return ({_mention(self.outputs, names)})"])
 
+    def _repr_html_(self) -> str:
+        from workbench.jit.picture import diagram
+
+        return diagram(self)._repr_html_()
+
 
 def unique_names(block: Block) -> dict[Value, str]:
     """A name for each value, which depends on the graph alone: `x`, `x.1`, or a number."""
