@@ -1,0 +1,119 @@
+"""Read a module's attributes once for each call, and keep a program for each setting of its flags.
+
+With every layer inlined, most of a method's nodes fetch weights and test `training`. Afterwards
+little is left but the tensor ops, which is what makes a script as quick as eager code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+from workbench.core.grad_mode import is_grad_enabled, set_grad_enabled
+from workbench.jit.definitions import Function
+from workbench.jit.errors import CompileError
+from workbench.jit.graph import Block, Graph, Value
+from workbench.jit.runtime.simplifying import simplify
+from workbench.jit.runtime.steps import assemble
+from workbench.jit.types import BOOL
+
+Program: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
+
+MAX_SETTINGS = 8
+
+
+def prepare_function(function: Function) -> Program:
+    try:
+        graph = simplify(function.graph)
+        is_method = function.owner is not None and function.owner.is_module
+        paths = _lift_attributes(graph) if is_method else {}
+        program = _with_attributes(graph, paths) if paths else assemble(graph)
+    except RecursionError:
+        raise CompileError(f"the blocks and calls of {function.name} nest too deeply") from None
+    return keeping_grad_mode(program, graph)
+
+
+def keeping_grad_mode(program: Program, graph: Graph) -> Program:
+    """An error within `with no_grad()` must not leave gradients off."""
+    if all(node.kind != "aten::set_grad_enabled" for node in graph.walk()):
+        return program
+
+    def run(inputs: Sequence[Any]) -> Sequence[Any]:
+        was_enabled = is_grad_enabled()
+        try:
+            return program(inputs)
+        except BaseException:
+            set_grad_enabled(was_enabled)
+            raise
+
+    return run
+
+
+def _lift_attributes(graph: Graph) -> dict[Value, str]:
+    """Make an input of each attribute that cannot change during a call, and give their paths."""
+    nodes = list(graph.walk())
+    if any(isinstance(node.function, Function) or node.kind == "prim::PythonOp" for node in nodes):
+        return {}
+    written = {node.attributes["name"] for node in nodes if node.kind == "prim::SetAttr"}
+    paths = {graph.inputs[0]: ""}
+    inputs: dict[str, Value] = {}
+    renamed: dict[Value, Value] = {}
+
+    def lift(block: Block) -> None:
+        kept = []
+        for node in block.nodes:
+            node.inputs = [renamed.get(each, each) for each in node.inputs]
+            for inner in node.blocks:
+                lift(inner)
+            owner = node.inputs[0] if node.kind == "prim::GetAttr" else None
+            if owner in paths and owner.type.kind == "Class":
+                # The owner's own class is asked, since a cast may have claimed another.
+                name, declared = node.attributes["name"], owner.type.definition.attributes
+                if name in declared and name not in written:
+                    path = f"{paths[owner]}.{name}".removeprefix(".")
+                    renamed[node.outputs[0]] = inputs.setdefault(path, Value(declared[name], name))
+                    paths[inputs[path]] = path
+                    continue
+            kept.append(node)
+        block.nodes, block.outputs = kept, [renamed.get(each, each) for each in block.outputs]
+
+    lift(graph)
+    graph.inputs += inputs.values()
+    return {value: path for path, value in inputs.items()}
+
+
+def _reader(paths: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
+    if len(paths) > 1:
+        return attrgetter(*paths)
+    return lambda module: tuple([attrgetter(path)(module) for path in paths])
+
+
+def _with_attributes(graph: Graph, paths: dict[Value, str]) -> Program:
+    count = len(graph.inputs) - len(paths)
+    flags = [value for value in paths if value.type == BOOL]
+    read_flags = _reader([paths[each] for each in flags]) if flags else None
+
+    def prepared(settings: Sequence[bool]) -> tuple[Program, Callable[[Any], tuple[Any, ...]]]:
+        special = simplify(graph, dict(zip(flags, settings, strict=False)))
+        used = set(special.outputs)
+        for node in special.walk():
+            used.update(node.inputs, *(block.outputs for block in node.blocks))
+        lifted = zip(special.inputs[count:], paths.values(), strict=True)
+        needed = {value: path for value, path in lifted if value in used}
+        special.inputs[count:] = needed
+        return assemble(special), _reader(list(needed.values()))
+
+    programs: dict[tuple[bool, ...], tuple[Program, Callable[[Any], tuple[Any, ...]]]] = {}
+
+    def run(inputs: Sequence[Any]) -> Sequence[Any]:
+        module = inputs[0]
+        settings = read_flags(module) if read_flags else ()
+        if settings not in programs:
+            settings = settings if len(programs) < MAX_SETTINGS else ()
+            if settings not in programs:
+                programs[settings] = prepared(settings)
+        program, read = programs[settings]
+        return program((*inputs, *read(module)))
+
+    return run
