@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.core.base import Tensor
 from workbench.core.foreign import foreign_spec, from_cuda_array_interface, share_memory
+from workbench.kernels import recording
 from workbench.kernels.cuda.devices import open_gpu
 from workbench.kernels.cuda.gpu import STREAM
 from workbench.spec import dtypes
@@ -116,6 +117,7 @@ def to_dlpack(
     if stream is not None and stream < -1:
         raise AssertionError(f"unsupported stream on CUDA: {stream}.")
     shared = _moved(tensor, place, copy)
+    recording.expose(shared._storage)
     # -1 asks for no ordering. DLPack does not allow 0, but Numba uses it for the default stream.
     if stream not in (None, -1, 0, STREAM):
         open_gpu(place.index).record_event().hold_back(stream)
@@ -198,6 +200,7 @@ def _take(capsule: object) -> Tensor:
 
 
 def _interface(tensor: Tensor) -> dict[str, Any]:
+    recording.expose(tensor._storage)
     spec = tensor._spec
     return {
         "version": 3,

@@ -30,6 +30,7 @@ from workbench.formats.records import (
 )
 from workbench.formats.safetensors_files import read_safetensors, write_safetensors
 from workbench.formats.unpickling import expect
+from workbench.kernels import recording
 from workbench.kernels.backend import backend_for
 from workbench.kinds.quantized import QuantizedTensor
 from workbench.kinds.sparse_creation import sparse_coo_tensor
@@ -154,6 +155,7 @@ class _Describer:
         count = max(storage.nbytes - skipped, 0) // type.itemsize
 
         def read() -> Bytes:
+            recording.before_access(storage)
             return backend_for(place).read(storage, address, count * type.itemsize)
 
         record = StorageRecord(type, count, str(place), read, is_quantized)

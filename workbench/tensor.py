@@ -16,6 +16,7 @@ from workbench.core.graph import Leaf, RemovableHandle, add_hook
 from workbench.core.host import to_array
 from workbench.core.missing import MissingAttributes
 from workbench.core.views import node_of
+from workbench.kernels import recording
 from workbench.ops import operators as _operators
 from workbench.spec import devices, dtypes, kinds
 from workbench.spec.shapes import Size
@@ -273,6 +274,8 @@ class Tensor(TensorData, MissingAttributes):
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that backward passes have left here."""
+        if recording.recorders:
+            recording.before_gradient(self, is_read=True)
         if self._grad is None:
             differentiation.warn_if_grad_is_never_kept(self)
         return self._grad
@@ -281,11 +284,13 @@ class Tensor(TensorData, MissingAttributes):
     def grad(self, value: Tensor | None) -> None:
         if value is not None:
             differentiation.check_grad(self, value)
+        if recording.recorders:
+            recording.before_gradient(self, is_read=False)
         self._grad = value
 
     @grad.deleter
     def grad(self) -> None:
-        self._grad = None
+        self.grad = None
 
     @property
     def data(self) -> Tensor:

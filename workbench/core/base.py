@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
+from workbench.kernels import recording
 from workbench.kernels.backend import backend_for
+from workbench.kernels.recording import recorders
 from workbench.kernels.storage import Storage
 from workbench.spec.caching import PlanTable
 from workbench.spec.dtypes import Number
@@ -73,6 +75,8 @@ allocators: PlanTable[Callable[[], Storage]] = PlanTable(
 def allocate(spec: Spec) -> Tensor:
     """A new tensor whose values are whatever the memory held."""
     storage = allocators[spec]()
+    if recorders:
+        recording.allocated(storage)
     return make_tensor(storage, storage.address, spec)
 
 

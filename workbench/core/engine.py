@@ -9,8 +9,10 @@ from typing import Any
 from workbench.core.base import Tensor, alias, aligned, allocate, make_tensor
 from workbench.core.execution import converted
 from workbench.core.grad_mode import state
-from workbench.core.graph import Leaf, Node, fit
+from workbench.core.graph import Leaf, Node, fit, next_order
 from workbench.core.views import node_of
+from workbench.kernels import recording
+from workbench.kernels.recording import recorders
 from workbench.spec.names import Names
 from workbench.spec.spec import spec_like
 from workbench.spec.strides import contiguous_format, preserve_format
@@ -31,6 +33,8 @@ class BackwardPass:
         self, roots: Sequence[tuple[Node, Tensor]], create_graph: bool, into_grad: bool
     ) -> None:
         """Fill `reached`. With `into_grad`, also add each gradient to its tensor's `.grad`."""
+        if recorder := recording.current():
+            recorder.before_backward([node for node, _ in roots], self.targets)
         outer_mode, state.enabled = state.enabled, create_graph
         try:
             self.share(grad for _, grad in roots)
@@ -38,14 +42,20 @@ class BackwardPass:
                 self.reached[leaf] = self.run_hooks(leaf, grad) if leaf.hooks else grad
             # Last of all, so that a pass that fails leaves no leaf half updated.
             if into_grad:
+                leaves, now = [], next_order()
                 for node, grad in self.reached.items():
                     if isinstance(node, Leaf):
                         self.accumulate_leaf(node, grad)
+                        node.filled_at = now
+                        leaves.append(node)
+                state.leaves = tuple(leaves)
         finally:
             state.enabled = outer_mode
 
-    def propagate(self, roots: Sequence[tuple[Node, Tensor]], into_grad: bool) -> dict[Node, Any]:
-        """Run every inner node, and return what arrived at the leaves."""
+    def propagate(
+        self, roots: Sequence[tuple[Node, Tensor]], into_grad: bool, oldest: int = 0
+    ) -> dict[Node, Any]:
+        """Run every inner node from `oldest` on, and return what arrived at the others."""
         targets = self.targets
         useful = None if targets is None else _leading_to(targets, [node for node, _ in roots])
         pending: dict[Node, Any] = {}
@@ -64,7 +74,7 @@ class BackwardPass:
                 if edge in pending:
                     earlier = pending[edge]
                     grad = _merge(earlier, grad) if spec is None else earlier + grad
-                elif edge.edges:
+                elif edge.edges and edge.order >= oldest:
                     heappush(ready, (-edge.order, edge))
                 pending[edge] = grad
             if not ready:
@@ -123,6 +133,8 @@ class BackwardPass:
 
     def accumulate(self, tensor: Tensor, grad: Tensor) -> None:
         spec = tensor._spec
+        if recorders:
+            recording.before_gradient(tensor, is_read=True)
         if grad._spec is not spec:  # The tensor may have been given other data since.
             grad = fit(grad, spec)
         if tensor._grad is not None and state.enabled:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
 
-from workbench.core.base import Operand, Tensor, allocate
+from workbench.core.base import Operand, Tensor, allocate, make_tensor
 from workbench.core.host import copy_array, to_array
+from workbench.kernels import recording
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import cast, operand
 from workbench.kernels.faults import fault_error
 from workbench.kernels.prepare import prepare_loop
 from workbench.kernels.program import Output, Program
+from workbench.kernels.recording import recorders
+from workbench.kernels.work import OpaqueWork
 from workbench.spec import dtypes
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import META, device
@@ -30,6 +34,13 @@ def signatures(operands: Sequence[Operand]) -> tuple[Signature, ...]:
 
 def arguments(operands: Sequence[Operand]) -> list[dtypes.Number]:
     return [each._address if isinstance(each, Tensor) else each for each in operands]
+
+
+def launch(kernel: Launch, *operands: Operand) -> int:
+    """Start a kernel, or hand it to a recorder. Returns its `Fault` bits."""
+    if recorders and recording.offer(kernel, operands):
+        return 0
+    return kernel.run(*[each._address if isinstance(each, Tensor) else each for each in operands])
 
 
 def stored_dtype(signature: Signature) -> dtype:
@@ -62,7 +73,7 @@ _launches: PlanTable[Launch] = PlanTable(_prepare)
 
 def run(program: Program, shape: Shape, *operands: Operand, reduced: tuple[int, ...] = ()) -> int:
     """Run `program` on its inputs, then its outputs, all of which must broadcast to `shape`."""
-    return _launches[program, shape, reduced, signatures(operands)].run(*arguments(operands))
+    return launch(_launches[program, shape, reduced, signatures(operands)], *operands)
 
 
 def execute(
@@ -88,7 +99,13 @@ def copy_values(target: Tensor, source: Operand) -> None:
         return
     else:
         source_type = source._spec.dtype
-        if source._spec.device is not spec.device:
+        if source._spec.device is not spec.device and recording.current():
+            arrival = source._spec.with_shape(source._spec.shape)
+            arrival = spec_like(arrival, source_type, spec.device, contiguous_format)
+            (source,) = record_routine("transfer", lambda x: [x], [source], [arrival])
+        elif source._spec.device is not spec.device:
+            if recorders:
+                recording.before_access(target._storage, is_write=True)
             values = to_array(contiguous_values(source))
             if spec.is_contiguous and (source_type, values.shape) == (spec.dtype, spec.shape):
                 if spec.numel:
@@ -96,6 +113,37 @@ def copy_values(target: Tensor, source: Operand) -> None:
                 return
             source = copy_array(values, spec.device)
     run(_copy_program(source_type, spec.dtype), spec.shape, source, target)
+
+
+def record_routine(
+    name: str,
+    routine: Callable[..., Sequence[Tensor]],
+    inputs: Sequence[Tensor],
+    specs: Sequence[Spec],
+) -> tuple[Tensor, ...]:
+    """Record Python code that needs its inputs' values as one step, with results like `specs`."""
+    results = tuple(map(allocate, specs))
+    operands: list[Any] = [routine, *inputs, *results]
+    launch(_routine_launch(name, tuple(x._spec for x in inputs), tuple(specs)), *operands)
+    return results
+
+
+@plan_cache
+def _routine_launch(name: str, inputs: tuple[Spec, ...], results: tuple[Spec, ...]) -> Launch:
+    written = tuple(range(1 + len(inputs), 1 + len(inputs) + len(results)))
+    return Launch(partial(_run_routine, inputs + results, len(inputs)), OpaqueWork(name, written))
+
+
+def _run_routine(specs: Sequence[Spec], inputs: int, routine: Any, *addresses: int) -> int:
+    # The caller keeps the memory alive, so an empty storage on the right device will do.
+    tensors = [
+        make_tensor(backend_for(spec.device).allocator(spec.device, 0)(), address, spec)
+        for spec, address in zip(specs, addresses, strict=True)
+    ]
+    with recording.recording_with(None):
+        for target, result in zip(tensors[inputs:], routine(*tensors[:inputs]), strict=True):
+            copy_values(target, result)
+    return 0
 
 
 def converted(tensor: Tensor, spec: Spec) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.base import Tensor, make_tensor
+from workbench.kernels import recording
 from workbench.kernels.cuda.devices import gpu_holding, open_gpu
 from workbench.kernels.cuda.gpu import STREAM
 from workbench.kernels.cuda.memory import DeviceStorage, ReadOnlyDeviceStorage
@@ -54,7 +55,7 @@ def share_memory(address: int, spec: Spec, owner: object, is_read_only: bool) ->
     else:
         kind = ReadOnlyDeviceStorage if is_read_only else DeviceStorage
         storage = kind(open_gpu(spec.device.index), address, spec.nbytes, owner)
-    return make_tensor(storage, address, spec)
+    return make_tensor(recording.borrow(storage), address, spec)
 
 
 def from_cuda_array_interface(obj: Any) -> Tensor:

@@ -14,7 +14,7 @@ from typing import Any
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, TensorData, new
-from workbench.core.execution import Signature, arguments, common_device, signatures, stored_dtype
+from workbench.core.execution import Signature, common_device, launch, signatures, stored_dtype
 from workbench.core.grad_mode import state
 from workbench.core.graph import node_name
 from workbench.core.host import NUMBER_TYPES, expect_operand
@@ -25,6 +25,7 @@ from workbench.core.typed_formula import TypedFormula
 from workbench.core.views import node_of, recording_edges
 from workbench.kernels.expression import Expr, cast, operand
 from workbench.kernels.program import Output, Program
+from workbench.kernels.recording import recorders
 from workbench.spec import dtypes, shapes
 from workbench.spec import names as name_rules
 from workbench.spec.caching import PlanTable
@@ -143,7 +144,7 @@ class Pointwise(Formula):
     # Small tensors spend most of their time in these two, so they do without helpers.
 
     def unary(self, x: Tensor, out: Tensor | None = None) -> Tensor:
-        if out is not None or not isinstance(x, Tensor):
+        if out is not None or not isinstance(x, Tensor) or recorders:
             if not isinstance(x, Tensor | StandIn):
                 kind = type(x).__name__
                 raise TypeError(f"{self.__name__}(): argument 'input' must be Tensor, not {kind}")
@@ -163,7 +164,7 @@ class Pointwise(Formula):
         return result
 
     def binary(self, a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
-        if out is not None or not isinstance(a, Tensor):
+        if out is not None or not isinstance(a, Tensor) or recorders:
             return self(a, b, out=out)
         argument: dtypes.Number
         if isinstance(b, Tensor):
@@ -206,7 +207,7 @@ class Pointwise(Formula):
         if plan.is_differentiable and (edges := recording_edges(operands)):
             mutation.check_recordable(target, name)
             node = FormulaNode.before_write(plan, edges, operands)
-        plan.in_place_launch.run(*arguments(operands))
+        launch(plan.in_place_launch, *operands)
         mutation.finish_write(target, node)
         return target
 

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.base import Operand, Tensor, allocate, make_tensor
+from workbench.kernels import recording
 from workbench.kernels.backend import backend_for
+from workbench.kernels.recording import recorders
 from workbench.kernels.storage import ReadOnlyStorage, Storage
 from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import as_dtype
@@ -18,6 +20,8 @@ from workbench.spec.spec import contiguous_spec, make_spec
 def to_array(tensor: Tensor) -> NDArray[Any]:
     """The tensor's own memory on the CPU; from another device, a copy of all that it spans."""
     spec = tensor._spec
+    if recorders:
+        recording.before_access(tensor._storage)
     memory = backend_for(spec.device).read(tensor._storage, tensor._address, spec.nbytes)
     strides = [stride * spec.dtype.itemsize for stride in spec.strides]
     return np.ndarray(spec.shape, spec.dtype.numpy, memory, 0, strides if spec.numel else None)
@@ -38,8 +42,20 @@ def share_array(array: NDArray[Any]) -> Tensor:
     return make_tensor(storage_class(address, spec.nbytes, array), address, spec)
 
 
+def borrow_array(array: NDArray[Any]) -> Tensor:
+    """`share_array`, for an array that its owner may go on using."""
+    tensor = share_array(array)
+    recording.borrow(tensor._storage)
+    return tensor
+
+
 def copy_array(array: NDArray[Any], place: device = CPU) -> Tensor:
     """A new contiguous tensor with an array's values."""
+    if recorders and (recorder := recording.thread.recorder):
+        with recording.recording_with(None):
+            constant = copy_array(array, place)
+        # Each replay needs a copy of its own, which it is free to overwrite.
+        return constant.clone() if recorder.is_replayed else constant
     type = as_dtype(array.dtype)
     result = allocate(contiguous_spec(array.shape, type, place))
     if array.size:

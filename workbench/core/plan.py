@@ -7,15 +7,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from workbench.core.base import Operand, Tensor, allocators, make_tensor
-from workbench.core.execution import Signature, arguments, signatures
+from workbench.core.execution import Signature, arguments, launch, signatures
 from workbench.core.grad_mode import state
 from workbench.core.graph import Edges, Gradients, Node, next_order, restore, save
 from workbench.core.mutation import save_before_write
 from workbench.core.typed_formula import Backward, Mask, TypedFormula
 from workbench.core.views import recording_edges
+from workbench.kernels import recording
 from workbench.kernels.backend import Launch
 from workbench.kernels.faults import fault_error
 from workbench.kernels.prepare import prepare_loop
+from workbench.kernels.recording import recorders
 from workbench.spec import names as name_rules
 from workbench.spec import strides as stride_rules
 from workbench.spec.caching import PlanTable
@@ -101,7 +103,14 @@ class Plan:
             storage = allocate()
             words.append(storage.address)
             results.append(make_tensor(storage, storage.address, spec))
-        if status := self.launch.run(*words):
+        if recorders:
+            for result in results:
+                recording.allocated(result._storage)
+        if (
+            status := launch(self.launch, *operands, *results)
+            if recorders
+            else self.launch.run(*words)
+        ):
             raise self.failure(status)
         if self.is_differentiable and (edges := recording_edges(operands)):
             node = FormulaNode(self, edges, present(edges), [*operands, *results])

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from numpy.typing import NDArray
 
 from workbench.kernels.geometry import Contraction, Loop
 from workbench.kernels.storage import Storage
+from workbench.kernels.work import Work
 from workbench.spec.devices import device
 from workbench.spec.dtypes import dtype
 
@@ -21,10 +22,31 @@ class Launch:
     Look `run` up for every call: a back end may replace it by a faster one.
     """
 
-    __slots__ = ("run",)
+    __slots__ = ("run", "work")
 
-    def __init__(self, run: Callable[..., int]) -> None:
+    def __init__(self, run: Callable[..., int], work: Work | None = None) -> None:
         self.run = run
+        self.work = work  # For recorders. None if there is nothing to do.
+
+
+class Argument(NamedTuple):
+    """`constant` alone, or added to one of the words that a chain is run on."""
+
+    word: int | None
+    constant: Any = 0
+
+
+class Call(NamedTuple):
+    """One link of a chain. Its `position` is reported with a fault."""
+
+    position: int
+    device: device
+    launch: Launch
+    arguments: tuple[Argument, ...]
+
+
+# A chain's status holds the position of the call that failed above its `Fault` bits.
+FAULT_BITS = 8
 
 
 class Backend(Protocol):
@@ -45,6 +67,12 @@ class Backend(Protocol):
 
         Both are contiguous int64 matrices, and `keys` may be overwritten.
         """
+
+    def can_chain(self, launch: Launch) -> bool:
+        """Whether `chain` takes this launch."""
+
+    def chain(self, place: device, calls: Sequence[Call]) -> Callable[..., int]:
+        """`kernels.chain.chain` for these calls, with no Python between one and the next."""
 
     def read(self, storage: Storage, address: int, nbytes: int) -> NDArray[Any]:
         """Some of a storage's bytes on the host: the memory itself if it is there, else a copy."""

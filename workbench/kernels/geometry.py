@@ -28,6 +28,8 @@ class Loop(NamedTuple):
     body: Body
     kept: Axes
     reduced: Axes
+    # Whether it is known to run often, so that a kernel is worth compiling however small it is.
+    is_hot: bool = False
 
 
 class Contraction(NamedTuple):

@@ -114,8 +114,8 @@ _IMPLICIT = {
 
 
 @plan_cache
-def lower(program: Program, by_value: tuple[bool, ...]) -> Body:
-    """`by_value` marks the inputs that are Python numbers and not tensors."""
+def lower(program: Program, by_value: tuple[bool, ...], counters: tuple[int, ...] = ()) -> Body:
+    """`by_value` marks the inputs that are Python numbers; `counters` lists those that count."""
     values = [cast(out.value, dtypes.in_registers(out.dtype)) for out in program.outputs]
     offsets = [out.offset for out in program.outputs if out.offset is not None]
     used = {step.op for step in steps(values + offsets)}
@@ -128,6 +128,8 @@ def lower(program: Program, by_value: tuple[bool, ...]) -> Body:
     for type, is_value in zip(program.inputs, by_value, strict=True):
         wide = dtypes.float64 if type.kind >= dtypes.Kind.FLOAT else dtypes.int64
         slots.append(Slot(Source.VALUE, wide) if is_value else _memory_slot(type))
+    for index in counters:
+        slots[len(implicit) + index] = Slot(Source.COUNTER, dtypes.int64)
     targets = []
     for out in program.outputs:
         targets.append(len(slots) if out.into is None else len(implicit) + out.into)

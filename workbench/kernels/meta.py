@@ -38,3 +38,7 @@ def read(storage: Storage, address: int, nbytes: int) -> NDArray[Any]:
 
 def write(storage: Storage, address: int, data: NDArray[Any]) -> None:
     """Values sent to the meta device are dropped."""
+
+
+def can_chain(launch: Launch) -> bool:
+    return False

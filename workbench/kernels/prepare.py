@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from types import BuiltinFunctionType
 from typing import Any
 
-from workbench.kernels import rows
+from workbench.kernels import recording, rows
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import operand
 from workbench.kernels.geometry import Axis, Contraction, Loop, count, simplify
 from workbench.kernels.lowering import Body, lower
 from workbench.kernels.program import Output, Program
+from workbench.kernels.work import LoopWork, ProductWork, Work
 from workbench.spec import strides as stride_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import device
@@ -35,18 +37,53 @@ def prepare_loop(
     `strides` and the launch's arguments list the inputs, then the outputs that have memory of
     their own. An input whose strides are None is passed as a Python number.
     """
-    kept = [dim for dim in range(len(shape)) if dim not in reduced]
-    body = lower(program, tuple(each is None for each in strides[: len(program.inputs)]))
-    if any(shape[dim] == 0 for dim in kept):
+    work = LoopWork(place, program, shape, tuple(strides), tuple(sorted(reduced)))
+    _lower(work)  # So that a formula that cannot run is refused now.
+    if any(size == 0 for dim, size in enumerate(shape) if dim not in reduced):
         return NOTHING
+    return _described(work, partial(bind_loop, work))
 
-    still = (0,) * len(shape)
+
+def _described(work: Work, bind: Callable[[], Launch]) -> Launch:
+    """Under a recorder, compile nothing yet: the launch will probably be fused into another."""
+    if recording.current() is None:
+        launch = bind()
+        launch.work = None if launch is NOTHING else work
+        return launch
+    bound = cache(bind)
+
+    def run(*arguments: Any) -> int:
+        first = bound().run
+        status = first(*arguments)
+        if bound().run is not first or isinstance(first, BuiltinFunctionType):
+            launch.run = bound().run  # The back end has settled, so step out of the way.
+        return status
+
+    launch = Launch(run, work)
+    return launch
+
+
+def _lower(work: LoopWork, counters: tuple[int, ...] = ()) -> Body:
+    inputs = work.strides[: len(work.program.inputs)]
+    return lower(work.program, tuple(each is None for each in inputs), counters)
+
+
+def counter_strides(shape: Shape, reduced: Sequence[int]) -> dict[str, Strides]:
+    """How the two indices that a formula can ask for move along each dimension."""
     row_shape = tuple(size if dim in reduced else 1 for dim, size in enumerate(shape))
-    counters = {
+    return {
         "element_index": stride_rules.contiguous(shape),
         "position": stride_rules.stretch(row_shape, stride_rules.contiguous(row_shape), shape),
     }
-    per_slot = [counters.get(name, still) for name in body.implicit]
+
+
+def arrange_loop(work: LoopWork, counters: tuple[int, ...] = (), is_hot: bool = False) -> Loop:
+    """The fewest loops that cover `work`. The inputs in `counters` are indices, not memory."""
+    _, _, shape, strides, reduced = work
+    body, still = _lower(work, counters), (0,) * len(shape)
+    kept = [dim for dim in range(len(shape)) if dim not in reduced]
+    implicit = counter_strides(shape, reduced) if body.implicit else {}
+    per_slot = [implicit.get(name, still) for name in body.implicit]
     per_slot += [each or still for each in strides] + [still] * len(body.complex_values)
     axes = [Axis(size, tuple(each[dim] for each in per_slot)) for dim, size in enumerate(shape)]
 
@@ -55,9 +92,14 @@ def prepare_loop(
     if not count(row_axes):
         # No stride is 0 here, so no load can be lifted out of the empty loop and then run.
         row_axes = (Axis(0, (1,) * len(per_slot)),)
-    loop = Loop(body, simplify([axes[dim] for dim in kept], guides), row_axes)
-    launch = backend_for(place).loop(place, loop)
-    leading = [math.prod(row_shape) if name == "row_length" else 0 for name in body.implicit]
+    return Loop(body, simplify([axes[dim] for dim in kept], guides), row_axes, is_hot)
+
+
+def bind_loop(work: LoopWork, counters: tuple[int, ...] = (), is_hot: bool = False) -> Launch:
+    loop = arrange_loop(work, counters, is_hot)
+    launch, body = backend_for(work.device).loop(work.device, loop), loop.body
+    row_length = math.prod(work.shape[dim] for dim in work.reduced)
+    leading = [row_length if name == "row_length" else 0 for name in body.implicit]
     if leading or body.complex_values:
         return Launch(partial(_run_with_extras, launch, leading, body.complex_values))
     return launch
@@ -80,20 +122,16 @@ def _run_with_extras(
     return launch.run(*leading, *real_parts, *(arguments[index].imag for index in complex_values))
 
 
-def prepare_contraction(place: device, work: Contraction) -> Launch:
+def prepare_contraction(place: device, work: Contraction, name: str = "matmul") -> Launch:
     """Run a contraction whose axes are listed outermost first."""
-    a, b, _, out = range(4)
-    work = work._replace(
-        batch=simplify(work.batch, [out]),
-        rows=simplify(work.rows, [out]),
-        columns=simplify(work.columns, [out]),
-        depth=simplify(work.depth, [a, b]),
-    )
+    given, work = work, arrange_contraction(work)
     backend = backend_for(place)
     # A matrix kernel gains by reusing each value; a matrix times a vector has nothing to reuse.
     is_matrix_product = min(count(work.rows), count(work.columns)) > 1 and count(work.depth) > 0
     if is_matrix_product and count(work.batch) and backend.multiplies(work.dtype):
-        return backend.contraction(place, work)
+        return _described(
+            ProductWork(place, given, name), partial(backend.contraction, place, work)
+        )
     axes = (*work.batch, *work.rows, *work.columns, *work.depth)
     return prepare_loop(
         place,
@@ -101,6 +139,16 @@ def prepare_contraction(place: device, work: Contraction) -> Launch:
         tuple(axis.size for axis in axes),
         [tuple(axis.strides[each] for axis in axes) for each in range(4)],
         range(len(axes) - len(work.depth), len(axes)),
+    )
+
+
+def arrange_contraction(work: Contraction) -> Contraction:
+    a, b, _, out = range(4)
+    return work._replace(
+        batch=simplify(work.batch, [out]),
+        rows=simplify(work.rows, [out]),
+        columns=simplify(work.columns, [out]),
+        depth=simplify(work.depth, [a, b]),
     )
 
 

@@ -9,8 +9,11 @@ class Storage:
     `version` counts in-place writes, so autograd can tell that a value it saved has changed.
     """
 
-    __slots__ = ("__weakref__", "address", "nbytes", "owner", "version")
+    __slots__ = ("__weakref__", "address", "is_saved", "nbytes", "overwritten", "owner", "version")
     writable = True
+    # Unset until autograd saves these values, and until a line of the program then writes to them.
+    is_saved: bool
+    overwritten: Any
 
     def __init__(self, address: int, nbytes: int, owner: Any) -> None:
         self.address = address
@@ -18,11 +21,15 @@ class Storage:
         self.owner = owner
         self.version = 0
 
+    def root(self) -> "Storage":
+        """The storage that `with_own_version` made this one from, or else this one."""
+        return self.owner if isinstance(self.owner, Storage) else self
+
     def with_own_version(self) -> "Storage":
         """The same memory, with writes counted apart."""
         # Hold the true owner, so that `p.data = p.data` in a loop builds no chain.
-        owner = self.owner if isinstance(self.owner, Storage) else self
-        return (Storage if self.writable else ReadOnlyStorage)(self.address, self.nbytes, owner)
+        kind = Storage if self.writable else ReadOnlyStorage
+        return kind(self.address, self.nbytes, self.root())
 
 
 class ReadOnlyStorage(Storage):

@@ -8,6 +8,7 @@ from workbench.core.base import Operand, Tensor
 from workbench.core.execution import signatures
 from workbench.core.host import expect_operand
 from workbench.core.promotion import common_dtype
+from workbench.kernels import recording
 from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import dtype
 from workbench.spec.shapes import Size
@@ -67,6 +68,7 @@ def storage_offset(self: Tensor) -> int:
 
 def data_ptr(self: Tensor) -> int:
     """The address of the first element."""
+    recording.expose(self._storage)
     return self._address
 
 

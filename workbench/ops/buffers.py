@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.core import copies, mutation
 from workbench.core.base import Tensor, make_tensor
-from workbench.core.host import can_share, share_array, to_array
+from workbench.core.host import borrow_array, can_share, to_array
 from workbench.kernels.storage import Storage
 from workbench.ops.conversion import as_tensor, is_shareable, tensor
 from workbench.ops.creation import finish
@@ -88,7 +88,7 @@ def frombuffer(
             f"offset {offset} is not aligned for {type.name}; copy those bytes out first, "
             "as in bytearray(buffer[offset:])"
         )
-    result = share_array(array)
+    result = borrow_array(array)
     result._spec = result._spec.with_shape(
         shapes.infer_size(sizes, count), name_rules.parse(names, len(sizes))
     )
@@ -134,7 +134,7 @@ class UntypedStorage:
 
     def data_ptr(self) -> int:
         """The address of the first byte."""
-        return self._whole._address
+        return self._whole.data_ptr()
 
     def nbytes(self) -> int:
         """How many bytes there are."""

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from workbench.core.base import Tensor, alias
 from workbench.core.grad_mode import state
-from workbench.core.host import can_share, copy_array, share_array, to_array
+from workbench.core.host import borrow_array, can_share, copy_array, to_array
+from workbench.kernels import recording
 from workbench.ops.creation import finish
 from workbench.spec import dtypes
 from workbench.spec import names as name_rules
@@ -189,7 +190,7 @@ def as_tensor(
 ) -> Tensor:
     """`data` as a tensor, sharing its memory and its place in autograd where that is possible."""
     if is_shareable(data, dtype):
-        data = share_array(_plain_array(data))
+        data = borrow_array(_plain_array(data))
     elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
         from workbench.core.foreign import from_cuda_array_interface
 
@@ -211,7 +212,7 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
             f"{array.strides}: it is reversed, unaligned or byte-swapped. "
             "wb.tensor(array) makes a copy."
         )
-    return share_array(array)
+    return borrow_array(array)
 
 
 def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
@@ -222,6 +223,8 @@ def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
         raise RuntimeError(
             "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
         )
+    if self._spec.device is CPU:
+        recording.expose(self._storage)
     return to_array(self)
 
 

@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from workbench.core.base import Tensor, allocate
+from workbench.core.base import Tensor, allocate, restride
 from workbench.core.primitive import Primitive
 from workbench.kernels.backend import Launch
 from workbench.kernels.geometry import Axes, Axis, Contraction
@@ -79,7 +79,7 @@ def _plan_output(x: Spec, w: Spec, bias: Spec | None, geometry: Geometry) -> tup
         depth=_axes(w.shape[1:], (x.strides[1], *within), w.strides[1:], None),
         has_bias=bias is not None,
     )
-    return out, prepare_contraction(x.device, work)
+    return out, prepare_contraction(x.device, work, "conv")
 
 
 def _output(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
@@ -92,9 +92,7 @@ def _output(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> Te
         source._spec, w._spec, None if bias is None else bias._spec, geometry
     )
     result = allocate(spec)
-    run_product(
-        launch, source._address, w._address, 0 if bias is None else bias._address, result._address
-    )
+    run_product(launch, source, w, bias, result)
     return result
 
 
@@ -154,7 +152,7 @@ def _all_phases(geometry: Geometry) -> tuple[list[list[_Phase]], list[tuple[int,
 def _plan_input(
     y: Spec, w: Spec, out: Spec, geometry: Geometry
 ) -> list[tuple[Launch, int, int, int]]:
-    """For each combination of phases, a launch and the byte offsets of its three operands."""
+    """For each combination of phases, a launch and the offsets of its three operands."""
     inputs, outputs = geometry.group_sizes()
     phases, margins = _all_phases(geometry)
     launches = []
@@ -183,10 +181,8 @@ def _plan_input(
         )
         columns = Axis(inputs, (0, w.strides[1], 0, out.strides[1]))
         work = Contraction(y.dtype, (group,), tuple(rows), (columns,), tuple(depth), False)
-        size = y.dtype.itemsize
-        launches.append(
-            (prepare_contraction(y.device, work), y_start * size, w_start * size, out_start * size)
-        )
+        launch = prepare_contraction(y.device, work, "conv_input_gradient")
+        launches.append((launch, y_start, w_start, out_start))
     return launches
 
 
@@ -197,9 +193,8 @@ def _input(y: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     source = padded(y, _all_phases(geometry)[1], 0)
     launches = _plan_input(source._spec, w._spec, result._spec, geometry)
     for launch, y_start, w_start, out_start in launches:
-        run_product(
-            launch, source._address + y_start, w._address + w_start, 0, result._address + out_start
-        )
+        a, b = restride(source, (), (), y_start), restride(w, (), (), w_start)
+        run_product(launch, a, b, None, restride(result, (), (), out_start))
     return result
 
 
@@ -237,7 +232,7 @@ def _plan_weight(x: Spec, y: Spec, geometry: Geometry) -> tuple[Spec, Launch]:
         ),
         has_bias=False,
     )
-    return out, prepare_contraction(x.device, work)
+    return out, prepare_contraction(x.device, work, "conv_weight_gradient")
 
 
 def _weight(x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
@@ -246,7 +241,7 @@ def _weight(x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
     source = padded(x, geometry.margins(), 0)
     spec, launch = _plan_weight(source._spec, y._spec, geometry)
     parts = allocate(spec)
-    run_product(launch, source._address, y._address, 0, parts._address)
+    run_product(launch, source, y, None, parts)
     return parts.sum(0) if spec.shape[0] > 1 else parts[0]
 
 

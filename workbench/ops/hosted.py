@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.base import Tensor, alias, allocate
+from workbench.core.execution import record_routine
 from workbench.core.host import copy_array, share_array, to_array
+from workbench.kernels import recording
 from workbench.spec.devices import CPU, META
 from workbench.spec.spec import Spec
 
@@ -41,6 +43,9 @@ def on_host(
     place = results[0].device
     if place is META:
         return tuple(map(allocate, results))
+    if recording.current():
+        name = getattr(routine, "__name__", "host routine").strip("_<>")
+        return record_routine(name, lambda *x: on_host(routine, x, results), inputs, results)
     if place is not CPU:
         warn_of_round_trip()
     with np.errstate(all="ignore"):  # Overflow and NaN are values here, not events.

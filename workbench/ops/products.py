@@ -9,10 +9,12 @@ from workbench.core import mutation
 from workbench.core.base import Tensor, allocate, expect_tensor
 from workbench.core.execution import common_device
 from workbench.core.primitive import Primitive
+from workbench.kernels import recording
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.faults import fault_error
 from workbench.kernels.geometry import Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
+from workbench.kernels.recording import recorders
 from workbench.spec import dtypes, shapes
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
@@ -54,9 +56,13 @@ def needs_float32(spec: Spec) -> bool:
     return spec.dtype in dtypes.HALVES and not backend_for(spec.device).multiplies(spec.dtype)
 
 
-def run_product(launch: Launch, a: int, b: int, bias: int, out: int) -> None:
-    """Run a contraction on these addresses."""
-    if status := launch.run(a, b, bias, out):
+def run_product(launch: Launch, a: Tensor, b: Tensor, bias: Tensor | None, out: Tensor) -> None:
+    """Run a contraction that starts at the first element of each tensor."""
+    if recorders and recording.offer(launch, (a, b, 0 if bias is None else bias, out)):
+        return
+    if status := launch.run(
+        a._address, b._address, 0 if bias is None else bias._address, out._address
+    ):
         raise fault_error(status, "a matrix product")
 
 
@@ -102,7 +108,7 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
         result.imag.copy_(_product(a.real, b.imag) + _product(a.imag, b.real))
         return result
     result = allocate(spec)
-    run_product(launch, a._address, b._address, 0, result._address)
+    run_product(launch, a, b, None, result)
     return result
 
 

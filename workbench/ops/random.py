@@ -12,7 +12,7 @@ from workbench.core.base import Operand, Tensor, aligned, allocate
 from workbench.core.execution import execute, signatures, stored_dtype
 from workbench.core.generator import Generator, default_generator
 from workbench.core.primitive import Mutation
-from workbench.kernels import noise, scalar
+from workbench.kernels import noise, recording, scalar
 from workbench.kernels.expression import Expr, cast, operand, where
 from workbench.kernels.faults import Fault
 from workbench.kernels.program import Output, Program
@@ -64,7 +64,8 @@ def _draw(
 ) -> None:
     spec = target._spec
     program = _program(sampler, spec.dtype, tuple(map(stored_dtype, signatures(parameters))))
-    key = (generator or default_generator).next_key()
+    source, recorder = generator or default_generator, recording.current()
+    (key,) = recorder.each_call(lambda: [source.next_key()]) if recorder else [source.next_key()]
     draft = allocate(spec.with_shape(spec.shape)) if program.can_fail else target
     execute(program, spec.shape, key, *parameters, draft)
     if draft is not target:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, allocate, expect_tensor
+from workbench.core.execution import launch
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import Expr, cast, where
 from workbench.kernels.faults import fault_error
+from workbench.kernels.work import OpaqueWork
 from workbench.ops.composing import length_along
 from workbench.ops.extremes import ValuesAndIndices, deliver_pair
 from workbench.ops.joining import cat
@@ -39,7 +41,9 @@ SORT_KEY = Pointwise("sort", promotion.ordered, _sort_key, own_dtype=["descendin
 
 @plan_cache
 def _sorter(keys: Spec) -> Launch:
-    return backend_for(keys.device).sort(keys.device, keys.numel // keys.shape[-1], keys.shape[-1])
+    length = keys.shape[-1]
+    sorter = backend_for(keys.device).sort(keys.device, keys.numel // length, length)
+    return Launch(sorter.run, OpaqueWork("sort", (0, 1)))
 
 
 def argsort(
@@ -57,7 +61,7 @@ def argsort(
     order = allocate(keys._spec)
     if not spec.ndim or not spec.numel:
         order.zero_()
-    elif status := _sorter(keys._spec).run(keys._address, order._address):
+    elif status := launch(_sorter(keys._spec), keys, order):
         raise fault_error(status, f"sort of {spec}")
     return order.movedim(-1, at).contiguous().detach()
 

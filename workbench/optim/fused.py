@@ -6,21 +6,24 @@ Written with ops, Adam would walk over memory a dozen times for each parameter. 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeAlias
 
 from workbench.core.base import Tensor
-from workbench.core.execution import common_device, filled
+from workbench.core.execution import common_device, filled, launch
 from workbench.core.grad_mode import enable_grad
 from workbench.core.mutation import finish_write
 from workbench.core.views import repeats_elements
+from workbench.kernels import recording
 from workbench.kernels.backend import Launch
 from workbench.kernels.expression import Expr, cast, operand, where
 from workbench.kernels.prepare import prepare_loop
 from workbench.kernels.program import Output, Program
-from workbench.optim.optimizer import Closure, Group, Optimizer, Params
+from workbench.kernels.recording import Recorder, recorders
+from workbench.optim.optimizer import Closure, Group, Optimizer, Params, all_params
 from workbench.spec import dtypes
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU
@@ -36,6 +39,7 @@ Names: TypeAlias = tuple[str, ...]
 _COUNTER = contiguous_spec((), dtypes.float32, CPU)
 _counter_at = ctypes.c_float.from_address
 _spec_of, _address_of = attrgetter("_spec"), attrgetter("_address")
+_value_of = attrgetter("value")
 
 
 class FusedOptimizer(Optimizer):
@@ -69,19 +73,61 @@ class FusedOptimizer(Optimizer):
             with enable_grad():
                 loss = closure()
         # Everything is checked before anything is written, so a failed step changes nothing.
+        recorder = recording.current()
+        if recorder is not None:
+            for param in all_params(self):
+                recorder.before_gradient(param, is_read=True)
         work: list[Any] = []
         new_state: dict[Tensor, dict[str, Any]] = {}
         for group in self.param_groups:
             self._plan_group(group, work, new_state)
         for param, entry in new_state.items():
             self.state[param].update(entry)
-        for launch, grad_address, written, coefficients, counter in work:
-            launch.run(grad_address, *map(_address_of, written), *coefficients)
+        if recorder is not None and recorder.is_replayed:
+            work = list(self._replayable(recorder, work))
+        for kernel, grad, written, (_, _, coefficients), counter, grad_address in work:
+            if recorders:
+                launch(kernel, grad, *written, *coefficients)
+            else:
+                kernel.run(grad_address, *map(_address_of, written), *coefficients)
             for tensor in written:
                 finish_write(tensor, None)
             if counter is not None:
                 counter.value += 1
+        if recorder is not None:
+            recorder.end_of_step()
         return loss
+
+    def _replayable(self, recorder: Recorder, work: list[Any]) -> Iterator[Any]:
+        """The same work, with coefficients and step counts that each replay renews."""
+        recorder.watch(self, "the optimizer")
+        recorder.watch(self.state, "the optimizer's state")
+        for _, alike in itertools.groupby(work, key=lambda each: id(each[3])):
+            entries = list(alike)
+            group, step, _ = entries[0][3]
+            counters = [each[4] for each in entries if each[4] is not None]
+            numbers = self._renewed(recorder, group, step, counters)
+            yield from ((*each[:3], (group, step, numbers), None, None) for each in entries)
+
+    def _renewed(self, recorder: Recorder, group: Group, first: float, counters: list[Any]) -> Any:
+        buffers, uncounted = self._buffers(group), itertools.chain([first], itertools.repeat(2.0))
+
+        def advance() -> Any:
+            step = counters[0].value + 1 if counters else next(uncounted)
+            coefficients = self._coefficients(group, step).values()
+            for counter in counters:
+                counter.value = step
+            return map(float, coefficients)
+
+        def retreat() -> None:
+            for counter in counters:
+                counter.value -= 1
+
+        def is_unchanged() -> bool:
+            return len(set(map(_value_of, counters))) < 2 and self._buffers(group) == buffers
+
+        recorder.require(is_unchanged, "the optimizer's options or step counts changed")
+        return recorder.each_call(advance, retreat)
 
     def _plan_group(self, group: Group, work: list[Any], new_state: dict[Tensor, Any]) -> None:
         formula, buffers, counts_steps = (
@@ -105,7 +151,9 @@ class FusedOptimizer(Optimizer):
             except (AttributeError, KeyError, TypeError):
                 is_ready = False
             if not is_ready:
-                entry = new_state.setdefault(param, self._completed(entry or {}, param, buffers))
+                with recording.recording_with(None):  # State is made once, and not by each replay.
+                    complete = self._completed(entry or {}, param, buffers)
+                entry = new_state.setdefault(param, complete)
                 written, step = [param, *[entry[name] for name in buffers]], 1.0
                 specs = (grad._spec, *map(_spec_of, written))
             if counts_steps:
@@ -114,11 +162,11 @@ class FusedOptimizer(Optimizer):
             if step != last_step:
                 named = self._coefficients(group, step)
                 launches = _launches[formula, buffers, tuple(named)]
-                coefficients, last_step = tuple(map(float, named.values())), step
+                setting, last_step = (group, step, tuple(map(float, named.values()))), step
             for tensor in written:
                 if not tensor._storage.writable:
                     raise RuntimeError(f"step: {tensor._spec} is over read-only memory")
-            work.append((launches[specs], grad._address, written, coefficients, counter))
+            work.append((launches[specs], grad, written, setting, counter, grad._address))
 
     def _completed(self, entry: dict[str, Any], param: Tensor, buffers: Names) -> dict[str, Any]:
         """A parameter's state with whatever it lacks, and its step count in the form used here."""

@@ -11,7 +11,11 @@ from typing import Any, TypeAlias
 
 from workbench.core.base import Tensor
 from workbench.core.grad_mode import no_grad
+from workbench.core.grad_mode import state as grad_state
 from workbench.core.graph import RemovableHandle, add_hook
+from workbench.kernels import recording
+from workbench.kernels.recording import recorders
+from workbench.optim import staleness
 
 Group: TypeAlias = dict[str, Any]
 Params: TypeAlias = "Tensor | Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]"
@@ -26,6 +30,7 @@ class Optimizer:
     """
 
     _has_stepped = False
+    _checked_leaves = 0
     # Empty until `__init__` has run, which a wrapper around another optimizer may leave out.
     _pre_hooks: dict[int, Callable[..., Any]] = {}  # noqa: RUF012
     _post_hooks: dict[int, Callable[..., Any]] = {}  # noqa: RUF012
@@ -39,6 +44,7 @@ class Optimizer:
         self.state: defaultdict[Tensor, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []
         self._pre_hooks, self._post_hooks = {}, {}
+        staleness.living[id(self)] = self
         listed = _as_list(params)
         if not listed:
             raise ValueError("optimizer got an empty parameter list")
@@ -53,6 +59,8 @@ class Optimizer:
         """Forget the gradients, to which the next `backward` would otherwise add."""
         for group in self.param_groups:
             for param in group["params"]:
+                if recorders:
+                    recording.before_gradient(param, is_read=not set_to_none)
                 if set_to_none:
                     param._grad = None
                 elif param._grad is not None:
@@ -159,13 +167,18 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
         self._has_stepped = True
         # A subclass's call of `super().step()` is part of the same step.
         if not (self._pre_hooks or self._post_hooks) or type(self).step is not hooked:
-            return step(self, *args, **kwargs)
-        args = (self, *args)
-        for hook in list(self._pre_hooks.values()):
-            args, kwargs = hook(self, args, kwargs) or (args, kwargs)
-        loss = step(*args, **kwargs)
-        for hook in list(self._post_hooks.values()):
-            hook(self, args, kwargs)
+            loss = step(self, *args, **kwargs)
+        else:
+            args = (self, *args)
+            for hook in list(self._pre_hooks.values()):
+                args, kwargs = hook(self, args, kwargs) or (args, kwargs)
+            loss = step(*args, **kwargs)
+            for hook in list(self._post_hooks.values()):
+                hook(self, args, kwargs)
+        # A training loop reaches the same leaves each time, and so is looked at once.
+        reached = grad_state.leaves
+        if hash(reached) != self._checked_leaves and staleness.check_parameters(self, reached):
+            self._checked_leaves = hash(reached)
         return loss
 
     return hooked

@@ -30,7 +30,7 @@ _numpy_calls: WeakKeyDictionary[Body, int] = WeakKeyDictionary()
 def loop(place: device, loop: Loop) -> Launch:
     if splitting.is_worth_splitting(loop):
         return Launch(splitting.split(loop, _compiled))
-    is_hot = _numpy_calls.setdefault(loop.body, 0) >= TINY_CALLS
+    is_hot = loop.is_hot or _numpy_calls.setdefault(loop.body, 0) >= TINY_CALLS
     if is_hot or count(loop.kept) > TINY_ELEMENTS or not tiny.can_run(loop):
         return Launch(_compiled(loop))
 

@@ -101,14 +101,14 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 @cache
-def _entry_definition() -> int:
-    """CPython's `PyMethodDef` for the native entry point: name, function, flags, docstring."""
+def _entry_definition(maker: str) -> int:
+    """CPython's `PyMethodDef` for a native entry point: name, function, flags, docstring."""
     from workbench.kernels.cpu import loader
 
     definition = _permanent_words(5)
     name = ctypes.addressof(definition) + 4 * 8
     ctypes.memmove(name, b"launch", 6)
-    definition[:3] = [name, loader.handwritten("runtime", "make_entry"), _FAST_CALL]
+    definition[:3] = [name, loader.handwritten("runtime", maker), _FAST_CALL]
     return ctypes.addressof(definition)
 
 
@@ -128,5 +128,10 @@ def bind(
         chunks -= chunks % min(chunks, get_num_threads())
     floats = sum(flag << index for index, flag in enumerate(is_float))
     header = [kernel, len(is_float), floats, items, chunks, ctypes.addressof(_pool)]
-    launch = array.array("q", [*header, *layout]).tobytes()
-    return cast(Callable[..., int], _new_builtin(_entry_definition(), launch, None))
+    return builtin("make_entry", [*header, *layout])
+
+
+def builtin(maker: str, words: Sequence[int]) -> Callable[..., int]:
+    """A native entry point as a Python function, whose `__self__` is the bytes of `words`."""
+    content = array.array("q", words).tobytes()
+    return cast(Callable[..., int], _new_builtin(_entry_definition(maker), content, None))

@@ -147,6 +147,32 @@ def make_entry() -> Any:
     return entry, int64(int64, Words, int64)
 
 
+def make_chain_entry() -> Any:
+    """A built-in function that runs a whole table of launches. `chains.py` describes the table."""
+
+    def entry(table_bytes: int, arguments: Any, given: int) -> int:
+        table = pointer(bytes_content(table_bytes), int64)
+        words = pointer(bytes_content(arguments[0]), int64)
+        operands = stack(int64, MAX_ARGUMENTS)
+        thread_state = release_gil() if table[1] else 0
+        link, status = advance(table, 2), 0
+        for _ in range(table[0]):
+            launch = advance(link, 2)
+            sources = advance(launch, link[1])
+            for index in range(launch[abi.ARGUMENTS]):
+                operands[index] = words[sources[2 * index]] + sources[2 * index + 1]
+            status = _run(launch, operands)
+            if status:
+                status |= link[0]
+                break
+            link = advance(sources, 2 * launch[abi.ARGUMENTS])
+        if table[1]:
+            acquire_gil(thread_state)
+        return int(new_integer(status))
+
+    return entry, int64(int64, Words, int64)
+
+
 def make_walk() -> Any:
     """Cover a range of a loop's kept positions with rectangles, and run its kernel on each.
 

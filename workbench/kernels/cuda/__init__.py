@@ -61,3 +61,7 @@ def read(storage: Storage, address: int, nbytes: int) -> NDArray[Any]:
 def write(storage: Storage, address: int, data: NDArray[Any]) -> None:
     assert isinstance(storage, DeviceStorage)
     storage.gpu.upload(address, data)
+
+
+def can_chain(launch: Launch) -> bool:
+    return False

@@ -35,7 +35,7 @@ class DeviceStorage(Storage):
 
     def with_own_version(self) -> Storage:
         kind = DeviceStorage if self.writable else ReadOnlyDeviceStorage
-        return kind(self.gpu, self.address, self.nbytes, super().with_own_version().owner)
+        return kind(self.gpu, self.address, self.nbytes, self.root())
 
 
 class ReadOnlyDeviceStorage(DeviceStorage):

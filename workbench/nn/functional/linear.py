@@ -43,7 +43,7 @@ def _plan(x: Spec, weight: Spec, bias: Spec | None) -> tuple[Spec, Launch]:
         depth=(Axis(depth, (x.strides[-1], weight.strides[1], 0, 0)),),
         has_bias=bias is not None,
     )
-    return out, prepare_contraction(x.device, work)
+    return out, prepare_contraction(x.device, work, "linear")
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -53,9 +53,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
             spec.dtype
         )
     result = allocate(spec)
-    run_product(
-        launch, x._address, weight._address, 0 if bias is None else bias._address, result._address
-    )
+    run_product(launch, x, weight, bias, result)
     return result
 
 

@@ -81,9 +81,15 @@ class Module(HasMembers, HasHooks):
             )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._hook_options or _global_hook_options:
-            return call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+        try:
+            if self._hook_options or _global_hook_options:
+                return call_with_hooks(self, args, kwargs)
+            return self.forward(*args, **kwargs)
+        except Exception as error:
+            from workbench.nn.teaching.errors import explain
+
+            explain(error, self, args, kwargs)
+            raise
 
     # Walking the tree.
 
@@ -216,8 +222,8 @@ class Module(HasMembers, HasHooks):
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget every parameter's gradient, or fill it with zeros."""
         for parameter in self.parameters():
-            grad = parameter.grad
-            parameter.grad = None if set_to_none or grad is None else grad.detach().zero_()
+            grad = None if set_to_none else parameter.grad
+            parameter.grad = None if grad is None else grad.detach().zero_()
 
     # Dtypes and devices.
 
@@ -399,6 +405,12 @@ class Module(HasMembers, HasHooks):
             return f"{self._get_name()}({''.join(settings)})"
         body = textwrap.indent("\n".join(settings + children), "  ")
         return f"{self._get_name()}(\n{body}\n)"
+
+    def _repr_html_(self) -> str | None:
+        from workbench.nn.modules.picture import tree_html
+
+        # A class that writes its own text has chosen how it wants to be seen.
+        return tree_html(self) if type(self).__repr__ is Module.__repr__ else None
 
 
 def _joined(prefix: str, name: str) -> str:
