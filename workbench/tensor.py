@@ -361,6 +361,7 @@ class Tensor(TensorData, MissingAttributes):
 
     def _snapshot(self) -> Snapshot:
         from workbench.display.snapshot import Snapshot
+        from workbench.kinds.device_scan import reader
 
         spec, values, step = self._spec, alias(self), self.grad_fn
         return Snapshot(
@@ -371,7 +372,7 @@ class Tensor(TensorData, MissingAttributes):
             requires_grad=self.requires_grad,
             grad_fn=None if step is None else step.name(),
             default_dtype=dtypes.get_default_dtype().name,
-            read=None if self.is_meta else lambda block: _read_block(values, block),
+            read=None if self.is_meta else reader(values),
         )
 
     def __repr__(self) -> str:
@@ -1030,11 +1031,6 @@ class Tensor(TensorData, MissingAttributes):
     select_scatter = _view_copies.select_scatter
     slice_scatter = _view_copies.slice_scatter
     # <<<
-
-
-def _read_block(tensor: Tensor, block: tuple[slice, ...]) -> NDArray[Any]:
-    """From a GPU, pack the block first so that only it is transferred."""
-    return to_array(tensor[block] if tensor.is_cpu else tensor[block].contiguous())
 
 
 TensorData.public_class = Tensor

@@ -72,7 +72,7 @@ def autograd_diagram(
                 note=", ".join(gradient_note(grad, size_of) for grad in grads),
                 inputs=tuple(positions[_source(edge)] for edge in node.edges if edge is not None),
                 group=paths[node],
-                role="output" if node is _source(root) and role == "op" else role,
+                role="result" if node is _source(root) and role == "op" else role,
                 state="" if all(math.isfinite(size_of(grad) or 0) for grad in grads) else "alarm",
             )
         )
@@ -169,7 +169,7 @@ def _models(
         if id(module) not in covered:
             found[name] = module
             covered.update(map(id, module.modules()))
-    return {"": module for module in found.values()} if len(found) == 1 else found
+    return {"": found.popitem()[1]} if len(found) == 1 else found
 
 
 def _parameters(

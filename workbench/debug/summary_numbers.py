@@ -3,13 +3,33 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 from workbench.display.blocks import Pooling
-from workbench.display.summary import Summary, summarize
+from workbench.display.histogram import Histogram
+from workbench.display.summary import summarize
 from workbench.tensor import Tensor
 
 
-def summary_of(tensor: Tensor) -> Summary | None:
+@dataclass(frozen=True)
+class Numbers:
+    """`mean` and `std` are of the finite values, or of their magnitudes if they are complex."""
+
+    count: int
+    mean: float
+    std: float
+    zeros: int
+    norm: float  # the root of the sum of squares
+    trouble: str  # like "3 NaN, 1 inf"
+    histogram: Histogram | None
+
+    @property
+    def rms(self) -> float:
+        """The root of the mean square: the size of a typical value."""
+        return self.norm / math.sqrt(self.count)
+
+
+def numbers_of(tensor: Tensor) -> Numbers | None:
     """Exact statistics, or None without values. Of a sparse tensor, those of its stored values."""
     if tensor.is_sparse:
         tensor = tensor.detach().coalesce().values()  # type: ignore[attr-defined]
@@ -18,16 +38,20 @@ def summary_of(tensor: Tensor) -> Summary | None:
     snapshot = tensor._snapshot()
     if not snapshot.has_values:
         return None
-    return summarize(snapshot, Pooling(snapshot.shape, snapshot.shape))
+    summary = summarize(snapshot, Pooling(snapshot.shape, snapshot.shape))
+    count, found = snapshot.count, summary.statistics
+    kinds = reversed(summary.non_finite.items())
+    trouble = ", ".join(f"{where.number:,} {label}" for label, where in kinds)
+    size = math.nan if "NaN" in summary.non_finite else math.inf
+    if found is None:
+        return Numbers(count, math.nan, math.nan, 0, size, trouble, None)
+    if not trouble:
+        spread = found.std * math.sqrt(count - 1) if count > 1 else 0.0
+        size = math.hypot(found.mean * math.sqrt(count), spread)
+    return Numbers(count, found.mean, found.std, found.zeros, size, trouble, found.histogram)
 
 
 def norm(tensor: Tensor) -> float | None:
     """The root of the sum of squares, or None without values."""
-    summary = summary_of(tensor)
-    if summary is None:
-        return None
-    if summary.non_finite or summary.statistics is None:
-        return math.nan if "NaN" in summary.non_finite else math.inf
-    count, statistics = summary.count, summary.statistics
-    spread = statistics.std * math.sqrt(count - 1) if count > 1 else 0.0
-    return math.hypot(statistics.mean * math.sqrt(count), spread)
+    numbers = numbers_of(tensor)
+    return None if numbers is None else numbers.norm

@@ -34,13 +34,16 @@ class Pooling:
         )
 
 
-def split(shape: tuple[int, ...], factors: tuple[int, ...], order: list[int]) -> list[Block]:
+def split(
+    shape: tuple[int, ...], factors: tuple[int, ...], order: list[int], room: int | None = None
+) -> list[Block]:
     """Blocks that tile a tensor whose dimensions lie in memory in `order`, outermost first.
 
     Along each dimension a block starts where a cell starts, or else stays inside one cell.
+    It has about `room` elements.
     """
     pieces: list[list[slice]] = [[] for _ in shape]
-    room = BLOCK_SIZE
+    room = room or BLOCK_SIZE
     for axis in reversed(order):
         size, factor = shape[axis], factors[axis]
         if size <= room:

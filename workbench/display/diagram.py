@@ -117,6 +117,7 @@ class Diagram:
 
     def _census(self, part: Part) -> str:
         roles = Counter(self.boxes[index].role for index in part.boxes())
+        roles["op"] += roles["result"]
         counts = [counted(roles[role], role) for role in ("op", "parameter") if roles[role]]
         return " · ".join(counts) or "no ops"
 
@@ -182,7 +183,7 @@ class Diagram:
 def _relative(name: str, part: Part) -> str:
     """A long dotted name, without what the frame around it says already."""
     outer = next((frame.name for frame in part.ancestors() if frame.path), "")
-    return name[len(outer) :] if len(name) > 16 and name.startswith(f"{outer}.") else name
+    return name[len(outer) :] if len(name) > 12 and name.startswith(f"{outer}.") else name
 
 
 def _is_group(part: Part) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.display import svg
 from workbench.display.colors import ALARM, NEGATIVE, POSITIVE, Scale, hex_color
+from workbench.display.histogram import Histogram
 from workbench.display.markup import faint, note
 from workbench.display.notation import brief
 from workbench.display.snapshot import Snapshot
@@ -104,6 +105,25 @@ def histogram_html(statistics: Statistics, scale: Scale | None, width: int, heig
     if has_outliers(statistics):
         html += note("outliers lie beyond this range")
     return html
+
+
+def sparkline(histogram: Histogram) -> str:
+    """A histogram as small as a word, without an axis. Its colours tell the signs apart."""
+    counts = histogram.counts
+    step, bars = 72 / max(len(counts), 12), {POSITIVE: "", NEGATIVE: ""}
+    centres = _spread(histogram.low, histogram.high, len(counts))
+    for at, (number, centre) in enumerate(zip(counts, centres, strict=True)):
+        if number:
+            # The root, or the zeros after a ReLU would flatten everything else.
+            tall = max(round(13 * math.sqrt(number / max(counts))), 1)
+            bars[NEGATIVE if centre < 0 else POSITIVE] += f"M{(at + 0.5) * step:.3g} 13v-{tall}"
+    shapes = [
+        f"<path d='{outline}' stroke='{hex_color(color)}' stroke-width='{step:.2g}'/>"
+        for color, outline in bars.items()
+        if outline
+    ]
+    ends = f"{brief(histogram.low, 2)} to {brief(histogram.high, 2)}"
+    return f'<span title="{ends}">{svg.picture(72, 13, shapes, f"Histogram from {ends}")}</span>'
 
 
 def has_outliers(statistics: Statistics) -> bool:

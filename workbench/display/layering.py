@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 ROW_GAP = 20
@@ -205,7 +206,7 @@ def _median(pulls: list[tuple[float, float]]) -> float:
 def _settle(row: list[Item], wishes: list[tuple[float, float]]) -> None:
     """Put items as near to their wishes as their order allows: those that collide move as one."""
     offsets = [0.0]
-    for left, right in zip(row, row[1:], strict=False):
+    for left, right in pairwise(row):
         gap = ITEM_GAP if left.width or right.width else WIRE_GAP
         offsets.append(offsets[-1] + left.width / 2 + gap + right.width / 2)
     trains: list[tuple[float, list[tuple[float, float]]]] = []

@@ -31,6 +31,7 @@ class Layout:
     rows: Axes = ()
     columns: Axes = ()
     colors: Axes = ()  # the dimension that holds red, green and blue
+    room: float = 1  # the share of the usual size that the picture may take
 
     def arrange(self, cells: Array) -> Array:
         """Pooled cells as [panel, row, column, color]."""

@@ -24,7 +24,7 @@ def draw_lines(snapshot: Snapshot, layout: Layout, summary: Summary, description
         layout.arrange(cells)[:, 0, :, 0] for cells in (summary.low, summary.high, summary.flags)
     )
     count, points = lows.shape
-    height = min(130, 250 // count - GAP)
+    height = round(min(130, 250 // count - GAP) * layout.room)
     xs = np.linspace(0, WIDTH, points) if points > 1 else np.array([WIDTH / 2])
     titles = layout.panel_titles(snapshot)
     ranges = [

@@ -4,6 +4,7 @@ An untrusted notebook keeps only inline styles, and the theme may be light or da
 inherits its colour, and every background is translucent.
 """
 
+import re
 from collections.abc import Iterable
 from html import escape
 from unicodedata import east_asian_width
@@ -12,6 +13,7 @@ from workbench.display.colors import ALARM
 from workbench.display.snapshot import Snapshot
 
 LONGEST_NAME = 32
+MATHEMATICS = re.compile(r"\$|\\\S")
 
 
 def shortened(name: str, longest: int = LONGEST_NAME) -> str:
@@ -48,9 +50,10 @@ def side_by_side(parts: Iterable[str]) -> str:
     return f'<div style="display:flex;flex-wrap:wrap">{cells}</div>'
 
 
-def folded(summary: str, body: str, is_open: bool = False) -> str:
+def folded(summary: str, body: str, is_open: bool = False, style: str = "") -> str:
     """HTML that a click on its summary shows or hides."""
-    return f"<details{' open' * is_open}><summary>{summary}</summary>{body}</details>"
+    styled = f' style="{style}"' if style else ""
+    return f"<details{' open' * is_open}><summary{styled}>{summary}</summary>{body}</details>"
 
 
 def badge(text: str) -> str:
@@ -63,10 +66,13 @@ def badge(text: str) -> str:
 
 def framed(title: str, details: str, *parts: str) -> str:
     """The frame and the heading that all displays share."""
+    content = f"<div><b>{escape(title)}</b> {faint(details)}</div>{''.join(parts)}"
+    # Notebooks would typeset a name such as "$x$".
+    plain = ' class="mathjax_ignore tex2jax_ignore"' if MATHEMATICS.search(content) else ""
     return (
-        '<div style="font-family:monospace;font-size:12px;line-height:1.6;padding:2px 10px;'
+        f'<div{plain} style="font-family:monospace;font-size:12px;line-height:1.6;padding:2px 10px;'
         'border-left:3px solid rgba(128,128,128,.35);overflow:auto">'
-        f"<div><b>{escape(title)}</b> {faint(details)}</div>{''.join(parts)}</div>"
+        f"{content}</div>"
     )
 
 

@@ -26,7 +26,7 @@ def measure(values: Array, low: float, high: float) -> Moments:
         return Moments(values.size, low, 0.0, 0.0)
     # Measuring from a point among the values keeps a large mean from swamping the spread.
     origin = min(max(low, 0), high)
-    unit = _unit(max(abs(low), abs(high)))
+    unit = safe_unit(max(abs(low), abs(high)))
     total = squares = 0.0
     for start in range(0, values.size, CHUNK):
         chunk = values[start : start + CHUNK]
@@ -48,7 +48,9 @@ def measure(values: Array, low: float, high: float) -> Moments:
 def mean_and_std(blocks: list[Moments], repeats: int) -> tuple[float, float]:
     """Over all blocks, each taken `repeats` times. Like `Tensor.std`, divides by count - 1."""
     count = sum(block.count for block in blocks)
-    unit = _unit(max(max(abs(block.origin), abs(block.offset), block.spread) for block in blocks))
+    unit = safe_unit(
+        max(max(abs(block.origin), abs(block.offset), block.spread) for block in blocks)
+    )
     origin = blocks[0].origin
     means = [
         (block.origin - origin if unit == 1 else block.origin / unit - origin / unit)
@@ -64,6 +66,6 @@ def mean_and_std(blocks: list[Moments], repeats: int) -> tuple[float, float]:
     return (origin / unit + mean) * unit, math.sqrt(variance) * unit
 
 
-def _unit(magnitude: float) -> float:
+def safe_unit(magnitude: float) -> float:
     """What to divide by so that squares neither overflow nor vanish."""
     return magnitude if magnitude > 1e100 or 0 < magnitude < 1e-100 else 1.0

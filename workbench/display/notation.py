@@ -78,3 +78,10 @@ def brief(value: float, digits: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def byte_size(count: int) -> str:
+    """Like "4.84 kB"."""
+    rounded = float(f"{count:.3g}")
+    power = min(int(math.log10(max(rounded, 1))) // 3, 4)
+    return f"{brief(rounded / 1000**power, 3)} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"

@@ -36,12 +36,20 @@ def shown_values(summary: Summary, layout: Layout) -> Array:
 
 
 def draw_values(
-    snapshot: Snapshot, layout: Layout, summary: Summary, scale: Scale, description: str
+    snapshot: Snapshot,
+    layout: Layout,
+    summary: Summary,
+    scale: Scale,
+    description: str,
+    circled: Array | None = None,
 ) -> str:
+    """The outliers (or the cells in `circled`) get a ring if they are few."""
     values = shown_values(summary, layout)
     flags = layout.arrange(summary.flags).max(axis=3)
     marks = {label: flags == code for code, label in enumerate(NON_FINITE, start=1)}
-    if summary.statistics is not None:
+    if circled is not None:
+        marks["outlier"] = layout.arrange(circled).any(axis=3)
+    elif summary.statistics is not None:
         bulk = summary.statistics.histogram
         beyond = (summary.low < bulk.low) | (summary.high > bulk.high)
         marks["outlier"] = layout.arrange(beyond).any(axis=3)
@@ -139,7 +147,7 @@ def _frame(
     # True proportions, up to the point where a panel would become a sliver.
     aspect = min(max(across / down, 0.8), 12)
     title = 14 if has_titles else 0
-    room = WIDTH * (0.45 if snapshot.is_complex and layout.kind != "line" else 1)
+    room = WIDTH * layout.room * (0.45 if snapshot.is_complex and layout.kind != "line" else 1)
 
     def width_with(per_line: int) -> float:
         lines = -(-count // per_line)

@@ -20,7 +20,8 @@ class Snapshot:
 
     `read` takes one positive-step slice per dimension and gives that block as a read-only,
     possibly strided array. It may be a transfer from a device, so ask only for what is needed.
-    It is `None` for a meta tensor, which has no values.
+    It is `None` for a meta tensor, which has no values. If it has a method `scan`, that gives the
+    `summary.Scan` which reduces the values where they are.
     """
 
     shape: tuple[int, ...]

@@ -1,13 +1,14 @@
 """From values to statistics and a pooled overview, in one pass and in little memory.
 
-`summarize` is the only step of a card that reads the whole tensor, and it returns plain data:
-a device that can compute a `Summary` itself need not send its values anywhere.
+`summarize` is the only step of a card that reads the whole tensor, and it returns plain data.
+A tensor on another device brings a `Scan` of its own, and so need not send its values anywhere.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +20,10 @@ from workbench.display.snapshot import Array, Block, Index, Snapshot
 SAMPLE_SIZE = 1 << 18
 
 # In rising order of urgency: a cell that holds several kinds is flagged with the last.
-NON_FINITE: dict[str, Callable[[Array], Array]] = {
+NON_FINITE: dict[str, Callable[[Any], Any]] = {
     "-inf": lambda values: values == -np.inf,
     "inf": lambda values: values == np.inf,
-    "NaN": np.isnan,
+    "NaN": lambda values: values != values,
 }
 
 
@@ -54,13 +55,12 @@ class Summary:
     high: Array
     flags: Array  # per cell, 0 or the position in NON_FINITE counted from 1
     phase: Array | None  # per cell, the angle of its first element
-    count: int  # of all the values
 
 
 def summarize(snapshot: Snapshot, pooling: Pooling) -> Summary:
     """Exact statistics of a tensor with at least one element, and its extremes in each cell."""
     with np.errstate(all="ignore"):
-        scan = _Scan(snapshot, pooling)
+        scan = getattr(snapshot.read, "scan", Scan)(snapshot, pooling)
         tallies = [scan.tally(block) for block in scan.blocks]
         non_finite = {}
         for label, test in NON_FINITE.items():
@@ -73,11 +73,11 @@ def summarize(snapshot: Snapshot, pooling: Pooling) -> Summary:
             phase = np.angle(snapshot.values(tuple(slice(0, *end) for end in ends)))
         low, high, flags = (np.broadcast_to(cells, pooling.grid) for cells in scan.cells)
         statistics = _statistics(scan, tallies)
-        return Summary(statistics, non_finite, low, high, flags, phase, snapshot.count)
+        return Summary(statistics, non_finite, low, high, flags, phase)
 
 
 @dataclass
-class _Tally:
+class Tally:
     """What one block holds."""
 
     block: Block
@@ -89,21 +89,29 @@ class _Tally:
     sample: Array | None = None
 
 
-class _Scan:
+class Scan:
     """Reads blocks in the order of memory, and pools them into the grid on the way."""
 
-    def __init__(self, snapshot: Snapshot, pooling: Pooling) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        pooling: Pooling,
+        strides: tuple[int, ...] | None = None,
+        block_size: int | None = None,
+    ) -> None:
         assert snapshot.read is not None
         self.snapshot = snapshot
-        corner = np.asarray(snapshot.read(tuple(slice(0, min(size, 2)) for size in snapshot.shape)))
-        self.order = sorted(range(snapshot.ndim), key=lambda axis: -abs(corner.strides[axis]))
+        if strides is None:
+            corner = tuple(slice(0, min(size, 2)) for size in snapshot.shape)
+            strides = np.asarray(snapshot.read(corner)).strides
+        self.order = sorted(range(snapshot.ndim), key=lambda axis: -abs(strides[axis]))
         # An expanded dimension only repeats its first slice, so only that slice is read.
         shape = tuple(
-            size if step else 1 for size, step in zip(snapshot.shape, corner.strides, strict=True)
+            size if step else 1 for size, step in zip(snapshot.shape, strides, strict=True)
         )
         self.repeats = snapshot.count // math.prod(shape)
         self.pooling = Pooling(pooling.factors, tuple(map(min, pooling.extents, shape)))
-        self.blocks = split(shape, pooling.factors, self.order)
+        self.blocks = split(shape, pooling.factors, self.order, block_size)
         # A step that shared a factor with a dimension would sample only some of its positions.
         steps = count(-(-math.prod(shape) // SAMPLE_SIZE))
         self.sample_step = next(step for step in steps if math.gcd(step, math.prod(shape)) == 1)
@@ -121,9 +129,9 @@ class _Scan:
             magnitudes[np.isinf(magnitudes) & np.isfinite(values)] = np.finfo(values.dtype).max
         return magnitudes
 
-    def tally(self, block: Block) -> _Tally:
+    def tally(self, block: Block) -> Tally:
         values = np.asarray(self.read(block).transpose(self.order), order="C")
-        tally = _Tally(block)
+        tally = Tally(block)
         finite = values.ravel()
         low, high = finite.min().item(), finite.max().item()
         if not (math.isfinite(low) and math.isfinite(high)):
@@ -133,43 +141,51 @@ class _Scan:
                 tally.non_finite[label] = int(np.count_nonzero(matches))
                 if tally.non_finite[label]:
                     flags += matches * np.uint8(code)
-            self._pool_into(self.cells[2], np.maximum, flags, block)
+            self.pool_into(self.cells[2], np.maximum, flags, block)
             finite = values[flags == 0]
             if finite.size == 0:
                 return tally
             low, high = finite.min().item(), finite.max().item()
             values = values + values * 0  # inf becomes NaN, which fmin and fmax skip
-        self._pool_into(self.cells[0], np.fmin, values, block)
-        self._pool_into(self.cells[1], np.fmax, values, block)
+        self.pool_into(self.cells[0], np.fmin, values, block)
+        self.pool_into(self.cells[1], np.fmax, values, block)
         tally.low, tally.high = low, high
         tally.zeros = int(np.count_nonzero(finite == 0)) if low <= 0 <= high else 0
         tally.moments = measure(finite, low, high)
         tally.sample = finite[:: self.sample_step].astype(np.float64)
         return tally
 
-    def _pool_into(self, cells: Array, operation: np.ufunc, values: Array, block: Block) -> None:
+    def pool_into(self, cells: Array, operation: np.ufunc, values: Any, block: Block) -> None:
+        """Merge a block, whose dimensions are in memory order, into the cells it falls in."""
         extents, factors = self.pooling.extents, self.pooling.factors
         covered = [slice(0, max(0, extents[axis] - block[axis].start)) for axis in self.order]
         values = values[tuple(covered) or ...]  # without the ellipsis, 0-d would give a scalar
-        if values.size:
+        if 0 not in values.shape:
             target = cells[self.pooling.cells_under(block) or ...].transpose(self.order)
-            pooled = pool(operation, values, [factors[axis] for axis in self.order])
+            pooled = self.pooled(operation, values, [factors[axis] for axis in self.order])
             operation(target, pooled, out=target)
 
-    def locate(self, holders: list[_Tally], test: Callable[[Array], Array]) -> Index:
+    def pooled(self, operation: np.ufunc, values: Any, factors: list[int]) -> Array:
+        return pool(operation, values, factors)
+
+    def first_match(self, block: Block, test: Callable[[Any], Any]) -> int:
+        """How many of a block's elements come before the first that passes a test."""
+        return int(np.asarray(test(self.read(block))).argmax())
+
+    def locate(self, holders: list[Tally], test: Callable[[Array], Array]) -> Index:
         """The first index, in row-major order, that passes a test which each holder passes."""
         found: list[Index] = []
         for tally in holders:
             origin = tuple(part.start for part in tally.block)
             if found and origin > min(found):
                 break
-            matches = np.asarray(test(self.read(tally.block)))
-            within = np.unravel_index(matches.argmax(), matches.shape)
+            shape = tuple(part.stop - part.start for part in tally.block)
+            within = np.unravel_index(self.first_match(tally.block, test), shape)
             found.append(tuple(start + int(at) for start, at in zip(origin, within, strict=True)))
         return min(found)
 
 
-def _statistics(scan: _Scan, tallies: list[_Tally]) -> Statistics | None:
+def _statistics(scan: Scan, tallies: list[Tally]) -> Statistics | None:
     moments = [tally.moments for tally in tallies if tally.moments is not None]
     if not moments:
         return None
@@ -177,6 +193,8 @@ def _statistics(scan: _Scan, tallies: list[_Tally]) -> Statistics | None:
     lowest = [tally for tally in tallies if tally.low == low]
     highest = [tally for tally in tallies if tally.high == high]
     sample = np.concatenate([tally.sample for tally in tallies if tally.sample is not None])
+    if sample.size == 0:  # A device's sample can miss every finite value.
+        sample = np.array([low, high], np.float64)
     extremes = np.concatenate([scan.cells[0].ravel(), scan.cells[1].ravel(), [low], [high]])
     mean, std = mean_and_std(moments, scan.repeats)
     return Statistics(

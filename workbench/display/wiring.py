@@ -10,6 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from html import escape
+from itertools import pairwise
 
 from workbench.display import svg
 from workbench.display.colors import ALARM, POSITIVE, hex_color
@@ -31,6 +32,7 @@ FILLS = {
     "parameter": "#0b6cdb",
     "constant": "#757575",
     "output": "#12826c",
+    "result": "#12826c",
     "group": "#7659c4",
     "outside": svg.INK,
 }
@@ -65,10 +67,10 @@ class Drawing:
         while up[-2] is down[-2]:
             del up[-1], down[-1]
         self.wires[up[-1]][source, up[-2], down[-2]] = None
-        for child, frame in zip(up, up[1:-1], strict=False):
+        for child, frame in pairwise(up[:-1]):
             self.exits[frame].setdefault(source, Item())
             self.wires[frame][source, child, None] = None
-        for child, frame in zip(down, down[1:-1], strict=False):
+        for child, frame in pairwise(down[:-1]):
             self.entries[frame].setdefault(source, Item())
             self.wires[frame][source, None, child] = None
 
@@ -171,14 +173,14 @@ def _box(box: Box, item: Item) -> str:
     label, *rest = _texts(box)
     width, height = item.width, item.height
     fill = STATE_COLORS[box.state] if box.state in ("active", "alarm") else FILLS[box.role]
-    radius = 9 if box.role in ("input", "output", "outside") else 4
+    radius = 9 if box.role in ("input", "output", "result", "outside") else 4
     body = f"<rect width='{width}' height='{height}' rx='{radius}'"
     if box.role == "outside":
         shapes = [f"{body} fill='none' stroke='{fill}' stroke-dasharray='3'/>"]
     else:
         shapes = [
-            f"<g fill='{fill}'>{body} opacity='.13'/>"
-            f"<rect width='{width}' height='{HEAD}' rx='{radius}'/></g>"
+            f"<g fill='{fill}'>{body} opacity='.13'/>",
+            f"<rect width='{width}' height='{HEAD}' rx='{radius}'/></g>",
         ]
     if box.state in STATE_COLORS:
         shapes.append(
@@ -192,7 +194,7 @@ def _box(box: Box, item: Item) -> str:
     shapes.append(f"<text {middle} y='13' font-size='11'{ink}>{escape(label)}</text>")
     for line, text in enumerate(filter(None, rest), start=1):
         shapes.append(f"<text {middle} y='{HEAD + LINE * line - 1}'>{escape(text)}</text>")
-    dimmed = " opacity='.45'" if box.state == "waiting" else ""
+    dimmed = " opacity='.6'" if box.state == "waiting" else ""
     return f"{dimmed}>{''.join(shapes)}"
 
 

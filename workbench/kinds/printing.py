@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from workbench.core.host import to_array
 from workbench.display.card import card_html
 from workbench.display.markup import card, note
 from workbench.display.notation import choose_notation
 from workbench.display.options import current_options
 from workbench.display.snapshot import Snapshot
 from workbench.display.text import OPENING, close_with_keywords, nested_lists
+from workbench.kinds.device_scan import reader
 
 if TYPE_CHECKING:
     from workbench.kinds.quantized import QuantizedTensor
@@ -72,7 +72,7 @@ def sparse_card(tensor: SparseTensor) -> str:
 
 def quantized_snapshot(tensor: QuantizedTensor) -> Snapshot:
     """Only the blocks that the display asks for are turned into floats."""
-    read = None if tensor.is_meta else lambda block: to_array(tensor[block].dequantize())
+    read = None if tensor.is_meta else reader(tensor)
     return replace(tensor._integers._snapshot(), dtype="float32", read=read)
 
 
