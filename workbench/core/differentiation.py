@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from workbench.core.base import Tensor, aligned, expect_tensor
+from workbench.core.end_of_backward import run_backward
 from workbench.core.engine import BackwardPass, own_handle
 from workbench.core.execution import filled
 from workbench.core.graph import Leaf, Node
@@ -122,7 +123,7 @@ def backward(
         for tensor in as_list(inputs):
             tensor.retain_grad()
     retains = create_graph if retain_graph is None else retain_graph
-    BackwardPass(retains, targets).run(start, create_graph, into_grad=True)
+    run_backward(BackwardPass(retains, targets).run, start, create_graph, into_grad=True)
 
 
 def grad(
