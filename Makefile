@@ -23,19 +23,22 @@ endif
 # Every worker has a kernel thread pool of its own, so more than a few only compete.
 PARALLEL := --numprocesses logical --maxprocesses 4
 
-.PHONY: help lab test conformance check bench test-cuda notebooks clean
+.PHONY: help lab test test-browser conformance check bench test-cuda notebooks clean
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
 
 lab: $(call needs,lab) ## Open the tour in JupyterLab
 	$(RUN) -m jupyterlab --allow-root --LabApp.default_url=/lab/tree/notebooks/01_tour.ipynb
 
 test: $(call needs,lab dev $(EXTRAS)) ## Run the tests and the notebooks, without PyTorch
-	$(RUN) -m pytest $(PARALLEL) tests --ignore tests/conformance
+	$(RUN) -m pytest $(PARALLEL) tests --ignore tests/conformance --ignore tests/browser
 	$(RUN) -m pytest --nbval notebooks
+
+test-browser: $(call needs,lab dev browser) ## Drive JupyterLab in Chromium, found on PATH
+	$(RUN) -m pytest tests/browser
 
 conformance: $(call needs,dev torch $(EXTRAS)) ## Compare with PyTorch; FULL=1 runs every case
 	$(RUN) -m pytest $(PARALLEL) tests/conformance
@@ -55,7 +58,7 @@ bench: $(call needs,lab torch $(filter cuda,$(DEVICE))) ## Measure beside PyTorc
 test-cuda: $(call needs,dev cuda) ## Run the GPU tests
 	$(RUN) -m pytest -o addopts=--import-mode=importlib tests/cuda
 
-notebooks: $(call needs,lab) ## Execute the notebooks and save their outputs in place
+notebooks: $(call needs,lab mpi) ## Execute the notebooks and save their outputs in place
 	$(RUN) -m nbconvert --to notebook --execute --inplace \
 		--ExecutePreprocessor.record_timing=False \
 		--ExecutePreprocessor.store_widget_state=False \
@@ -70,7 +73,7 @@ ifneq ($(VENV),)
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(call needs,lab dev cuda): $(STAMPS)/%: pyproject.toml | $(VENV)/bin/pip
+$(call needs,lab dev browser cuda mpi): $(STAMPS)/%: pyproject.toml | $(VENV)/bin/pip
 	$(RUN) -m pip install --quiet --editable '.[$*]'
 	@mkdir -p $(@D) && touch $@
 

@@ -1,5 +1,8 @@
 """Layers, losses and the `Module` class that models are built from."""
 
+import importlib as _importlib
+import typing as _typing
+
 from workbench.nn import functional, init, utils
 from workbench.nn.modules.activation import (
     CELU,
@@ -326,3 +329,13 @@ __all__ = [
     "init",
     "utils",
 ]
+
+if _typing.TYPE_CHECKING:
+    from workbench.nn import parallel as parallel
+else:
+
+    def __getattr__(name):
+        # At first use, since it imports `wb.distributed`, which changes how an MPI job fails.
+        if name == "parallel":
+            return _importlib.import_module("workbench.nn.parallel")
+        raise AttributeError(f"module 'workbench.nn' has no attribute {name!r}")

@@ -12,6 +12,7 @@ from workbench.utils.data.dataset import (
     TensorDataset,
     random_split,
 )
+from workbench.utils.data.distributed import DistributedSampler
 from workbench.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
@@ -28,6 +29,7 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",

@@ -1,0 +1,100 @@
+"""Many tensors in few messages: each message has a cost of its own, however short it is."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+import workbench as wb
+from workbench.core.grad_mode import no_grad
+from workbench.core.host import share_array, to_array
+from workbench.distributed.process_group import ProcessGroup
+from workbench.kernels import recording
+from workbench.spec.spec import Spec
+from workbench.tensor import Tensor
+
+
+def packed(sizes: Sequence[int], limit: int) -> Iterator[slice]:
+    """Runs of neighbours whose sizes sum to at most `limit`. One that is larger goes alone."""
+    first = total = 0
+    for index, size in enumerate(sizes):
+        if index > first and total + size > limit:
+            yield slice(first, index)
+            first, total = index, 0
+        total += size
+    if sizes:
+        yield slice(first, len(sizes))
+
+
+@lru_cache(maxsize=64)
+def summary(specs: tuple[Spec, ...]) -> str:
+    """A short text that differs if the dtypes or the shapes do."""
+    layout = repr([(spec.dtype.name, tuple(spec.shape)) for spec in specs])
+    return f"{len(specs)} tensors, layout {zlib.crc32(layout.encode()):08x}"
+
+
+def copy_from_first_rank(
+    tensors: Sequence[Tensor], ranks: ProcessGroup, call: str, limit: int
+) -> None:
+    """Broadcast from rank 0. A tensor that is equal already is not written to, so that a graph
+    which has saved it, such as a mask, can still go backward."""
+    specs = tuple(tensor._spec for tensor in tensors)
+    ranks.meet(f"{call} ({summary(specs)})")
+    for run in packed([spec.numel * spec.dtype.itemsize for spec in specs], limit):
+        mine = [to_array(tensor).tobytes() for tensor in tensors[run]]
+        bucket = bytearray().join(mine)
+        ranks.spread(np.frombuffer(bucket, np.uint8), 0)
+        if ranks.rank() == 0:
+            continue
+        end = 0
+        with no_grad():
+            for tensor, old in zip(tensors[run], mine, strict=True):
+                start, end = end, end + len(old)
+                if (new := bucket[start:end]) != old:
+                    values = np.frombuffer(new, tensor.dtype.numpy).reshape(tensor.shape)
+                    tensor.copy_(share_array(values))
+
+
+class GradientBucket:
+    """One flat block on the host, with room for the gradients of several parameters."""
+
+    def __init__(self, indices: Sequence[int], specs: Sequence[Spec], dtype: wb.dtype) -> None:
+        self.indices = indices
+        sizes = [specs[index].numel for index in indices]
+        self.flat = wb.empty(sum(sizes), dtype=dtype, device="cpu")
+        parts = zip(self.flat.split(sizes), indices, strict=True)
+        self.slots = [part.view(specs[index].shape).detach() for part, index in parts]
+
+    def average(self, parameters: Sequence[Tensor], ranks: ProcessGroup) -> None:
+        """Replace each gradient with its mean over the ranks. A missing one counts as zeros."""
+        members = [parameters[index] for index in self.indices]
+        for parameter, slot in zip(members, self.slots, strict=True):
+            if parameter.grad is None:
+                slot.zero_()
+            else:
+                slot.copy_(parameter.grad)
+        # Dividing first keeps a sum of large gradients finite.
+        self.flat.div_(ranks.size())
+        recording.before_access(self.flat._storage, is_write=True)
+        ranks.combine(to_array(self.flat), "SUM")
+        for parameter, slot in zip(members, self.slots, strict=True):
+            if parameter.grad is None:
+                parameter.grad = wb.empty_like(parameter)
+            parameter.grad.copy_(slot)
+
+
+def gradient_buckets(
+    specs: Sequence[Spec], indices: Sequence[int], limit: int
+) -> list[GradientBucket]:
+    """Buckets of one dtype each, for the parameters at `indices`. MPI has no half types."""
+    by_dtype: dict[wb.dtype, list[int]] = {}
+    for index in indices:
+        by_dtype.setdefault(wb.promote_types(specs[index].dtype, wb.float32), []).append(index)
+    return [
+        GradientBucket(members[run], specs, dtype)
+        for dtype, members in by_dtype.items()
+        for run in packed([specs[index].numel * dtype.itemsize for index in members], limit)
+    ]
