@@ -36,16 +36,18 @@ _diverted: dict[Any, tuple[FunctionType, int]] = {}
 @contextmanager
 def intercept(functions: Iterable[Any], handler: Handler) -> Iterator[None]:
     """Send this thread's calls of some plain Python functions to `handler`."""
-    chosen, outer = frozenset(functions), _thread.blocks
+    chosen = frozenset(functions)
+    block = chosen, handler
     with _lock:
         for function in chosen:
             twin, users = _diverted.get(function) or (_divert(function), 0)
             _diverted[function] = twin, users + 1
     try:
-        _thread.blocks = (*outer, (chosen, handler))
+        _thread.blocks = (*_thread.blocks, block)
         yield
     finally:
-        _thread.blocks = outer
+        # Blocks need not close in order: `set_detect_anomaly` opens one until further notice.
+        _thread.blocks = tuple(each for each in _thread.blocks if each is not block)
         with _lock:
             for function in chosen:
                 twin, users = _diverted.pop(function)

@@ -1,6 +1,7 @@
 """Automatic differentiation: `grad`, `backward`, your own `Function`s, and `gradcheck`."""
 
 from workbench.autograd import functional
+from workbench.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from workbench.autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from workbench.autograd.function import Function, FunctionCtx
 from workbench.autograd.variable import Variable
@@ -13,11 +14,13 @@ __all__ = [
     "GradcheckError",
     "Variable",
     "backward",
+    "detect_anomaly",
     "enable_grad",
     "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",
     "no_grad",
+    "set_detect_anomaly",
     "set_grad_enabled",
 ]

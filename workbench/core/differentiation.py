@@ -10,6 +10,7 @@ from workbench.core.end_of_backward import run_backward
 from workbench.core.engine import BackwardPass, own_handle
 from workbench.core.execution import filled
 from workbench.core.graph import Leaf, Node
+from workbench.core.pitfalls import check_handwritten_loss
 from workbench.core.views import node_of
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Spec
@@ -117,6 +118,8 @@ def backward(
     """
     outputs = as_list(tensors)
     start = roots(outputs, as_list(grad_tensors, len(outputs)))
+    if len(outputs) == 1 and outputs[0]._spec.numel == 1:
+        check_handwritten_loss(start[0][0])
     targets = None
     if inputs is not None:
         targets = set(input_nodes(as_list(inputs)))

@@ -13,6 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 class _State(threading.local):
     enabled = True
+    leaves: tuple[Any, ...] = ()  # Those whose `.grad` the last backward pass added to.
 
     def __init__(self) -> None:
         self.outer_modes: list[bool] = []

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from workbench.core.base import Tensor, make_tensor
+from workbench.core.pitfalls import describe_write
 from workbench.kernels.storage import Storage
 from workbench.spec.spec import Spec
 
@@ -40,6 +41,7 @@ class Node:
     public: Any = None
     # Whether code outside the library may keep the gradients that pass through this node.
     runs_user_code = False
+    is_checked = False  # Whether a loss function has already looked at its operands' shapes.
 
     def __init__(self, name: str, edges: Edges, spec: Spec | None) -> None:
         self.name = name
@@ -81,6 +83,9 @@ class Leaf(Node):
     """The end of a path: a tensor that the user made, whose `.grad` collects what arrives."""
 
     after_accumulating: Hooks | None = None
+    # When a backward pass last reached it, as an `order`, and the module that it is a parameter of.
+    filled_at = -1
+    owner: weakref.ref[Any] | None = None
 
     def __init__(self, tensor: Tensor) -> None:
         super().__init__("AccumulateGrad", (), tensor._spec)
@@ -121,6 +126,7 @@ Saved: TypeAlias = tuple[Storage, int, Spec, int]
 
 def save(tensor: Tensor) -> Saved:
     storage = tensor._storage
+    storage.is_saved = True
     return storage, tensor._address, tensor._spec, storage.version
 
 
@@ -132,6 +138,7 @@ def restore(saved: Saved, origin: Node | None, user: Node) -> Tensor:
             "one of the variables needed for gradient computation has been modified by an inplace "
             f"operation: the {spec} that {user.name} saved is at version {storage.version}; "
             f"expected version {version} instead. Write to a clone(), or use the out-of-place op."
+            + (describe_write(storage.overwritten) if hasattr(storage, "overwritten") else "")
         )
     return make_tensor(storage, address, spec.with_names(None) if spec.names else spec, origin)
 

@@ -10,6 +10,7 @@ from workbench.core.base import Tensor, alias, allocate, expect_tensor
 from workbench.core.execution import copy_values, duplicate
 from workbench.core.grad_mode import state
 from workbench.core.graph import Leaf, Node, Saved, save
+from workbench.core.places import user_place
 from workbench.core.views import (
     UNRECORDED,
     WriteThroughView,
@@ -115,7 +116,12 @@ def save_before_write(tensor: Tensor, target: Tensor | None) -> Saved:
 
 def finish_write(target: Tensor, node: Node | None) -> None:
     """Note that `target` has changed, and now is the output of `node`."""
-    target._storage.version += 1
+    storage = target._storage
+    storage.version += 1
+    # Only the first write after a save can spoil it, so the others skip the look at the stack.
+    if getattr(storage, "is_saved", False):
+        storage.overwritten = user_place()
+    storage.is_saved = node is not None  # A node may have saved the result of this very write.
     if node is None:
         return
     base = target._base

@@ -27,7 +27,7 @@ def _resize(tensor: Tensor, like: Spec, layout: MemoryFormat | None) -> Tensor:
     else:
         result, kept = allocate(spec), (max(room, 0) // old.dtype.itemsize,)
         copy_values(restride(result, kept, (1,)), restride(tensor, kept, (1,)))
-    tensor._storage.version += 1
+    mutation.finish_write(tensor, None)
     mutation.set_data(tensor, result)
     return tensor
 

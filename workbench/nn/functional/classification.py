@@ -9,6 +9,7 @@ from workbench.core.grad_mode import state
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.faults import Fault
+from workbench.nn.teaching.losses import class_target_fix, fix_line
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
 
@@ -86,7 +87,7 @@ def _sample_losses(
         error = ValueError if labels.shape[:1] != spec.shape[:1] else RuntimeError
         raise error(
             f"{function}: the scores {spec} need one class index for each sample, but the target "
-            f"is {labels}"
+            f"is {labels}{fix_line(class_target_fix(spec, labels))}"
         )
     if labels.dtype not in (dtypes.int64, dtypes.uint8):
         raise RuntimeError(
@@ -110,6 +111,7 @@ def _sample_losses(
             raise
         raise IndexError(
             f"Target {wrong[0].item()} is out of bounds for the {spec.shape[dim]} classes of {spec}"
+            + fix_line("Number the classes from 0, and give the last layer an output for each.")
         ) from None
 
 
@@ -156,7 +158,7 @@ def cross_entropy(
         if not target.is_floating_point() or ignore_index >= 0:
             raise RuntimeError(
                 f"cross_entropy: a target shaped like {spec} must hold probabilities, with no "
-                f"ignore_index; got {target._spec}"
+                f"ignore_index; got {target._spec}{fix_line(class_target_fix(spec, target._spec))}"
             )
         wanted = target * (1 - label_smoothing) + even_share if label_smoothing else target
         losses = -(scores * wanted * _class_weights("cross_entropy", spec, weight)).sum(dim)

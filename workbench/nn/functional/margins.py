@@ -8,6 +8,7 @@ import workbench as wb
 from workbench.nn.arguments import check_choice, expect_floats, expect_rank, with_names
 from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
 from workbench.nn.functional.vectors import pairwise_distance
+from workbench.nn.teaching.losses import warn_if_paired
 from workbench.ops.composing import unnamed
 from workbench.tensor import Tensor
 
@@ -37,6 +38,7 @@ def hinge_embedding_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """For distances `input`: themselves where `target` is 1, and `max(0, margin - x)` at -1."""
+    warn_if_paired(input, target, "hinge_embedding_loss")
     apart = wb.where(target != 1, (margin - input).clamp_min(0), 0)
     losses = apart + wb.where(target != -1, input, 0)
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))

@@ -14,6 +14,7 @@ from workbench.nn.functional.activation import log_sigmoid_of
 from workbench.nn.functional.classification import cross_entropy
 from workbench.nn.functional.linear import linear
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
+from workbench.nn.teaching.losses import fix_line, target_fix, warn_if_paired
 from workbench.spec import shapes
 from workbench.tensor import Tensor
 
@@ -56,7 +57,10 @@ KL_DIV_OF_LOGS = Loss("kl_div", lambda x, target: scalar.exp(target) * (target -
 def _check_binary(function: str, input: Tensor, target: Tensor, *weights: Tensor | None) -> None:
     spec, wanted = expect_tensor(input, function), expect_tensor(target, function, "target")
     if spec.shape != wanted.shape:
-        raise ValueError(f"{function}: the target size {wanted} must be the input size {spec}")
+        raise ValueError(
+            f"{function}: the target size {wanted} must be the input size {spec}"
+            + fix_line(target_fix(spec, wanted))
+        )
     for weight in weights:
         if weight is not None and not shapes.can_expand(weight.shape, spec.shape):
             raise RuntimeError(
@@ -125,6 +129,7 @@ def multilabel_soft_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The logistic loss for targets of 0 and 1, averaged over the classes of each sample."""
+    warn_if_paired(input, target, "multilabel_soft_margin_loss")
     losses = BCE_WITH_LOGITS.each(input, target, 1.0 if weight is None else weight, 1.0)
     return reduced(losses.mean(-1), chosen_reduction(size_average, reduce, reduction))
 
@@ -141,6 +146,7 @@ def kl_div(
 
     `reduction="batchmean"` gives the Kullback-Leibler divergence, averaged over the batch.
     """
+    warn_if_paired(input, target, "kl_div")
     loss, reduction = (
         KL_DIV_OF_LOGS if log_target else KL_DIV,
         chosen_reduction(size_average, reduce, reduction),

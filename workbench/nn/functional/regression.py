@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import warnings
 
 import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.kernels.expression import Expr, where
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.functional.vectors import at_least
+from workbench.nn.teaching.losses import warn_if_broadcast, warn_if_paired
 from workbench.tensor import Tensor
 
 __all__ = [
@@ -37,14 +37,12 @@ SMOOTH_L1 = Loss("smooth_l1_loss", _smooth_l1, settings=["beta"])
 HUBER = Loss("huber_loss", _huber, settings=["delta"])
 
 
-def _warn_if_broadcast(input: Tensor, target: Tensor, function: str) -> None:
-    predicted, true = expect_tensor(input, function), expect_tensor(target, function, "target")
-    if predicted.shape != true.shape and not (predicted.names and true.names):
-        warnings.warn(
-            f"{function}: the target size {true} is different to the input size {predicted}. "
-            "They are broadcast against each other, which is rarely what was meant.",
-            stacklevel=3,
-        )
+def _errors(input: Tensor, target: Tensor) -> Tensor:
+    """`input - target`, marked so that the backward pass does not warn about it a second time."""
+    errors = input - target
+    if errors._node is not None:
+        errors._node.is_checked = True
+    return errors
 
 
 def _weighted(losses: Tensor, weight: Tensor) -> Tensor:
@@ -67,7 +65,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared error, `(input - target)²`."""
-    _warn_if_broadcast(input, target, "mse_loss")
+    warn_if_broadcast(input, target, "mse_loss")
     reduction = chosen_reduction(size_average, reduce, reduction)
     if weight is not None:
         return _weighted_mean_or_other(MSE.each(input, target), weight, reduction)
@@ -83,8 +81,11 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute error, `|input - target|`."""
-    _warn_if_broadcast(input, target, "l1_loss")
-    losses, reduction = (input - target).abs(), chosen_reduction(size_average, reduce, reduction)
+    warn_if_broadcast(input, target, "l1_loss")
+    losses, reduction = (
+        _errors(input, target).abs(),
+        chosen_reduction(size_average, reduce, reduction),
+    )
     if weight is not None:
         return _weighted_mean_or_other(losses, weight, reduction)
     return reduced(losses, reduction)
@@ -103,7 +104,7 @@ def smooth_l1_loss(
         return l1_loss(input, target, size_average, reduce, reduction)
     if not beta > 0:
         raise RuntimeError(f"smooth_l1_loss does not support negative values for beta, got {beta}")
-    _warn_if_broadcast(input, target, "smooth_l1_loss")
+    warn_if_broadcast(input, target, "smooth_l1_loss")
     return SMOOTH_L1(chosen_reduction(size_average, reduce, reduction), input, target, beta)
 
 
@@ -119,7 +120,7 @@ def huber_loss(
         raise RuntimeError(
             f"huber_loss does not support non-positive values for delta, got {delta}"
         )
-    _warn_if_broadcast(input, target, "huber_loss")
+    warn_if_broadcast(input, target, "huber_loss")
     if weight is not None:
         return reduced(_weighted(HUBER.each(input, target, delta), weight), reduction)
     return HUBER(reduction, input, target, delta)
@@ -139,6 +140,7 @@ def poisson_nll_loss(
 
     `full` adds Stirling's estimate of `log(target!)`, which does not depend on the input.
     """
+    warn_if_paired(input, target, "poisson_nll_loss")
     losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:
         stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
@@ -163,6 +165,7 @@ def gaussian_nll_loss(
     differing = [size for size, full in zip(var.shape, input.shape, strict=False) if size != full]
     if var.ndim != input.ndim or differing not in ([], [1]):
         raise ValueError(f"var is of incorrect size: {var._spec} for the input {input._spec}")
+    warn_if_paired(input, target, "gaussian_nll_loss")
     var = at_least(var, eps)
     losses = 0.5 * (var.log() + (input - target) ** 2 / var)
     return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

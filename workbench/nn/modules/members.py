@@ -6,6 +6,7 @@ Assignment only notes which names are of which kind.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -75,6 +76,8 @@ class HasMembers:
         if param is not None and param.grad_fn is not None:
             raise ValueError(f"cannot assign a non-leaf tensor to parameter '{name}'")
         self._parameters[name] = param
+        if param is not None and param._leaf is not None:
+            param._leaf.owner = weakref.ref(self)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that moves with the module, and is in its `state_dict` if `persistent`."""

@@ -1,0 +1,69 @@
+"""Where in the user's program something happened, noted quickly and put into words later."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+import warnings
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+_PACKAGE = __file__.removesuffix("places.py")[: -len("core/")]
+
+
+def is_library(code: CodeType) -> bool:
+    return code.co_filename.startswith(_PACKAGE)
+
+
+class Place(NamedTuple):
+    """The user's innermost frame, and the library's functions that it led to, innermost first."""
+
+    code: CodeType
+    offset: int  # Of the instruction. Finding its line takes a search, so that waits.
+    calls: list[CodeType]
+
+    @property
+    def line_number(self) -> int:
+        lines = (line for start, end, line in self.code.co_lines() if start <= self.offset < end)
+        return next(lines, None) or self.code.co_firstlineno
+
+    @property
+    def source(self) -> str:
+        """The text of the line, or nothing if it was not kept, as for `exec`."""
+        return linecache.getline(self.code.co_filename, self.line_number).strip()
+
+    def __str__(self) -> str:
+        name = self.code.co_name
+        where = f"{_file_label(self.code.co_filename)}, line {self.line_number}"
+        where += "" if name == "<module>" else f", in {name}"
+        return f"{where}: {self.source}" if self.source else where
+
+
+def user_place() -> Place:
+    """The line outside this library that is running now."""
+    frame, calls = sys._getframe(1), []
+    while (code := frame.f_code).co_filename.startswith(_PACKAGE) and frame.f_back is not None:
+        calls.append(code)
+        frame = frame.f_back
+    return Place(code, frame.f_lasti, calls)
+
+
+def warn_user(message: str, category: type[Warning]) -> None:
+    """Warn at the user's own line, however many of the library's calls lie between."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and is_library(frame.f_code):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def _file_label(filename: str) -> str:
+    """A notebook's cell as its tracebacks name it, or a file relative to the working folder."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is not None and (label := shell.compile.format_code_name(filename)):
+        return " ".join(label)
+    try:
+        return str(Path(filename).relative_to(Path.cwd()))
+    except (OSError, ValueError):
+        return filename

@@ -1,0 +1,156 @@
+"""The rows of a profile, and their text and HTML."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from html import escape
+
+from workbench.display import markup
+from workbench.display.colors import NEGATIVE, NEUTRAL, POSITIVE
+
+MOST_ROWS = 40
+_PHASES = {"forward": POSITIVE, "backward": NEGATIVE, "optimizer": NEUTRAL}
+_BAR_WIDTH = 120
+
+
+@dataclass
+class Cost:
+    """What one op or layer used, over all its calls.
+
+    `bytes` is all the tensor memory that it asked for, temporaries and gradients included.
+    """
+
+    calls: int = 0
+    forward_seconds: float = 0.0
+    backward_seconds: float = 0.0
+    optimizer_seconds: float = 0.0
+    compile_seconds: float = 0.0
+    bytes: int = 0
+
+    @property
+    def seconds(self) -> float:
+        """The time of all three phases, without compiling."""
+        return self.forward_seconds + self.backward_seconds + self.optimizer_seconds
+
+    def add(self, phase: str, seconds: float, compile_seconds: float, bytes: int) -> None:
+        """Count one more piece of work."""
+        vars(self)[f"{phase}_seconds"] += seconds
+        self.compile_seconds += compile_seconds
+        self.bytes += bytes
+
+
+_ORDERS: dict[str, Callable[[Cost], float]] = {
+    "time": lambda cost: -cost.seconds,
+    "memory": lambda cost: -cost.bytes,
+    "calls": lambda cost: -cost.calls,
+    "order": lambda cost: 0,
+}
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
+
+
+def size(nbytes: int) -> str:
+    for unit, scale in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
+        if nbytes >= scale:
+            return f"{nbytes / scale:.1f} {unit}"
+    return f"{nbytes} B"
+
+
+class ProfileTable:
+    """One table of a profile. Past `MOST_ROWS` rows, the rest are counted and not shown."""
+
+    def __init__(self, by: str, costs: Mapping[str, Cost], sort: str, times: bool) -> None:
+        if sort not in _ORDERS:
+            raise ValueError(f"sort must be one of {', '.join(_ORDERS)}, got {sort!r}")
+        ordered = sorted(costs.items(), key=lambda item: _ORDERS[sort](item[1]))
+        self._rows = [(name, replace(cost)) for name, cost in ordered[:MOST_ROWS]]
+        self._left_out = len(ordered) - len(self._rows)
+        self._by, self._times = by, times
+        self._timed = [
+            kind
+            for kind in (*_PHASES, "compile")
+            if times and any(getattr(cost, f"{kind}_seconds") > 1e-9 for _, cost in self._rows)
+        ]
+
+    def _cells(self) -> list[list[str]]:
+        cells = [[self._by, "calls", *self._timed, "memory"]]
+        for name, cost in self._rows:
+            times = [getattr(cost, f"{kind}_seconds") for kind in self._timed]
+            shown = [duration(each) if each > 1e-9 else "" for each in times]
+            name = "".join(letter if letter.isprintable() else "?" for letter in name)
+            cells.append([name, str(cost.calls), *shown, size(cost.bytes) if cost.bytes else ""])
+        return cells
+
+    def _notice(self) -> str:
+        return f"... {self._left_out} more: see .{self._by}s"
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+        lines = [
+            "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
+            for name, *rest in cells
+        ]
+        return "\n".join(lines + [self._notice()] * bool(self._left_out))
+
+    def _bar(self, cost: Cost) -> str:
+        """Time by phase; in a table without times, memory."""
+        parts = [(cost.bytes * 1.0, POSITIVE)]
+        longest = max(each.seconds if self._times else each.bytes for _, each in self._rows)
+        if self._times:
+            parts = [(getattr(cost, f"{phase}_seconds"), color) for phase, color in _PHASES.items()]
+        return "".join(
+            _swatch(color, round(_BAR_WIDTH * amount / longest))
+            for amount, color in parts
+            if amount
+        )
+
+    def _html(self) -> str:
+        def row(tag: str, cells: list[str], bar: str) -> str:
+            sides = ["left", *["right"] * (len(cells) - 1), "left"]
+            return "".join(
+                f'<{tag} style="text-align:{side};padding:0 8px;white-space:nowrap">{cell}</{tag}>'
+                for side, cell in zip(sides, [*cells, bar], strict=True)
+            )
+
+        titles, *body = self._cells()
+        keyed = [f"{_swatch(_PHASES[t], 8)} {t}" if t in _PHASES else t for t in titles]
+        rows = [row("th", keyed, "")] + [
+            row("td", list(map(escape, cells)), self._bar(cost))
+            for cells, (_, cost) in zip(body, self._rows, strict=True)
+        ]
+        table = "".join(f'<tr style="background:none">{each}</tr>' for each in rows)
+        notice = markup.note(self._notice()) if self._left_out else ""
+        return f'<table style="font-size:12px;margin:4px 0">{table}</table>{notice}'
+
+    def _repr_html_(self) -> str:
+        return framed("", [self])
+
+
+def headline(seconds: float, in_ops: float, compiling: float, peak_bytes: int) -> str:
+    return (
+        f"{duration(seconds)} in all, {duration(in_ops)} in ops; "
+        f"{duration(compiling) + ' more' if compiling else 'no time'} compiling; "
+        f"peak memory {size(peak_bytes)}"
+    )
+
+
+def framed(heading: str, tables: Iterable[ProfileTable]) -> str:
+    return (
+        '<div style="font-family:monospace;font-size:12px;line-height:1.6;padding:2px 10px;'
+        'border-left:3px solid rgba(128,128,128,.35);overflow:auto">'
+        f"<b>{escape(heading)}</b>{markup.side_by_side(table._html() for table in tables)}</div>"
+    )
+
+
+def _swatch(color: tuple[int, int, int], width: int) -> str:
+    red, green, blue = color
+    return (
+        f'<span style="display:inline-block;height:8px;width:{width}px;'
+        f'background:rgba({red},{green},{blue},.75)"></span>'
+    )

@@ -1,0 +1,1 @@
+"""Errors that say which layer failed, on what, and what would probably fix it."""
