@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.core import mutation
@@ -11,7 +12,7 @@ from workbench.core.base import Tensor, make_tensor
 from workbench.core.engine import own_handle
 from workbench.core.execution import filled
 from workbench.core.grad_mode import no_grad
-from workbench.core.graph import Edges, Gradients, Node, Saved, restore, save
+from workbench.core.graph import Derivative, Edges, Gradients, Node, Saved, restore, save
 from workbench.core.views import mark_untraceable, node_of, recording_edges
 from workbench.spec import shapes
 from workbench.spec.dtypes import Kind
@@ -105,6 +106,36 @@ class Function:
             args, result if isinstance(result, tuple) else (result,)
         )
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a `Function`'s `backward` as one that autograd cannot follow, as when it uses NumPy.
+
+    A second derivative through it then raises, where it would otherwise be silently wrong.
+    """
+
+    def refuse(grad: object) -> Gradients:
+        raise RuntimeError(
+            "trying to differentiate twice a function that was marked with @once_differentiable"
+        )
+
+    @functools.wraps(backward)
+    def guarded(ctx: Any, *grads: Any) -> Any:
+        with no_grad():
+            result = backward(ctx, *grads)
+        edges = recording_edges(grads)
+        if edges is None:
+            return result
+
+        def guard(value: Any) -> Any:
+            if not isinstance(value, Tensor):
+                return value
+            node = Derivative("Error", edges, value._spec, refuse)
+            return make_tensor(value._storage, value._address, value._spec, node)
+
+        return tuple(map(guard, result)) if isinstance(result, tuple) else guard(result)
+
+    return guarded
 
 
 def _position(tensor: Tensor, among: Sequence[object]) -> int | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.host import to_array
-from workbench.debug.watching import dense_tensors
+from workbench.core.nesting import dense_tensors
 from workbench.spec import shapes
 from workbench.spec.devices import META
 from workbench.spec.dtypes import Kind

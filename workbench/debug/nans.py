@@ -15,10 +15,11 @@ from workbench.core.base import alias
 from workbench.core.execution import duplicate
 from workbench.core.graph import Edges, Gradients, Node
 from workbench.core.host import to_array
+from workbench.core.nesting import dense_tensors
 from workbench.core.places import user_place
 from workbench.debug import nan_evidence as evidence
 from workbench.debug.nan_evidence import Finding
-from workbench.debug.watching import Args, Call, Keywords, Proceed, Watcher, dense_tensors
+from workbench.debug.watching import Args, Call, Keywords, Proceed, Watcher
 from workbench.interception import original, unobserved
 from workbench.kernels import recording
 from workbench.optim.optimizer import all_params

@@ -11,8 +11,9 @@ from typing import Any
 import workbench as wb
 from workbench import optim
 from workbench.core.graph import Edges, Gradients, Node
+from workbench.core.nesting import dense_tensors
 from workbench.debug.profile_table import Cost, ProfileTable, framed, headline
-from workbench.debug.watching import Args, Call, Keywords, Proceed, Watcher, dense_tensors
+from workbench.debug.watching import Args, Call, Keywords, Proceed, Watcher
 from workbench.interception import intercept
 from workbench.kernels import recording
 from workbench.kernels.cache import compile_seconds

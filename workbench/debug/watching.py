@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ContextDecorator, ExitStack
 from dataclasses import dataclass
 from functools import cache
@@ -15,9 +15,9 @@ from workbench import interception, nn, optim
 from workbench.autograd import Function
 from workbench.core.engine import BackwardPass
 from workbench.core.graph import Edges, Gradients, Node, next_order
+from workbench.core.nesting import dense_tensors
 from workbench.core.places import Place
 from workbench.interception import intercept, public_ops
-from workbench.kinds.base import CompoundTensor
 from workbench.ops.user_defined import PointwiseOp
 from workbench.tensor import Tensor
 
@@ -191,17 +191,6 @@ class Watcher(ContextDecorator):
     def _call_of(self, node: Node) -> Call | None:
         """None if the node was made outside the block."""
         return getattr(node, self.tag, None)
-
-
-def dense_tensors(value: object) -> Iterator[Tensor]:
-    """The tensors in nested lists, tuples and dicts. Sparse and quantized ones are left out."""
-    if isinstance(value, Tensor):
-        if not isinstance(value, CompoundTensor):
-            yield value
-    elif isinstance(value, tuple | list | dict):
-        for each in value.values() if isinstance(value, dict) else value:
-            if not isinstance(each, int | float):
-                yield from dense_tensors(each)
 
 
 def _subclasses(kind: type) -> set[type]:

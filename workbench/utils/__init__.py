@@ -1,5 +1,5 @@
 """Tools around training."""
 
-from workbench.utils import data
+from workbench.utils import checkpoint, data
 
-__all__ = ["data"]
+__all__ = ["checkpoint", "data"]

@@ -1,4 +1,4 @@
-"""Tools for training: gradient clipping, and sequences of different lengths."""
+"""Tools for training: gradient clipping, normalised weights, and sequences of different lengths."""
 
 from workbench.nn.utils import rnn
 from workbench.nn.utils.clip_grad import (
@@ -8,6 +8,12 @@ from workbench.nn.utils.clip_grad import (
     get_total_norm,
 )
 from workbench.nn.utils.convert_parameters import parameters_to_vector, vector_to_parameters
+from workbench.nn.utils.reparametrizing import (
+    remove_spectral_norm,
+    remove_weight_norm,
+    spectral_norm,
+    weight_norm,
+)
 
 __all__ = [
     "clip_grad_norm_",
@@ -15,6 +21,10 @@ __all__ = [
     "clip_grads_with_norm_",
     "get_total_norm",
     "parameters_to_vector",
+    "remove_spectral_norm",
+    "remove_weight_norm",
     "rnn",
+    "spectral_norm",
     "vector_to_parameters",
+    "weight_norm",
 ]
