@@ -1,11 +1,11 @@
 import re
-from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+from support.markup import drawings
 from workbench.display import card_html, show
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -36,10 +36,6 @@ FILLS = {
     "huge complex": lambda shape: one_of(shape, 1.7e308 + 1.7e308j, complex(np.inf, np.nan), 0),
     "int64 ends": lambda shape: one_of(shape, -(2**63), 2**63 - 1),
 }
-
-
-def drawings(html):
-    return [unquote(source) for source in re.findall(r'src="data:image/svg\+xml,([^"]*)"', html)]
 
 
 @pytest.mark.parametrize("fill", FILLS)

@@ -81,9 +81,9 @@ def _reshaped(a: Array, b: Array, same: Tolerance) -> Iterator[str]:
         yield from _shuffled(a, b, same)
     for (small, part), (large, whole) in permutations([("a", a), ("b", b)]):
         sizes = list(zip(reversed(part.shape), reversed(whole.shape), strict=False))
-        if part.ndim <= whole.ndim and all(size in (1, full) for size, full in sizes):
-            if same.agree(np.broadcast_to(part, whole.shape), whole):
-                yield f"looks broadcast: {large} is {small}.expand({whole.shape})"
+        fits = part.ndim <= whole.ndim and all(size in (1, full) for size, full in sizes)
+        if fits and same.agree(np.broadcast_to(part, whole.shape), whole):
+            yield f"looks broadcast: {large} is {small}.expand({whole.shape})"
         if part.ndim == whole.ndim and all(size <= full for size, full in sizes):
             for share in (0, 1, 0.5):  # at the start, at the end, in the middle
                 pairs = list(zip(part.shape, whole.shape, strict=True))
@@ -112,10 +112,10 @@ def _moved(a: Array, b: Array, same: Tolerance) -> Iterator[str]:
             of_b, of_a = (later, earlier) if shift > 0 else (earlier, later)
             overlap = a[tuple(of_a)]
             # An overlap that is short, or all one value, would match by chance.
-            if 2 * abs(shift) < a.shape[axis] and same.agree(overlap, b[tuple(of_b)]):
-                if (overlap != overlap.flat[0]).any():
-                    pieces = f"b{_subscript(of_b, a.shape)} is a{_subscript(of_a, a.shape)}"
-                    yield f"looks shifted by {abs(shift)}: {pieces}"
+            is_match = 2 * abs(shift) < a.shape[axis] and same.agree(overlap, b[tuple(of_b)])
+            if is_match and (overlap != overlap.flat[0]).any():
+                pieces = f"b{_subscript(of_b, a.shape)} is a{_subscript(of_a, a.shape)}"
+                yield f"looks shifted by {abs(shift)}: {pieces}"
     yield from _shuffled(a, b, same)
 
 
@@ -139,7 +139,7 @@ def _rounded(a: Array, b: Array, differing: Array) -> Iterator[str]:
             if np.array_equal(x, y.astype(bfloat16).astype(np.float32), equal_nan=True):
                 yield f"looks rounded: {rough} is {exact}.bfloat16()"
     if share < 1e-4:
-        yield f"may be rounding: no difference exceeds {brief(float(share), 2)} of the largest value"
+        yield f"may be rounding: differences reach {brief(float(share), 2)} of the largest value"
 
 
 def _transformed(a: Array, b: Array, same: Tolerance) -> Iterator[str]:

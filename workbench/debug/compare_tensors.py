@@ -128,7 +128,7 @@ def _difference(x: Array, y: Array) -> Array:
         return np.asarray(x - y)
     # Subtracting in floats would lose the last digits of huge integers, and in their own dtype
     # it would wrap around. The two halves of an integer do neither.
-    x, y = (each if each.dtype == np.uint64 else each.astype(np.int64) for each in (x, y))
+    x, y = x.astype(np.int64), y.astype(np.int64)
     high = np.subtract(x >> 32, y >> 32, dtype=np.float64)
     return np.asarray(high * 2**32 + np.subtract(x % 2**32, y % 2**32, dtype=np.float64))
 

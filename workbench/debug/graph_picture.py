@@ -9,10 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from workbench.core.base import expect_tensor
+from workbench.core.base import TensorData, expect_tensor
 from workbench.core.graph import Leaf, Node, OutputOf
-from workbench.core.views import node_of
-from workbench.debug.summary_numbers import norm
+from workbench.debug.summary_numbers import node_behind, norm
 from workbench.display.diagram import Box, Diagram, Group, scopes
 from workbench.display.folding import Path, shared
 from workbench.display.notation import brief
@@ -42,10 +41,12 @@ def autograd_diagram(
     if model is not None and not isinstance(model, Module):
         raise TypeError(f"graph(): model must be a Module or None, not {type(model).__name__}")
     variables = {
-        name: value for name, value in (names or {}).items() if not str(name).startswith("_")
+        name: value
+        for name, value in (names or {}).items()
+        if name.isidentifier() and name[0] != "_"
     }
     title = next((name for name, value in variables.items() if value is tensor), "graph")
-    root = node_of(tensor)
+    root = node_behind(tensor)
     if root is None:
         alone = Box("tensor", str(spec), "does not require grad", role="constant")
         return Diagram([alone], title), []
@@ -135,15 +136,15 @@ def _kept_gradient(node: Node) -> Tensor | None:
 def _variable_names(variables: Mapping[str, Any]) -> dict[Node, str]:
     labels: dict[Node, str] = {}
     for name, value in variables.items():
-        # By its type, and without `node_of`: looking at a variable must not compute anything.
+        # By its type, since even `isinstance` can run a proxy's code.
         if issubclass(type(value), Tensor) and (node := _known_node(value)) is not None:
             labels.setdefault(node, name)
     return labels
 
 
 def _known_node(tensor: Tensor) -> Node | None:
-    try:
-        node: Node | None = object.__getattribute__(tensor, "_node")
+    try:  # The slot itself: other kinds of tensor leave it empty, and may act on being asked.
+        node: Node | None = vars(TensorData)["_node"].__get__(tensor)
     except AttributeError:
         return None
     return node

@@ -12,8 +12,7 @@ from workbench.core.differentiation import roots
 from workbench.core.engine import BackwardPass
 from workbench.core.generator import Generator
 from workbench.core.graph import Node
-from workbench.core.views import node_of
-from workbench.debug.summary_numbers import Numbers, numbers_of
+from workbench.debug.summary_numbers import Numbers, node_behind, numbers_of
 from workbench.interception import intercept, unobserved
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
@@ -109,7 +108,7 @@ class Rehearsal:
         tensors = list(tensors_in(result))
         call.outputs = [str(tensor._spec) for tensor in tensors]
         if tensors:  # Now, before an in-place layer overwrites the values and the node.
-            call.output, call.node = numbers_of(tensors[0]), node_of(tensors[0])
+            call.output, call.node = numbers_of(tensors[0]), node_behind(tensors[0])
         is_first_trouble = bool(call.output and call.output.trouble) and not self._has_seen_trouble
         self._has_seen_trouble |= is_first_trouble
         earlier = self._history.setdefault(id(call.module), [])
@@ -122,7 +121,7 @@ class Rehearsal:
 
     def backward(self, outputs: list[Tensor]) -> None:
         """Find the gradients of a scalar, or else of a fixed random mixture of the outputs."""
-        generator = Generator()
+        generator, outputs = Generator(), [each.to_dense() for each in outputs]
         is_scalar = len(outputs) == 1 and outputs[0].numel() == 1
         weights = [
             wb.ones_like(each)
@@ -130,7 +129,7 @@ class Rehearsal:
             else wb.randn(each.shape, generator=generator).to(each.device, each.dtype)
             for each in outputs
         ]
-        leaves = {id(each): node_of(each) for each in self.model.parameters()}
+        leaves = {id(each): node_behind(each) for each in self.model.parameters()}
         nodes = [*leaves.values(), *(call.node for call in self.calls)]
         targets = {node for node in nodes if node is not None}
         if not targets:

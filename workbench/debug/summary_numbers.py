@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from workbench.core.graph import Node
+from workbench.core.views import node_of
 from workbench.display.blocks import Pooling
 from workbench.display.histogram import Histogram
 from workbench.display.summary import summarize
@@ -49,6 +51,13 @@ def numbers_of(tensor: Tensor) -> Numbers | None:
         spread = found.std * math.sqrt(count - 1) if count > 1 else 0.0
         size = math.hypot(found.mean * math.sqrt(count), spread)
     return Numbers(count, found.mean, found.std, found.zeros, size, trouble, found.histogram)
+
+
+def node_behind(tensor: Tensor) -> Node | None:
+    """The autograd node of a tensor of any kind. A sparse one's is that of its stored values."""
+    if tensor.is_quantized:
+        return None
+    return node_of(tensor._entries if tensor.is_sparse else tensor)  # type: ignore[attr-defined]
 
 
 def norm(tensor: Tensor) -> float | None:

@@ -164,9 +164,9 @@ class _Table:
                 continue
             cells = [self.name(child, parent), child._get_name(), "", _size(child), "", "", "", ""]
             inner = self.parameter_rows(child, child) + self.idle_rows(child, child)
-            gradient = self.weight_gradient(child)
-            remark = "not reached" if self.has_failed else "" if gradient else "not called"
-            rows.append(Row([*cells, gradient], inner, remark=remark))
+            is_used = any(id(each) in self.rehearsal.gradients for each in child.parameters())
+            remark = "not reached" if self.has_failed else "" if is_used else "not called"
+            rows.append(Row([*cells, self.weight_gradient(child)], inner, remark=remark))
         return rows
 
     def parameter_rows(self, module: Module, parent: Module) -> list[Row]:

@@ -130,7 +130,8 @@ class Scan:
         return magnitudes
 
     def tally(self, block: Block) -> Tally:
-        values = np.asarray(self.read(block).transpose(self.order), order="C")
+        # A copy, because another thread may be writing to the tensor.
+        values = np.array(self.read(block).transpose(self.order), order="C")
         tally = Tally(block)
         finite = values.ravel()
         low, high = finite.min().item(), finite.max().item()
