@@ -241,6 +241,22 @@ def mixed_dtypes_and_layouts():
 
 
 @job.case
+def named_parameters_keep_their_names():
+    class Scale(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gain = nn.Parameter(wb.ones(4, names=("feature",)))
+
+        def forward(self, x):
+            return x.rename("batch", "feature") * self.gain
+
+    model, plain = pair(Scale())
+    train_both(model, plain)
+    both_backward(model, plain)
+    assert model.module.gain.grad.names == ("feature",)
+
+
+@job.case
 def copies_and_second_wrappers():
     model, plain = pair(mlp())
     for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):

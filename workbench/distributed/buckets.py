@@ -9,8 +9,10 @@ from functools import lru_cache
 import numpy as np
 
 import workbench as wb
+from workbench.core.execution import copy_values
 from workbench.core.grad_mode import no_grad
 from workbench.core.host import share_array, to_array
+from workbench.core.mutation import check_writable, finish_write
 from workbench.distributed.process_group import ProcessGroup
 from workbench.kernels import recording
 from workbench.spec.spec import Spec
@@ -71,19 +73,19 @@ class GradientBucket:
     def average(self, parameters: Sequence[Tensor], ranks: ProcessGroup) -> None:
         """Replace each gradient with its mean over the ranks. A missing one counts as zeros."""
         members = [parameters[index] for index in self.indices]
-        for parameter, slot in zip(members, self.slots, strict=True):
-            if parameter.grad is None:
-                slot.zero_()
-            else:
-                slot.copy_(parameter.grad)
+        grads = [parameter.grad for parameter in members]
+        for grad, slot in zip(grads, self.slots, strict=True):
+            copy_values(slot, 0 if grad is None else grad)
         # Dividing first keeps a sum of large gradients finite.
         self.flat.div_(ranks.size())
         recording.before_access(self.flat._storage, is_write=True)
         ranks.combine(to_array(self.flat), "SUM")
-        for parameter, slot in zip(members, self.slots, strict=True):
-            if parameter.grad is None:
-                parameter.grad = wb.empty_like(parameter)
-            parameter.grad.copy_(slot)
+        for parameter, grad, slot in zip(members, grads, self.slots, strict=True):
+            if grad is None:
+                grad = parameter.grad = wb.empty_like(parameter)
+            check_writable(grad, "DistributedDataParallel")
+            copy_values(grad, slot)
+            finish_write(grad, None)
 
 
 def gradient_buckets(
