@@ -30,7 +30,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 _lock = threading.Lock()
 # For each function that has a stub: a twin with its own code, and the blocks that need the stub.
-_diverted: dict[Any, tuple[FunctionType, int]] = {}
+diverted: dict[Any, tuple[FunctionType, int]] = {}
 
 
 @contextmanager
@@ -40,8 +40,8 @@ def intercept(functions: Iterable[Any], handler: Handler) -> Iterator[None]:
     block = chosen, handler
     with _lock:
         for function in chosen:
-            twin, users = _diverted.get(function) or (_divert(function), 0)
-            _diverted[function] = twin, users + 1
+            twin, users = diverted.get(function) or (_divert(function), 0)
+            diverted[function] = twin, users + 1
     try:
         _thread.blocks = (*_thread.blocks, block)
         yield
@@ -50,9 +50,9 @@ def intercept(functions: Iterable[Any], handler: Handler) -> Iterator[None]:
         _thread.blocks = tuple(each for each in _thread.blocks if each is not block)
         with _lock:
             for function in chosen:
-                twin, users = _diverted.pop(function)
+                twin, users = diverted.pop(function)
                 if users > 1:
-                    _diverted[function] = twin, users - 1
+                    diverted[function] = twin, users - 1
                 else:
                     function.__code__ = twin.__code__
 
@@ -67,9 +67,19 @@ def unobserved() -> Iterator[None]:
         _thread.blocks = outer
 
 
+def is_watched() -> bool:
+    """Whether some handler expects to see this thread's calls, so that none may be skipped."""
+    return bool(_thread.blocks)
+
+
+def is_observed() -> bool:
+    """Whether this thread is inside an `intercept` block."""
+    return bool(_thread.blocks)
+
+
 def original(function: Any) -> Any:
     """The function with its own code, and so with its own signature."""
-    return _diverted.get(function, (function,))[0]
+    return diverted.get(function, (function,))[0]
 
 
 def _divert(function: Any) -> FunctionType:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import cmath
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,8 @@ Index = tuple[int, ...]
 Mask = NDArray[np.bool_]
 
 
-class Finding(NamedTuple):
+@dataclass
+class Finding:
     """The first of `count` elements of `tensor` that are NaN, or that are infinite."""
 
     tensor: Tensor

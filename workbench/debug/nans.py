@@ -75,6 +75,10 @@ class find_nan(Watcher):
         super().__init__()
         self._inf = inf
 
+    def _recreate_cm(self) -> find_nan:
+        # A decorated function may run in several threads, each of which needs its own state.
+        return find_nan(inf=self._inf)
+
     def _is_checking(self) -> bool:
         # While `wb.compile` records there are no values yet.
         recorder = recording.current()
@@ -121,8 +125,8 @@ class find_nan(Watcher):
                 is_new = is_new & ~(is_given if is_aligned and not is_named else is_given.any())
             found = evidence.first_of(output, is_new)
         if found is not None:
-            hint = evidence.hint_for(call.op, "forward", found.word)
-            self._fail_op(f"{call.op} made the first {found.word}", call, found, hint)
+            cause = evidence.hint_for(call.op, "forward", found.word)
+            self._fail_op(f"{call.op} made the first {found.word}", call, found, cause)
 
     def _fail_op(self, headline: str, call: Call, found: Finding, hint: str | None) -> NoReturn:
         rows: Rows = [*_whereabouts(call), ("result", found), *_input_rows(call, found)]
@@ -216,7 +220,7 @@ class find_nan(Watcher):
         self._fail(f"{op} made the first {found.word}", op, found, rows)
 
     def _name_of(self, param: Tensor, number: int) -> str:
-        owner = param._leaf and param._leaf.owner and param._leaf.owner()
+        owner = param._leaf.owner() if param._leaf and param._leaf.owner else None
         for model in [*self._models.values(), *([] if owner is None else [owner])]:
             for name, each in model.named_parameters():
                 if each is param:

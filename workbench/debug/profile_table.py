@@ -141,11 +141,8 @@ def headline(seconds: float, in_ops: float, compiling: float, peak_bytes: int) -
 
 
 def framed(heading: str, tables: Iterable[ProfileTable]) -> str:
-    return (
-        '<div style="font-family:monospace;font-size:12px;line-height:1.6;padding:2px 10px;'
-        'border-left:3px solid rgba(128,128,128,.35);overflow:auto">'
-        f"<b>{escape(heading)}</b>{markup.side_by_side(table._html() for table in tables)}</div>"
-    )
+    title = f"<b>{escape(heading)}</b>" if heading else ""
+    return markup.framed(title, markup.side_by_side(table._html() for table in tables))
 
 
 def _swatch(color: tuple[int, int, int], width: int) -> str:

@@ -17,10 +17,14 @@ from workbench.debug.watching import Args, Call, Keywords, Proceed, Watcher
 from workbench.interception import intercept
 from workbench.kernels import recording
 from workbench.kernels.cache import compile_seconds
+from workbench.kernels.prepare import prepare_contraction, prepare_loop
 from workbench.kernels.storage import Storage
+from workbench.spec.caching import PlanTable
 
 # The row for what the backward pass does between ops, such as adding gradients up.
 ENGINE = "(autograd)"
+# One-off work that counts as compiling even when the kernel comes from the disk cache.
+_PREPARATIONS = (PlanTable.__missing__, prepare_loop, prepare_contraction)
 
 
 class profile(Watcher):
@@ -32,9 +36,9 @@ class profile(Watcher):
         p
 
     `ops` and `layers` map names to a `Cost`. An op's backward time is added to the op and the
-    layers that recorded it, and a layer includes the layers inside it. Time spent compiling
-    kernels is in `compile_seconds` alone. `peak_bytes` is the most memory that tensors made in
-    the block held at once.
+    layers that recorded it, and a layer includes the layers inside it. Time spent planning,
+    compiling and loading kernels is in `compile_seconds` alone. `peak_bytes` is the most memory
+    that tensors made in the block held at once.
     """
 
     tag = "profile_call"
@@ -47,6 +51,7 @@ class profile(Watcher):
         self.allocated_bytes = self.peak_bytes = 0
         self._live: dict[weakref.ref[Storage], int] = {}
         self._live_bytes = 0
+        self._preparing_seconds = 0.0
         # Seconds, compile seconds and bytes that are in some row already.
         self._counted = (0.0, 0.0, 0)
         self._gpus: set[wb.device] = set()
@@ -81,10 +86,22 @@ class profile(Watcher):
         recording.recorders.append(bystander)
         block.callback(recording.recorders.remove, bystander)
         block.enter_context(intercept([recording.allocated], self._handle_allocation))
-        block.callback(self._close, perf_counter(), compile_seconds())
+        block.enter_context(intercept(_PREPARATIONS, self._handle_preparation))
+        block.callback(self._close, perf_counter(), self._compile_clock())
+
+    def _compile_clock(self) -> float:
+        return compile_seconds() + self._preparing_seconds
+
+    def _handle_preparation(self, function: Any, proceed: Proceed, args: Args, kw: Keywords) -> Any:
+        started, compiled = perf_counter(), self._compile_clock()
+        try:
+            return proceed(*args, **kw)
+        finally:
+            counted = self._compile_clock() - compiled
+            self._preparing_seconds += max(0.0, perf_counter() - started - counted)
 
     def _close(self, started: float, compiled: float) -> None:
-        compiling = compile_seconds() - compiled
+        compiling = self._compile_clock() - compiled
         self.compile_seconds += compiling
         self.seconds += max(0.0, perf_counter() - started - compiling)
         self._live.clear()
@@ -103,7 +120,7 @@ class profile(Watcher):
 
     def _measured(self, call: Call, run: Callable[[], Any], calls: int) -> Any:
         """Add what `run` costs to the rows of `call`, less what is counted inside it."""
-        counted, allocated, compiled = self._counted, self.allocated_bytes, compile_seconds()
+        counted, allocated, compiled = self._counted, self.allocated_bytes, self._compile_clock()
         started = perf_counter()
         try:
             result = run()
@@ -111,7 +128,7 @@ class profile(Watcher):
             return result
         finally:
             elapsed = perf_counter() - started
-            compiling, made = compile_seconds() - compiled, self.allocated_bytes - allocated
+            compiling, made = self._compile_clock() - compiled, self.allocated_bytes - allocated
             inner = [now - then for now, then in zip(self._counted, counted, strict=True)]
             own_compiling = compiling - inner[1]
             seconds = max(0.0, elapsed - inner[0] - own_compiling)

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from workbench import interception, nn, optim
 from workbench.autograd import Function
 from workbench.core.engine import BackwardPass
+from workbench.core.grad_mode import is_grad_enabled
 from workbench.core.graph import Edges, Gradients, Node, next_order
 from workbench.core.nesting import dense_tensors
 from workbench.core.places import Place
@@ -175,6 +176,8 @@ class Watcher(ContextDecorator):
 
     def _recorded(self, call: Call, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
         """Make a call, and have the autograd nodes that it creates remember `call`."""
+        if not is_grad_enabled():
+            return proceed(*args, **kwargs)
         start = next_order()
         result = proceed(*args, **kwargs)
         tensors = list(dense_tensors([result, args[:1]]))
@@ -193,7 +196,7 @@ class Watcher(ContextDecorator):
         return getattr(node, self.tag, None)
 
 
-def _subclasses(kind: type) -> set[type]:
+def _subclasses(kind: Any) -> set[type]:
     return {each for sub in kind.__subclasses__() for each in (sub, *_subclasses(sub))}
 
 

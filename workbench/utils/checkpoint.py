@@ -145,7 +145,7 @@ class _Forgotten:
         return self.recalled()[key]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.recalled())
+        yield from self.recalled()
 
     def values(self) -> Any:
         """Read only to decide whether a node is worth releasing, which is no cause to recompute."""

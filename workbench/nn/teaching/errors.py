@@ -124,7 +124,7 @@ def _reshaping(frame: FrameType, operands: dict[str, Any]) -> Lesson | None:
     if frame.f_code.co_name not in ("view", "reshape") or not isinstance(x, Tensor) or x.ndim < 3:
         return None
     values = inspect.getargvalues(frame)
-    sizes = values.locals[values.varargs] if values.varargs else ()
+    sizes: Any = values.locals[values.varargs] if values.varargs else ()
     sizes = sizes[0] if len(sizes) == 1 else sizes
     each = math.prod(x.shape[1:])
     if not isinstance(sizes, tuple | list) or len(sizes) != 2 or sizes[1] in (-1, each):

@@ -64,7 +64,7 @@ class WeightNorm(_Reparametrization):
 
     def length(self, weight: Tensor) -> Tensor:
         if self.dim == -1:
-            return wb.linalg.vector_norm(weight)  # type: ignore[no-any-return]
+            return wb.linalg.vector_norm(weight)
         kept = weight._spec.dim(self.dim)
         others = [dim for dim in range(weight.ndim) if dim != kept]
         return weight.norm(2, others, keepdim=True) if others else weight.abs()
