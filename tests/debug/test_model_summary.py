@@ -95,6 +95,17 @@ def test_a_failing_layer_ends_the_table():
 def test_a_failing_loss_keeps_the_forward_pass():
     table = wb.debug.summary(*network(), loss=lambda output: 1 / 0)
     assert "the loss failed" in repr(table) and "3" in table.outputs
+    table = wb.debug.summary(*network(), loss=lambda output: 1.0)
+    assert "must return a Tensor, not float" in repr(table)
+
+
+def test_a_model_with_its_own_call_is_followed():
+    class Direct(nn.Sequential):
+        def __call__(self, x):
+            return self[1](self[0](x))
+
+    table = wb.debug.summary(Direct(nn.Linear(4, 6), nn.ReLU()), wb.ones(8, 4))
+    assert table.outputs.keys() == {"", "0", "1"} and "failed" not in repr(table)
 
 
 def test_trouble_is_flagged_where_it_is():

@@ -120,7 +120,7 @@ def _moved(a: Array, b: Array, same: Tolerance) -> Iterator[str]:
 
 
 def _shuffled(a: Array, b: Array, same: Tolerance) -> Iterator[str]:
-    if same.agree(np.sort(a, axis=None), np.sort(b, axis=None)):
+    if same.close(a.max(), b.max()) and same.agree(np.sort(a, axis=None), np.sort(b, axis=None)):
         yield "the same values in another order"
 
 

@@ -126,11 +126,10 @@ def _as_tensor(value: Any, name: str) -> Tensor:
 def _difference(x: Array, y: Array) -> Array:
     if x.dtype.kind in "fc" or y.dtype.kind in "fc":
         return np.asarray(x - y)
-    # Subtracting in floats would lose the last digits of huge integers, and in their own dtype
-    # it would wrap around. The two halves of an integer do neither.
-    x, y = x.astype(np.int64), y.astype(np.int64)
-    high = np.subtract(x >> 32, y >> 32, dtype=np.float64)
-    return np.asarray(high * 2**32 + np.subtract(x % 2**32, y % 2**32, dtype=np.float64))
+    exact = np.asarray(x.astype(np.int64) - y.astype(np.int64))
+    rough = np.asarray(x.astype(np.float64) - y.astype(np.float64))
+    fits = np.abs(rough) < 2**62  # Beyond, integers wrap around; within, floats lose digits.
+    return exact if fits.all() else np.where(fits, exact, rough)
 
 
 def _worst(difference: Array, differing: Array) -> list[Index]:

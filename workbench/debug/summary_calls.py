@@ -77,13 +77,20 @@ class Rehearsal:
     def root(self) -> Call:
         """The call of the model itself."""
         outermost = self._open[0]
-        return outermost.children[0] if outermost.children else outermost
+        calls = [call for call in outermost.children if call.module is self.model]
+        return calls[0] if calls else outermost  # A model may have a `__call__` of its own.
 
     def forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call the copy on copies of the arguments."""
+        for tensor in tensors_in([args, kwargs]):
+            if not tensor.requires_grad:  # A deep copy of a batch would copy its whole data set.
+                self.copies.setdefault(id(tensor), tensor.clone())
         args, kwargs = tuple(map(self.copied, args)), {k: self.copied(v) for k, v in kwargs.items()}
         with intercept([Module.__call__], self._watch):
-            return self.model(*args, **kwargs)
+            result = self.model(*args, **kwargs)
+        if self.root.outputs is None:
+            self._note_result(self.root, result, [])
+        return result
 
     def _watch(
         self, _: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -79,6 +79,8 @@ def summary(
         if loss is not None:
             stage = "the loss"
             result = loss(result)
+            if not isinstance(result, Tensor):
+                raise TypeError(f"loss must return a Tensor, not {type(result).__name__}")
         stage = "the backward pass"
         if outputs := [each for each in tensors_in(result) if each.requires_grad]:
             rehearsal.backward(outputs)

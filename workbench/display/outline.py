@@ -122,5 +122,5 @@ def share_bar(share: float) -> str:
     tint = ",".join(map(str, POSITIVE))
     return (
         f'<span title="{share:.1%}" style="display:inline-block;height:8px;'
-        f'width:{max(round(80 * share), 1)}px;background:rgba({tint},.7)"></span>'
+        f'width:{max(round(80 * share), 1)}px;background:rgba({tint},.85)"></span>'
     )

@@ -25,7 +25,7 @@ TITLE = 22
 ARROW = 6
 MARGIN = 6
 
-# White text on a solid head is legible in every theme. Roles differ in shape or sign too.
+# An image cannot know the theme, but white text on a solid box is legible in any.
 FILLS = {
     "op": "#5f6b7c",
     "input": "#12826c",
@@ -179,8 +179,8 @@ def _box(box: Box, item: Item) -> str:
         shapes = [f"{body} fill='none' stroke='{fill}' stroke-dasharray='3'/>"]
     else:
         shapes = [
-            f"<g fill='{fill}'>{body} opacity='.13'/>",
-            f"<rect width='{width}' height='{HEAD}' rx='{radius}'/></g>",
+            f"{body} fill='{fill}'/>",
+            f"<path d='M4 {HEAD - 0.5}H{width - 4}' stroke='#fff' opacity='.3'/>" * (height > HEAD),
         ]
     if box.state in STATE_COLORS:
         shapes.append(
@@ -191,9 +191,11 @@ def _box(box: Box, item: Item) -> str:
     middle = f"x='{width // 2}'"
     ink = "" if box.role == "outside" else " fill='#fff'"
     label = SIGNS.get(box.state, "") + label
-    shapes.append(f"<text {middle} y='13' font-size='11'{ink}>{escape(label)}</text>")
+    shapes.append(
+        f"<text {middle} y='13' font-size='11' font-weight='bold'{ink}>{escape(label)}</text>"
+    )
     for line, text in enumerate(filter(None, rest), start=1):
-        shapes.append(f"<text {middle} y='{HEAD + LINE * line - 1}'>{escape(text)}</text>")
+        shapes.append(f"<text {middle} y='{HEAD + LINE * line - 1}'{ink}>{escape(text)}</text>")
     dimmed = " opacity='.6'" if box.state == "waiting" else ""
     return f"{dimmed}>{''.join(shapes)}"
 
@@ -201,7 +203,7 @@ def _box(box: Box, item: Item) -> str:
 def _frame(title: str, item: Item, x: int, y: int) -> str:
     return (
         f"<rect x='{x}' y='{y}' width='{item.width:.0f}' height='{item.height:.0f}' rx='7' "
-        f"fill='{FRAME}' fill-opacity='.07' stroke='{FRAME}' stroke-opacity='.5'/>"
+        f"fill='{FRAME}' fill-opacity='.06' stroke='{FRAME}' stroke-opacity='.5'/>"
         f"<text x='{x + 8}' y='{y + 14}' fill='{FRAME}' font-weight='bold'>{escape(title)}</text>"
     )
 
