@@ -191,6 +191,12 @@ def test_a_closure_is_a_forward_pass():
     assert (error.op, error.phase) == ("log", "forward")
 
 
+def test_a_compiled_function_is_seen_op_by_op():
+    compiled = wb.compile(lambda x: x.exp() * 2)
+    compiled(wb.ones(3))
+    assert caught(lambda: compiled(wb.full((3,), 100.0))).op == "exp"
+
+
 def test_an_op_of_ones_own():
     @wb.pointwise
     def inverse(x):

@@ -129,7 +129,7 @@ class ProfileTable:
         return f'<table style="font-size:12px;margin:4px 0">{table}</table>{notice}'
 
     def _repr_html_(self) -> str:
-        return framed("", [self])
+        return framed(f"profile by {self._by}", [self])
 
 
 def headline(seconds: float, in_ops: float, compiling: float, peak_bytes: int) -> str:
@@ -141,8 +141,7 @@ def headline(seconds: float, in_ops: float, compiling: float, peak_bytes: int) -
 
 
 def framed(heading: str, tables: Iterable[ProfileTable]) -> str:
-    title = f"<b>{escape(heading)}</b>" if heading else ""
-    return markup.framed(title, markup.side_by_side(table._html() for table in tables))
+    return markup.framed(heading, "", markup.side_by_side(table._html() for table in tables))
 
 
 def _swatch(color: tuple[int, int, int], width: int) -> str:
