@@ -67,6 +67,11 @@ def unobserved() -> Iterator[None]:
         _thread.blocks = outer
 
 
+def is_watched() -> bool:
+    """Whether some handler expects to see this thread's calls, so that none may be skipped."""
+    return bool(_thread.blocks)
+
+
 def original(function: Any) -> Any:
     """The function with its own code, and so with its own signature."""
     return diverted.get(function, (function,))[0]
