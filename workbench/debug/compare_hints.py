@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice, permutations
 
@@ -14,7 +14,7 @@ from workbench.display.snapshot import Array
 
 MOST_PERMUTATIONS = 720
 SHIFTS = (1, -1, 2, -2)
-FUNCTIONS = {
+FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "a.conj()": np.conj,
     "a.abs()": np.abs,
     "a.relu()": lambda a: np.where(a.real < 0, 0, a),

@@ -135,7 +135,7 @@ def _difference(x: Array, y: Array) -> Array:
 def _worst(difference: Array, differing: Array) -> list[Index]:
     """The indices of the largest differences, with NaN before all."""
     sizes = np.where(differing, np.nan_to_num(np.abs(difference), nan=np.inf), -1).ravel()
-    found = []
+    found: list[Index] = []
     while len(found) < MOST_LISTED and sizes[at := int(sizes.argmax())] >= 0:
         found.append(tuple(map(int, np.unravel_index(at, difference.shape))))
         sizes[at] = -1
@@ -157,4 +157,4 @@ def _listing(indices: list[Index], x: Array, y: Array, difference: Array) -> Out
 
 
 def _snapshot_of(values: Array, like: Snapshot) -> Snapshot:
-    return replace(like, dtype=values.dtype.name, read=lambda block: values[(*block, ...)])
+    return replace(like, dtype=values.dtype.name, read=lambda block: np.asarray(values[block]))

@@ -55,7 +55,7 @@ class Rehearsal:
             attributes = {name: self.copied(value) for name, value in vars(module).items()}
             vars(self.copies[id(module)]).update(attributes)
         self.model: Module = self.copies[id(model)]
-        self.names = {id(module): name for name, module in self.model.named_modules()}
+        self.names: dict[int, str] = {id(each): name for name, each in self.model.named_modules()}
         self.calls: list[Call] = []
         self.gradients: dict[int, Numbers | None] = {}  # by the id of a parameter
         self._open = [Call(self.model, [])]

@@ -172,9 +172,9 @@ class Diagram:
         pairs = (
             (shown_as[at], shown_as[index]) for index in inside for at in self.boxes[index].inputs
         )
-        for source, target in dict.fromkeys(pairs):
-            if source is not target:
-                drawing.connect(source, target)
+        for start, end in dict.fromkeys(pairs):
+            if start is not end:
+                drawing.connect(start, end)
         labels = shortened(", ".join(box.label for box in faces.values()), 200)
         description = f"Graph of {self._census(root)}, from top to bottom: {labels}"
         return drawing.html(description), [part for part in faces if part.children]

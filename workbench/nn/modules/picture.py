@@ -58,9 +58,8 @@ class _Tree:
     def members(self, module: Module, path: str) -> tuple[list[Row], int]:
         """The rows beneath a module, and how many parameters they hold."""
         entries = [
-            self.tensor_row(name, tensor, path, is_buffer)
-            for is_buffer, tensors in enumerate([module._parameters, module._buffers])
-            for name, tensor in tensors.items()
+            self.tensor_row(name, tensor, path, is_buffer=name in module._buffers)
+            for name, tensor in [*module._parameters.items(), *module._buffers.items()]
             if tensor is not None
         ]
         entries += self.merged(
@@ -72,7 +71,7 @@ class _Tree:
         )
         return [row for row, _ in entries], sum(count for _, count in entries)
 
-    def tensor_row(self, name: str, tensor: Tensor, path: str, is_buffer: int) -> tuple[Row, int]:
+    def tensor_row(self, name: str, tensor: Tensor, path: str, is_buffer: bool) -> tuple[Row, int]:
         what = str(tensor._spec)
         if self.has_one_device:
             what = what.removesuffix(f" on {tensor.device}")
