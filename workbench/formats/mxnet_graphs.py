@@ -110,7 +110,7 @@ def _order(nodes: Sequence[NodeRecord]) -> list[int]:
 
 
 def write_graph(nodes: Sequence[NodeRecord], heads: Sequence[Link], outputs: Iterable[int]) -> str:
-    """The text that MXNet 1.9 would write. `outputs` counts each node's, hidden ones included."""
+    """The layout of MXNet 1.9. `outputs` counts each node's, hidden ones included."""
     variables = [index for index, node in enumerate(nodes) if node.op == VARIABLE]
     fields = [
         '"nodes": ' + _block("[]", map(_node_text, nodes), 2),

@@ -70,6 +70,8 @@ class Executor:
         self.arg_arrays = self._tensors(args, self._arguments, "args")
         self.aux_arrays = self._tensors(aux_states, self._states, "aux_states")
         self._requests = requests(grad_req, self._arguments)
+        if isinstance(args_grad, Mapping):
+            check_known(args_grad, self._arguments, "argument")
         self.grad_arrays: list[Tensor | None] = in_order(args_grad, self._arguments, "args_grad")
         for node, arg, grad in zip(self._arguments, self.arg_arrays, self.grad_arrays, strict=True):
             fits = isinstance(grad, Tensor) and (grad.shape, grad.device) == (arg.shape, place)

@@ -75,9 +75,8 @@ class Node:
         """The variable for an input that was not given. As in MXNet, it copies the attributes."""
         name = f"{self.name}_{role}" if self.name else role
         variable = Node(name, notes=self.texts | self.notes)
-        if role in ("moving_mean", "moving_var"):  # MXNet's initialisers look for this.
-            start = "zero" if role == "moving_mean" else "one"
-            variable.notes.setdefault("__init__", f'["{start}", {{}}]')
+        if self.operator is not None and role in self.operator.initial:
+            variable.notes.setdefault("__init__", self.operator.initial[role])
         return Entry(variable)
 
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
@@ -56,6 +56,8 @@ class Operator:
     is_loss: bool = False
     # Inputs that the function updates in training.
     auxiliary: Sequence[str] = ()
+    # How MXNet should initialise an input's variable, where its name does not tell.
+    initial: Mapping[str, str] = field(default_factory=dict)
     # Settings that do not change the result, such as hints for cuDNN.
     ignored: Sequence[str] = ()
     # How many outputs MXNet has, if it keeps some to itself. Its files count them.

@@ -36,6 +36,7 @@ def activation(
     inputs=lambda act_type, **_: ["data", "gamma"] if act_type == "prelu" else ["data"],
     weights=lambda data, **_: [data[1:2] or (1,)],
     any_shape=["gamma"],
+    initial={"gamma": '["Constant", {"value": 0.25}]'},
 )
 def leaky_relu(
     data: Tensor,
@@ -122,10 +123,8 @@ def softmin(
 def softmax_activation(
     data: Tensor, *, mode: Literal["instance", "channel"] = "instance"
 ) -> Tensor:
-    """Softmax over all of each sample, or over the channels at each position."""
-    if mode == "channel" or data.ndim == 2:
-        return data.softmax(1)
-    return data.unsqueeze(-1).flatten(1).softmax(1).view_as(data)
+    """Softmax along the last axis, or over the channels at each position."""
+    return data.softmax(1 if mode == "channel" else -1)
 
 
 @operator("Dropout", is_elementwise=True, ignored=["cudnn_off"], stored_outputs=2)
@@ -138,7 +137,8 @@ def dropout(
     training: bool,
 ) -> Tensor:
     """Zero each element with probability `p`, and scale up the rest. `axes` share one choice."""
-    is_active = training or mode == "always"
+    # Inferring shapes must draw no random number.
+    is_active = (training or mode == "always") and not data.is_meta
     shared = [dimension(axis, data.ndim) for axis in axes]
     if not (shared and is_active):
         return F.dropout(data, p, is_active)

@@ -69,7 +69,11 @@ def _upsampling_weights(data: Shape, scale: int, sample_type: str, **_: Any) -> 
 
 
 @operator(
-    "UpSampling", inputs=_upsampling_inputs, weights=_upsampling_weights, ignored=["workspace"]
+    "UpSampling",
+    inputs=_upsampling_inputs,
+    weights=_upsampling_weights,
+    initial={"weight": '["bilinear", {}]'},
+    ignored=["workspace"],
 )
 def upsampling(
     *data: Tensor,

@@ -22,6 +22,7 @@ _BATCH_NORM = {
     # They stay in float32 when the data is float16.
     "any_dtype": ["gamma", "beta", "moving_mean", "moving_var"],
     "auxiliary": ["moving_mean", "moving_var"],
+    "initial": {"moving_mean": '["zero", {}]', "moving_var": '["one", {}]'},
     "stored_outputs": 3,
 }
 

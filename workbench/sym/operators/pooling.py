@@ -53,11 +53,12 @@ class _Windows(NamedTuple):
         if self.is_ordinary():
             pool = _AVERAGE[len(self.kernel) - 1]
             return pool(data, self.kernel, self.stride, self.pad, rounds_up, counts_padding)
-        return self.mean(data) / self.mean(wb.ones_like(data[:1, :1]), counts_padding)
+        share = self.mean(wb.ones_like(data[:1, :1]), float(counts_padding))
+        return self.mean(data) / wb.where(share == 0, 1, share)
 
 
 def _windows(
-    data: Tensor, kernel: Integers, stride: Integers, pad: Integers, convention: str
+    data: Tensor, kernel: Integers, stride: Integers, pad: Integers, rounds_up: bool
 ) -> _Windows:
     count = data.ndim - 2
     require(len(kernel) == count and min(kernel) > 0, f"the kernel must be {count} positive sizes")
@@ -65,10 +66,7 @@ def _windows(
     overhang = []
     for length, size, step, margin in zip(data.shape[2:], kernel, stride, pad, strict=True):
         room = length + 2 * margin - size
-        if convention == "same":
-            overhang.append(max((length - 1) // step * step - room, 0))
-        else:
-            overhang.append(-room % step if convention == "full" else 0)
+        overhang.append(-room % step if rounds_up else 0)
         require(room + overhang[-1] >= 0, f"kernel={kernel} is larger than the padded data")
     return _Windows(kernel, stride, pad, tuple(overhang))
 
@@ -80,7 +78,7 @@ def pooling(
     kernel: Integers = (),
     pool_type: Literal["max", "avg", "sum", "lp"] = "max",
     global_pool: bool = False,
-    pooling_convention: Literal["valid", "full", "same"] = "valid",
+    pooling_convention: Literal["valid", "full"] = "valid",
     stride: Integers = (),
     pad: Integers = (),
     p_value: int | None = None,
@@ -92,15 +90,10 @@ def pooling(
     data = data.movedim(-1, 1) if is_channels_last(layout) else data
     axes = tuple(range(2, data.ndim))
     if global_pool:
-        kernel, stride, pad, pooling_convention = tuple(data.shape[2:]), (), (), "valid"
-    windows = _windows(data, kernel, stride, pad, pooling_convention)
+        kernel, stride, pad = tuple(data.shape[2:]), (), ()
     rounds_up = pooling_convention == "full"
-    if pooling_convention == "same":
-        is_allowed = pool_type == "max" and data.ndim == 3 and not any(pad)
-        require(is_allowed, "the convention 'same' is only for 1-D max pooling without padding")
-        lowest = wb.finfo(data.dtype).min
-        result: Tensor = F.max_pool1d(windows.padded(data, lowest, lowest), kernel, windows.stride)
-    elif pool_type == "max":
+    windows = _windows(data, kernel, stride, pad, rounds_up)
+    if pool_type == "max":
         result = windows.maximum(data, rounds_up)
     elif pool_type == "avg" and global_pool:
         result = data.mean(axes, keepdim=True)

@@ -96,7 +96,7 @@ def _along(data: Tensor, axis: int | None) -> tuple[Tensor, int]:
     return (data.flatten(), 0) if axis is None else (data, axis)
 
 
-@operator("cumsum")
+@operator("_np_cumsum", "cumsum")
 def cumsum(a: Tensor, *, axis: int | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
     """The running total along an axis, or of the flattened data."""
     return wb.cumsum(*_along(a, axis), dtype=dtype)
@@ -107,7 +107,7 @@ def _sorted(data: Tensor, axis: int | None, is_ascend: bool) -> Any:
     return data.sort(dim=axis, descending=not is_ascend, stable=True)
 
 
-@operator("sort", stored_outputs=2)
+@operator("sort", outputs=lambda **_: ["output0"], stored_outputs=2)
 def sort(data: Tensor, *, axis: int | None = -1, is_ascend: bool = True) -> Any:
     """The elements in order along an axis."""
     return _sorted(data, axis, is_ascend).values
@@ -129,9 +129,12 @@ def _top_dtypes(ret_typ: str, dtype: dtypes.dtype, **_: Any) -> list[dtypes.dtyp
     return [None, dtype] if ret_typ == "both" else [dtype if ret_typ == "indices" else None]
 
 
+_TOP_OUTPUTS = {"both": ["output0", "output1"], "value": ["output0"]}
+
+
 @operator(
     "topk",
-    outputs=lambda ret_typ, **_: ["output0", "output1"] if ret_typ == "both" else ["output"],
+    outputs=lambda ret_typ, **_: _TOP_OUTPUTS.get(ret_typ, ["output"]),
     result_dtype=_top_dtypes,
 )
 def topk(
