@@ -1,5 +1,6 @@
 """Each collective, on real ranks. Every rank can work out what all the others hold."""
 
+import contextlib
 from datetime import timedelta
 from unittest import mock
 
@@ -192,15 +193,13 @@ def a_timeout_leaves_the_ranks_in_step():
 def dropping_out_of_a_transfer_needs_a_new_group():
     from mpi4py import MPI
 
-    ranks = dist.group.WORLD
-    ranks.meet("transfer")
-    MPI.COMM_WORLD.Barrier()
-    if dist.get_rank() == 0:
-        request = mock.Mock(**{"Test.side_effect": KeyboardInterrupt})
-        with pytest.raises(KeyboardInterrupt):
-            ranks._place.finish(request, None, "transfer", 1)
+    with contextlib.suppress(KeyboardInterrupt), dist.group.WORLD.meeting("transfer"):
+        MPI.COMM_WORLD.Barrier()
+        if dist.get_rank() == 0:
+            raise KeyboardInterrupt
     with pytest.raises(RuntimeError, match="interrupted.*init_process_group"):
         dist.barrier()
+    MPI.COMM_WORLD.Barrier()
     dist.destroy_process_group()
     dist.init_process_group()
     x = wb.ones(1)

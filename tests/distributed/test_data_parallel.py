@@ -272,6 +272,14 @@ def copies_and_second_wrappers():
 
 
 @job.case
+def wrapping_again_after_a_step_that_one_rank_had_begun():
+    old, plain = pair(mlp())
+    if dist.get_rank() == 1:
+        old(wb.ones(3, 4))
+    train_both(Parallel(old.module), plain, steps=1)
+
+
+@job.case
 def different_models_are_refused_on_every_rank():
     def tied():
         module = mlp()

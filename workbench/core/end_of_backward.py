@@ -26,8 +26,9 @@ def run_backward(run: Callable[..., None], *args: object, **kwargs: object) -> N
     if queue.callbacks is not None:
         run(*args, **kwargs)
         return
-    callbacks = queue.callbacks = {}
+    callbacks: dict[Callable[[], None], int] = {}
     try:
+        queue.callbacks = callbacks
         run(*args, **kwargs)
     finally:
         queue.callbacks = None

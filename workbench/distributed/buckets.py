@@ -44,20 +44,23 @@ def copy_from_first_rank(
     """Broadcast from rank 0. A tensor that is equal already is not written to, so that a graph
     which has saved it, such as a mask, can still go backward."""
     specs = tuple(tensor._spec for tensor in tensors)
-    ranks.meet(f"{call} ({summary(specs)})")
-    for run in packed([spec.numel * spec.dtype.itemsize for spec in specs], limit):
-        mine = [to_array(tensor).tobytes() for tensor in tensors[run]]
-        bucket = bytearray().join(mine)
-        ranks.spread(np.frombuffer(bucket, np.uint8), 0)
-        if ranks.rank() == 0:
-            continue
-        end = 0
-        with no_grad():
-            for tensor, old in zip(tensors[run], mine, strict=True):
-                start, end = end, end + len(old)
-                if (new := bucket[start:end]) != old:
-                    values = np.frombuffer(new, tensor.dtype.numpy).reshape(tensor.shape)
-                    tensor.copy_(share_array(values))
+    with ranks.meeting(f"{call} ({summary(specs)})"), no_grad():
+        for run in packed([spec.numel * spec.dtype.itemsize for spec in specs], limit):
+            _copy_bucket(tensors[run], ranks)
+
+
+def _copy_bucket(tensors: Sequence[Tensor], ranks: ProcessGroup) -> None:
+    mine = [to_array(tensor).tobytes() for tensor in tensors]
+    bucket = bytearray().join(mine)
+    ranks.spread(np.frombuffer(bucket, np.uint8), 0)
+    if ranks.rank() == 0:
+        return
+    end = 0
+    for tensor, old in zip(tensors, mine, strict=True):
+        start, end = end, end + len(old)
+        if (new := bucket[start:end]) != old:
+            values = np.frombuffer(new, tensor.dtype.numpy).reshape(tensor.shape)
+            tensor.copy_(share_array(values))
 
 
 class GradientBucket:

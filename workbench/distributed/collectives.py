@@ -118,12 +118,12 @@ def _reduced(tensor: Tensor, op: ReduceOp, ranks: ProcessGroup, call: str) -> ND
     # What MPI's MIN and MAX make of a NaN depends on the order of the ranks.
     is_nan = np.isnan(values) if is_inexact and op in _ORDERING else None
 
-    ranks.meet(f"{call}{describe(tensor)}, {op})")
-    ranks.combine(values, operation)
-    if is_nan is not None:
-        is_nan = np.array(is_nan, np.uint8)
-        ranks.combine(is_nan, "BOR")
-        values[is_nan != 0] = np.nan
+    with ranks.meeting(f"{call}{describe(tensor)}, {op})"):
+        ranks.combine(values, operation)
+        if is_nan is not None:
+            is_nan = np.array(is_nan, np.uint8)
+            ranks.combine(is_nan, "BOR")
+            values[is_nan != 0] = np.nan
     with np.errstate(all="ignore"):
         if op is ReduceOp.AVG:
             values /= ranks.size()
@@ -168,8 +168,8 @@ def broadcast(
     src = _check_rank(src, "src", ranks)
     (check_has_values if src == ranks.rank() else _check_target)(tensor, "broadcast")
     values = _host_copy(tensor)
-    ranks.meet(f"broadcast({describe(tensor)}, {src=})")
-    ranks.spread(values, src)
+    with ranks.meeting(f"broadcast({describe(tensor)}, {src=})"):
+        ranks.spread(values, src)
     if src != ranks.rank():
         _write(tensor, values)
     return Work() if async_op else None
@@ -200,9 +200,9 @@ def all_gather(
         )
     gathered = [np.empty(entry.shape, entry.dtype.numpy) for entry in tensor_list]
     gathered[ranks.rank()] = _host_copy(tensor)
-    ranks.meet(f"all_gather([{', '.join(map(describe, tensor_list))}])")
-    for rank, values in enumerate(gathered):
-        ranks.spread(values, rank)
+    with ranks.meeting(f"all_gather([{', '.join(map(describe, tensor_list))}])"):
+        for rank, values in enumerate(gathered):
+            ranks.spread(values, rank)
     for entry, values in zip(tensor_list, gathered, strict=True):
         _write(entry, values)
     return Work() if async_op else None
@@ -215,8 +215,8 @@ def barrier(
     timeout: timedelta | None = None,
 ) -> Work | None:
     """Wait until every rank has got here. MPI needs no `device_ids` for that."""
-    world(group).meet("barrier()", timeout=None if timeout is None else seconds(timeout))
-    return Work() if async_op else None
+    with world(group).meeting("barrier()", timeout=None if timeout is None else seconds(timeout)):
+        return Work() if async_op else None
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: ProcessGroup | None = None) -> None:

@@ -11,7 +11,8 @@ import enum
 import os
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,6 +79,7 @@ class MeetingPlace:
         self.size: int = mpi.COMM_WORLD.size
         self.peers = {rank: Peer(rank) for rank in range(self.size) if rank != self.rank}
         self.is_broken = False
+        self._is_in_call = False  # Between a meeting and the end of its transfers.
         self._channel, self._opening = mpi.COMM_WORLD.Idup()
         self._status = mpi.Status()
         self._sending: list[Any] = []
@@ -98,8 +100,21 @@ class MeetingPlace:
     def report(self, notice: Notice, traceback: str) -> None:
         self.tell(notice, traceback.encode(errors="replace")[-LONGEST_REPORT:])
 
-    def meet(self, kind: Notice, call: str, note: Any, timeout: float) -> list[Any]:
-        """Wait until every rank is at the same `call`, and return each one's small `note`."""
+    @contextmanager
+    def meeting(self, kind: Notice, call: str, note: Any, timeout: float) -> Iterator[list[Any]]:
+        """Wait until every rank is at the same `call`, and give each one's small `note`.
+
+        The block makes the call's transfers. Leaving it early breaks the group, since what the
+        others have sent would be taken for the data of a later call.
+        """
+        try:
+            yield self._meet(kind, call, note, timeout)
+            self._is_in_call = False
+        finally:
+            self._break_if_in_call()
+
+    def _meet(self, kind: Notice, call: str, note: Any, timeout: float) -> list[Any]:
+        self._break_if_in_call()  # An interrupt can slip past a `with`.
         if not self.is_usable:
             raise RuntimeError(f"{call} was called in a forked process, or after MPI had ended")
         since = time.monotonic()
@@ -122,6 +137,7 @@ class MeetingPlace:
         try:
             self.tell(kind, (call, note))
             self._wait(has_everyone_come, call, timeout)
+            self._is_in_call = True
         except BaseException:
             self.tell(Notice.WITHDRAW)
             raise
@@ -131,6 +147,7 @@ class MeetingPlace:
             self.is_broken = False
         for rank, (other, _) in enumerate(arrivals):
             if other != arrivals[0][0]:
+                self._is_in_call = False
                 raise RuntimeError(
                     "every rank must make the same collective calls in the same order, but rank 0 "
                     f"is at {arrivals[0][0]} and rank {rank} is at {other}"
@@ -152,7 +169,6 @@ class MeetingPlace:
         except BaseException:
             # A collective cannot be cancelled, so MPI may write to this memory at any later time.
             self._abandoned.append((request, memory))
-            self._break()
             raise
 
     def close(self) -> None:
@@ -165,6 +181,11 @@ class MeetingPlace:
             self._listen()
         self.mpi.Request.Waitall(self._sending)
 
+    def _break_if_in_call(self) -> None:
+        if self._is_in_call:
+            self._break()
+            self._is_in_call = False
+
     def _break(self) -> None:
         if not self.is_broken:
             self.is_broken = True
@@ -173,7 +194,7 @@ class MeetingPlace:
     def _check_not_broken(self, call: str) -> None:
         if self.is_broken:
             raise RuntimeError(
-                f"{call} cannot finish: a rank was interrupted in the middle of a collective. "
+                f"{call} cannot finish: a rank failed or was interrupted in mid-transfer. "
                 "Call destroy_process_group() and init_process_group() on every rank."
             )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import pickle
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import cache
 from typing import Any
@@ -26,15 +27,16 @@ _BACKENDS = ("mpi", "gloo", "nccl")
 
 
 class ProcessGroup:
-    """All the ranks of a job. After a `meet`, each must make the same transfers."""
+    """All the ranks of a job. Inside a `meeting`, each must make the same transfers."""
 
     def __init__(self, place: MeetingPlace, timeout: float) -> None:
         self._place, self._mpi, self._timeout = place, place.mpi, timeout
         self._call = "init_process_group()"
         host = self._mpi.Get_processor_name()
-        seats = place.meet(Notice.JOIN, self._call, (host, cores.allowed_cores()), timeout)
-        self._channel, request = self._mpi.COMM_WORLD.Idup()
-        place.finish(request, self._channel, self._call, timeout)
+        seat = host, cores.allowed_cores()
+        with place.meeting(Notice.JOIN, self._call, seat, timeout) as seats:
+            self._channel, request = self._mpi.COMM_WORLD.Idup()
+            place.finish(request, self._channel, self._call, timeout)
 
         self.local_rank = sum(name == host for name, _ in seats[: place.rank])
         self._threads_before = pool.get_num_threads()
@@ -50,13 +52,14 @@ class ProcessGroup:
         """The number of processes."""
         return self._place.size
 
-    def meet(self, call: str, note: Any = None, timeout: float | None = None) -> list[Any]:
-        """Wait until every rank is at the same `call`, and return each one's small `note`."""
+    def meeting(
+        self, call: str, note: Any = None, timeout: float | None = None
+    ) -> AbstractContextManager[list[Any]]:
+        """A block that starts once every rank is at the same `call`. It gives their `note`s."""
         self._call = call
         self.prevent_replay()
-        return self._place.meet(
-            Notice.CALL, call, note, self._timeout if timeout is None else timeout
-        )
+        timeout = self._timeout if timeout is None else timeout
+        return self._place.meeting(Notice.CALL, call, note, timeout)
 
     def prevent_replay(self) -> None:
         """Make a function that is being compiled run eagerly: a replay would send no messages."""
@@ -77,10 +80,11 @@ class ProcessGroup:
         """Meet at `call`, and return every rank's `value`, or only that of `source`."""
         mine = pickle.dumps(value) if source in (None, self.rank()) else b""
         received = []
-        for rank, size in enumerate(self.meet(call, len(mine))):
-            if size:
-                received.append(bytearray(mine) if rank == self.rank() else bytearray(size))
-                self.spread(np.frombuffer(received[-1], np.uint8), rank)
+        with self.meeting(call, len(mine)) as sizes:
+            for rank, size in enumerate(sizes):
+                if size:
+                    received.append(bytearray(mine) if rank == self.rank() else bytearray(size))
+                    self.spread(np.frombuffer(received[-1], np.uint8), rank)
         return [pickle.loads(data) for data in received]
 
     def leave(self) -> None:

@@ -12,7 +12,7 @@ from workbench.distributed.buckets import copy_from_first_rank
 from workbench.distributed.collectives import check_has_values, describe
 from workbench.distributed.process_group import ProcessGroup, world
 from workbench.nn.modules.module import Module
-from workbench.nn.parallel.reducer import Reducer
+from workbench.nn.parallel.reducer import Reducer, disarm_reducers_of
 from workbench.nn.parameter import UninitializedParameter
 from workbench.spec.devices import DeviceLike
 from workbench.tensor import Tensor
@@ -75,12 +75,13 @@ class DistributedDataParallel(Module):
 
         call = "DistributedDataParallel()"
         settings = f"{self.bucket_bytes_cap} bytes a bucket, {init_sync=}"
-        counts = ranks.meet(f"{call} with {settings}", DistributedDataParallel._count)
-        self._number = DistributedDataParallel._count = max(counts) + 1
+        with ranks.meeting(f"{call} with {settings}", DistributedDataParallel._count) as counts:
+            self._number = DistributedDataParallel._count = max(counts) + 1
         if init_sync:
             _check_same(ranks.share_objects(call, _contents(module, starts_with_buffers)))
             tensors = [*module.parameters(), *(module.buffers() if starts_with_buffers else ())]
             copy_from_first_rank(tensors, ranks, call, self.bucket_bytes_cap)
+        disarm_reducers_of(list(module.parameters()))
         self._reducer = Reducer(self._number, self.bucket_bytes_cap)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import operator
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,8 +13,11 @@ from workbench.core.end_of_backward import at_end_of_backward
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import RemovableHandle
 from workbench.distributed.buckets import GradientBucket, gradient_buckets, summary
-from workbench.distributed.process_group import world
+from workbench.distributed.process_group import ProcessGroup, world
+from workbench.spec.spec import Spec
 from workbench.tensor import Tensor
+
+_reducers: weakref.WeakSet[Reducer] = weakref.WeakSet()
 
 
 class Reducer:
@@ -39,6 +44,7 @@ class Reducer:
 
         self._on_gradient = on_gradient
         weakref.finalize(self, _remove_hooks, self._hooks)
+        _reducers.add(self)
 
     def watch(self, parameters: list[Tensor]) -> None:
         """Follow the model's present parameters, which may have been unfrozen or replaced."""
@@ -74,12 +80,12 @@ class Reducer:
         mine = sum(1 << index for index, p in enumerate(parameters) if id(p) in self._used)
         self.is_armed = False
         call = f"backward() of DistributedDataParallel number {self.number} ({summary(specs)})"
-        used = 0
-        for bits in ranks.meet(call, mine):
-            used |= bits
-        self._used.clear()
-        if ranks.size() == 1:
-            return
+        with ranks.meeting(call, mine) as masks:
+            self._used.clear()
+            if ranks.size() > 1:
+                self._average_used(specs, functools.reduce(operator.or_, masks), ranks)
+
+    def _average_used(self, specs: tuple[Spec, ...], used: int, ranks: ProcessGroup) -> None:
         # A parameter that no rank used keeps its gradient, so that an optimizer skips a None.
         if self._layout != (specs, used):
             indices = [index for index in range(len(specs)) if used >> index & 1]
@@ -88,8 +94,16 @@ class Reducer:
         self._layout = None
         with no_grad():
             for bucket in self._buckets:
-                bucket.average(parameters, ranks)
+                bucket.average(self._parameters, ranks)
         self._layout = specs, used
+
+
+def disarm_reducers_of(parameters: list[Tensor]) -> None:
+    """An earlier wrapper that was interrupted in mid-step, perhaps on one rank only, must not
+    take the next wrapper's backward pass for its own."""
+    for reducer in list(_reducers):
+        if any(id(parameter) in reducer._hooks for parameter in parameters):
+            reducer.is_armed = False
 
 
 def _remove_hooks(hooks: dict[int, tuple[Tensor, RemovableHandle]]) -> None:
