@@ -283,6 +283,8 @@ _SUBMODULES = (
     "signal", "sparse", "special", "sym", "testing", "utils", "widgets",
 )
 _FUNCTIONS = {
+    "CompileWarning": "jit.compiler.function",
+    "compile": "jit.compiler.function",
     "dequantize": "kinds.quantized",
     "from_dlpack": "interchange",
     "load": "serialization",
@@ -308,6 +310,7 @@ if _typing.TYPE_CHECKING:
         utils as utils, widgets as widgets,
     )
     from workbench.interchange import from_dlpack as from_dlpack
+    from workbench.jit.compiler.function import CompileWarning as CompileWarning, compile as compile
     from workbench.kinds.quantized import (
         dequantize as dequantize, quantize_per_tensor as quantize_per_tensor,
     )

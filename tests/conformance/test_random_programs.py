@@ -8,48 +8,9 @@ import pytest
 import torch
 
 import workbench as wb
+from support.programs import choose_statement
 
 SEEDS = range(4000 if os.environ.get("WORKBENCH_FULL") == "1" else 400)
-
-
-def choose_view(rng, shape):
-    """The source of a method call or subscript that gives a view of a tensor of this shape."""
-    options = [f".unsqueeze({rng.randint(0, len(shape))})", ".view(-1)", ".squeeze()", "[...]"]
-    options += [".reshape(-1)", ".contiguous()", f".expand(2, *{shape})"]
-    if shape and all(shape):
-        dim = rng.randrange(len(shape))
-        start, before = rng.randrange(shape[dim]), ":, " * dim
-        options += 2 * [
-            f"[{before}{start}]",
-            f"[{before}{start}:]",
-            f"[{before}:{start + 1}]",
-            f"[{before}::2]",
-            f".transpose({dim}, {rng.randrange(len(shape))})",
-        ]
-        options += [f".unfold({dim}, 1, 2)", f".flip({dim})", f".chunk(2, {dim})[0]"]
-    if len(shape) > 1:
-        options += [".diagonal()", f".permute({rng.sample(range(len(shape)), len(shape))})"]
-    return rng.choice(options)
-
-
-def choose_statement(rng, tensors):
-    names = list(tensors)
-    name, new = rng.choice(names[-4:] + names), f"t{len(names)}"
-    shape = tuple(tensors[name].shape)
-    fitting = [n for n in names if tensors[n].shape in (shape, shape[1:], ())]
-    other, kind = rng.choice(fitting), rng.random()
-    if kind < 0.35:
-        return f"{new} = {name}{choose_view(rng, shape)}"
-    if kind < 0.55:
-        pure = ["{} * {}", "{} + {}", "{} - 2 * {}", "{}.sin()", "{}.tanh()", "{}.clone()"]
-        pure += ["{}.sum()", "{}.detach() * 1", "{}.relu()", "{}.softmax(-1)"]
-        return f"{new} = " + rng.choice(pure).format(name, other)
-    writes = ["{}.add_({})", "{}.mul_({})", "{}.copy_({})", "{}.mul_(1.5)", "{}.tanh_()"]
-    writes += ["{}.zero_()", "{}.relu_()", "{}.sin_()", "{}.fill_({}.sum())", "{}.clamp_(-1, 1)"]
-    writes += ["{0}[{0} > 0] = 0.25", "{}.sub_({}.clone(), alpha=2)"]
-    if shape and shape[0]:
-        writes += ["{}[[0]] = {}.sum()", "{0}[[0, -1]] *= 0.5", "{0}[0] = {0}[-1] * 2"]
-    return rng.choice(writes).format(name, other)
 
 
 def attempt(statement, tensors):

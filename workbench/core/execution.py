@@ -131,7 +131,9 @@ def record_routine(
 @plan_cache
 def _routine_launch(name: str, inputs: tuple[Spec, ...], results: tuple[Spec, ...]) -> Launch:
     written = tuple(range(1 + len(inputs), 1 + len(inputs) + len(results)))
-    return Launch(partial(_run_routine, inputs + results, len(inputs)), OpaqueWork(name, written))
+    return Launch(
+        partial(_run_routine, inputs + results, len(inputs)), OpaqueWork(name, written, True)
+    )
 
 
 def _run_routine(specs: Sequence[Spec], inputs: int, routine: Any, *addresses: int) -> int:

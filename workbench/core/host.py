@@ -54,6 +54,7 @@ def copy_array(array: NDArray[Any], place: device = CPU) -> Tensor:
     if recorders and (recorder := recording.thread.recorder):
         with recording.recording_with(None):
             constant = copy_array(array, place)
+        recorder.borrowed(constant._storage)
         # Each replay needs a copy of its own, which it is free to overwrite.
         return constant.clone() if recorder.is_replayed else constant
     type = as_dtype(array.dtype)

@@ -1,9 +1,29 @@
-"""A pointwise kernel's source, for people to read."""
+"""Kernels' source, for people to read."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextvars import ContextVar
+
 from workbench.kernels.lowering import Source, lower
 from workbench.kernels.program import Program
+
+_noted: ContextVar[list[str] | None] = ContextVar("noted", default=None)
+
+
+def note(source: str) -> None:
+    """A back end calls this for each generated kernel that it binds."""
+    if (noted := _noted.get()) is not None:
+        noted.append(source)
+
+
+def sources_used_by(bind: Callable[[], object]) -> list[str]:
+    token = _noted.set(noted := list[str]())
+    try:
+        bind()
+    finally:
+        _noted.reset(token)
+    return list(dict.fromkeys(noted))
 
 
 def pointwise_source(program: Program, by_value: tuple[bool, ...], device: str) -> str:

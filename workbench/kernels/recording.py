@@ -37,7 +37,7 @@ class Recorder:
         """Something other than a kernel is about to use `storage`; if it is None, any memory."""
 
     def borrowed(self, storage: Storage) -> None:
-        """`storage` has just been made over memory that was there before."""
+        """`storage` has just been made over values that no kernel computed."""
 
     def before_gradient(self, tensor: Any, is_read: bool) -> None:
         """The `.grad` of `tensor` is about to be read, or replaced."""

@@ -34,6 +34,7 @@ class OpaqueWork(NamedTuple):
 
     name: str
     written: tuple[int, ...]
+    can_fail: bool = False
 
 
 Work: TypeAlias = LoopWork | ProductWork | OpaqueWork

@@ -16,6 +16,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from workbench.kernels import cache as disk
+from workbench.kernels import listing
 from workbench.kernels.cpu.host import processor, target_machine
 
 _FOLDER = Path(__file__).parent
@@ -61,6 +62,7 @@ def generated(source: str) -> int:
 
         return compiler.object_code(compiler.from_source(source, symbol), symbol)
 
+    listing.note(source)
     return _load(source, build)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from workbench.kernels import listing
 from workbench.kernels.backend import Launch
 from workbench.kernels.cuda import elements, teams
 from workbench.kernels.cuda.elements import Team, Variant
@@ -148,6 +149,7 @@ def _bind(
     gpu: Gpu, work: Loop, kernel: Kernel, grid: Size2D, block: Size2D, **values: int
 ) -> Callable[..., int]:
     """Give each of the kernel's constant parameters its value, by name."""
+    listing.note(kernel.source)
     values["fault_word"], values["fault_tag"] = gpu.fault_report(work.body.name)
     for group, axes in (("kept", work.kept), ("reduced", work.reduced)):
         values[f"{group}_count"] = count(axes)

@@ -1,0 +1,27 @@
+"""Compiled and lazy code against eager code, on random programs."""
+
+import os
+
+import pytest
+
+import workbench as wb
+from support.programs import observe, random_function
+
+SEEDS = range(300 if os.environ.get("WORKBENCH_FULL") == "1" else 8)
+
+
+def assert_same(actual, expected, source):
+    assert len(actual) == len(expected), source
+    wb.testing.assert_close(actual, expected, rtol=1e-9, atol=1e-9, msg=lambda m: f"{m}\n{source}")
+
+
+@pytest.mark.filterwarnings("ignore:.*reads a tensor's values")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_program(seed):
+    function, source = random_function(seed)
+    compiled, lazy = wb.compile(function), wb.lazy.mode()(function)
+    for values in (seed, seed + 1):
+        expected = observe(function, values)
+        assert_same(observe(compiled, values), expected, source)
+        assert_same(observe(lazy, values), expected, source)
+    assert len(compiled.explain().reasons) == 1, source

@@ -1,0 +1,145 @@
+"""A tape, optimised and bound: one call runs it on any memory of the same layout."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from workbench.jit.compiler import cleanup, fusion
+from workbench.jit.compiler.building import build
+from workbench.jit.compiler.formulas import launchable
+from workbench.jit.compiler.memory import plan_memory
+from workbench.jit.compiler.progress import with_progress
+from workbench.jit.compiler.pure import (
+    Access,
+    Counter,
+    Family,
+    Kernel,
+    Operand,
+    Program,
+    Role,
+)
+from workbench.jit.compiler.tape import Tape, step_failure
+from workbench.kernels import cache
+from workbench.kernels.backend import FAULT_BITS, Argument, Call, Launch, backend_for
+from workbench.kernels.chain import chain
+from workbench.kernels.geometry import Axis, Contraction
+from workbench.kernels.prepare import arrange_contraction, bind_loop
+from workbench.kernels.recording import recording_with
+from workbench.kernels.storage import Storage
+from workbench.kernels.work import OpaqueWork
+
+
+def optimise(program: Program) -> Program:
+    program = cleanup.remove_dead(cleanup.remove_repeats(program))
+    program = cleanup.remove_dead(fusion.inline_constants(program))
+    return fusion.merge_greedily(program, fusion.merge_loops)
+
+
+class Executable:
+    """`run(*words)` takes an address for each of `buffers`, one for each arena, then the numbers.
+
+    The buffers in `fixed` are always at the given addresses, and take no word.
+    """
+
+    def __init__(
+        self, tape: Tape, living: Collection[int], fixed: Mapping[int, int], name: str
+    ) -> None:
+        started, compiling = time.perf_counter(), cache.compile_seconds()
+        self.recorded = build(tape, living)
+        self.program = optimise(self.recorded)
+        kernels = self.program.kernels
+        arenas, self._places = plan_memory(kernels)
+        self.scratch_bytes = sum(arena.nbytes for arena in arenas)
+        self.arenas = [backend_for(x.device).allocator(x.device, x.nbytes) for x in arenas]
+        states = [state for kernel in kernels for state in (*kernel.inputs(), *kernel.outputs())]
+        used = dict.fromkeys(state.memory.buffer for state in states)
+        self.buffers = [number for number in used if number is not None and number not in fixed]
+        self._fixed = fixed
+        self._words: dict[object, int] = {x: i for i, x in enumerate([*self.buffers, *arenas])}
+        with recording_with(None):
+            calls = [self._call(*each) for each in with_progress(list(enumerate(kernels)), name)]
+            self.run: Callable[..., int] = chain(calls)
+        self.seconds = time.perf_counter() - started
+        self.kernel_seconds = cache.compile_seconds() - compiling
+
+    @cached_property
+    def writes_before_checking(self) -> bool:
+        """Whether a fault could come after a tensor from before the tape has been overwritten."""
+        kernels = self.program.kernels
+        last = max((index for index, kernel in enumerate(kernels) if kernel.can_fail), default=-1)
+        return any(
+            x.memory.is_overwritten for kernel in kernels[: last + 1] for x in kernel.outputs()
+        )
+
+    def run_on(
+        self,
+        addresses: Sequence[int],
+        numbers: Sequence[Any],
+        failure: Callable[[int], Exception] | None = None,
+    ) -> None:
+        """`run`, given the address of every buffer of the tape."""
+        arenas: list[Storage] = [allocate() for allocate in self.arenas]
+        words = [*map(addresses.__getitem__, self.buffers), *(arena.address for arena in arenas)]
+        if status := self.run(*words, *numbers):
+            raise (failure or self.failure)(status)
+
+    def failure(self, status: int) -> Exception:
+        kernel = self.program.kernels[status >> FAULT_BITS]
+        return step_failure(status % (1 << FAULT_BITS), kernel.name, kernel.locations[-1])
+
+    def _call(self, position: int, kernel: Kernel) -> Call:
+        launch, operands = bind(kernel)
+        return Call(position, kernel.device, launch, tuple(map(self._argument, operands)))
+
+    def _argument(self, operand: Operand | None) -> Argument:
+        if operand is None or isinstance(operand, Counter):
+            return Argument(None)
+        if not isinstance(operand, Access):
+            if operand.variable is None:
+                return Argument(None, operand.constant)
+            return Argument(len(self._words) + operand.variable)
+        memory = operand.state.memory
+        if memory.buffer is None:
+            arena, offset = self._places[memory]
+            return Argument(self._words[arena], offset + operand.offset)
+        if memory.buffer in self._fixed:
+            return Argument(None, self._fixed[memory.buffer] + operand.offset)
+        return Argument(self._words[memory.buffer], operand.offset)
+
+
+def bind(kernel: Kernel) -> tuple[Launch, Sequence[Operand | None]]:
+    """Compile a kernel. Returns its launch, and what that takes."""
+    if kernel.family is Family.LOOP:
+        work, counters, operands = launchable(kernel)
+        return bind_loop(work, counters, is_hot=True), operands
+    if kernel.family is Family.PRODUCT:
+        launch = backend_for(kernel.device).contraction(kernel.device, contraction_of(kernel))
+        return launch, _factors(kernel)
+    assert kernel.launch is not None and isinstance(kernel.launch.work, OpaqueWork)
+    arguments = list(kernel.reads)
+    for index, write in zip(kernel.launch.work.written, kernel.writes, strict=True):
+        arguments[index] = write.target
+    return kernel.launch, arguments
+
+
+def _factors(kernel: Kernel) -> list[Access | None]:
+    a, b, *bias = kernel.accesses()
+    return [a, b, bias[0] if bias else None, kernel.writes[0].target]
+
+
+def contraction_of(kernel: Kernel) -> Contraction:
+    factors = _factors(kernel)
+
+    def axes(role: Role) -> tuple[Axis, ...]:
+        return tuple(
+            Axis(size, tuple(0 if each is None else each.strides[axis] for each in factors))
+            for axis, size in enumerate(kernel.shape)
+            if kernel.roles[axis] is role
+        )
+
+    batch, rows, columns, depth = map(axes, (Role.BATCH, Role.ROW, Role.COLUMN, Role.DEPTH))
+    type, has_bias = kernel.writes[0].target.dtype, factors[2] is not None
+    return arrange_contraction(Contraction(type, batch, rows, columns, depth, has_bias))

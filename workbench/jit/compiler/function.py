@@ -1,0 +1,254 @@
+"""`wb.compile`: keep a few compiled variants of a function, and choose one for each call."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import types
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+import numpy as np
+
+from workbench.core.base import Tensor, make_tensor
+from workbench.interception import diverted, is_watched
+from workbench.jit.compiler.checking import compare_traces, fingerprint
+from workbench.jit.compiler.guards import LARGEST_COMPARED_ARRAY, SHARED_MEMORY, Miss
+from workbench.jit.compiler.replay import Replay, Variant, eager_variant
+from workbench.jit.compiler.results import Unrepeatable, note_changes
+from workbench.jit.compiler.tracing import Obstacle, Trace
+from workbench.jit.compiler.watching import is_dense_tensor
+from workbench.kernels import recording
+from workbench.kernels.recording import recorders
+from workbench.kernels.storage import Storage
+from workbench.nn.modules.module import Module
+
+if TYPE_CHECKING:
+    from workbench.jit.compiler.explanation import Explanation
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+AnyModule = TypeVar("AnyModule", bound=Module)
+
+MOST_VARIANTS = 16
+# Tracing costs as much as many calls. A function may be traced this often without earning it,
+# and after that once for every so many calls.
+FREE_TRACES = 16
+CALLS_PER_TRACE = 25
+_FIRST_CALL = Miss("it is the first call")
+
+
+class CompileWarning(UserWarning):
+    """A compiled function runs eagerly, or leaves out something that its Python code does."""
+
+
+class CompiledFunction(Generic[Parameters, Result]):
+    """What `wb.compile` makes of a function. `__wrapped__` is the function itself."""
+
+    __wrapped__: Callable[Parameters, Result]
+
+    def __init__(self, function: Callable[Parameters, Result], check: bool = False) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._name: str = getattr(function, "__name__", type(function).__name__)
+        self._checks = check
+        self._variants: list[Variant] = []  # The one last used comes first.
+        self._latest: Callable[..., Any] = _always(_FIRST_CALL)
+        self._calls = self._traces = 0
+        self._history: deque[str] = deque(maxlen=4 * MOST_VARIANTS)
+        self._warned: set[str] = set()
+        # What earlier misses have taught: the variables whose tensors get replaced, and whether
+        # the arguments are ever-changing parts of one tensor.
+        self._moving: set[str] = set()
+        self._separates = False
+
+    def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        if (recorders or diverted) and self._must_be_seen():
+            return self.__wrapped__(*args, **kwargs)
+        self._calls += 1
+        result: Result = self._latest(args, kwargs)
+        return self._after_miss(result, args, kwargs) if type(result) is Miss else result
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<compiled function {self._name}>"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> CompiledFunction[Parameters, Result]:
+        return type(self)(copy.deepcopy(self.__wrapped__, memo), self._checks)
+
+    def explain(self) -> Explanation:
+        """The latest graph before and after fusion, its kernels, and why each compile happened."""
+        from workbench.jit.compiler.explanation import Explanation
+
+        return Explanation(self._name, self._variants[:1], list(self._history))
+
+    def _must_be_seen(self) -> bool:
+        """Whether a trace, lazy mode or a debugging tool wants this call's ops one by one."""
+        if (recorder := recording.current()) is not None:
+            recorder.watch(self.__wrapped__, self._name)
+            return True
+        recording.before_access(None)
+        return is_watched()
+
+    def _after_miss(self, miss: Any, args: Any, kwargs: Any) -> Any:
+        expected = None
+        for variant in list(self._variants):
+            if (found := variant.check(args, kwargs)) is None:
+                self._promote(variant)
+                if not (self._checks and variant.executable):
+                    return variant.replay(args, kwargs)
+                expected = variant
+                break
+            miss = found if miss is _FIRST_CALL else miss
+        if expected is None:
+            if miss.has_moved:
+                self._moving.add(miss.label)
+            self._separates |= miss.label == SHARED_MEMORY
+            if self._traces >= FREE_TRACES + self._calls // CALLS_PER_TRACE:
+                self._warn(
+                    f"it changes so often that new kinds of call run eagerly: {miss.reason()}",
+                    "changing",
+                )
+                return self.__wrapped__(*args, **kwargs)
+            self._traces = max(self._traces, self._calls // CALLS_PER_TRACE) + 1
+        return self._trace(miss, expected, args, kwargs)
+
+    def _trace(self, miss: Miss, expected: Variant | None, args: Any, kwargs: Any) -> Any:
+        reason, given = miss.reason(), args
+        del miss
+        args = tuple(map(_apart, args)) if self._separates else args
+        trace = Trace(self.__wrapped__, args, kwargs)
+        result = trace.call()
+        for original, used in zip(given, args, strict=True):
+            if original is not used:
+                original._storage.version += used._storage.version
+        try:
+            counters = note_changes(trace)
+            if (obstacle := trace.obstacle or _hidden_input(trace)) is not None:
+                raise Obstacle(obstacle)
+            replay = Replay(trace, result, self._moving, self._name)
+        except Unrepeatable as change:
+            trace.run_eagerly()
+            self._history.append(f"Traced because {reason}; run eagerly because {change}.")
+            self._latest = _always(Miss(str(change)))
+            if trace.obstacle:
+                self._warn(f"it runs eagerly, because {trace.obstacle}")
+            return result
+        except Obstacle as obstacle:
+            trace.run_eagerly()
+            self._history.append(f"Traced because {reason}; runs eagerly because {obstacle}.")
+            if str(obstacle) != SHARED_MEMORY:
+                self._promote(eager_variant(trace, self._moving))
+                self._warn(f"it runs eagerly, because {obstacle}")
+            return result
+        summary = fingerprint(trace, replay, result) if self._checks else None
+        del result
+        if expected is not None:
+            compare_traces(self._name, expected.fingerprint, summary, trace)
+            self._variants.remove(expected)
+        else:
+            self._history.append(f"Compiled because {reason}.")
+        variant, result = replay.finish()
+        variant.fingerprint = summary
+        self._promote(variant)
+        for label in counters:
+            self._warn(f"it changes {label}, which happens only on the calls that are traced")
+        return result
+
+    def _promote(self, variant: Variant) -> None:
+        others = [each for each in self._variants if each is not variant]
+        self._variants = [variant, *others[: MOST_VARIANTS - 1]]
+        if not self._checks:
+            self._latest = variant.replay
+
+    def _warn(self, message: str, kind: str | None = None) -> None:
+        if (kind or message) not in self._warned:
+            self._warned.add(kind or message)
+            code = getattr(inspect.unwrap(self.__wrapped__), "__code__", None)
+            file, line = (code.co_filename, code.co_firstlineno) if code else ("<unknown>", 0)
+            warnings.warn_explicit(
+                f"wb.compile({self._name}): {message}", CompileWarning, file, line
+            )
+
+
+def _always(miss: Miss) -> Callable[..., Miss]:
+    return lambda args, kwargs: miss
+
+
+def _apart(value: Any) -> Any:
+    """A tensor over the same memory that a trace takes for a buffer of its own."""
+    if not is_dense_tensor(value) or value.requires_grad or type(value) is not Tensor.public_class:
+        return value
+    storage: Storage = value._storage.with_own_version()
+    storage.owner = (value._storage,)
+    return make_tensor(storage, value._address, value._spec)
+
+
+def _hidden_input(trace: Trace) -> str | None:
+    """Data that a replay would silently go on using as it was."""
+    for spot in trace.watcher.spots:
+        if isinstance(spot.value, Iterator):
+            return f"{spot.label} is an iterator; take the next item outside, and pass it in"
+        if isinstance(spot.value, np.ndarray) and spot.value.nbytes > LARGEST_COMPARED_ARRAY:
+            return (
+                f"{spot.label} is a large NumPy array, whose changes it could not see; use a tensor"
+            )
+    return None
+
+
+@overload
+def compile(model: AnyModule, *, check: bool = False) -> AnyModule: ...  # type: ignore[overload-overlap]
+@overload
+def compile(
+    model: Callable[Parameters, Result], *, check: bool = False
+) -> CompiledFunction[Parameters, Result]: ...
+@overload
+def compile(model: None = None, *, check: bool = False) -> Callable[[Any], Any]: ...
+def compile(model: Any = None, *, check: bool = False) -> Any:
+    """Run a function or a module as one fused native program. It may be a whole training step.
+
+        @wb.compile
+        def step(x, y):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(x), y)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+    The first call runs the Python code to *trace* which kernels it needs. Later calls run just
+    those. It is traced again when a shape, a mode, a parameter, or a global, closure variable or
+    attribute that its code names has changed. Random numbers are fresh each time, learning rates
+    are read each time, and buffers and `.grad` are updated.
+
+    Other Python effects, such as `print("hello")`, `list.append` or `np.random`, happen only
+    while tracing. `check=True` traces every call, and raises if that gives another graph. A
+    function that reads a tensor's values, as in `if`, `.item()` or `print(x)`, runs eagerly,
+    with one `CompileWarning`. `step.explain()` shows what was made of it.
+
+    A compiled module shares its parameters, its mode and its `state_dict` keys with the original.
+    """
+    if model is None:
+        return functools.partial(compile, check=check)
+    if isinstance(model, Module):
+        return _compiled_module(model, check)
+    if not callable(model) or isinstance(model, type):
+        raise TypeError(f"wb.compile takes a function or a Module, not {model!r:.60}")
+    return CompiledFunction(model, check)
+
+
+def _compiled_module(module: Module, check: bool) -> Module:
+    """An instance of a subclass whose `forward` is compiled, with the very same attributes."""
+    kind: Any = type(module)
+    if "forward" in vars(module):
+        raise TypeError("this module's forward is an attribute; use wb.compile(module.forward)")
+    forward = CompiledFunction(kind.forward, check)
+    forward._name = kind.__name__
+    members = {"forward": forward, "explain": staticmethod(forward.explain)}
+    subclass = type(kind)(kind.__name__, (kind,), {"__module__": kind.__module__, **members})
+    twin: Module = object.__new__(subclass)
+    object.__setattr__(twin, "__dict__", vars(module))
+    return twin

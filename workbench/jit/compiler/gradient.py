@@ -1,0 +1,192 @@
+"""The backward pass of a compiled call, for a `backward()` outside it: another program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from workbench.core.base import Tensor, allocate, make_tensor
+from workbench.core.engine import BackwardPass
+from workbench.core.execution import contiguous_values, duplicate
+from workbench.core.grad_mode import no_grad, state
+from workbench.core.graph import Edges, Gradients, Leaf, Node, next_order, restore
+from workbench.core.views import node_of
+from workbench.jit.compiler.executable import Executable
+from workbench.jit.compiler.results import Results, tensors_in
+from workbench.jit.compiler.tape import regions
+from workbench.jit.compiler.tracing import Obstacle, Recording, Trace
+from workbench.jit.compiler.watching import Spot
+from workbench.kernels import recording
+from workbench.kernels.storage import Storage
+from workbench.spec.spec import Spec, contiguous_spec
+
+# Each output gets a backward program of its own, for when the others have no gradient. Zeros in
+# their place would not do: an unused output such as `log(p)` can turn a zero into a NaN.
+MOST_OUTPUTS = 16
+
+
+class Derivatives:
+    """The programs that send gradients from some outputs of a trace to its inputs."""
+
+    def __init__(self, trace: Trace, results: Results, name: str) -> None:
+        outputs = results.outputs
+        if len(outputs) > MOST_OUTPUTS:
+            raise Obstacle(f"it gives more than {MOST_OUTPUTS} tensors that require gradients")
+        self.name, self.specs = name, [spec for _, _, spec in outputs]
+        self.positions = results.positions
+        self.inputs: list[Spot] = []
+        nodes = [
+            node for node in trace.nodes_under(x[1] for x in outputs) if self._ends(trace, node)
+        ]
+        # The forward buffers that any of the programs reads.
+        self.saved: list[int] = []
+        choices = dict.fromkeys([tuple(range(len(outputs))), *((i,) for i in range(len(outputs)))])
+        self.programs = {
+            chosen: _Program(self, trace, [outputs[i][1:] for i in chosen], nodes)
+            for chosen in choices
+        }
+        # Runs the function again, eagerly. None if that would not give the same result.
+        self.rerun: Callable[..., Any] | None = None
+
+    def _ends(self, trace: Trace, node: Node) -> bool:
+        """Whether gradients leave the call at this node. If so, note whose node it is."""
+        if node.order > trace.started and not isinstance(node, Leaf):
+            if node.hooks or (node.retained and node.retained()):
+                raise Obstacle("one of its tensors has a hook, or retains its gradient")
+            return False
+        owners = (x for x in trace.watcher.spots if x.is_checked and isinstance(x.contents, tuple))
+        spot = next(
+            (x for x in owners if isinstance(x.value, Tensor) and node_of(x.value) is node), None
+        )
+        tensor = node.tensor() if isinstance(node, Leaf) else None
+        if spot is None and isinstance(node, Leaf) and (tensor is None or tensor._node is not node):
+            return False
+        if spot is None:
+            raise Obstacle(
+                "its result depends on a tensor that requires grad and that it does not name"
+            )
+        self.inputs.append(spot)
+        return True
+
+    def attach(self, outputs: Sequence[Tensor], edges: Edges, saved: Any, call: Any) -> None:
+        node = CompiledNode(self, edges, saved, call)
+        for index, output in enumerate(outputs):
+            output._node = node.output_node(index, output._spec)
+
+
+class _Program:
+    def __init__(
+        self, owner: Derivatives, trace: Trace, roots: Sequence[tuple[Node, Spec]], ends: Edges
+    ) -> None:
+        self.name, self.tape = f"the gradient of {owner.name}", Recording()
+        tape, self.error = self.tape, None
+        seeds = [allocate(contiguous_spec(x.shape, x.dtype, x.device)) for _, x in roots]
+        try:
+            with recording.recording_with(tape), no_grad():
+                start = [(node, seed) for (node, _), seed in zip(roots, seeds, strict=True)]
+                arrived = BackwardPass(True).propagate(start, False, trace.started)
+                grads = [_own(arrived.get(node), tape) for node in ends]  # type: ignore[arg-type]
+        except RuntimeError as error:  # Eager code would raise this only in a backward pass.
+            self.error = type(error), error.args
+            tape.clear()
+            return
+        self.results = [None if grad is None else tape.region_of(grad) for grad in grads]
+        self.seeds = [tape.buffer_of(seed).number for seed in seeds]
+        if any(buffer.is_written and not buffer.is_fresh for buffer in tape.buffers):
+            raise Obstacle("its backward pass writes to a tensor from the forward pass")
+        self.saved: dict[int, int] = {}
+        for buffer in tape.buffers:
+            storage = buffer.kept
+            if storage is not None and buffer.number not in self.seeds:
+                number = trace.buffer_for(storage, buffer.device).number
+                if number not in owner.saved:
+                    owner.saved.append(number)
+                self.saved[buffer.number] = owner.saved.index(number)
+        trace.gradient_regions += [
+            region._replace(buffer=owner.saved[self.saved[region.buffer]])
+            for step in tape.steps
+            for region in regions(step)
+            if region.buffer in self.saved
+        ]
+        self.outputs = {x.buffer: x.spec for x in self.results if x is not None}
+
+    def release_memory(self) -> None:
+        for buffer in self.tape.buffers:
+            buffer.kept = None
+
+    @cached_property
+    def executable(self) -> Executable:
+        return Executable(self.tape, self.outputs.keys(), {}, self.name)
+
+    def run(self, grads: Sequence[Tensor], saved: Sequence[int]) -> Gradients:
+        if self.error is not None:
+            raise self.error[0](*self.error[1])
+        executable, buffers = self.executable, self.tape.buffers
+        addresses, seeds = [0] * len(buffers), list(map(contiguous_values, grads))
+        storages: dict[int, Storage] = {}
+        for number, seed in zip(self.seeds, seeds, strict=True):
+            addresses[number] = seed._address
+        for number, index in self.saved.items():
+            addresses[number] = saved[index]
+        for number in self.outputs:
+            storages[number] = buffers[number].allocator()()
+            addresses[number] = storages[number].address
+        numbers = [number for action in self.tape.actions for number in action.function()]
+        executable.run_on(addresses, numbers)
+        return [
+            x and make_tensor(storages[x.buffer], addresses[x.buffer] + x.offset, x.spec)
+            for x in self.results
+        ]
+
+
+def _own(grad: Tensor | None, tape: Recording) -> Tensor | None:
+    return grad if grad is None or tape.is_fresh(grad._storage) else duplicate(grad)
+
+
+class CompiledNode(Node):
+    """`saved` holds a storage, an address and a version for each buffer that the gradients read."""
+
+    name = "CompiledBackward"
+
+    def __init__(self, derivatives: Derivatives, edges: Edges, saved: Any, call: Any) -> None:
+        specs = derivatives.specs
+        self.edges, self.spec, self.order = (
+            edges,
+            specs[0] if len(specs) == 1 else None,
+            next_order(),
+        )
+        self.derivatives, self.saved = derivatives, (saved, call)
+
+    def backward(self, grad: Any, wanted: Edges) -> Gradients:
+        grads: dict[int, Tensor] = {0: grad} if self.spec is not None else grad
+        chosen, programs = tuple(sorted(grads)), self.derivatives.programs
+        saved, call = self.saved_values()
+        for storage, _, version in saved:
+            if storage.version != version:
+                spec = self.derivatives.specs[0].with_shape(())
+                restore((storage, 0, spec, version), None, self)
+        if state.enabled:
+            return self._recorded(grads, call)
+        recording.before_access(None, is_write=True)  # It runs now, and is not recorded.
+        addresses = [address for _, address, _ in saved]
+        with recording.recording_with(None):
+            if chosen in programs:
+                return programs[chosen].run([grads[index] for index in chosen], addresses)
+            parts = [programs[index,].run([grads[index]], addresses) for index in chosen]
+        found = [[part for part in each if part is not None] for each in zip(*parts, strict=True)]
+        return [sum(each[1:], each[0]) if each else None for each in found]
+
+    def _recorded(self, grads: dict[int, Tensor], call: Any) -> Gradients:
+        """For higher derivatives: run the function again, eagerly, and differentiate that."""
+        derivatives, started = self.derivatives, next_order()
+        if derivatives.rerun is None or None in derivatives.positions:
+            raise RuntimeError(
+                f"create_graph=True needs to run {derivatives.name} again, but it draws random "
+                "numbers, writes to tensors or returns views. Call it without wb.compile, or take "
+                "the first derivative inside the compiled function."
+            )
+        outputs = list(tensors_in(derivatives.rerun(*call)))
+        roots = [(node_of(outputs[derivatives.positions[i]]), grad) for i, grad in grads.items()]  # type: ignore[index]
+        arrived = BackwardPass(True).propagate(roots, False, started)  # type: ignore[arg-type]
+        return [arrived.pop(edge, None) for edge in self.edges]  # type: ignore[arg-type]

@@ -1,0 +1,279 @@
+"""The checks that a call is like the one that was traced, written out as Python."""
+
+from __future__ import annotations
+
+import operator
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.core.base import Tensor
+from workbench.core.graph import Leaf
+from workbench.core.views import node_of
+from workbench.jit.compiler.tape import regions, spans_collide
+from workbench.jit.compiler.tracing import Obstacle, Trace
+from workbench.jit.compiler.watching import (
+    MISSING,
+    Owner,
+    Spot,
+    TensorFields,
+    is_plain,
+    is_same_plain,
+    keys_of,
+)
+from workbench.nn.modules.hooks import global_hooks
+from workbench.nn.modules.module import Module
+from workbench.nn.parameter import Parameter
+from workbench.spec.spec import Spec
+
+LARGEST_COMPARED_ARRAY = 1 << 20
+SHARED_MEMORY = "the tensors that it uses share memory in another way"
+
+
+class Miss(NamedTuple):
+    """What a replay returns, having done nothing, when a check fails."""
+
+    label: str
+    then: str = ""
+    now: Any = MISSING
+    # Whether a tensor that was taken for a fixture has been replaced by another.
+    has_moved: bool = False
+
+    def reason(self) -> str:
+        if not self.then:
+            return self.label
+        now = describe(self.now)
+        if now == self.then:
+            return f"{self.label} was replaced or changed"
+        return f"{self.label} changed from {self.then} to {now}"
+
+
+def describe(value: Any) -> str:
+    if value is MISSING:
+        return "undefined"
+    if isinstance(value, Tensor):
+        return _describe_tensor(value._spec, value.requires_grad, value.is_leaf)
+    if isinstance(value, list | tuple | dict | deque) and not is_plain(value):
+        return f"a {type(value).__name__} of {len(value)}"
+    return repr(value)[:60] if is_plain(value) else f"a {type(value).__name__}"
+
+
+def _describe_tensor(spec: Spec, requires_grad: bool, is_leaf: bool) -> str:
+    layout = "" if spec.is_contiguous else f" with strides {spec.strides}"
+    grad = " that requires grad" if is_leaf else " with a grad_fn"
+    return f"{spec}{layout}{grad if requires_grad else ''}"
+
+
+def _is_same_spec(a: Spec, b: Spec) -> bool:
+    fields = operator.attrgetter("shape", "strides", "dtype", "device", "names")
+    return bool(fields(a) == fields(b))
+
+
+def node_expression(spot: Spot, trace: Trace) -> str:
+    x = spot.name
+    return f"({x}._node if {x}._base is None else {trace.scope(node_of)}({x}))"
+
+
+class Guards:
+    """Sorts a trace's tensors into inputs, which may be others each time, and fixtures."""
+
+    def __init__(self, trace: Trace, moving: Collection[str]) -> None:
+        self.trace, self.scope, spots = trace, trace.scope, trace.watcher.spots
+        self.tensors = [x for x in spots if isinstance(x.contents, TensorFields)]
+        self.inputs: dict[Spot, None] = {}
+        for spot in spots:
+            first = spot.first or spot
+            if isinstance(then := first.contents, TensorFields):
+                is_rebound = spot.read() is not spot.value or self.has_other_memory(first)
+                is_fed = spot.owner is Owner.CALL or spot.label in moving
+                if is_fed or is_rebound or not isinstance(then.node, Leaf | None):
+                    self.inputs[first] = None
+        # For each buffer that is somewhere else on each call: its first input, and how far in.
+        self.anchors: dict[int, tuple[Spot, int]] = {}
+
+    def has_other_memory(self, spot: Spot) -> bool:
+        then, tensor = spot.contents, spot.value
+        return then.storage.root() is not tensor._storage.root() or then.address != tensor._address
+
+    def python_checks(self) -> list[str]:
+        """Lines that fetch every watched value into its variable, and return a `Miss` or go on."""
+        trace, scope = self.trace, self.scope
+        keywords = f"kwargs.keys() != {scope(set(trace.kwargs))}" if trace.kwargs else "kwargs"
+        lines = [
+            self._unless(
+                f"len(args) == {len(trace.args)} and not {keywords}",
+                "it was called with other arguments",
+            )
+        ]
+        hooks = f"len({scope(global_hooks._hook_options)}) == {len(global_hooks._hook_options)}"
+        lines.append(self._unless(hooks, "a hook on all modules was added or removed"))
+        for spot in trace.watcher.spots:
+            if spot.is_checked:
+                lines += self._check(spot)
+        lines += [self._unless(f"{scope(holds)}()", why) for holds, why in trace.requirements]
+        gone = scope(Miss("something that it uses was deleted"))
+        errors = "(AttributeError, LookupError, TypeError, ValueError)"
+        return [
+            "try:",
+            *(f"    {line}" for line in lines),
+            f"except {errors}:",
+            f"    return {gone}",
+        ]
+
+    def _unless(self, test: str, reason: str) -> str:
+        return f"if not ({test}): return {self.scope(Miss(reason))}"
+
+    def _check(self, spot: Spot) -> Iterator[str]:
+        scope, x, value = self.scope, spot.name, spot.value
+        if value is MISSING:
+            return
+        yield f"{x} = {spot.expression}"
+        then, has_moved = describe(value), "False"
+        if spot.first is not None and spot.first.is_checked:
+            test = f"{x} is {spot.first.name}"
+        elif is_plain(value):
+            test = f"{x} is {scope(value)} or {scope(is_same_plain)}({x}, {scope(value)})"
+        elif isinstance(fields := spot.contents, TensorFields):
+            is_leaf = isinstance(fields.node, Leaf | None)
+            then = _describe_tensor(fields.spec, fields.node is not None, is_leaf)
+            test = self._input_test(spot) if spot in self.inputs else self._fixture_test(spot)
+            if spot.owner is not Owner.OPTIMIZER and spot not in self.inputs:
+                is_other = "" if isinstance(value, Parameter) else f"{x} is not {scope(value)}"
+                has_moved = is_other or "False"
+            if fields.node in self.trace.leaves:
+                test += f" and not ({x}._node.hooks or {x}._node.after_accumulating)"
+        elif isinstance(value, list | tuple | dict | deque):
+            test = self._container_test(spot)
+        elif isinstance(value, Module):
+            attributes, hooks = spot.contents
+            test = f"{x} is {scope(value)} and len({scope(vars(value))}) == {attributes}"
+            test += f" and len({scope(value._hook_options)}) == {hooks}"
+        elif isinstance(value, set):
+            test = f"{x} == {scope(set(value))}"
+        elif isinstance(value, np.ndarray) and value.nbytes <= LARGEST_COMPARED_ARRAY:
+            same = f"{x}.shape == {scope(value.shape)} and {x}.dtype == {scope(value.dtype)}"
+            test = f"{same} and {x}.tobytes() == {scope(value.tobytes())}"
+        elif spot.expression == scope(value):
+            return
+        else:
+            test = f"{x} is {scope(value)}"
+        miss = f"{scope(Miss)}({scope(spot.label)}, {scope(then)}, {x}, {has_moved})"
+        yield f"if not ({test}): return {miss}"
+
+    def _container_test(self, spot: Spot) -> str:
+        scope, x, value = self.scope, spot.name, spot.value
+        test = f"type({x}) is {scope(type(value))}"
+        if spot.contents is None:
+            items = f"{x}.values()" if isinstance(value, dict) else x
+            then = list(value.values() if isinstance(value, dict) else value)
+            same = f"all(map({scope(operator.is_)}, {items}, {scope(then)}))"
+            return f"{test} and len({x}) == {len(then)} and {same}"
+        if keys_of(value) != spot.contents:  # The function appends to it, and checks none of it.
+            return test
+        if isinstance(value, dict) and spot.owner is not Owner.OPTIMIZER:
+            test += f" and all(map({scope(is_same_key)}, {x}, {scope(spot.contents)}))"
+        return f"{test} and len({x}) == {len(value)}"
+
+    def _input_test(self, spot: Spot) -> str:
+        scope, x, (_, _, spec, node) = self.scope, spot.name, spot.contents
+        same = f"{x}._spec is {scope(spec)} or {scope(_is_same_spec)}({x}._spec, {scope(spec)})"
+        edge = f"(n{x} := {node_expression(spot, self.trace)})"
+        if node is None:
+            kind = f"{edge} is None"
+        elif isinstance(node, Leaf):
+            kind = f"type({edge}) is {scope(Leaf)}"
+        else:
+            kind = f"{edge} is not None and type(n{x}) is not {scope(Leaf)}"
+        return f"type({x}) is {scope(type(spot.value))} and ({same}) and {kind}"
+
+    def _fixture_test(self, spot: Spot) -> str:
+        scope, x, tensor, then = self.scope, spot.name, spot.value, spot.contents
+        return (
+            f"{x} is {scope(tensor)} and {x}._storage is {scope(tensor._storage)} "
+            f"and {x}._address == {then.address} and {x}._spec is {scope(then.spec)} "
+            f"and {x}._node is {scope(then.node)}"
+        )
+
+    def locate_inputs(self, also_used: Collection[Any]) -> list[str]:
+        """Fill `anchors`, and return checks that the inputs lie as they did, relative to all else.
+
+        `also_used` holds the regions that results show, whether or not any kernel touches them.
+        """
+        trace, lines = self.trace, []
+        sharing: dict[int, list[Spot]] = {}
+        for spot in self.tensors:
+            if buffer := trace.find(spot.contents.storage):
+                sharing.setdefault(buffer.number, []).append(spot)
+        used: dict[int, list[Any]] = {}
+        for region in (*(x for step in trace.steps for x in regions(step)), *also_used):
+            used.setdefault(region.buffer, []).append(region)
+        for number, spots in sharing.items():
+            inputs, start = [x for x in spots if x in self.inputs], trace.buffers[number].address
+            spans = [(x.contents.address - start, x.contents.spec.nbytes) for x in inputs]
+            is_inside = all(
+                any(
+                    low <= x.offset and x.offset + x.spec.nbytes <= low + size
+                    for low, size in spans
+                )
+                for x in used.get(number, ())
+                if x.spec.numel
+            )
+            # If anything else shows this memory, nobody can say which of them a kernel meant.
+            origin = "0"
+            if is_inside and len(inputs) == len(spots):
+                self.anchors[number] = inputs[0], spans[0][0]
+                origin, start, inputs = (
+                    f"{inputs[0].name}._address",
+                    inputs[0].contents.address,
+                    inputs[1:],
+                )
+            else:
+                start = 0
+            for spot in inputs:
+                test = f"{spot.name}._address - {origin} == {spot.contents.address - start}"
+                lines.append(self._unless(test, SHARED_MEMORY))
+        return lines + self._overlap_checks(sharing)
+
+    def _overlap_checks(self, sharing: dict[int, list[Spot]]) -> list[str]:
+        """No buffer that is written may meet another, since kernels are reordered and merged."""
+        scope, fixed, now, fed = self.scope, [], [], []
+        for buffer in (each for each in self.trace.buffers if not each.is_fresh):
+            if buffer.number not in self.anchors:
+                fixed.append((buffer.address, buffer.nbytes, buffer.is_written))
+                continue
+            fields = [spot.contents for spot in sharing[buffer.number]]
+            low = min(each.address for each in fields)
+            nbytes = max(each.address + each.spec.nbytes for each in fields) - low
+            now.append((low, nbytes, buffer.is_written))
+            anchor = self.anchors[buffer.number][0]
+            fed.append((f"{anchor.name}._address + {low - anchor.contents.address}", *now[-1][1:]))
+        if spans_collide(fixed + now):
+            raise Obstacle(SHARED_MEMORY)
+        tests = []
+        written = [
+            spot
+            for n, spots in sharing.items()
+            if self.trace.buffers[n].is_written
+            for spot in spots
+        ]
+        tests += [f"{spot.name}._storage.writable" for spot in written if spot in self.inputs]
+        if any(is_written for _, _, is_written in fed):
+            spans = "".join(f"({address}, {nbytes}, {flag}), " for address, nbytes, flag in fed)
+            tests.append(f"not {scope(spans_collide)}([{spans} *{scope(fixed)}])")
+        elif spans_written := sorted((a, a + n) for a, n, is_written in fixed if is_written and n):
+            starts, ends = [*(a for a, _ in spans_written), 2**64], [b for _, b in spans_written]
+            for address, nbytes, _ in fed:
+                following = f"{scope(starts)}[{scope(bisect_right)}({scope(ends)}, {address})]"
+                tests.append(f"{following} >= {address} + {nbytes}")
+        owners = [spot.parent for spot in self.trace.gradients.values() if spot.parent]
+        if len(owners) > 1 and any(owner in self.inputs for owner in owners):
+            distinct = ", ".join(f"id({owner.name})" for owner in owners)
+            tests.append(f"len({{{distinct}}}) == {len(owners)}")
+        return [self._unless(test, SHARED_MEMORY) for test in tests]
+
+
+def is_same_key(a: object, b: object) -> bool:
+    return a is b or (is_plain(b) and is_same_plain(a, b))

@@ -1,0 +1,260 @@
+"""Run a function once with its kernels written down, and note all else that it touches."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from workbench.core.base import Tensor
+from workbench.core.generator import Generator
+from workbench.core.grad_mode import state
+from workbench.core.graph import Leaf, Node, next_order
+from workbench.core.views import node_of
+from workbench.interception import intercept
+from workbench.jit.compiler.source import Scope
+from workbench.jit.compiler.tape import Region, Tape, describe_location, user_location
+from workbench.jit.compiler.watching import Owner, Spot, Watcher, is_dense_tensor
+from workbench.kernels import recording
+from workbench.kernels.backend import Launch
+from workbench.kernels.storage import Storage
+from workbench.nn.modules.hooks import global_hooks
+from workbench.nn.modules.module import Module
+from workbench.optim.lr_scheduler import LRScheduler
+from workbench.optim.optimizer import Optimizer
+from workbench.spec.dtypes import get_default_dtype
+
+
+class Obstacle(Exception):
+    """Why a function cannot be replayed. The text completes "it runs eagerly, because ..."."""
+
+
+class Action(NamedTuple):
+    """Python that runs before each replay's kernels, and gives them numbers."""
+
+    function: Callable[[], Iterable[Any]]
+    undo: Callable[[], None] | None
+    position: int  # On the tape.
+
+
+class Recording(Tape):
+    """A tape that will be replayed."""
+
+    is_replayed = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.actions: list[Action] = []
+        # Each storage from before the recording that it has used, with its version then.
+        self.versions: dict[int, tuple[weakref.ref[Storage], int]] = {}
+        self._thread = threading.get_ident()
+
+    def give_up(self, reason: str) -> None:
+        raise Obstacle(reason)
+
+    def record(self, kernel: Launch, operands: Sequence[Any]) -> bool:
+        if not self.is_replayed:
+            return False
+        for storage in (each._storage for each in operands if isinstance(each, Tensor)):
+            known = self.versions.get(id(storage))
+            if (known is None or known[0]() is not storage) and not self.is_fresh(storage):
+                self.versions[id(storage)] = weakref.ref(storage), storage.version
+        return super().record(kernel, operands)
+
+    def before_access(self, storage: Storage | None, is_write: bool) -> None:
+        if not self.is_replayed or threading.get_ident() != self._thread:
+            return
+        is_current, line = recording.thread.recorder is self, describe_location(user_location())
+        buffer = storage and self.find(storage)
+        if storage is not None and (is_current or (buffer and buffer.is_written)):
+            self.give_up(f"it reads a tensor's values at {line}")
+        elif is_current and is_write:
+            self.give_up(f"it does something that a replay would skip at {line}")
+
+    def each_call(
+        self, function: Callable[[], Iterable[Any]], undo: Callable[[], None] | None = None
+    ) -> Sequence[Any]:
+        numbers = list(function())
+        if not self.is_replayed:
+            return numbers
+        self.actions.append(Action(function, undo, len(self.steps)))
+        return [self.variable(number) for number in numbers]
+
+
+def undo_actions(actions: Sequence[Action], failed_at: int = -1) -> None:
+    """Take back the actions whose kernels come after a position on the tape, and so never ran."""
+    for action in reversed(actions):
+        if action.undo is not None and action.position > failed_at:
+            action.undo()
+
+
+class Trace(Recording):
+    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        super().__init__()
+        self.function, self.args, self.kwargs = function, args, kwargs
+        self.started = next_order()
+        self.scope = scope = Scope()
+        self.watcher = watcher = Watcher(scope)
+        self.obstacle: str | None = None
+        self.requirements: list[tuple[Callable[[], bool], str]] = []
+        self.gradients: dict[int, Spot] = {}
+        self.leaves: set[Leaf] = set()  # Those that a backward pass inside the function reached.
+        self.foreign: list[Storage] = []  # Made during the call, over someone else's memory.
+        self.gradient_regions: list[Region] = []  # What a backward pass outside the call reads.
+        self._is_acting = False
+        for expression, label, read in (
+            (f"{scope(state)}.enabled", "grad mode", lambda: state.enabled),
+            (f"{scope(get_default_dtype)}()", "the default dtype", get_default_dtype),
+        ):
+            watcher.add(expression, label, Owner.MODEL, None, read)
+        watcher.arguments(function, args, kwargs)
+        watcher.constant(function, getattr(function, "__name__", "the function"))
+
+    def call(self) -> Any:
+        """Run the function. If it raises, what it had asked for until then is still done."""
+        steppers = [vars(kind).get("step") for kind in _subclasses(LRScheduler)]
+        repeated = [*filter(None, steppers), Generator.manual_seed, Generator.seed]
+        try:
+            with (
+                intercept([Module.__call__], self._on_module),
+                intercept(repeated, self._on_repeated),
+                recording.recording_with(self),
+            ):
+                return self.function(*self.args, **self.kwargs)
+        except Exception:
+            self.run_eagerly()
+            raise
+        except BaseException:  # An interrupt should not have to wait for kernels to compile.
+            if self.is_replayed:
+                self.restore()
+                undo_actions(self.actions)
+            raise
+
+    def give_up(self, reason: str) -> None:
+        self.obstacle = self.obstacle or reason
+        self.run_eagerly()
+
+    def run_eagerly(self) -> None:
+        """Run what has been recorded, and record no more."""
+        if self.is_replayed:
+            self.is_replayed = False
+            try:
+                self.run_in_order()
+            except BaseException:
+                self.restore()
+                undo_actions(self.actions, self.position)
+                raise
+
+    def restore(self) -> None:
+        """Take the results that have not been computed back out of the program's variables."""
+        for spot in self.watcher.spots:
+            now = spot.read()
+            if spot.write is not None and now is not spot.value and self.holds_fresh(now):
+                spot.write(spot.value)
+            elif isinstance(spot.value, Tensor) and spot.contents and self.holds_fresh(spot.value):
+                tensor = spot.value
+                tensor._storage, tensor._address, tensor._spec = spot.contents[:3]
+
+    def holds_fresh(self, value: Any) -> bool:
+        if isinstance(value, list | tuple | dict):
+            return any(map(self.holds_fresh, value.values() if isinstance(value, dict) else value))
+        return is_dense_tensor(value) and self.is_fresh(value._storage)
+
+    # What the core reports.
+
+    def borrowed(self, storage: Storage) -> None:
+        self.foreign.append(storage)
+
+    def watch(self, value: object, label: str) -> None:
+        is_state = isinstance(value, Optimizer | dict)
+        if isinstance(value, Optimizer):
+            hooks = value._pre_hooks, value._post_hooks
+            self.require(lambda: not any(hooks), "the optimizer was given a hook")
+            if any(hooks):
+                self.give_up("its optimizer has hooks, which must run on every step")
+        self.watcher.constant(value, label, Owner.OPTIMIZER if is_state else Owner.PROGRAM)
+
+    def require(self, holds: Callable[[], bool], otherwise: str) -> None:
+        if holds():
+            self.requirements.append((holds, otherwise))
+
+    def before_gradient(self, tensor: Tensor, is_read: bool) -> None:
+        if id(tensor) in self.gradients or not self.is_replayed:
+            return
+        if id(tensor) not in self.watcher.by_identity:
+            node = tensor._node
+            if self.is_fresh(tensor._storage) or (node is not None and node.order > self.started):
+                return  # It is a local variable.
+        owner = self.watcher.constant(tensor, f"a {tensor._spec}")
+        if not is_read:
+            tensor._grad = None
+        read, write = partial(getattr, tensor, "_grad"), partial(setattr, tensor, "_grad")
+        place = f"{owner.name}._grad", f"{owner.label}.grad"
+        spot = self.gradients[id(tensor)] = self.watcher.add(*place, Owner.CALL, owner, read, write)
+        spot.is_checked = is_read
+
+    def before_backward(self, roots: Sequence[Node], targets: Collection[Node] | None) -> None:
+        for node in self.nodes_under(roots) if self.is_replayed else ():
+            is_old = node.order < self.started and not isinstance(node, Leaf)
+            if is_old and (targets is None or node not in targets):
+                self.give_up("its backward pass goes on into ops from before the call")
+            elif node.hooks or (isinstance(node, Leaf) and node.after_accumulating):
+                self.give_up("a tensor in its backward pass has a hook, which must run every time")
+            elif isinstance(node, Leaf):
+                self.leaves.add(node)
+
+    def watch_leaves(self, outputs: Iterable[Tensor]) -> None:
+        """Watch the older leaves under these tensors, however the function got hold of them."""
+        dense = filter(is_dense_tensor, outputs)
+        for node in self.nodes_under(filter(None, map(node_of, dense))):
+            tensor = node.tensor() if isinstance(node, Leaf) else None
+            is_known = id(tensor) in self.watcher.by_identity
+            if tensor is not None and node.order < self.started and not is_known:
+                self.watcher.constant(tensor, f"a {tensor._spec}")
+
+    def nodes_under(self, roots: Iterable[Node]) -> Iterator[Node]:
+        """The nodes made during the call, and the older ones that they point at."""
+        stack = list(dict.fromkeys(roots))
+        seen = set(stack)
+        while stack:
+            yield (node := stack.pop())
+            for edge in node.edges if node.order > self.started else ():
+                if edge is not None and edge not in seen:
+                    seen.add(edge)
+                    stack.append(edge)
+
+    # Calls that are intercepted.
+
+    def _on_module(self, _: Any, proceed: Any, args: Any, kwargs: Any) -> Any:
+        module = args[0]
+        if id(module) not in self.watcher.by_identity:
+            self.watcher.constant(module, type(module).__name__)
+        if module._hook_options or global_hooks._hook_options:
+            label = self.watcher.by_identity[id(module)].label
+            self.give_up(f"{label} has hooks, which must run on every call")
+        return proceed(*args, **kwargs)
+
+    def _on_repeated(self, function: Any, proceed: Any, args: Any, kwargs: Any) -> Any:
+        """A scheduler's step or a new seed is Python that each replay does again."""
+        if self._is_acting or not self.is_replayed:
+            return proceed(*args, **kwargs)
+        self._is_acting = True
+        try:
+            result = proceed(*args, **kwargs)
+        finally:
+            self._is_acting = False
+
+        def again() -> tuple[()]:
+            function(*args, **kwargs)
+            return ()
+
+        self.actions.append(Action(again, None, len(self.steps)))
+        return result
+
+
+def _subclasses(kind: type) -> Iterator[type]:
+    yield kind
+    for each in kind.__subclasses__():
+        yield from _subclasses(each)
