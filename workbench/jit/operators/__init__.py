@@ -1,0 +1,34 @@
+"""aten's and prim's operators, which are all that a script can call, on the library's ops."""
+
+from workbench.jit.operators.codes import encode
+from workbench.jit.operators.containers import to_text
+from workbench.jit.operators.forms import BUILTINS, attribute_form, method_form, script_form
+from workbench.jit.operators.namespace import aten, invoke, prim
+from workbench.jit.operators.table import (
+    NoOverload,
+    Operator,
+    UnknownOperator,
+    exists,
+    keyword_name,
+    resolve,
+)
+from workbench.jit.operators.versions import changes_meaning
+
+__all__ = [
+    "BUILTINS",
+    "NoOverload",
+    "Operator",
+    "UnknownOperator",
+    "aten",
+    "attribute_form",
+    "changes_meaning",
+    "encode",
+    "exists",
+    "invoke",
+    "keyword_name",
+    "method_form",
+    "prim",
+    "resolve",
+    "script_form",
+    "to_text",
+]

@@ -1,0 +1,1 @@
+"""Operators whose arguments or results differ from those of the library's function."""
