@@ -142,7 +142,7 @@ def test_no_grad_frozen_meta_and_empty_runs_show():
     attention = nn.TransformerEncoderLayer(4, 2, device="meta")
     table = wb.debug.summary(attention, wb.empty(5, 3, 4, device="meta"))
     assert table.error is None and "[5, 3, 2048]" in visible_text(table)
-    assert "not called" not in repr(table) and "✕" not in repr(table)
+    assert "no call seen" not in repr(table) and "✕" not in repr(table)
 
 
 def test_names_and_errors_stay_text():

@@ -35,6 +35,16 @@ def test_nodes_can_be_marked_and_a_tensor_constant_shows_its_spec():
     assert {"float32[2, 3]", "▶ neg", "fused"} <= set(visible_text(shown).splitlines())
 
 
+def test_attributes_and_methods_go_by_their_names():
+    graph = Graph()
+    owner = graph.add_input("__torch__.Net", "self")
+    graph.add("prim::GetAttr", [owner], ["Tensor"], attributes={"name": "weight"})
+    layer = graph.add("prim::GetAttr", [owner], ["__torch__.ReLU"], attributes={"name": "act"})
+    graph.add("prim::CallMethod", layer.outputs, ["Tensor"], attributes={"name": "forward"})
+    roles = {box.label: box.role for box in diagram(graph).boxes[1:-1]}
+    assert roles == {".weight": "parameter", ".act": "constant", ".forward": "op"}
+
+
 def test_an_empty_graph_and_empty_blocks_show():
     assert "return" in visible_text(Graph())
     graph = Graph()

@@ -167,7 +167,7 @@ class _Table:
             cells = [self.name(child, parent), child._get_name(), "", _size(child), "", "", "", ""]
             inner = self.parameter_rows(child, child) + self.idle_rows(child, child)
             is_used = any(id(each) in self.rehearsal.gradients for each in child.parameters())
-            remark = "not reached" if self.has_failed else "" if is_used else "not called"
+            remark = "not reached" if self.has_failed else "" if is_used else "no call seen"
             rows.append(Row([*cells, self.weight_gradient(child)], inner, remark=remark))
         return rows
 

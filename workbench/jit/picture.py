@@ -10,8 +10,6 @@ from workbench.display.markup import shortened
 from workbench.jit.graph import Block, Graph, Node, Value, describe_attribute, unique_names
 
 BLOCK_NAMES = {"prim::If": ("then", "else"), "prim::Loop": ("loop",)}
-# What the box that ends such a node is called: it chooses, or it hands over the last values.
-ENDINGS = {"prim::If": "if", "prim::Loop": "after loop"}
 
 
 def diagram(
@@ -98,24 +96,25 @@ class _Builder:
         labels = [""] * (len(node.inputs) - len(node.keywords)) + [f"{k}=" for k in node.keywords]
         pairs = zip(labels, node.inputs, strict=True)
         arguments = [label + self.mention(value) for label, value in pairs]
-        arguments += [f"{key}={describe_attribute(each)}" for key, each in node.attributes.items()]
-        label = ENDINGS.get(node.kind) or node.kind.rpartition("::")[2]
+        label, settings = node.kind.rpartition("::")[2], dict(node.attributes)
+        if node.kind in ("prim::GetAttr", "prim::CallMethod") and "name" in settings:
+            label = f".{settings.pop('name')}"
+        arguments += [f"{key}={describe_attribute(each)}" for key, each in settings.items()]
         inputs = self.sources(node.inputs)
         if node.kind == "prim::If":
             label, arguments = f"if {', '.join(arguments)}", []
         elif node.kind == "prim::Loop":
-            inputs = ()
+            label, inputs, arguments = "after loop", (), []
         elif len(inputs) == len(arguments) == 1:
             arguments = []  # The wire says it all.
         detail = ", ".join(
             ": ".join(filter(None, [self.mention(value), _type(value)])) for value in node.outputs
         )
-        remark = f"({', '.join(arguments)})" if arguments else ""
-        role = "parameter" if node.kind == "prim::GetAttr" else "op"
-        if role == "parameter" and "name" in node.attributes:
-            label, remark = f".{node.attributes['name']}", ""
+        remark, role = f"({', '.join(arguments)})" if arguments else "", "op"
+        if node.kind == "prim::GetAttr":
+            remark, role = "", "parameter" if detail.endswith(": Tensor") else "constant"
         return Box(label, detail, remark, inputs + results, group, role)
 
 
 def _type(value: Value) -> str:
-    return "" if value.type is None else str(value.type)
+    return "" if value.type is None else str(value.type).removeprefix("__torch__.")
