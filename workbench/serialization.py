@@ -57,14 +57,14 @@ def save(
     PyTorch's sake: the file is always a zip with protocol 2, which loads as the same object.
     """
     if not isinstance(f, str | os.PathLike):
-        write_checkpoint(_checked_file(f, "write"), obj, _Describer())
+        write_checkpoint(checked_file(f, "write"), obj, Describer())
         return
     with replacing(f) as draft:
         if Path(f).suffix == ".safetensors":
             write_safetensors(draft, _as_arrays(obj))
         else:
             with draft.open("wb") as file:
-                write_checkpoint(file, obj, _Describer())
+                write_checkpoint(file, obj, Describer())
 
 
 def load(
@@ -83,7 +83,7 @@ def load(
     """
     builder = TensorBuilder(map_location)
     if not isinstance(f, str | os.PathLike):
-        return read_checkpoint(_checked_file(f, "seek"), builder, encoding)
+        return read_checkpoint(checked_file(f, "seek"), builder, encoding)
     try:
         with Path(f).open("rb") as file:
             if not re.match(SAFETENSORS_START, file.read(HEAD_BYTES)):
@@ -94,7 +94,7 @@ def load(
         raise FormatError(f"cannot load {os.fspath(f)}: {error}") from error.__cause__
 
 
-def _checked_file(file: Any, method: str) -> Any:
+def checked_file(file: Any, method: str) -> Any:
     if isinstance(file, io.TextIOBase):
         raise TypeError('a checkpoint is not text: open the file in binary mode, "rb" or "wb"')
     if not hasattr(file, method):
@@ -114,7 +114,7 @@ def _as_arrays(tensors: object) -> dict[str, Any]:
     return {name: to_array(tensor.detach().contiguous()) for name, tensor in tensors.items()}
 
 
-class _Describer:
+class Describer:
     """Gives each tensor's record. Tensors over one block of memory get one storage record."""
 
     def __init__(self) -> None:

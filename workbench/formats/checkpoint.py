@@ -54,7 +54,7 @@ def read_checkpoint(file: IO[bytes], build: Build, encoding: str = "utf-8") -> A
         raise foreign_format(head)
     archive = Archive(file)
     if "constants.pkl" in archive:
-        raise FormatError("this is a TorchScript module and no checkpoint")
+        raise FormatError("this is a TorchScript module and no checkpoint: use wb.jit.load")
     return read_pickle(archive, "data", partial(find_allowed, build=build), encoding)
 
 

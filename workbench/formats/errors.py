@@ -29,8 +29,8 @@ _KINDS = {
 }
 
 
-def foreign_format(head: bytes) -> FormatError:
-    """The error for a file that starts with these bytes and is no checkpoint."""
+def foreign_format(head: bytes, expected: str = "checkpoint") -> FormatError:
+    """The error for a file that starts with these bytes and is not what was expected."""
     known = (kind for start, kind in _KINDS.items() if re.match(start, head))
     kind = next(known, f"in an unknown format, which starts with {head[:16]!r}")
-    return FormatError(f"this is no checkpoint: the file is {kind}")
+    return FormatError(f"this is no {expected}: the file is {kind}")

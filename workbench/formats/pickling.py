@@ -109,12 +109,15 @@ class Pickler:
                 self._out += pickle.BUILD
 
         # A container is remembered before it is filled, since it may hold itself.
-        number, _ = self._memo.setdefault(_identity(value), (len(self._memo), value))
-        self._out += pickle.LONG_BINPUT + struct.pack("<I", number)
+        self._remember(value)
         if kind in (list, dict, OrderedDict) and value:
             self._out += pickle.MARK
             self._write_items(value)
             self._out += pickle.APPENDS if kind is list else pickle.SETITEMS
+
+    def _remember(self, value: Any) -> None:
+        number, _ = self._memo.setdefault(_identity(value), (len(self._memo), value))
+        self._out += pickle.LONG_BINPUT + struct.pack("<I", number)
 
     def _write_items(self, container: Any) -> None:
         is_mapping = isinstance(container, dict)

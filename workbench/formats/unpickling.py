@@ -28,6 +28,8 @@ class Global:
 
     name: str
     call: Callable[..., Any] | None = None
+    # TorchScript hands an enum its value, where a pickle should have a tuple of arguments.
+    takes_one_value: bool = False
 
 
 @dataclass(eq=False)
@@ -126,6 +128,8 @@ class Unpickler:
             case "STACK_GLOBAL":
                 stack.append(self.find(".".join(items)))
             case "REDUCE" | "NEWOBJ":
+                if isinstance(items[0], Global) and items[0].takes_one_value:
+                    items[1] = (items[1],)
                 self._count_copies(expect(items[1], tuple))
                 stack.append(call(*items))
             case "BUILD":

@@ -12,9 +12,12 @@ from typing import Any, NamedTuple
 from workbench.jit.errors import ArgumentError, CompileError
 from workbench.jit.graph import Graph
 from workbench.jit.types import Type
+from workbench.nn.modules.module import Module
 
 # The newest version of the archive format, which is the one that new code is written in.
 VERSION = 10
+# The number of trips of a `while` loop.
+ENDLESS = (1 << 63) - 1
 REQUIRED: Any = inspect.Parameter.empty
 
 # A second thread must wait for a function that is being compiled, and not take it for recursion.
@@ -86,6 +89,13 @@ class Function:
 
         return prepare_function(self)
 
+    @cached_property
+    def run_with_hooks(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
+        """The same, but with submodules called one by one, so that their Python hooks run."""
+        from workbench.jit.runtime.hooks import prepare_with_hooks
+
+        return prepare_with_hooks(self)
+
     def __call__(self, *args: Any) -> Any:
         return self.run(args)[0]
 
@@ -107,6 +117,8 @@ class Class:
     buffers: list[str] = field(default_factory=list)
     constants: dict[str, Any] = field(default_factory=dict)
     methods: dict[str, Function] = field(default_factory=dict)
+    # The methods that belong to it even if nothing has asked for them yet.
+    declared_methods: list[str] = field(default_factory=list)
     # The names of methods that run around `forward`.
     pre_hooks: list[str] = field(default_factory=list)
     hooks: list[str] = field(default_factory=list)
@@ -120,6 +132,8 @@ class Class:
     is_open: bool = False
     # The code of the archive that declared it, if one did.
     origin: Any = None
+    # The live class that it was made from, if it was.
+    python_class: Any = None
 
     @cached_property
     def type(self) -> Type:
@@ -133,6 +147,13 @@ class Class:
         if name not in self.methods and (defined := self.define(name)) is not None:
             self.methods[name] = defined
         return self.methods.get(name)
+
+    def all_methods(self) -> list[Function]:
+        for name in self.declared_methods:
+            self.method(name)
+        # A method that was only looked at may not be in the language.
+        declared = set(self.declared_methods)
+        return [each for name, each in self.methods.items() if each._graph or name in declared]
 
     def overloads(self, name: str) -> Iterator[Function]:
         """The method of this name, and its other signatures, which are numbered."""
@@ -151,6 +172,8 @@ class Instance:
     """An object of a script's class. Its attributes are ordinary ones."""
 
     _script_class: Class
+    # What `forward` must return, if the user has said.
+    _script_returns: Any = None
 
     def __init__(self, definition: Class) -> None:
         vars(self).update(dict.fromkeys(definition.attributes), _script_class=definition)
@@ -158,6 +181,10 @@ class Instance:
     @property
     def _script_type(self) -> Type:
         return self._script_class.type
+
+    def _script_is_watched(self) -> bool:
+        """Whether any module beneath this has a Python hook."""
+        return False
 
     def __getattr__(self, name: str) -> Any:
         from workbench.jit.calling import ScriptMethod
@@ -172,6 +199,21 @@ class Instance:
         return ScriptMethod(self, name)
 
 
+def check_attribute_name(name: str) -> None:
+    """A script's attributes share a namespace with the library's own, so must keep clear."""
+    if name in _RESERVED or not name or "." in name or name.startswith("_script_"):
+        raise CompileError(f"a script's attribute cannot be called {name!r}")
+    if name.startswith("__") and name.endswith("__"):
+        raise CompileError(f"a script cannot have Python's special attribute {name!r}")
+
+
+# A module's books, and the fields that would let an object pose as a tensor.
+_RESERVED = {
+    *(name for name in vars(Module()) if name != "training"),
+    *("_parameters", "_buffers", "_modules", "forward", "_spec", "_storage", "_address", "_node"),
+}
+
+
 @dataclass(frozen=True)
 class Member:
     """One value of an enum. The enum's type has the dict of its members as definition."""
@@ -182,6 +224,8 @@ class Member:
 
 
 def enum_type(name: str, values: Mapping[str, Any]) -> Type:
+    if {type(each) for each in values.values()} not in ({int}, {float}, {str}):
+        raise TypeError("the values of an enum must all be int, all float or all str")
     members: dict[str, Member] = {}
     result = Type("Enum", name=name, definition=members)
     by_value: dict[Any, Member] = {}

@@ -90,7 +90,7 @@ def _reader(paths: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
 
 
 def _with_attributes(graph: Graph, paths: dict[Value, str]) -> Program:
-    count = len(graph.inputs) - len(paths)
+    count, owner = len(graph.inputs) - len(paths), graph.inputs[0].type.definition
     flags = [value for value in paths if value.type == BOOL]
     read_flags = _reader([paths[each] for each in flags]) if flags else None
 
@@ -108,6 +108,8 @@ def _with_attributes(graph: Graph, paths: dict[Value, str]) -> Program:
 
     def run(inputs: Sequence[Any]) -> Sequence[Any]:
         module = inputs[0]
+        if getattr(module, "_script_class", None) is not owner:
+            raise TypeError(f"{graph.name} needs a {owner.short_name} as `self`")
         settings = read_flags(module) if read_flags else ()
         if settings not in programs:
             settings = settings if len(programs) < MAX_SETTINGS else ()

@@ -98,7 +98,7 @@ class _Copier:
         maker = inputs[0].node if inputs else None
         items = maker.inputs if maker and maker.kind == "prim::TupleConstruct" else None
         match node.kind:
-            case "prim::unchecked_cast":
+            case "prim::unchecked_cast" if node.function is None:
                 return inputs
             case "prim::Uninitialized":
                 return [target.constant(None, node.outputs[0].type)]

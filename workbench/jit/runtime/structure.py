@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from workbench.jit.definitions import Instance
 from workbench.jit.errors import Error, error_class
 from workbench.jit.graph import Node
-from workbench.jit.types import has_type
+from workbench.jit.types import Type, has_type
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ def _set(name: str, owner: Any, value: Any) -> None:
     attributes[name] = value
 
 
+def checked(wanted: Type, value: Any) -> Any:
+    if not has_type(value, wanted):
+        raise TypeError(f"a {type(value).__name__} cannot be cast to {wanted}")
+    return value
+
+
 def _unpack(count: int, items: Sequence[Any]) -> Any:
     if len(items) != count:
         raise ValueError(f"Expected {count} elements in a list but found {len(items)}")
@@ -51,6 +57,8 @@ def _unpack(count: int, items: Sequence[Any]) -> Any:
 
 def _raise(message: object = "", qualified_name: object = None) -> NoReturn:
     name = str(qualified_name or "").rpartition(".")[2]
+    if not name and str(message).startswith("AssertionError: "):  # As PyTorch writes `assert`.
+        name, _, message = str(message).partition(": ")
     kind = error_class(name)
     is_told = kind is not Error or name in ("", "Exception", "RuntimeError")
     raise kind(str(message) if is_told else f"{name}: {message}")

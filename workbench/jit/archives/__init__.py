@@ -1,0 +1,1 @@
+"""TorchScript files, both ways."""

@@ -1,0 +1,191 @@
+"""`load`: from an archive to a tree of `ScriptModule`s."""
+
+from __future__ import annotations
+
+import io
+import os
+import warnings
+from collections.abc import MutableMapping
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from workbench.formats.errors import FormatError
+from workbench.formats.torchscript import ScriptArchive
+from workbench.formats.unpickling import Global, Unfinished
+from workbench.jit import types
+from workbench.jit.archives.code import ArchiveCode
+from workbench.jit.definitions import Class, Function, Instance, Member
+from workbench.jit.modules import ScriptModule
+from workbench.jit.runtime.simplifying import simplify
+from workbench.jit.types import UNKNOWN, Type
+from workbench.nn.parameter import Parameter
+from workbench.serialization import File, MapLocation, TensorBuilder, checked_file
+from workbench.tensor import Tensor
+
+# An object that is referred to twice counts twice, as it would for whatever walks the tree.
+MAX_DEPTH, MAX_ITEMS, MAX_OBJECTS = 100, 20_000_000, 200_000
+
+
+def load(
+    f: File | bytes,
+    map_location: MapLocation = None,
+    _extra_files: MutableMapping[str, Any] | None = None,
+    *,
+    returns: Any = None,
+) -> ScriptModule:
+    """Read a TorchScript archive from a path, bytes or a binary file object.
+
+    `map_location="cpu"` loads a model that was saved from a GPU. Each key of `_extra_files` gets
+    the bytes of the extra file of that name. With `returns`, such as `tuple[Tensor, Tensor]`, a
+    call raises TypeError if its result has another type.
+
+    The archive's code can reach only tensor ops and its own objects.
+    """
+    if returns not in (None, tuple, list, dict):
+        returns = types.from_annotation(returns)
+    if isinstance(f, bytes | bytearray | memoryview):
+        module = _read(io.BytesIO(f), map_location, _extra_files)
+    elif not isinstance(f, str | os.PathLike):
+        module = _read(checked_file(f, "seek"), map_location, _extra_files)
+    elif not Path(f).exists() or Path(f).is_dir():
+        raise NoSuchArchive(f"there is no file {os.fspath(f)}")
+    else:
+        try:
+            with Path(f).open("rb") as file:
+                module = _read(file, map_location, _extra_files)
+        except FormatError as error:
+            raise FormatError(f"cannot load {os.fspath(f)}: {error}") from error.__cause__
+    vars(module)["_script_returns"] = returns
+    return module
+
+
+class NoSuchArchive(FileNotFoundError, ValueError):
+    """PyTorch raises the second base class."""
+
+
+def _read(
+    file: IO[bytes], map_location: MapLocation, extra: MutableMapping[str, Any] | None
+) -> ScriptModule:
+    archive = ScriptArchive(file)
+    code, tensors = ArchiveCode(archive.code, archive.version), TensorBuilder(map_location)
+    objects = _Objects(code)
+    constants = archive.unpickle("constants", tensors, objects.find_class)
+    if type(constants) is not tuple:
+        raise FormatError("the file is damaged: its constants are not a tuple")
+    objects.measure(constants)
+    code.constants = constants
+    root = archive.unpickle("data", tensors, objects.find_class)
+    if not isinstance(root, ScriptModule):
+        raise FormatError(f"the file holds a {type(root).__name__}, and not a module")
+    for name in extra or ():
+        if extra is not None and (contents := archive.extra(name)) is not None:
+            extra[name] = contents
+    return root
+
+
+class _Objects:
+    """Makes the objects that a pickle describes, and checks them against their classes."""
+
+    def __init__(self, code: ArchiveCode) -> None:
+        self.code = code
+        # For each container: itself, its items, the objects among them, and its depth.
+        self.sizes: dict[int, tuple[Any, int, int, int]] = {}
+
+    def find_class(self, name: str) -> Global:
+        match self.code.definition(name):
+            case Type(kind="Class", definition=definition):
+                return Global(name, lambda: Unfinished(partial(self._build, definition)))
+            case Type(kind="Enum") as enum:
+                return Global(name, partial(_member, enum), takes_one_value=True)
+            case Type(kind="Tuple"):
+                return Global(name, lambda *items: items)
+            case found if found == UNKNOWN:
+                opaque = Class(name, is_module=False, origin=self.code)
+                return Global(name, lambda: Unfinished(partial(self._opaque, opaque)))
+        raise FormatError(f"the file is damaged: its code does not define the class {name[:200]}")
+
+    def measure(self, value: Any, depth: int = 0) -> tuple[int, int, int]:
+        if id(value) in self.sizes:
+            return self.sizes[id(value)][1:]
+        if isinstance(value, Instance):
+            parts = [vars(value)[name] for name in value._script_class.attributes]
+        elif isinstance(value, list | tuple | dict):
+            parts = list(value.values() if isinstance(value, dict) else value)
+        else:
+            return 1, 0, 0
+        if depth > MAX_DEPTH:
+            raise FormatError(f"the file's objects nest more than {MAX_DEPTH} deep")
+        sizes = [self.measure(each, depth + 1) for each in parts]
+        items = 1 + sum(each[0] for each in sizes)
+        objects = isinstance(value, Instance) + sum(each[1] for each in sizes)
+        height = 1 + max((each[2] for each in sizes), default=0)
+        if items > MAX_ITEMS or objects > MAX_OBJECTS or height > MAX_DEPTH:
+            raise FormatError(
+                f"the file's objects exceed the limits of {MAX_ITEMS} items, {MAX_OBJECTS} modules "
+                f"and {MAX_DEPTH} levels"
+            )
+        self.sizes[id(value)] = value, items, objects, height
+        return items, objects, height
+
+    def _opaque(self, definition: Class, state: Any) -> Instance:
+        self.measure(state)
+        result = Instance(definition)
+        vars(result)["_script_state"] = state
+        return result
+
+    def _build(self, definition: Class, state: Any) -> Instance:
+        self.measure(state)
+        if (restore := definition.method("__setstate__")) is not None:
+            state = _restored(definition, restore, state)
+        else:
+            state = _checked(definition, state)
+        for name in definition.parameters:
+            # Other attributes may hold this very tensor, so it becomes a parameter where it is.
+            if type(state[name]) is Tensor:
+                state[name].__class__ = Parameter
+        result = ScriptModule(definition, state) if definition.is_module else Instance(definition)
+        vars(result).update(state)
+        self.measure(result)
+        return result
+
+
+def _member(enum: Type, value: Any) -> Member:
+    members: list[Member] = [each for each in enum.definition.values() if each.value == value]
+    return members[0]
+
+
+def _value(value: Any, wanted: Type, place: str) -> Any:
+    """A copy, so that the rest of the pickle cannot change it once it has been checked."""
+    try:
+        return types.convert(value, wanted)
+    except TypeError as error:
+        raise FormatError(f"the file is damaged in {place}: {error}") from None
+
+
+def _checked(definition: Class, state: Any) -> dict[str, Any]:
+    name = definition.short_name
+    if type(state) is not dict or state.keys() != definition.attributes.keys():
+        raise FormatError(f"the file is damaged: a {name} lacks the attributes that it declares")
+    declared = definition.attributes.items()
+    return {key: _value(state[key], wanted, f"{name}.{key}") for key, wanted in declared}
+
+
+def _restored(definition: Class, restore: Function, state: Any) -> dict[str, Any]:
+    """The attributes that a class's own `__setstate__` makes of its saved state."""
+    name = f"{definition.short_name}.__setstate__"
+    # Without loops and calls it is sure to end, and it can do nothing but compute.
+    nodes = simplify(restore.graph).walk()
+    if len(restore.arguments) != 2 or any(
+        node.kind in ("prim::Loop", "prim::Print") or isinstance(node.function, Function)
+        for node in nodes
+    ):
+        raise FormatError(f"{name} loops or prints, which it may not do while a file is loaded")
+    blank = Instance(definition)
+    if "training" in definition.attributes:
+        vars(blank)["training"] = False
+    try:
+        restore(blank, _value(state, restore.arguments[1].type, name))
+    except NotImplementedError as error:
+        warnings.warn(f"{name} could not finish, so attributes are missing: {error}", stacklevel=2)
+    return {key: vars(blank)[key] for key in definition.attributes}

@@ -1,0 +1,60 @@
+"""Script modules and functions from ready-made graphs, such as traces."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from workbench.jit.calling import ScriptFunction
+from workbench.jit.definitions import Argument, Class, Function
+from workbench.jit.graph import Graph
+from workbench.jit.modules import ScriptModule
+from workbench.jit.scripting.modules import instantiate, tensors_and_children
+from workbench.jit.scripting.names import Session
+from workbench.jit.types import TENSOR, type_of
+from workbench.nn.modules.module import Module
+from workbench.tensor import Tensor
+
+
+def _function(name: str, graph: Graph, owner: Class | None) -> Function:
+    arguments = [
+        Argument(each.name or f"argument_{place}", each.type)
+        for place, each in enumerate(graph.inputs)
+    ]
+    return Function(name, arguments, graph.outputs[0].type, lambda _: graph, owner, _graph=graph)
+
+
+def function_from_graph(graph: Graph) -> ScriptFunction:
+    """The graph has one output, and all its values have types."""
+    return ScriptFunction(_function(graph.name, graph, None))
+
+
+def module_from_graphs(module: Module, graphs: Mapping[str, Graph]) -> ScriptModule:
+    """A twin of `module` that shares its tensors, and has these graphs as its methods.
+
+    Each takes `self` first. The types of that and of its attributes are filled in here.
+    """
+    session, done = Session(), dict[int, ScriptModule]()
+
+    def twin(original: Module, is_root: bool = False) -> ScriptModule:
+        if isinstance(original, ScriptModule) and not is_root:
+            return original
+        if id(original) not in done:
+            name = session.unique_name(type(original))
+            members = original._modules.items()
+            children = {key: twin(each) for key, each in members if each is not None}
+            made, state = tensors_and_children(original, name, children)
+            for key, item in vars(original).items():
+                if isinstance(item, Tensor) and key not in state and key in mentioned:
+                    state[key], made.attributes[key] = item, TENSOR
+            done[id(original)] = instantiate(made, state, original)
+        return done[id(original)]
+
+    reads = [n for graph in graphs.values() for n in graph.walk() if n.kind == "prim::GetAttr"]
+    mentioned = {node.attributes["name"] for node in reads}
+    result = twin(module, is_root=True)
+    for name, graph in graphs.items():
+        graph.inputs[0].type, graph.inputs[0].name = type_of(result), "self"
+        result._script_class.methods[name] = _function(name, graph, result._script_class)
+    for node in reads:
+        node.outputs[0].type = node.inputs[0].type.definition.attributes[node.attributes["name"]]
+    return result

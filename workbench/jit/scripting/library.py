@@ -1,0 +1,116 @@
+"""What the library's own objects mean in a script. Source given as text can reach no others."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+from types import ModuleType
+from typing import Any
+
+import workbench as wb
+from workbench.jit import operators, types
+from workbench.jit.language import meanings
+from workbench.jit.language.meanings import Constant, Definition, Intrinsic, Meaning, Namespace, Op
+from workbench.jit.language.statements import GRAD_MODES
+from workbench.jit.scripting import marks
+from workbench.jit.scripting.layers import FUNCTIONS
+from workbench.jit.types import TENSOR, Type
+
+_SPECIAL: dict[int, Meaning] = {
+    **{id(getattr(wb, name)): Intrinsic(name) for name in GRAD_MODES},
+    **{id(getattr(marks, name)): Intrinsic(name) for name in ("annotate", "is_scripting", "fork")},
+    id(marks.isinstance): Intrinsic("isinstance"),
+    id(marks.wait): Op("aten::wait"),
+    id(wb.Tensor): TENSOR,
+    id(wb.device): types.DEVICE,
+}
+
+
+def is_library(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).partition(".")[0] == "workbench"
+
+
+def is_constant(item: Any) -> bool:
+    item = operators.encode(item)
+    if isinstance(item, tuple):
+        return not hasattr(item, "_fields") and all(map(is_constant, item))
+    return type(item) in (bool, int, float, complex, str, type(None), wb.device)
+
+
+def library_meaning(thing: Any) -> Meaning | None:
+    """The meaning of an op, a built-in or a constant: all that source given as text can reach."""
+    if id(thing) in _SPECIAL:
+        return _SPECIAL[id(thing)]
+    if is_constant(thing):
+        return Constant(thing)
+    name = getattr(thing, "__name__", "") if callable(thing) else ""
+    if name and getattr(builtins, name, None) is thing:
+        return meanings.builtin(name)
+    if name == "is_tracing" and is_library(thing):
+        return Intrinsic(name)
+    form = operators.script_form(thing) or (FUNCTIONS.get(thing) if name else None)
+    if form is None:
+        return None
+    return Op(form) if isinstance(form, str) else wrap_form(form)
+
+
+@functools.cache
+def wrap_form(function: Any) -> Definition:
+    """A function of the library that is written in the script language."""
+    from workbench.jit.scripting.names import Session
+
+    return Session().definition(function)
+
+
+def op_space(space: str) -> Namespace:
+    return Namespace(f"ops.{space}", lambda name: Op(f"{space}::{name}"))
+
+
+OPS = Namespace("ops", op_space)
+_OPEN_MODULES = {
+    f"workbench.{name}"
+    for name in (
+        "nn",
+        "nn.functional",
+        "nn.utils",
+        "nn.utils.rnn",
+        "linalg",
+        "fft",
+        "special",
+        "jit",
+    )
+}
+
+
+def library_space(module: ModuleType) -> Namespace:
+    """`torch`, `F` or `math`, for source given as text."""
+
+    def find(name: str) -> Meaning | None:
+        if f"{module.__name__}.{name}" in _OPEN_MODULES:
+            return library_space(getattr(module, name))
+        if module is wb and name == "ops":
+            return OPS
+        is_there = (
+            name in (module.__all__ if module is wb.jit else vars(module)) and name[:1] != "_"
+        )
+        found = library_meaning(getattr(module, name)) if is_there else None
+        is_op = module is wb and operators.exists(f"aten::{name}")
+        return Op(f"aten::{name}") if is_op and not isinstance(found, Constant | Type) else found
+
+    return Namespace(module.__name__, find)
+
+
+def text_meaning(name: str) -> Meaning | None:
+    """A name that source given as text has not defined."""
+    if name in ("torch", "wb", "workbench"):
+        return library_space(wb)
+    if name in ("F", "math"):
+        return library_space(math if name == "math" else wb.nn.functional)
+    return OPS if name == "ops" else serialized_meaning(name)
+
+
+def serialized_meaning(name: str) -> Meaning | None:
+    if name in ("annotate", "unchecked_cast", "uninitialized", "fork"):
+        return Intrinsic(name)
+    return Constant(float(name)) if name in ("inf", "nan") else meanings.builtin(name)

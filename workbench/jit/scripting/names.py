@@ -1,0 +1,241 @@
+"""What a Python object means when a script names it."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import enum
+import functools
+import inspect
+import re
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from types import FunctionType
+from typing import Any
+
+import workbench as wb
+from workbench.jit import operators, types
+from workbench.jit.definitions import Class, Function, enum_type
+from workbench.jit.errors import CompileError, compile_error
+from workbench.jit.language import meanings
+from workbench.jit.language.declarations import discover_attributes
+from workbench.jit.language.meanings import (
+    Constant,
+    Definition,
+    Intrinsic,
+    Meaning,
+    Namespace,
+    Op,
+    PythonCall,
+    Scope,
+    Unusable,
+)
+from workbench.jit.language.signatures import declare
+from workbench.jit.language.source import Source, parse
+from workbench.jit.language.statements import GRAD_MODES
+from workbench.jit.scripting import marks
+from workbench.jit.scripting.layers import MISSING, class_member
+from workbench.jit.scripting.library import OPS, is_library, library_meaning, wrap_form
+from workbench.jit.types import NONE, TENSOR, Type
+
+# PyTorch compiles all of a class's methods. Here the others wait until they are called.
+_ALWAYS_COMPILED = ("__init__", "__getstate__", "__setstate__")
+
+
+def _read(function: FunctionType) -> Source:
+    try:
+        lines, first = inspect.getsourcelines(function)
+    except (OSError, TypeError) as error:
+        raise CompileError(
+            f"cannot find the source of {function.__qualname__}. Define it in a file or a notebook "
+            "cell, or give its text to wb.jit.compile"
+        ) from error
+    return parse("".join(lines), function.__code__.co_filename, first)
+
+
+_read_once = functools.cache(_read)
+
+
+class Session:
+    """One call of `script`. Nothing outlives it, so a cell that is run again is read again."""
+
+    def __init__(self) -> None:
+        self.known: dict[int, tuple[Any, Meaning]] = {}
+        self.class_names: Counter[str] = Counter()
+
+    def unique_name(self, python_class: type) -> str:
+        """One Python class makes several module types, if its instances differ in theirs."""
+        name = python_class.__name__
+        count = self.class_names[name]
+        self.class_names[name] += 1
+        return f"__torch__.___torch_mangle_{count - 1}.{name}" if count else f"__torch__.{name}"
+
+    def meaning(self, thing: Any) -> Meaning:
+        if id(thing) not in self.known:
+            self.known[id(thing)] = thing, library_meaning(thing) or self._meaning(thing)
+        return self.known[id(thing)][1]
+
+    def _meaning(self, thing: Any) -> Meaning:
+        name = getattr(thing, "__name__", type(thing).__name__)
+        if isinstance(compiled := getattr(thing, "__dict__", {}).get("_function"), Function):
+            return compiled
+        if isinstance(thing, FunctionType):
+            return self._function(thing)
+        if isinstance(thing, enum.Enum):
+            return Constant(self.type(type(thing)).definition[thing.name])
+        if isinstance(thing, type) and (found := self._class(thing)) is not None:
+            return found
+        if type(thing).__module__ in ("typing", "types") and hasattr(thing, "__args__"):
+            with suppress(TypeError):
+                return self.type(thing)
+        if isinstance(thing, wb.Tensor | wb.nn.Module | list | dict | set):
+            return Unusable(
+                f"a script cannot use a {name} from outside it, which might change later. Pass it "
+                "as an argument, or make it an attribute of the module"
+            )
+        return Namespace(name, functools.partial(self._attribute, thing))
+
+    def _attribute(self, owner: Any, name: str) -> Meaning | None:
+        if owner is wb and name == "ops":
+            return OPS
+        if hasattr(owner, name):
+            return self.meaning(getattr(owner, name))
+        return Op(f"aten::{name}") if owner is wb and operators.exists(f"aten::{name}") else None
+
+    def _function(self, function: FunctionType) -> Meaning:
+        if (skipped := self.python_call(function)) is not None:
+            return skipped
+        if function.__module__.startswith("workbench.jit."):
+            return wrap_form(function)
+        if is_library(function):
+            return Unusable(f"{function.__name__} is not available in a script")
+        return declare(self.definition(function))
+
+    def python_call(self, function: Any) -> PythonCall | None:
+        mark = getattr(function, marks.MARK, None)
+        if mark not in ("ignore", "unused"):
+            return None
+        hint = function.__annotations__.get("return", TENSOR)
+        result = self.type(hint, self.scope(function))
+        return PythonCall(function.__name__, function if mark == "ignore" else None, result)
+
+    def scope(self, function: FunctionType, owner: type | None = None) -> Scope:
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+        def find(name: str) -> Meaning | None:
+            if name in cells:
+                with suppress(ValueError):  # The variable has no value yet.
+                    return self.meaning(cells[name].cell_contents)
+            if owner is not None and name == owner.__name__ and id(owner) in self.known:
+                return self.meaning(owner)
+            if name in function.__globals__:
+                return self.meaning(function.__globals__[name])
+            return meanings.builtin(name)
+
+        return Scope(find, wrap_form)
+
+    def definition(self, function: Any, owner: type | None = None) -> Definition:
+        inner = inspect.unwrap(function)
+        if not isinstance(inner, FunctionType) or inner.__name__ == "<lambda>":
+            raise CompileError(f"a script is made from a `def`, and {function!r} is not one")
+        source = _read_once(inner) if is_library(inner) else _read(inner)
+        tree, scope = source.statements[0], self.scope(inner, owner)
+        if not isinstance(tree, ast.FunctionDef):
+            raise compile_error("a script is made from a plain `def`", source.location(tree))
+        if inner is not function and not any(
+            _sets_gradients(d, scope) for d in tree.decorator_list
+        ):
+            message = f"a decorator changes what {tree.name} does, and a script would not see it"
+            raise compile_error(message, source.location(tree))
+        parameters = inspect.signature(inner).parameters.values()
+        defaults = {each.name: each.default for each in parameters}
+        for name, item in defaults.items():
+            if isinstance(item, enum.Enum):
+                defaults[name] = self.type(type(item)).definition[item.name]
+        hints = {}
+        for name, hint in inner.__annotations__.items():
+            if is_library(inner) and hint == "Any":
+                hints[name] = types.UNKNOWN if name == "return" else TENSOR
+            elif not isinstance(hint, str):
+                with suppress(TypeError):  # The compiler will say so, with the line.
+                    hints[name] = self.type(hint, scope)
+        return Definition(tree, source, scope, defaults, hints)
+
+    def type(self, hint: Any, scope: Scope | None = None) -> Type:
+        """The type that an annotation stands for. Raises TypeError."""
+
+        def by_name(dotted: str) -> Type | None:
+            found = scope and scope.find_dotted(dotted)
+            return found if isinstance(found, Type) else None
+
+        def by_class(thing: Any) -> Type | None:
+            found = self.meaning(thing) if isinstance(thing, builtins.type) else None
+            return found if isinstance(found, Type) else None
+
+        hint = getattr(hint, "__forward_arg__", hint)
+        if isinstance(hint, str):
+            return types.from_ast(ast.Constant(hint), by_name)
+        return NONE if hint is None else types.from_annotation(hint, by_class)
+
+    def class_scope(self, python_class: builtins.type) -> Scope:
+        """For the annotations in a class's body."""
+        names = vars(inspect.getmodule(python_class) or builtins)
+        return Scope(lambda name: self.meaning(names[name]) if name in names else None, wrap_form)
+
+    def _class(self, python_class: builtins.type) -> Type | None:
+        name = f"__torch__.{python_class.__name__}"
+        if issubclass(python_class, enum.Enum):
+            members = python_class.__members__.items()
+            return enum_type(name, {key: each.value for key, each in members})
+        if issubclass(python_class, tuple) and hasattr(python_class, "_fields"):
+            hints, scope = inspect.get_annotations(python_class), self.class_scope(python_class)
+            fields = python_class._fields
+            parts = tuple(self.type(hints.get(each, TENSOR), scope) for each in fields)
+            return Type("Tuple", parts, name, fields, getattr(python_class, "_field_defaults", {}))
+        initializer = vars(python_class).get("__init__")
+        is_written = isinstance(initializer, FunctionType)
+        is_plain = python_class.__bases__ == (object,) and not is_library(python_class)
+        if not (is_plain and is_written) or hasattr(python_class, "__dataclass_fields__"):
+            return None
+        made = Class(name, is_module=False, python_class=python_class)
+        made.declared_methods = [key for key in vars(python_class) if key in _ALWAYS_COMPILED]
+        self.add_methods(made)
+        self.known[id(python_class)] = python_class, made.type
+        try:
+            discover_attributes(made)
+        except BaseException:
+            del self.known[id(python_class)]
+            raise
+        return made.type
+
+    def add_methods(self, made: Class, extras: Mapping[str, Any] = {}) -> None:
+        """Let `made` compile its live class's methods, and the `extras`, as they are asked for."""
+
+        def member(name: str) -> Any:
+            return extras[name] if name in extras else class_member(made.python_class, name)
+
+        def define(name: str) -> Function | None:
+            accessor = re.fullmatch(r"__(\w+)_([gs]et)ter", name)
+            found = member(accessor[1] if accessor else name)
+            if accessor:
+                found = getattr(found, f"f{accessor[2]}") if isinstance(found, property) else None
+            if not isinstance(found, FunctionType) or self.python_call(found):
+                return None
+            return declare(self.definition(found, made.python_class), made, name)
+
+        def find_static(name: str) -> Meaning | None:
+            found = member(name)
+            if isinstance(found, FunctionType):
+                return self.python_call(found) or library_meaning(found)
+            if found is MISSING or isinstance(found, property):
+                return None
+            return self.meaning(found.__func__ if isinstance(found, staticmethod) else found)
+
+        made.define, made.find_static = define, find_static
+
+
+def _sets_gradients(decorator: ast.expr, scope: Scope) -> bool:
+    callee = decorator.func if isinstance(decorator, ast.Call) else decorator
+    found = scope.find_dotted(ast.unparse(callee))
+    return isinstance(found, Intrinsic) and found.name in GRAD_MODES
