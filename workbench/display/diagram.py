@@ -181,9 +181,9 @@ class Diagram:
 
 
 def _relative(name: str, part: Part) -> str:
-    """A long dotted name, without what the frame around it says already."""
+    """A dotted name without its beginning, if that is long and the frame around it says it."""
     outer = next((frame.name for frame in part.ancestors() if frame.path), "")
-    return name[len(outer) :] if len(name) > 12 and name.startswith(f"{outer}.") else name
+    return name[len(outer) :] if len(outer) > 6 and name.startswith(f"{outer}.") else name
 
 
 def _is_group(part: Part) -> bool:

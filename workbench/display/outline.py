@@ -103,10 +103,7 @@ class Outline:
 
     def _line(self, row: Row, depth: int, widths: list[int]) -> str:
         name, *rest = map(escape, self._padded(row.cells, depth, widths))
-        if row.is_minor:
-            cells = f'<span style="opacity:.75">{DIVIDER.join([name, *rest])}</span>'
-        else:
-            cells = DIVIDER.join([f"<b>{name}</b>", *rest])
+        cells = DIVIDER.join([name if row.is_minor else f"<b>{name}</b>", *rest])
         ending = [badge(f"✕ {row.alarm}") if row.alarm else row.picture]
         ending += [faint(row.remark)] if row.remark else []
         return DIVIDER.join([cells, *filter(None, ending)])
