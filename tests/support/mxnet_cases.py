@@ -3,6 +3,7 @@
 `tools/record_mxnet.py` runs them in MXNet, and `tests/sym/test_operators.py` compares.
 """
 
+import functools
 import json
 import zlib
 
@@ -324,3 +325,36 @@ case(("constants", lambda S, x: x + S.ones(SIX) + S.zeros(SIX) * S.full(SIX, 4))
 case(("constants", lambda S, x: x + S.arange(1, 4, repeat=2) * S.arange(6)), (6,))
 case("shape_array", CUBE, backward=False)
 case("size_array", CUBE, backward=False)
+
+prior = {"sizes": (0.3, 0.6), "ratios": (2, 0.5, 1)}
+case("contrib.MultiBoxPrior", (1, 1, 2, 3), clip=True, backward=False, **prior)
+case("contrib.MultiBoxPrior", (1, 1, 2, 1), steps=(0.1, 0.2), offsets=(0, 1), backward=False)
+case("contrib.box_decode", (2, 3, 4), (1, 3, 4), std0=0.1, std3=2, clip=1, backward=False)
+case("contrib.box_decode", (2, 3, 4), (1, 3, 4), format="corner", backward=False)
+
+
+def _suppressed(sym, classes, rest, **settings):
+    return sym.contrib.box_nms(sym.Concat(classes, rest, dim=2), overlap_thresh=0.2, **settings)
+
+
+for how in [
+    {"in_format": "center", "id_index": 0, "background_id": 2, "valid_thresh": 0.4},
+    {"in_format": "center", "out_format": "center", "topk": 7},
+    {"in_format": "center", "id_index": 0, "force_suppress": True},
+    {"id_index": 0, "out_format": "center"},
+]:
+    rows = whole((2, 12, 1), 0, 2), Values((2, 12, 5), 0.3, 1)
+    is_same = how.get("in_format") == how.get("out_format")
+    case(("box_nms", functools.partial(_suppressed, **how)), *rows, backward=is_same)
+
+
+def _detected(sym, scores, shifts, image, **settings):
+    """MXNet leaves other numbers in the rows of class -1."""
+    anchors = sym.contrib.MultiBoxPrior(image, sizes=(0.9,), ratios=(1, 2))
+    rows = sym.contrib.MultiBoxDetection(scores, shifts, anchors, **settings)
+    return sym.broadcast_mul(rows, sym.slice_axis(rows, axis=2, begin=0, end=1) >= 0)
+
+
+for how in [{"threshold": 0.5}, {"nms_topk": 5, "force_suppress": True, "clip": False}]:
+    detector = ("MultiBoxDetection", functools.partial(_detected, nms_threshold=0.3, **how))
+    case(detector, Values((2, 3, 12), 0, 1), (2, 48), (1, 1, 2, 3), backward=False)

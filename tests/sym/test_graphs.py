@@ -127,6 +127,7 @@ def test_dtypes():
         (sym.Convolution(x, kernel=3, num_filter=1, num_group=0, name="n"), [(1, 9, 9)], "group"),
         (sym.Pooling(x, kernel=(3, 3), name="n"), [(1, 1, 2, 2)], "larger"),
         (sym.Pooling(x, kernel=(1, 1), stride=(0, 0), name="n"), [(1, 1, 2, 2)], "stride"),
+        (sym.Deconvolution(x, kernel=10**11, num_filter=1, name="n"), [(1, 1, 2)], "too large"),
         (sym.split(x, num_outputs=2, name="n"), [(2, 3)], "equal parts"),
         (sym.SoftmaxOutput(x, y, name="n"), [(2, 3), (3,)], "label"),
         (sym.sum(x, axis=2, name="n"), [(2, 3)], "axis 2"),

@@ -163,3 +163,18 @@ def test_module_mistakes_are_named(model):
         net.to_module(params)(wb.ones(2, 2, 7, 7).double())
     with pytest.raises(TypeError, match="takes the inputs 'data'"):
         net.to_module(params)(ONES, ONES)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("inputs", [["data"], ["data", "softmax_label"]])
+def test_compiled_modules_train_alike(model, inputs):
+    eager, module = (model[0].to_module(model[1], inputs) for _ in range(2))
+    compiled = wb.compile(module)
+    for _ in range(3):
+        args = [wb.randn(6, 2, 7, 7), wb.randint(3, (6,))][: len(inputs)]
+        results = eager(*args), compiled(*args)
+        assert_close(*results)
+        for result in results:
+            result[:, 0].sum().backward()
+    assert_close(eager.state_dict(), module.state_dict())
+    assert_close(eager.conv_weight.grad, module.conv_weight.grad, rtol=1e-4, atol=1e-4)

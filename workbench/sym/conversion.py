@@ -68,7 +68,8 @@ def _node(record: NodeRecord, version: int) -> Node:
     if record.op == VARIABLE:
         return Node(record.name, notes=record.attributes | record.notes)
     operator = OPERATORS[record.op]
-    texts, notes = {}, dict(record.notes)
+    texts: dict[str, str] = {}
+    notes = dict(record.notes)
     for key, value in record.attributes.items():
         # Any other key might change the result, so it must be a setting that is known.
         has_no_settings = not (operator.settings or operator.ignored)

@@ -55,7 +55,7 @@ def diagram(
     last = {entry.node for entry in heads}
     drawn = last.union(*wires.values())
     positions: dict[Node, int] = {}
-    boxes = []
+    boxes: list[Box] = []
     for node in filter(drawn.__contains__, nodes):
         sizes = dict.fromkeys(_shape_text(shapes[x]) for x in node.outputs if x in shapes)
         sources = tuple(positions[source] for source in wires[node])

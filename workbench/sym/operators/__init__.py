@@ -7,6 +7,7 @@ and can be traced and compiled.
 from workbench.sym.operators import (
     activations,
     creation,
+    detection,
     elementwise,
     images,
     indexing,
@@ -21,6 +22,7 @@ from workbench.sym.operators import (
 __all__ = [
     "activations",
     "creation",
+    "detection",
     "elementwise",
     "images",
     "indexing",

@@ -86,6 +86,7 @@ def pick(
 @operator("gather_nd", any_dtype=["indices"])
 def gather_nd(data: Tensor, indices: Tensor) -> Tensor:
     """`data[indices[0], indices[1], ...]`."""
+    require(indices.shape[0] <= data.ndim, "there are more indices than the data has axes")
     return data[tuple(indices.long().unbind(0))]
 
 

@@ -15,6 +15,8 @@ from workbench.sym.settings import Integers
 from workbench.tensor import Tensor
 
 _HINTS = ["workspace", "cudnn_tune", "cudnn_off"]
+# A deconvolution is planned for each place within a stride, even when only its shape is wanted.
+_WIDEST, _MOST_PHASES = 4096, 16384
 
 
 def _with_bias(no_bias: bool, **_: Any) -> list[str]:
@@ -129,6 +131,8 @@ def deconvolution(
 ) -> Tensor:
     """Transposed convolution. `adj` lengthens the result; `target_shape` replaces it and `pad`."""
     count, has_target = len(kernel), any(target_shape)
+    is_small = max(kernel + stride) <= _WIDEST and math.prod(stride) <= _MOST_PHASES
+    require(is_small, f"kernel={kernel} or stride={stride} is too large")
     if is_channels_last(layout):
         data, weight = data.movedim(-1, 1), weight.movedim(-1, 1)
     result = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[count - 1](
