@@ -317,22 +317,34 @@ def bad_arguments():
 
 @job.case
 def around_a_compiled_module():
-    if not hasattr(wb, "compile"):
-        pytest.skip("wb.compile does not exist")
     module = mlp()
     plain = copy.deepcopy(module)
     with warnings.catch_warnings(action="error"):  # Falling back to eager warns.
         train_both(Parallel(wb.compile(module)), plain)
 
+        module = Branches()
+        model, plain = Parallel(wb.compile(module)), copy.deepcopy(module)
+        for _ in range(3):
+            both_backward(model, plain, branch_loss(lambda rank: rank))
+            assert_same_gradients(model, plain)
+
+        module = nn.BatchNorm1d(4)
+        models = Parallel(copy.deepcopy(module)), Parallel(wb.compile(module))
+        for _ in range(3):
+            x = shares()[dist.get_rank()]
+            for model in models:
+                model(x).square().mean().backward()
+        assert_same_gradients(*models)
+        assert_close(*(list(model.buffers()) for model in models))
+
 
 @job.case
 def compiling_around_the_wrapper_skips_no_message():
-    if not hasattr(wb, "compile"):
-        pytest.skip("wb.compile does not exist")
-    with warnings.catch_warnings(action="ignore"):
+    with pytest.warns(Warning, match="eager"):
         model, plain = pair(mlp())
         train_both(wb.compile(model), plain)
 
+    with pytest.warns(Warning, match="eager"):
         model, plain = pair(mlp())
         step = wb.compile(lambda x: model(x).square().mean().backward())
         for _ in range(4):
