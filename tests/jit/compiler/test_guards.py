@@ -256,7 +256,7 @@ def test_an_error_comes_after_the_writes_before_it():
         return x @ wb.ones(5)
 
     x = wb.zeros(2)
-    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+    with pytest.raises(RuntimeError, match="size mismatch"):
         function(x)
     assert x.tolist() == [1, 1]
 
@@ -287,7 +287,14 @@ def test_explain():
     assert "not been called" in repr(function.explain())
     function(wb.ones(8))
     explanation = function.explain()
-    assert [node.kind for node in explanation.before.nodes] == ["exp", "tanh", "tanh", "mul", "add", "sum"]
+    assert [node.kind for node in explanation.before.nodes] == [
+        "exp",
+        "tanh",
+        "tanh",
+        "mul",
+        "add",
+        "sum",
+    ]
     (kernel,) = explanation.kernels
     assert kernel.name == "tanh+mul+add+sum"
     assert "def kernel(" in kernel.source

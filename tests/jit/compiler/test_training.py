@@ -87,6 +87,7 @@ def test_modes_buffers_and_dropout():
     assert "training changed from True to False" in compare(scenario, compiles=2)[1]
 
 
+@pytest.mark.filterwarnings("ignore:.*is not training your model")
 def test_frozen_replaced_reloaded_and_converted_parameters():
     def scenario(compile):
         model = classifier()

@@ -173,7 +173,9 @@ class Guards:
             return f"{test} and len({x}) == {len(then)} and {same}"
         if keys_of(value) != spot.contents:  # The function appends to it, and checks none of it.
             return test
-        if isinstance(value, dict) and spot.owner is not Owner.OPTIMIZER:
+        if spot.owner is Owner.OPTIMIZER:  # A replay reads these very objects.
+            test = f"{x} is {scope(value)}"
+        elif isinstance(value, dict):
             test += f" and all(map({scope(is_same_key)}, {x}, {scope(spot.contents)}))"
         return f"{test} and len({x}) == {len(value)}"
 

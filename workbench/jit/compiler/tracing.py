@@ -168,13 +168,14 @@ class Trace(Recording):
         self.foreign.append(storage)
 
     def watch(self, value: object, label: str) -> None:
-        is_state = isinstance(value, Optimizer | dict)
+        spot = self.watcher.constant(value, label)
         if isinstance(value, Optimizer):
+            # Only now, so that the state that a first step makes does not count as a change.
+            self.watcher.attribute(spot, "state", Owner.OPTIMIZER)
             hooks = value._pre_hooks, value._post_hooks
             self.require(lambda: not any(hooks), "the optimizer was given a hook")
             if any(hooks):
                 self.give_up("its optimizer has hooks, which must run on every step")
-        self.watcher.constant(value, label, Owner.OPTIMIZER if is_state else Owner.PROGRAM)
 
     def require(self, holds: Callable[[], bool], otherwise: str) -> None:
         if holds():

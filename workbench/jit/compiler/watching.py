@@ -123,10 +123,10 @@ class Watcher:
         for key, value in kwargs.items():
             self.add(f"kwargs[{self.scope(key)}]", key, Owner.CALL, None, lambda value=value: value)  # type: ignore[misc]
 
-    def constant(self, value: object, label: str, owner: Owner = Owner.PROGRAM) -> Spot:
+    def constant(self, value: object, label: str) -> Spot:
         """Watch inside an object, wherever it came from."""
         spot = self.by_identity.get(id(value))
-        spot = spot or self.add(self.scope(value), label, owner, None, lambda: value)
+        spot = spot or self.add(self.scope(value), label, Owner.PROGRAM, None, lambda: value)
         self.follow_names()
         return spot
 
@@ -168,7 +168,7 @@ class Watcher:
         if parent is not None:
             parent.children[key] = spot
 
-    def _attribute(self, parent: Spot, name: str, owner: Owner) -> None:
+    def attribute(self, parent: Spot, name: str, owner: Owner) -> None:
         holder, label = parent.value, f"{parent.label}.{name}"
         if name in parent.children:
             return
@@ -195,7 +195,7 @@ class Watcher:
             self._optimizer(spot)
         elif isinstance(value, LRScheduler):
             self._objects.append(spot)
-            self._attribute(spot, "optimizer", Owner.OPTIMIZER)
+            self.attribute(spot, "optimizer", Owner.OPTIMIZER)
         elif not isinstance(value, types.ModuleType) or not _is_installed(value):
             self._objects.append(spot)
         if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):
@@ -219,13 +219,13 @@ class Watcher:
         }
         for name in list(vars(module)):
             if name in members or (is_layer and name not in _MODULE_MACHINERY):
-                self._attribute(spot, name, Owner.MODEL)
+                self.attribute(spot, name, Owner.MODEL)
         self._objects.append(spot)
 
     def _optimizer(self, spot: Spot) -> None:
-        self._attribute(spot, "param_groups", Owner.OPTIMIZER)
+        self.attribute(spot, "param_groups", Owner.OPTIMIZER)
         if not isinstance(spot.value, FusedOptimizer):
-            self._attribute(spot, "state", Owner.OPTIMIZER)
+            self.attribute(spot, "state", Owner.OPTIMIZER)
             self._inner(type(spot.value).step, spot.label)
             self._objects.append(spot)
 
@@ -297,7 +297,7 @@ class Watcher:
         elif name in self.names_read or callable(found):
             is_state = isinstance(holder, Module | Optimizer | LRScheduler)
             if name not in _MODULE_MACHINERY or not isinstance(holder, Module):
-                self._attribute(spot, name, Owner.MODEL if is_state else Owner.PROGRAM)
+                self.attribute(spot, name, Owner.MODEL if is_state else Owner.PROGRAM)
 
 
 def _attribute_names(value: object) -> set[str]:
