@@ -18,7 +18,7 @@ def test_gradients_arrive_one_op_at_a_time():
     assert "1 of 2 terms" in shown(stepper) and "waits for 1 more term" in shown(stepper)
     press(stepper, "Step")
     assert "grad 11" in shown(stepper) and "grad 22" not in shown(stepper)
-    assert "the sum of 2 terms" in shown(stepper)
+    assert "sum of 2 terms" in shown(stepper)
     press(stepper, "Step")
     assert "grad 22" in shown(stepper)
     press(stepper, "Back")

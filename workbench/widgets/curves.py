@@ -14,7 +14,7 @@ WIDTH, HEIGHT = 220, 110
 LEFT, TOP = 56, 6
 POINTS = 110
 MOST_DOTS = 30
-MOST_LAYERS = 12
+MOST_LAYERS = 24
 BLUE = hex_color(POSITIVE)
 
 
@@ -64,7 +64,9 @@ def _trace(xs: Array, values: Array) -> list[str]:
     with np.errstate(all="ignore"):
         line = _points(centres, to_pixels(np.add.reduceat(values, starts) / counts))
 
-    shapes = [svg.text(LEFT - 5, TOP + 8, brief(high, 3), "end")]
+    shapes = [
+        svg.text(LEFT - 5, TOP + (8 if low < high else HEIGHT / 2 + 3), brief(high, 3), "end")
+    ]
     if low < high:
         shapes.append(svg.text(LEFT - 5, TOP + HEIGHT, brief(low, 3), "end"))
     if is_logarithmic:
@@ -95,13 +97,15 @@ def norm_bars(norms: dict[str, float]) -> str:
     # Neighbours in a deep model share a bar.
     names, share = list(norms), -(-len(norms) // MOST_LAYERS)
     groups = [names[at : at + share] for at in range(0, len(names), share)]
-    labels = [shortened(group[0]) + f" +{len(group) - 1}" * (len(group) > 1) for group in groups]
+    labels = [
+        shortened(group[0]) + f" and {len(group) - 1} more" * (len(group) > 1) for group in groups
+    ]
     sizes = [total_norm([norms[name] for name in group]) for group in groups]
 
     powers = [math.log10(size) for size in sizes if 0 < size < math.inf] or [0.0]
     lowest, highest = min(min(powers) - 0.5, max(powers) - 3), max(powers)
     left = round(8 + svg.LETTER_WIDTH * max(map(len, labels)))
-    room, pitch = 130, min(18, (HEIGHT + 22) // len(groups))
+    room, pitch = 130, min(max(HEIGHT // len(groups), 12), 18)
     shapes = []
     for at, (label, size) in enumerate(zip(labels, sizes, strict=True)):
         middle, length = TOP + (at + 0.5) * pitch, 0.0

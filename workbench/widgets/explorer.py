@@ -85,9 +85,10 @@ class Explorer(front_end.Interactive):
             options=["auto", *PICTURE_KINDS], tooltip="Picture", layout={"width": "110px"}
         )
         kinds.observe(self._on_kind, "value")
-        self._heading = front_end.html_widget(self._heading_html())
+        self._heading = front_end.html_widget()
         self._status = front_end.html_widget()
         self._picture = front_end.html_widget()
+        self._count_non_finite()
         self._refresh()
         return front_end.panel(
             self._heading,
@@ -148,11 +149,15 @@ class Explorer(front_end.Interactive):
 
     # The pictures
 
-    def _heading_html(self) -> str:
+    def _count_non_finite(self) -> set[str]:
+        """Count each kind of value that is not finite, into the heading. Returns the kinds."""
         whole = self._tensor._snapshot()
         if not (whole.has_values and whole.dtype.startswith(("float", "bfloat", "complex"))):
-            return card(whole)
-        return card(whole, warnings_html(summarize(whole, plan(whole, "histogram").pooling)))
+            self._heading.value = card(whole)
+            return set()
+        summary = summarize(whole, plan(whole, "histogram").pooling)
+        self._heading.value = card(whole, warnings_html(summary))
+        return {kind.lstrip("-") for kind in summary.non_finite}
 
     def _view_html(self) -> str:
         try:
@@ -171,10 +176,11 @@ class Explorer(front_end.Interactive):
         whole, last = self._tensor._snapshot(), self._found.get(label)
         seen = selection.covered(self._choices)
         found = None
-        if last is not None and _is_crowded(whole, test, last, seen):
-            found = find_next(whole, test, last, outside=seen)
-        if found is None:
-            found = find_next(whole, test, last)
+        if label in self._count_non_finite():
+            if last is not None and _is_crowded(whole, test, last, seen):
+                found = find_next(whole, test, last, outside=seen)
+            if found is None:
+                found = find_next(whole, test, last)
         self._found[label] = found
         if found is None:
             message = f"no {label} in this tensor"
@@ -187,7 +193,6 @@ class Explorer(front_end.Interactive):
                 for name, at in zip(whole.dimension_names, found, strict=True)
             ]
             message = f"{label} at [{', '.join(places)}]"
-        self._heading.value = self._heading_html()
         self._status.value = (
             f'<div role="status" style="{front_end.FONT};margin-left:8px">{escape(message)}</div>'
         )

@@ -188,9 +188,8 @@ def _is_main_thread() -> bool:
 
 
 def _norm(grad: Tensor) -> float:
-    values = grad.coalesce().values() if grad.is_sparse else grad  # type: ignore[attr-defined]
     # A norm may not fit in a half type.
-    return float(wb.norm(values.float() if values.dtype.itemsize < 4 else values))
+    return float(wb.norm(grad.float() if grad.dtype.itemsize < 4 else grad))
 
 
 def _count(name: str, value: Any, least: int) -> int:

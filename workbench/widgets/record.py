@@ -66,7 +66,9 @@ class Record:
 
 
 def _change(values: Array) -> str:
-    return " → ".join(brief(float(values[at]), 3) for at in (0, -1)[: len(values)])
+    return " → ".join(
+        brief(float(values[at]), 3).replace("nan", "NaN") for at in (0, -1)[: len(values)]
+    )
 
 
 def _first_problem(steps: Array, values: Array) -> str:

@@ -96,11 +96,11 @@ class Stepper(front_end.Interactive):
             return self._section("The pass starts at", last, "with this gradient", step)
         op = self._ops[step - 1]
         sources = list(dict.fromkeys(self._diagram.boxes[op].inputs))
-        parts = [self._section("▶", op, "receives the gradient of its result", step)]
+        parts = [self._section("▶", op, "receives this gradient", step)]
         for source in sources[:MOST_INPUTS]:
             terms = len(self._arrivals[source])
-            remark = f"(the sum of {terms} terms)" if terms > 1 else ""
-            parts.append(self._section("and passes back to", source, remark, step))
+            remark = f"(sum of {terms} terms)" if terms > 1 else ""
+            parts.append(self._section("and sends to", source, remark, step))
         if len(sources) > MOST_INPUTS:
             parts.append(note(f"and to {counted(len(sources) - MOST_INPUTS, 'more input')}"))
         return "".join(parts)
