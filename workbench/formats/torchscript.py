@@ -33,6 +33,14 @@ class EnumRecord:
     value: Any
 
 
+@dataclass(frozen=True, eq=False)
+class Tagged:
+    """A list or dict with the text of its type, without which PyTorch cannot use it."""
+
+    container: Any
+    type: str
+
+
 class ScriptArchive:
     """An open archive. `code` maps dotted names such as "__torch__.a" to the bytes of a file."""
 
@@ -110,6 +118,10 @@ class ScriptPickler(Pickler):
         elif isinstance(record, EnumRecord) or type(value) is complex:
             self._write(Global(record.name if record else "builtins.complex"))
             self._write(record.value if record else (value.real, value.imag))
+            self._out += pickle.REDUCE
+        elif isinstance(value, Tagged):
+            self._write(Global("torch.jit._pickle.restore_type_tag"))
+            self._write((value.container, value.type))
             self._out += pickle.REDUCE
         else:
             super()._write_object(value)

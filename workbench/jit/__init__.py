@@ -23,6 +23,8 @@ if TYPE_CHECKING:
         unused,
         wait,
     )
+    from workbench.jit.tracing.entry import is_tracing, trace, trace_module
+    from workbench.jit.tracing.reports import TracerWarning, TracingCheckError
 
 __all__ = [
     "Attribute",
@@ -31,16 +33,21 @@ __all__ = [
     "Final",
     "ScriptFunction",
     "ScriptModule",
+    "TracerWarning",
+    "TracingCheckError",
     "annotate",
     "compile",
     "export",
     "fork",
     "ignore",
     "is_scripting",
+    "is_tracing",
     "isinstance",
     "load",
     "save",
     "script",
+    "trace",
+    "trace_module",
     "unused",
     "wait",
 ]
@@ -54,6 +61,8 @@ _HOMES = {
     "modules": "ScriptModule",
     "scripting.entry": "CompilationUnit compile script",
     "scripting.marks": "Attribute annotate export fork ignore is_scripting isinstance unused wait",
+    "tracing.entry": "is_tracing trace trace_module",
+    "tracing.reports": "TracerWarning TracingCheckError",
 }
 
 

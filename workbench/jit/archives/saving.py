@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,14 +14,16 @@ from workbench.formats.torchscript import (
     EnumRecord,
     ObjectRecord,
     ScriptPickler,
+    Tagged,
     write_script_archive,
 )
 from workbench.jit.archives.writing import CodeWriter
 from workbench.jit.calling import ScriptFunction
 from workbench.jit.definitions import Argument, Class, Function, Instance, Member
 from workbench.jit.graph import Graph, Value
+from workbench.jit.language.printer import Printer
 from workbench.jit.modules import ScriptModule
-from workbench.jit.types import BOOL, Type
+from workbench.jit.types import ANY, BOOL, Type, has_type, members, type_of
 from workbench.serialization import Describer, File, checked_file
 
 
@@ -45,14 +47,14 @@ def save(
     }
     # A loaded module keeps its code and version as they came, even where it has unknown ops.
     if (origin := module._script_class.origin) is not None:
-        pickles = {"data": _pickle(module, lambda type: type.name)}
+        pickles = {"data": _pickle(module, Printer())}
         code, version = origin.files, origin.version
-        pickles["constants"] = _pickle(origin.constants, lambda type: type.name)
+        pickles["constants"] = _pickle(origin.constants, Printer())
     else:
         writer = CodeWriter()
-        pickles = {"data": _pickle(module, writer.name_of)}
+        pickles = {"data": _pickle(module, writer)}
         code, version = writer.files(), writer.version()
-        pickles["constants"] = _pickle(tuple(writer.tensors), writer.name_of)
+        pickles["constants"] = _pickle(tuple(writer.tensors), writer)
     if not isinstance(f, str | os.PathLike):
         write_script_archive(checked_file(f, "write"), pickles, code, version, extra)
         return
@@ -72,7 +74,7 @@ def _as_module(function: Function) -> ScriptModule:
     return ScriptModule(holder, {"training": True})
 
 
-def _pickle(value: Any, name_of: Callable[[Type], str]) -> tuple[bytes, Pickler]:
+def _pickle(value: Any, printer: Printer) -> tuple[bytes, Pickler]:
     describer = Describer()
 
     def describe(item: Any) -> Record | None:
@@ -85,23 +87,37 @@ def _pickle(value: Any, name_of: Callable[[Type], str]) -> tuple[bytes, Pickler]
 
     def describe_object(item: Any) -> ObjectRecord | EnumRecord | None:
         if isinstance(item, Member):
-            return EnumRecord(name_of(item._script_type), item.value)
+            return EnumRecord(printer.name_of(item._script_type), item.value)
         if isinstance(item, Instance):
-            return ObjectRecord(name_of(item._script_type), lambda: _state(item))
+            return ObjectRecord(printer.name_of(item._script_type), lambda: _state(item, printer))
         return None
 
     pickler = ScriptPickler(describe, describe_object)
     try:
-        return pickler.dumps(value), pickler
+        return pickler.dumps(_tagged(value, ANY, printer)), pickler
     except RecursionError:
         raise RuntimeError("cannot save objects that contain themselves") from None
 
 
-def _state(item: Instance) -> Any:
-    definition = item._script_class
-    if "_script_state" in vars(item):
-        return vars(item)["_script_state"]
-    methods = {each.name: each for each in definition.all_methods()}
-    if "__getstate__" in methods and "__setstate__" in methods:
-        return methods["__getstate__"](item)
-    return {name: vars(item)[name] for name in definition.attributes}
+def _state(item: Instance, printer: Printer) -> Any:
+    definition, attributes = item._script_class, vars(item)
+    if "_script_state" in attributes:
+        return _tagged(attributes["_script_state"], ANY, printer)
+    if {"__getstate__", "__setstate__"} <= set(definition.declared_methods):
+        getter = definition.method("__getstate__")
+        return getter and _tagged(getter(item), getter.result, printer)
+    declared = definition.attributes.items()
+    return {name: _tagged(attributes[name], type, printer) for name, type in declared}
+
+
+def _tagged(item: Any, declared: Type, printer: Printer) -> Any:
+    if not isinstance(item, list | tuple | dict):
+        return item
+    fitting = (each for each in members(declared) if each.parts and has_type(item, each))
+    type = next(fitting, None) or type_of(item)
+    if isinstance(item, tuple):
+        return tuple(_tagged(*pair, printer) for pair in zip(item, type.parts, strict=True))
+    if isinstance(item, list):
+        return Tagged([_tagged(each, type.parts[0], printer) for each in item], printer.type(type))
+    items = {key: _tagged(each, type.parts[1], printer) for key, each in item.items()}
+    return Tagged(items, printer.type(type))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 from workbench.jit import types
@@ -27,8 +28,8 @@ class Condition(NamedTuple):
     """A bool, and the narrower types that variables have when it is true and when it is false."""
 
     value: Value
-    if_true: Narrowing = {}
-    if_false: Narrowing = {}
+    if_true: Narrowing = MappingProxyType({})
+    if_false: Narrowing = MappingProxyType({})
 
     def negated(self, b: Builder) -> Condition:
         return Condition(b.op("aten::__not__", self.value), self.if_false, self.if_true)
@@ -152,12 +153,11 @@ def choose(
     """The value of `if_true() if test else if_false()`."""
     name = "the result of the conditional expression"
     before = dict(b.variables)
-    branch(
-        b,
-        test,
-        lambda: b.variables.__setitem__(name, if_true()),
-        lambda: b.variables.__setitem__(name, if_false()),
-    )
+
+    def keep(evaluate: Callable[[], Value]) -> None:
+        b.variables[name] = evaluate()
+
+    branch(b, test, lambda: keep(if_true), lambda: keep(if_false))
     result, b.variables = b.variables.get(name), before
     return b.uninitialized(UNKNOWN) if result is None else expressions.as_value(b, result)
 

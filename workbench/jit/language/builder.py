@@ -38,7 +38,7 @@ class Loop:
 
     carried: dict[str, Type]
     test: ast.expr | None
-    has_break: bool = False
+    can_end: bool = False
 
 
 class Builder:
@@ -172,18 +172,23 @@ class Builder:
             keywords = {first if key == "input" else key: each for key, each in keywords.items()}
         try:
             if operators.exists(name) and any(is_unknown(each.type) for each in inputs):
-                function, result = _after_unsupported, UNKNOWN
+                function, result = after_unsupported, UNKNOWN
             else:
                 found = self._resolve(name, inputs, [*keywords])
                 pairs = zip(inputs, found.wanted, strict=True)
                 # Converting here saves doing so in every call, and PyTorch converts less.
-                converted = [self.converted(*pair) or pair[0] for pair in pairs]
+                converted = [
+                    (self.converted(each, wanted) or each) if _is_concrete(wanted) else each
+                    for each, wanted in pairs
+                ]
                 if converted != inputs:
                     inputs, found = converted, self._resolve(name, converted, [*keywords])
                 function, result = found.function, found.result
         except (operators.UnknownOperator, operators.NoOverload) as error:
             if not self.scope.is_archive:
-                raise self.error(str(error)) from None
+                is_optional = any(NONE in each.type.parts for each in inputs)
+                advice = "\nAn Optional needs a test with `is not None` before it is used"
+                raise self.error(str(error) + advice * is_optional) from None
             detail = f" in this form: {error}" if operators.exists(name) else ""
             function, result = Unsupported(name, detail), UNKNOWN
         value = self.add(name, inputs, result, function=function, keywords=(*keywords,))
@@ -282,6 +287,11 @@ def is_unknown(type: Type) -> bool:
     return type.kind == "Unknown" or any(map(is_unknown, type.parts))
 
 
+def _is_concrete(type: Type) -> bool:
+    """Whether it is free of a schema's type variables."""
+    return not type.name and all(map(_is_concrete, type.parts))
+
+
 def unify(first: Type, second: Type) -> Type | None:
     # A branch with an unsupported op never finishes, so it has no say.
     if is_unknown(first) != is_unknown(second):
@@ -298,5 +308,5 @@ def _common_type(items: Sequence[Value], if_empty: Type) -> Type:
     return result
 
 
-def _after_unsupported(*args: Any, **kwargs: Any) -> NoReturn:
+def after_unsupported(*args: Any, **kwargs: Any) -> NoReturn:
     raise NotImplementedError("this op is given a value of a kind that is not supported")

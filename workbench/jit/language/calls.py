@@ -11,7 +11,7 @@ from workbench.jit.definitions import REQUIRED, Argument, Class, Function, bind
 from workbench.jit.errors import ArgumentError, CompileError, show
 from workbench.jit.graph import Value
 from workbench.jit.language import expressions, intrinsics, signatures, statements, subscripts
-from workbench.jit.language.builder import Builder
+from workbench.jit.language.builder import Builder, after_unsupported
 from workbench.jit.language.meanings import Definition, Intrinsic, Meaning, Method, Op, PythonCall
 from workbench.jit.runtime.structure import Unsupported
 from workbench.jit.types import NONE, UNKNOWN, Type
@@ -68,8 +68,11 @@ def call(b: Builder, callee: Meaning, args: Sequence[Value], keywords: Keywords)
             callee = b.uninitialized(UNKNOWN)
     value = expressions.as_value(b, callee)
     if value.type == UNKNOWN:
-        unknown = Unsupported("prim::CallMethod", " on an object of a class that is not a script's")
-        return b.add("prim::CallUnknown", [value, *args], UNKNOWN, function=unknown)
+        # An object that an unsupported op made is not one more thing that is unsupported.
+        is_held = value.node is not None and value.node.kind == "prim::GetAttr"
+        unknown = Unsupported("prim::CallMethod", " on an interface or an object written in C++")
+        function = unknown if is_held else after_unsupported
+        return b.add("prim::CallUnknown", [value, *args], UNKNOWN, function=function)
     if value.type.kind != "Class":
         raise b.error(f"a value of type {value.type} cannot be called")
     if not value.type.definition.is_module:
@@ -189,7 +192,7 @@ def _inline(b: Builder, definition: Definition, args: Sequence[Value], keywords:
     if b.depth > MAX_INLINING:
         raise b.error(f"{tree.name} calls itself, which a script cannot do")
     inner = Builder(definition, b.block, caller=b)
-    inner.displays = set(b.displays)
+    inner.displays, inner.variables = set(b.displays), dict(definition.captured)
     listed = signatures.read_arguments(inner, definition)
     if tree.args.vararg is not None:
         count = len(tree.args.posonlyargs + tree.args.args)

@@ -160,7 +160,7 @@ def _loop(
     b.variables.update(lost)
     for name, output in zip(first, outputs, strict=False):
         b.variables[name], output.name = output, name
-    is_endless = test is not None and constant_of(starts.value) is True and not loop.has_break
+    is_endless = test is not None and constant_of(starts.value) is True and not loop.can_end
     if leaving:
         leave_function(b, outputs[-1])
         if not is_endless:
@@ -204,9 +204,9 @@ def leave_trip(b: Builder, is_break: bool) -> None:
                 + advice
             )
         b.variables[f"$next {name}"] = b.cast(result, type)
-    b.loop.has_break |= is_break
     test = None if is_break else b.loop.test
     goes_on = branches.condition(b, test).value if test else b.constant(not is_break)
+    b.loop.can_end |= constant_of(goes_on) is not True
     b.variables |= {"$goes_on": goes_on, "$returned": b.constant(False)}
     b.flow = Flow.LEFT
 

@@ -97,6 +97,8 @@ class Definition:
     # A live function's defaults and annotations have been evaluated already.
     defaults: dict[str, Any] = field(default_factory=dict)
     hints: dict[str, Type] = field(default_factory=dict)
+    # The variables around a function within a function, which is how an archive writes `fork`.
+    captured: dict[str, Meaning] = field(default_factory=dict)
 
 
 Meaning: TypeAlias = (

@@ -10,7 +10,7 @@ from workbench.jit import operators
 from workbench.jit.graph import Value
 from workbench.jit.language import branches, calls, expressions, loops, signatures, subscripts
 from workbench.jit.language.builder import Builder, Flow
-from workbench.jit.language.meanings import Intrinsic, Meaning, Unusable
+from workbench.jit.language.meanings import Definition, Intrinsic, Meaning, Unusable
 from workbench.jit.types import STR, TENSOR, UNKNOWN, Type
 
 
@@ -101,6 +101,8 @@ def _statement(b: Builder, node: ast.stmt) -> None:
         case ast.Delete(targets=targets):
             for target in targets:
                 _delete(b, target)
+        case ast.FunctionDef() if b.scope.is_archive:
+            b.variables[node.name] = Definition(node, b.source, b.scope, captured=dict(b.variables))
         case ast.With(items=items, body=body):
             exits = [_enter(b, item) for item in items]
             run(b, body)

@@ -52,7 +52,7 @@ def instantiate(made: Class, state: dict[str, Any], original: nn.Module) -> Scri
 class ModuleScripter:
     def __init__(self) -> None:
         self.session = Session()
-        self.done: dict[int, ScriptModule] = {}
+        self.done: dict[int, tuple[nn.Module, ScriptModule]] = {}
         # Modules that differ only in their values share one class, and so one compilation.
         self.classes: dict[object, Class] = {}
 
@@ -72,18 +72,22 @@ class ModuleScripter:
         return result
 
     def _convert(self, module: nn.Module) -> ScriptModule:
-        if isinstance(module, ScriptModule):
-            return module
         if id(module) not in self.done:
-            members = module._modules.items()
-            children = {name: self._convert(each) for name, each in members if each is not None}
-            made, state = tensors_and_children(module, "", children)
-            made.python_class = type(module)
-            made.constants = {name: None for name, each in members if each is None}
-            statics = self._add_attributes(made, state, module)
-            hooks = self._add_hooks(made, module)
-            self.done[id(module)] = instantiate(self._shared(made, statics, hooks), state, module)
-        return self.done[id(module)]
+            # As in PyTorch, a module may name another to be scripted in its place.
+            prepared = getattr(module, "__prepare_scriptable__", lambda: module)()
+            twin = prepared if isinstance(prepared, ScriptModule) else self._twin(prepared)
+            self.done[id(module)] = module, twin
+        return self.done[id(module)][1]
+
+    def _twin(self, module: nn.Module) -> ScriptModule:
+        members = module._modules.items()
+        children = {name: self._convert(each) for name, each in members if each is not None}
+        made, state = tensors_and_children(module, "", children)
+        made.python_class = type(module)
+        made.constants = {name: None for name, each in members if each is None}
+        statics = self._add_attributes(made, state, module)
+        hooks = self._add_hooks(made, module)
+        return instantiate(self._shared(made, statics, hooks), state, module)
 
     def _shared(self, made: Class, statics: dict[str, Any], hooks: dict[str, Any]) -> Class:
         key = (
@@ -120,8 +124,8 @@ class ModuleScripter:
                 name = getattr(hook, "__name__", "")
                 if not isinstance(hook, FunctionType) or hooks.setdefault(name, hook) is not hook:
                     raise CompileError(
-                        f"the hook {hook!r} cannot be compiled: each must be a `def` with a name of "
-                        "its own. A hook that is registered after scripting can be anything"
+                        f"the hook {hook!r} cannot be compiled: each must be a `def` with a name "
+                        "of its own. A hook that is registered after scripting can be anything"
                     )
                 names.append(name)
         return hooks
@@ -173,8 +177,6 @@ class ModuleScripter:
         return hints
 
     def _type_of(self, item: Any) -> Type:
-        if isinstance(item, nn.Module) or callable(item):
-            raise TypeError("this is code and not data")
         if not isinstance(item, enum.Enum) and not hasattr(item, "_fields"):
             with suppress(TypeError):
                 return types.type_of(_plain(item))
