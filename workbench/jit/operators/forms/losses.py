@@ -264,6 +264,7 @@ def multilabel_soft_margin_loss(
     reduction: str = "mean",
 ) -> Any:
     code = _reduction(reduction, size_average, reduce)
+    target = target.to(input.dtype)
     return _reduced(
         aten.binary_cross_entropy_with_logits(input, target, weight, None, 0).mean(-1), code
     )
