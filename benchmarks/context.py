@@ -2,6 +2,7 @@
 
 import importlib
 import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,10 +17,22 @@ class Context:
     """Makes the same inputs and weights for every library, by drawing them from NumPy."""
 
     def __init__(self, library: str, device: str, scale: float = 1.0) -> None:
-        self.library: Any = importlib.import_module(library)
+        """`library` is a module's name, followed by ".compile" to use its compiler."""
+        self.library: Any = importlib.import_module(library.removesuffix(".compile"))
         self.device = device
         self.scale = scale
+        self.compiles = library.endswith(".compile")
+        self.compiled: Any = None
         self._random = np.random.default_rng(0)
+
+    def compile(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """`function` as it is to be timed: itself, or through the library's compiler."""
+        if not self.compiles:
+            return function
+        is_graphed = self.library.__name__ == "torch" and self.device == "cuda"
+        options = {"mode": "reduce-overhead"} if is_graphed else {}
+        self.compiled = self.library.compile(function, **options)
+        return self.compiled
 
     def size(self, usual: int, *, cuda: int | None = None) -> int:
         """A scaled size. It is at least 2, so that no dimension degenerates."""

@@ -25,7 +25,7 @@ class Workload:
 def tiny(context: Context) -> Workload:
     count = context.size(16)
     a, b = context.normal(count).requires_grad_(), context.normal(count).requires_grad_()
-    return Workload(f"a * b + a, {count} elements, recording", lambda: a * b + a)
+    return Workload(f"a * b + a, {count} elements, recording", context.compile(lambda: a * b + a))
 
 
 def chain(context: Context) -> Workload:
@@ -39,7 +39,9 @@ def chain(context: Context) -> Workload:
 
     # Seven ops each write one buffer; three of them read two, and the others read one.
     return Workload(
-        f"7 pointwise ops, {count:,} elements", run, bytes_moved=17 * count * FLOAT_BYTES
+        f"7 pointwise ops, {count:,} elements",
+        context.compile(run),
+        bytes_moved=17 * count * FLOAT_BYTES,
     )
 
 
@@ -48,7 +50,7 @@ def softmax(context: Context) -> Workload:
     x = context.normal(rows, columns)
     return Workload(
         f"over rows, {rows} x {columns}",
-        lambda: x.softmax(1),
+        context.compile(lambda: x.softmax(1)),
         bytes_moved=2 * rows * columns * FLOAT_BYTES,
     )
 
@@ -58,7 +60,7 @@ def standardize(context: Context) -> Workload:
     x = context.normal(rows, columns)
     return Workload(
         f"(x - mean) / std, {rows} x {columns}",
-        lambda: (x - x.mean(0)) / x.std(0),
+        context.compile(lambda: (x - x.mean(0)) / x.std(0)),
         bytes_moved=6 * rows * columns * FLOAT_BYTES,
     )
 
@@ -66,7 +68,7 @@ def standardize(context: Context) -> Workload:
 def matmul(context: Context) -> Workload:
     side = context.size(1024, cuda=4096)
     a, b = context.normal(side, side), context.normal(side, side)
-    return Workload(f"{side} x {side}", lambda: a @ b)
+    return Workload(f"{side} x {side}", context.compile(lambda: a @ b))
 
 
 def conv(context: Context) -> Workload:
@@ -76,7 +78,7 @@ def conv(context: Context) -> Workload:
     conv2d = context.library.nn.functional.conv2d
     return Workload(
         f"3 x 3, {channels} channels, {batch} x {side} x {side}",
-        lambda: conv2d(images, weight, bias, padding=1),
+        context.compile(lambda: conv2d(images, weight, bias, padding=1)),
     )
 
 
@@ -94,7 +96,7 @@ def rnn(context: Context) -> Workload:
             hidden = tanh(inputs[step] @ input_weight + hidden @ hidden_weight + bias)
         return hidden
 
-    return Workload(f"{steps} steps, batch {batch}, width {width}", run)
+    return Workload(f"{steps} steps, batch {batch}, width {width}", context.compile(run))
 
 
 def small_mlp(context: Context) -> Workload:
@@ -172,15 +174,15 @@ def _training_step(
     # A single batch is soon memorised, and its vanishing gradients are slow subnormal numbers.
     batches = itertools.cycle([make_batch() for _ in range(32)])
 
-    def run() -> Tensor:
-        inputs, targets = next(batches)
+    @context.compile
+    def step(inputs: Tensor, targets: Tensor) -> Tensor:
         optimizer.zero_grad()
         loss = cross_entropy(model(inputs), targets)
         loss.backward()
         optimizer.step()
         return loss
 
-    return Workload(description, run, model)
+    return Workload(description, lambda: step(*next(batches)), model)
 
 
 Builder = Callable[[Context], Workload]

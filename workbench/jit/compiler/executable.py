@@ -7,35 +7,30 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from workbench.jit.compiler import cleanup, fusion
+from workbench.jit.compiler import cleanup, fusion, layouts
+from workbench.jit.compiler.binding import bind
 from workbench.jit.compiler.building import build
-from workbench.jit.compiler.formulas import launchable
 from workbench.jit.compiler.memory import plan_memory
 from workbench.jit.compiler.progress import with_progress
 from workbench.jit.compiler.pure import (
     Access,
     Counter,
-    Family,
-    Kernel,
     Operand,
     Program,
-    Role,
 )
 from workbench.jit.compiler.tape import Tape, step_failure
 from workbench.kernels import cache
-from workbench.kernels.backend import FAULT_BITS, Argument, Call, Launch, backend_for
+from workbench.kernels.backend import FAULT_BITS, Argument, Call, backend_for
 from workbench.kernels.chain import chain
-from workbench.kernels.geometry import Axis, Contraction
-from workbench.kernels.prepare import arrange_contraction, bind_loop
 from workbench.kernels.recording import recording_with
 from workbench.kernels.storage import Storage
-from workbench.kernels.work import OpaqueWork
 
 
 def optimise(program: Program) -> Program:
     program = cleanup.remove_dead(cleanup.remove_repeats(program))
     program = cleanup.remove_dead(fusion.inline_constants(program))
-    return fusion.merge_greedily(program, fusion.merge_loops)
+    program = fusion.merge_greedily(layouts.choose_layouts(program), fusion.merge_loops)
+    return program  # EPILOGUE
 
 
 class Executable:
@@ -60,7 +55,11 @@ class Executable:
         self._fixed = fixed
         self._words: dict[object, int] = {x: i for i, x in enumerate([*self.buffers, *arenas])}
         with recording_with(None):
-            calls = [self._call(*each) for each in with_progress(list(enumerate(kernels)), name)]
+            calls = [
+                Call(position, kernel.device, launch, tuple(map(self._argument, operands)))
+                for position, kernel in enumerate(with_progress(kernels, name))
+                for launch, operands in bind(kernel)
+            ]
             self.run: Callable[..., int] = chain(calls)
         self.seconds = time.perf_counter() - started
         self.kernel_seconds = cache.compile_seconds() - compiling
@@ -90,10 +89,6 @@ class Executable:
         kernel = self.program.kernels[status >> FAULT_BITS]
         return step_failure(status % (1 << FAULT_BITS), kernel.name, kernel.locations[-1])
 
-    def _call(self, position: int, kernel: Kernel) -> Call:
-        launch, operands = bind(kernel)
-        return Call(position, kernel.device, launch, tuple(map(self._argument, operands)))
-
     def _argument(self, operand: Operand | None) -> Argument:
         if operand is None or isinstance(operand, Counter):
             return Argument(None)
@@ -108,38 +103,3 @@ class Executable:
         if memory.buffer in self._fixed:
             return Argument(None, self._fixed[memory.buffer] + operand.offset)
         return Argument(self._words[memory.buffer], operand.offset)
-
-
-def bind(kernel: Kernel) -> tuple[Launch, Sequence[Operand | None]]:
-    """Compile a kernel. Returns its launch, and what that takes."""
-    if kernel.family is Family.LOOP:
-        work, counters, operands = launchable(kernel)
-        return bind_loop(work, counters, is_hot=True), operands
-    if kernel.family is Family.PRODUCT:
-        launch = backend_for(kernel.device).contraction(kernel.device, contraction_of(kernel))
-        return launch, _factors(kernel)
-    assert kernel.launch is not None and isinstance(kernel.launch.work, OpaqueWork)
-    arguments = list(kernel.reads)
-    for index, write in zip(kernel.launch.work.written, kernel.writes, strict=True):
-        arguments[index] = write.target
-    return kernel.launch, arguments
-
-
-def _factors(kernel: Kernel) -> list[Access | None]:
-    a, b, *bias = kernel.accesses()
-    return [a, b, bias[0] if bias else None, kernel.writes[0].target]
-
-
-def contraction_of(kernel: Kernel) -> Contraction:
-    factors = _factors(kernel)
-
-    def axes(role: Role) -> tuple[Axis, ...]:
-        return tuple(
-            Axis(size, tuple(0 if each is None else each.strides[axis] for each in factors))
-            for axis, size in enumerate(kernel.shape)
-            if kernel.roles[axis] is role
-        )
-
-    batch, rows, columns, depth = map(axes, (Role.BATCH, Role.ROW, Role.COLUMN, Role.DEPTH))
-    type, has_bias = kernel.writes[0].target.dtype, factors[2] is not None
-    return arrange_contraction(Contraction(type, batch, rows, columns, depth, has_bias))

@@ -9,7 +9,7 @@ from html import escape
 from typing import NamedTuple
 
 from workbench.display import markup
-from workbench.jit.compiler.executable import bind
+from workbench.jit.compiler.binding import bind
 from workbench.jit.compiler.pure import Family, Kernel
 from workbench.jit.compiler.replay import Variant
 from workbench.jit.graph import Graph, Location

@@ -108,14 +108,23 @@ class CompiledFunction(Generic[Parameters, Result]):
             if miss.has_moved:
                 self._moving.add(miss.label)
             self._separates |= miss.label == SHARED_MEMORY
-            if self._traces >= FREE_TRACES + self._calls // CALLS_PER_TRACE:
+            if not self._may_trace():
                 self._warn(
                     f"it changes so often that new kinds of call run eagerly: {miss.reason()}",
                     "changing",
                 )
                 return self.__wrapped__(*args, **kwargs)
-            self._traces = max(self._traces, self._calls // CALLS_PER_TRACE) + 1
         return self._trace(miss, expected, args, kwargs)
+
+    def _may_trace(self) -> bool:
+        earned = self._calls // CALLS_PER_TRACE
+        if self._traces >= FREE_TRACES + earned:
+            return False
+        self._traces = max(self._traces, earned) + 1
+        return True
+
+    def _accept(self, replay: Replay) -> None:
+        """A subclass may raise `Obstacle` here."""
 
     def _trace(self, miss: Miss, expected: Variant | None, args: Any, kwargs: Any) -> Any:
         reason, given = miss.reason(), args
@@ -131,6 +140,7 @@ class CompiledFunction(Generic[Parameters, Result]):
             if (obstacle := trace.obstacle or _hidden_input(trace)) is not None:
                 raise Obstacle(obstacle)
             replay = Replay(trace, result, self._moving, self._name)
+            self._accept(replay)
         except Unrepeatable as change:
             trace.run_eagerly()
             self._history.append(f"Traced because {reason}; run eagerly because {change}.")

@@ -26,6 +26,7 @@ from workbench.jit.compiler.pure import (
 from workbench.kernels import rows
 from workbench.kernels.expression import Expr, steps
 from workbench.spec import strides as stride_rules
+from workbench.spec.devices import CPU
 
 # Past these, a kernel runs out of registers and takes long to compile.
 MOST_MEMORY_OPERANDS = 14
@@ -178,6 +179,28 @@ def merge_loops(first: Kernel, second: Kernel, is_needed: Callable[[State], bool
     if kernel is None or not _is_safe(kernel) or not _pays(kernel, first, second):
         return None
     return merged_axes(kernel)
+
+
+def merge_epilogue(
+    product: Kernel, loop: Kernel, is_needed: Callable[[State], bool]
+) -> Kernel | None:
+    """Let a product run a pointwise loop on each block of its result while that is cached."""
+    if product.family is not Family.PRODUCT or product.epilogue or product.device is not CPU:
+        return None
+    if not can_merge(loop) or loop.has_rows:
+        return None
+    (write,) = product.writes
+    links = {access for access in loop.accesses() if access.state is write.target.state}
+    if len(links) != 1 or write.before or not covers(write.target, product.shape):
+        return None
+    (link,) = links
+    if link.dtype is not write.target.dtype or 0 in link.strides or not covers(link, loop.shape):
+        return None
+    busy = {state.memory for state in (*product.inputs(), write.target.state)}
+    if any(state.memory in busy for state in loop.outputs()):
+        return None
+    names, locations = product.names + loop.names, product.locations + loop.locations
+    return product.but(names=names, locations=locations, position=loop.position, epilogue=loop)
 
 
 def _common_roles(

@@ -182,21 +182,22 @@ class Guards:
     def _input_test(self, spot: Spot) -> str:
         scope, x, (_, _, spec, node) = self.scope, spot.name, spot.contents
         same = f"{x}._spec is {scope(spec)} or {scope(_is_same_spec)}({x}._spec, {scope(spec)})"
-        edge = f"(n{x} := {node_expression(spot, self.trace)})"
+        edge = node_expression(spot, self.trace)
         if node is None:
             kind = f"{edge} is None"
         elif isinstance(node, Leaf):
             kind = f"type({edge}) is {scope(Leaf)}"
         else:
-            kind = f"{edge} is not None and type(n{x}) is not {scope(Leaf)}"
+            kind = f"not isinstance({edge}, {scope(Leaf | None)})"
         return f"type({x}) is {scope(type(spot.value))} and ({same}) and {kind}"
 
     def _fixture_test(self, spot: Spot) -> str:
         scope, x, tensor, then = self.scope, spot.name, spot.value, spot.contents
+        node = f"{x}._node" if tensor._base is None else node_expression(spot, self.trace)
         return (
             f"{x} is {scope(tensor)} and {x}._storage is {scope(tensor._storage)} "
             f"and {x}._address == {then.address} and {x}._spec is {scope(then.spec)} "
-            f"and {x}._node is {scope(then.node)}"
+            f"and {node} is {scope(then.node)}"
         )
 
     def locate_inputs(self, also_used: Collection[Any]) -> list[str]:

@@ -135,7 +135,7 @@ class Replay:
         saved = "".join(
             f"({storage}, {address}, {storage}.version), " for storage, address in places
         )
-        call = "(args, kwargs)" if self._is_pure() else "None"
+        call = "(args, kwargs)" if self.is_pure() else "None"
         names = [name for name, _, _ in self.results.outputs]
         if len(names) == 1:
             node = f"{scope(CompiledNode)}({scope(derivatives)}, ({edges}), ({saved}), {call})"
@@ -143,14 +143,14 @@ class Replay:
         else:
             yield f"{scope(derivatives.attach)}(({', '.join(names)}), ({edges}), ({saved}), {call})"
 
-    def _is_pure(self) -> bool:
+    def is_pure(self) -> bool:
         writes = any(buffer.is_written and not buffer.is_fresh for buffer in self.trace.buffers)
         return not (writes or self.trace.actions or self.results.has_effects)
 
     def _allow_rerun(self, derivatives: Derivatives, check: Callable[..., Miss | None]) -> None:
         for program in derivatives.programs.values():
             program.release_memory()
-        if self._is_pure():
+        if self.is_pure():
             derivatives.rerun = partial(_rerun, self.trace.function, check)
 
 
