@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import weakref
+from contextlib import nullcontext
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
@@ -113,3 +114,31 @@ def test_refusals_count_no_step():
         Monitor(3, "model")
     with pytest.raises(ValueError, match="at least 1"):
         Monitor(gradient_every=0)
+
+
+@pytest.mark.parametrize("how", ["compiled", "lazy"])
+def test_compiled_and_lazy_loops_log_what_an_eager_one_does(how):
+    def history(wrap, context):
+        wb.manual_seed(0)
+        model, x = wb.nn.Linear(3, 1), wb.ones(4, 3)
+        optimizer = wb.optim.SGD(model.parameters(), lr=0.05)
+
+        @wrap
+        def train():
+            optimizer.zero_grad()
+            loss = model(x).square().mean()
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        with context, Monitor(5, model, gradient_every=2) as monitor:
+            for _ in range(5):
+                monitor.step(train())
+        return monitor.history
+
+    expected = history(lambda train: train, nullcontext())
+    if how == "compiled":
+        found = history(wb.compile, nullcontext())
+    else:
+        found = history(lambda train: train, wb.lazy.mode())
+    assert found == {name: pytest.approx(values, rel=1e-4) for name, values in expected.items()}

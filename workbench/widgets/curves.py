@@ -57,7 +57,8 @@ def _trace(xs: Array, values: Array) -> list[str]:
     def to_pixels(numbers: Array) -> Array:
         return np.asarray(TOP + HEIGHT - 3 - (HEIGHT - 6) * fraction(scale(numbers), *ends))
 
-    bins = (xs * (POINTS / WIDTH)).astype(np.intp)
+    # Counted back from the newest value, so that the line does not end on a noisy, half-empty bin.
+    bins = ((xs[-1] - xs) * (POINTS / WIDTH)).astype(np.intp)
     starts = np.flatnonzero(np.diff(bins, prepend=-1))
     counts = np.diff(starts, append=len(xs))
     centres = np.add.reduceat(xs, starts) / counts
