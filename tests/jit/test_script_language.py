@@ -239,7 +239,7 @@ def test_an_endless_loop_yields_to_an_interrupt():
 
 def test_mutated_source_compiles_or_is_refused():
     pieces = SOURCE.split("\n\n")
-    words = re.findall(r"\w+|[^\w\s]", SOURCE) + ["*", "None", "...", "self", "()", "[]", "-1"]
+    words = [*re.findall(r"\w+|[^\w\s]", SOURCE), "*", "None", "...", "self", "()", "[]", "-1"]
     refused = 0
     for seed in range(1500):
         draw = random.Random(seed)

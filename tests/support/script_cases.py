@@ -290,7 +290,7 @@ class Quiet(nn.Module):
         with torch.no_grad():
             y = x * self.weight
         future = torch.jit.fork(negated, y)
-        return torch.jit.wait(future) + int(y.requires_grad) + int((x * self.weight).requires_grad)
+        return torch.jit.wait(future) + int(y.requires_grad) + int((x + self.weight).requires_grad)
 """
 
 X = np.linspace(-2, 3.5, 12, dtype="float32").reshape(3, 4)

@@ -8,26 +8,32 @@ from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench.jit.definitions import REQUIRED, Argument, Instance, bind
+from workbench.jit.definitions import REQUIRED, Argument, Instance, bind, has_field_names
 from workbench.jit.errors import ArgumentError
 from workbench.jit.types import Type, convert, has_type
 from workbench.tensor import Tensor
+
+_READY = {Tensor: "Tensor", bool: "bool", int: "int", float: "float", str: "str"}
+
+
+def are_tensors(args: Sequence[Any], count: int) -> bool:
+    """The usual call, which needs no more checking than this."""
+    for each in args:
+        if not isinstance(each, Tensor):
+            return False
+    return len(args) == count
 
 
 def checked_arguments(
     name: str, arguments: Sequence[Argument], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Sequence[Any]:
     """An item of the right type for each argument."""
-    if not kwargs and len(args) == len(arguments):
-        for each, item in zip(arguments, args):  # noqa: B905
-            if each.type.kind != "Tensor" or each.is_keyword_only or not isinstance(item, Tensor):
-                break
-        else:
-            return args
     items = []
     for each, item in zip(arguments, bind(name, arguments, args, kwargs), strict=True):
+        item = each.default if item is REQUIRED else item
         try:
-            items.append(to_script(each.default if item is REQUIRED else item, each.type))
+            is_ready = _READY.get(type(item)) == each.type.kind or item is each.default is None
+            items.append(item if is_ready else to_script(item, each.type))
         except TypeError as error:
             detail = f": {error}" if each.type.parts else ""
             raise ArgumentError(
@@ -68,10 +74,6 @@ def _adopted(item: Any, wanted: Type) -> Any:
     return item
 
 
-def _has_names(type: Type) -> bool:
-    return bool(type.fields) or any(map(_has_names, type.parts))
-
-
 @functools.lru_cache(maxsize=256)
 def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     made = namedtuple("Result", fields, rename=True)  # type: ignore[misc]
@@ -81,7 +83,7 @@ def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
 
 def to_python(item: Any, type: Type) -> Any:
     """Within a script a named tuple is a plain one. Here it gets its names."""
-    if not type.parts or not _has_names(type):
+    if not type.parts or not has_field_names(type):
         return item
     match type.kind, item:
         case "Tuple", tuple():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from workbench.jit.boundary import checked_arguments, to_python
+from workbench.jit.boundary import are_tensors, checked_arguments, to_python
 from workbench.jit.definitions import Function, Instance
 from workbench.jit.errors import ArgumentError
 from workbench.jit.graph import Graph
@@ -49,6 +49,8 @@ class ScriptFunction(_Compiled):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self._function
+        if not kwargs and are_tensors(args, function.tensor_count):
+            return function.run(args)[0]
         inputs = checked_arguments(function.name, function.arguments, args, kwargs)
         return to_python(function.run(inputs)[0], function.result)
 

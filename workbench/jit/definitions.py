@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from workbench.jit.errors import ArgumentError, CompileError
 from workbench.jit.graph import Graph
-from workbench.jit.types import Type
+from workbench.jit.types import TENSOR, Type
 from workbench.nn.modules.module import Module
 
 # The newest version of the archive format, which is the one that new code is written in.
@@ -29,6 +29,10 @@ class Argument(NamedTuple):
     type: Type
     default: Any = REQUIRED
     is_keyword_only: bool = False
+
+
+def has_field_names(type: Type) -> bool:
+    return bool(type.fields) or any(map(has_field_names, type.parts))
 
 
 def bind(
@@ -81,6 +85,13 @@ class Function:
     @property
     def result(self) -> Type:
         return self.declared_result or self.graph.outputs[0].type
+
+    @cached_property
+    def tensor_count(self) -> int:
+        """How many tensors a call from Python passes, if nothing needs converting, or else -1."""
+        arguments = self.arguments[self.owner is not None :]
+        is_plain = all(each.type == TENSOR and not each.is_keyword_only for each in arguments)
+        return len(arguments) if is_plain and not has_field_names(self.result) else -1
 
     @cached_property
     def run(self) -> Callable[[Sequence[Any]], Sequence[Any]]:

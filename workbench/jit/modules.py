@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MethodType
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from workbench.jit.boundary import to_script
+from workbench.jit.boundary import are_tensors, to_script
 from workbench.jit.calling import ScriptMethod, call_method
 from workbench.jit.definitions import Class, Function, Instance
 from workbench.jit.errors import ArgumentError
@@ -56,7 +56,8 @@ class ScriptModule(Module, Instance):
         for name in definition.attributes:
             if isinstance(attributes[name], ScriptModule):
                 self._module_names[name] = None
-        attributes["_script_hook_tables"] = (-1, [])
+        # The epoch, the hook tables of this module and all beneath, and `forward` if it is plain.
+        attributes["_script_cache"] = -1, [], None
 
     @property
     def forward(self) -> Callable[..., Any]:  # type: ignore[override]
@@ -64,7 +65,17 @@ class ScriptModule(Module, Instance):
         return ScriptMethod(self, "forward")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        definition = self._script_class
+        attributes = vars(self)
+        definition = attributes["_script_class"]
+        epoch, tables, forward = attributes["_script_cache"]
+        # The usual case has no hooks anywhere, and only tensors as arguments.
+        is_usual = forward and epoch == ScriptModule._script_epoch and not kwargs
+        if (
+            is_usual
+            and not (any(tables) or global_hooks._hook_options)
+            and are_tensors(args, forward.tensor_count)
+        ):
+            return forward.run((self, *args))[0]
         for name in definition.pre_hooks:
             if (changed := call_method(self, name, (args,), {})) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
@@ -78,11 +89,14 @@ class ScriptModule(Module, Instance):
         return result
 
     def _script_is_watched(self) -> bool:
-        epoch, tables = self._script_hook_tables
+        epoch, tables, _ = self._script_cache
         if epoch != ScriptModule._script_epoch:
-            tables = [each._hook_options for each in Module.modules(self) if each is not self]
-            vars(self)["_script_hook_tables"] = ScriptModule._script_epoch, tables
-        return bool(global_hooks._hook_options) or any(tables)
+            definition = self._script_class
+            tables = [each._hook_options for each in Module.modules(self)]
+            is_plain = not (definition.pre_hooks or definition.hooks or self._script_returns)
+            forward = definition.method("forward") if is_plain else None
+            vars(self)["_script_cache"] = ScriptModule._script_epoch, tables, forward
+        return bool(global_hooks._hook_options) or any(tables[1:])
 
     def invoke(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """Call the compiled method of this name."""

@@ -153,6 +153,8 @@ def attribute(b: Builder, owner: Meaning, name: str) -> Meaning:
             return Intrinsic("__new__")
         case Type(kind="Class") if found := owner.definition.find_static(name):
             return found  # type: ignore[no-any-return]
+        case Type(kind="Class") if found := owner.definition.method(name):
+            return found  # type: ignore[no-any-return]
         case Op(name=kind) if name == "default" or name[:1].isupper():
             return Op(kind)  # `ops.aten.add.Tensor`: the types choose the overload anyway.
     holder = as_value(b, owner)

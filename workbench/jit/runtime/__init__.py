@@ -1,7 +1,8 @@
 """Run a surface graph: `prepare(graph)(*inputs)` gives the tuple of its outputs.
 
 `simplifying` inlines calls and folds constants, `attributes` reads a module's attributes in one go,
-and `steps` turns what is left into a list of calls over numbered registers.
+`steps` turns what is left into a list of calls over numbered registers, and `fusing` later puts
+compiled code in the place of a script's straight parts.
 """
 
 from __future__ import annotations
@@ -24,6 +25,6 @@ def prepare(graph: Graph) -> Callable[..., tuple[Any, ...]]:
     def run(*inputs: Any) -> tuple[Any, ...]:
         if len(inputs) != count:
             raise TypeError(f"{graph.name} takes {count} inputs, but got {len(inputs)}")
-        return program(inputs)
+        return tuple(program(inputs))
 
     return run

@@ -8,17 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 from workbench.core.grad_mode import is_grad_enabled, set_grad_enabled
 from workbench.jit.definitions import Function
 from workbench.jit.errors import CompileError
 from workbench.jit.graph import Block, Graph, Value
+from workbench.jit.runtime.fusing import fused
 from workbench.jit.runtime.simplifying import simplify
-from workbench.jit.runtime.steps import assemble
+from workbench.jit.runtime.steps import Program, assemble
 from workbench.jit.types import BOOL
-
-Program: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 
 MAX_SETTINGS = 8
 
@@ -28,7 +27,7 @@ def prepare_function(function: Function) -> Program:
         graph = simplify(function.graph)
         is_method = function.owner is not None and function.owner.is_module
         paths = _lift_attributes(graph) if is_method else {}
-        program = _with_attributes(graph, paths) if paths else assemble(graph)
+        program = _with_attributes(graph, paths) if paths else assemble(graph, fused)
     except RecursionError:
         raise CompileError(f"the blocks and calls of {function.name} nest too deeply") from None
     return keeping_grad_mode(program, graph)
@@ -84,9 +83,10 @@ def _lift_attributes(graph: Graph) -> dict[Value, str]:
 
 
 def _reader(paths: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
-    if len(paths) > 1:
-        return attrgetter(*paths)
-    return lambda module: tuple([attrgetter(path)(module) for path in paths])
+    if not paths:
+        return lambda module: ()
+    read = attrgetter(*paths)
+    return read if len(paths) > 1 else lambda module: (read(module),)
 
 
 def _with_attributes(graph: Graph, paths: dict[Value, str]) -> Program:
@@ -102,7 +102,7 @@ def _with_attributes(graph: Graph, paths: dict[Value, str]) -> Program:
         lifted = zip(special.inputs[count:], paths.values(), strict=True)
         needed = {value: path for value, path in lifted if value in used}
         special.inputs[count:] = needed
-        return assemble(special), _reader(list(needed.values()))
+        return assemble(special, fused), _reader(list(needed.values()))
 
     programs: dict[tuple[bool, ...], tuple[Program, Callable[[Any], tuple[Any, ...]]]] = {}
 

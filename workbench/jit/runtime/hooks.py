@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from workbench.jit.definitions import Function
-from workbench.jit.runtime.attributes import Program, keeping_grad_mode
+from workbench.jit.runtime.attributes import keeping_grad_mode
 from workbench.jit.runtime.simplifying import simplify
-from workbench.jit.runtime.steps import assemble
+from workbench.jit.runtime.steps import Program, assemble
 from workbench.nn.modules.hooks import call_with_hooks, global_hooks
 from workbench.nn.modules.module import Module
 

@@ -19,20 +19,35 @@ from workbench.jit.runtime.structure import function_of
 Registers: TypeAlias = list[Any]
 Fetch: TypeAlias = Callable[[Registers], Sequence[Any]]
 Step: TypeAlias = tuple[Callable[..., Any], Fetch, int, Node]
+Program: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
+
+# A model that is only tried out should not wait for the compiler, or even for its import.
+CALLS_BEFORE_IMPROVING = 30
 
 
-def assemble(graph: Graph) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
-    """A function from the sequence of a graph's inputs to the tuple of its outputs."""
-    assembler = _Assembler(graph.inputs)
-    steps = assembler.steps_of(graph)
-    fetch, rest = assembler.fetching(graph.outputs), assembler.start[len(graph.inputs) :]
+def assemble(graph: Graph, improve: Callable[[Graph], Graph] | None = None) -> Program:
+    """A function from a graph's inputs to its outputs.
 
-    def run(inputs: Sequence[Any]) -> tuple[Any, ...]:
+    Once it has run often, `improve(graph)` takes the graph's place.
+    """
+    plan, calls_left = _plan(graph), CALLS_BEFORE_IMPROVING if improve else 0
+
+    def run(inputs: Sequence[Any]) -> Sequence[Any]:
+        nonlocal plan, calls_left
+        if calls_left > 0 and (calls_left := calls_left - 1) == 0 and improve:
+            plan = _plan(improve(graph))
+        steps, fetch, rest = plan
         registers = [*inputs, *rest]
         _execute(steps, registers)
-        return tuple(fetch(registers))
+        return fetch(registers)
 
     return run
+
+
+def _plan(graph: Graph) -> tuple[list[Step], Fetch, Registers]:
+    assembler = _Assembler(graph.inputs)
+    steps = assembler.steps_of(graph)
+    return steps, assembler.fetching(graph.outputs), assembler.start[len(graph.inputs) :]
 
 
 def _execute(steps: list[Step], registers: Registers) -> None:
@@ -54,12 +69,13 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _reads(node: Node) -> Iterator[Value]:
+def reads(node: Node) -> Iterator[Value]:
+    """Each use of a value by a node, or within its blocks."""
     yield from node.inputs
     for block in node.blocks:
         yield from block.outputs
         for inner in block.nodes:
-            yield from _reads(inner)
+            yield from reads(inner)
 
 
 class _Assembler:
@@ -72,7 +88,7 @@ class _Assembler:
 
     def steps_of(self, block: Block) -> list[Step]:
         """The one place where a block's nodes become steps."""
-        last_use = {each: node for node in block.nodes for each in (*node.outputs, *_reads(node))}
+        last_use = {each: node for node in block.nodes for each in (*node.outputs, *reads(node))}
         own = {each for node in block.nodes for each in node.outputs} - set(block.outputs)
 
         def release(node: Node, values: Iterable[Value]) -> None:
@@ -91,7 +107,7 @@ class _Assembler:
             if node.kind in ("prim::If", "prim::Loop"):
                 make = self._branch if node.kind == "prim::If" else self._loop
                 steps.append((make(node), _everything, self.nowhere, node))
-                release(node, _reads(node))
+                release(node, reads(node))
             else:
                 function, fetch = self._call(node)
                 release(node, reversed(node.inputs))

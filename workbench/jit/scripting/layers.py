@@ -6,6 +6,7 @@ constant, so branches on settings cost nothing. Other layers are compiled from t
 
 from __future__ import annotations
 
+import math
 from types import FunctionType
 from typing import Any
 
@@ -91,7 +92,7 @@ class _Softmax2d:
 
 class _GaussianNLLLoss:
     def forward(self: Any, input: Tensor, target: Tensor, var: Tensor) -> Any:
-        return F.gaussian_nll_loss(input, target, var, self.full, self.eps, self.reduction)
+        return gaussian_nll_loss(input, target, var, self.full, self.eps, self.reduction)
 
 
 class _CTCLoss:
@@ -113,9 +114,75 @@ class _TripletMarginWithDistanceLoss:
         if self.swap:
             far = aten.minimum(far, self._distance(positive, negative))
         loss = aten.clamp_min(self.margin + self._distance(anchor, positive) - far, 0)
-        if self.reduction == "none":
-            return loss
-        return loss.mean() if self.reduction == "mean" else loss.sum()
+        return _reduced(loss, self.reduction)
+
+
+def _reduced(loss: Tensor, reduction: str) -> Tensor:
+    if reduction == "none":
+        return loss
+    assert reduction in ("mean", "sum"), "reduction must be none, mean or sum"
+    return loss.mean() if reduction == "mean" else loss.sum()
+
+
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Any,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    spread = var if isinstance(var, Tensor) else aten.full_like(input, var)
+    if (spread < 0).any():
+        raise ValueError("var has negative entry/entries")
+    if spread.shape != input.shape and spread.shape == input.shape[:-1]:
+        spread = spread.unsqueeze(-1)
+    if spread.dim() != input.dim():
+        raise ValueError(f"var is of incorrect size: {spread.shape} for the input {input.shape}")
+    # The gradient passes through the clamp, as if it were not there.
+    spread = spread.detach().clamp(min=eps) + (spread - spread.detach())
+    loss = 0.5 * (spread.log() + (input - target) ** 2 / spread)
+    return _reduced(loss + 0.5 * math.log(2 * math.pi) if full else loss, reduction)
+
+
+def _fractional(
+    dims: int, input: Tensor, kernel: Any, size: Any, ratio: Any, with_indices: bool, samples: Any
+) -> Any:
+    if size is None:
+        ratios = [ratio] * dims if isinstance(ratio, float) else [*ratio]
+        size = [int(input.size(dim - dims) * ratios[dim]) for dim in range(dims)]
+    if samples is None:
+        shape = [input.size(0) if input.dim() == dims + 2 else 1, input.size(-dims - 1), dims]
+        samples = aten.rand(shape, dtype=input.dtype, device=input.device)
+    pool = aten.fractional_max_pool2d
+    if dims == 3:
+        pool = aten.fractional_max_pool3d
+    result = pool(input, kernel, size, samples)
+    return result if with_indices else result[0]
+
+
+def fractional_max_pool2d(
+    input: Tensor,
+    kernel_size: Any,
+    output_size: Any = None,
+    output_ratio: Any = None,
+    return_indices: bool = False,
+    _random_samples: Any = None,
+) -> Any:
+    sizes = kernel_size, output_size, output_ratio
+    return _fractional(2, input, *sizes, return_indices, _random_samples)
+
+
+def fractional_max_pool3d(
+    input: Tensor,
+    kernel_size: Any,
+    output_size: Any = None,
+    output_ratio: Any = None,
+    return_indices: bool = False,
+    _random_samples: Any = None,
+) -> Any:
+    sizes = kernel_size, output_size, output_ratio
+    return _fractional(3, input, *sizes, return_indices, _random_samples)
 
 
 _TWINS: dict[type, type] = {
@@ -131,7 +198,13 @@ _TWINS: dict[type, type] = {
     **recurrent_layers.TWINS,
 }
 # The library's functions that take or give more than an op does.
-FUNCTIONS: dict[Any, Any] = attention_layers.FUNCTIONS | recurrent_layers.FUNCTIONS
+FUNCTIONS: dict[Any, Any] = {
+    F.gaussian_nll_loss: gaussian_nll_loss,
+    F.fractional_max_pool2d: fractional_max_pool2d,
+    F.fractional_max_pool3d: fractional_max_pool3d,
+    **attention_layers.FUNCTIONS,
+    **recurrent_layers.FUNCTIONS,
+}
 
 
 def class_member(python_class: type, name: str) -> Any:

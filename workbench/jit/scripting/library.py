@@ -49,7 +49,7 @@ def library_meaning(thing: Any) -> Meaning | None:
         return meanings.builtin(name)
     if name == "is_tracing" and is_library(thing):
         return Intrinsic(name)
-    form = operators.script_form(thing) or (FUNCTIONS.get(thing) if name else None)
+    form = (FUNCTIONS.get(thing) if name else None) or operators.script_form(thing)
     if form is None:
         return None
     return Op(form) if isinstance(form, str) else wrap_form(form)
