@@ -1,0 +1,355 @@
+"""What each call that a traced program makes adds to the graph."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import workbench as wb
+from workbench import nn
+from workbench.core.formula import Pointwise, RowOp
+from workbench.core.primitive import Mutation, Primitive
+from workbench.core.views import View
+from workbench.interception import original, public_ops
+from workbench.jit import calling, operators, types
+from workbench.jit.boundary import checked_arguments
+from workbench.jit.operators import aten
+from workbench.jit.scripting import layers
+from workbench.jit.tracing import subscripts
+from workbench.jit.tracing.building import leaves, map_leaves
+from workbench.jit.tracing.recorder import Recorder, tensors_in
+from workbench.jit.tracing.reports import refusal, report_frozen, warn
+from workbench.jit.tracing.sizes import TracedNumber, plain
+from workbench.spec.dtypes import as_dtype
+from workbench.tensor import Tensor
+
+Proceed = Callable[..., Any]
+
+# These give Python a tensor's elements.
+_READERS = {
+    *("__bool__", "__int__", "__float__", "__complex__", "__index__", "__array__", "__dlpack__"),
+    *("__contains__", "item", "tolist", "numpy", "tobytes", "equal", "allclose", "is_nonzero"),
+    "to_xarray",
+}
+# These make a tensor from Python's data.
+_CREATORS = {"tensor", "as_tensor", "asarray", "from_numpy", "frombuffer", "new_tensor", "__new__"}
+# These have no result that the graph needs.
+_PASSIVE = {
+    *("ndim", "dtype", "device", "names", "has_names", "layout", "grad_fn", "requires_grad"),
+    *("requires_grad_", "retain_grad", "register_hook", "show", "__repr__", "__format__"),
+    *("is_tensor", "get_default_device", "data_ptr", "itemsize", "nbytes"),
+}
+_SIGNS = {
+    **{name: name for name in ("add", "sub", "mul", "pow", "matmul", "eq", "ne", "lt", "le")},
+    "gt": "gt",
+    "ge": "ge",
+    "rsub": "rsub",
+    "truediv": "div",
+    "mod": "remainder",
+    "floordiv": "floor_divide",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}
+
+
+def _number_beside(self: Tensor, other: Any) -> Any:
+    """A number as a tensor, for the operators that take no number on their left."""
+    return aten.new_full(self, [], other, dtype=wb.result_type(self, plain(other)))
+
+
+_FORMS: dict[str, Any] = {
+    **{f"__{sign}__": f"aten::{name}" for sign, name in _SIGNS.items()},
+    "__rtruediv__": lambda self, other: aten.div(_number_beside(self, other), self),
+    "__rfloordiv__": lambda self, other: aten.floor_divide(_number_beside(self, other), self),
+    "__rmod__": lambda self, other: aten.remainder(other, self),
+    "__rpow__": lambda self, other: aten.pow(other, self),
+    "__reversed__": lambda self: aten.flip(self, [0]),
+    "__pos__": lambda self: self,
+    "__deepcopy__": lambda self, memo: self.detach().clone(),
+    "__copy__": "aten::alias",
+    "data": "aten::detach",
+}
+# The library's kernels are reached through these, which the trace meets only below an unknown op.
+_FAMILIES = [
+    *(Pointwise.__call__, Pointwise.all_outputs, Pointwise.unary, Pointwise.binary),
+    *(Pointwise.in_place, RowOp.__call__, Primitive.__call__, View.__call__),
+    *(Mutation.in_place, Mutation.on_copy),
+]
+
+
+def _twin(module: nn.Module, input: Any, hx: Any = None) -> Any:
+    """A recurrent layer, by the form that a script gives it."""
+    name = "forward__1" if isinstance(input, nn.utils.rnn.PackedSequence) else "forward"
+    layer = next(each for each in type(module).__mro__ if each in _RECURRENT)
+    self = SimpleNamespace(**vars(module) | layers.derived_constants(module))
+    return layers.class_member(layer, name)(self, input, hx)
+
+
+_RECURRENT = nn.RNN, nn.GRU, nn.LSTM, nn.RNNCell, nn.GRUCell, nn.LSTMCell
+
+
+@cache
+def _functions() -> dict[Any, tuple[str, Any]]:
+    """The functions to watch, each with its name and its form."""
+    found = {}
+    for function, path in public_ops().items():
+        name = path.rpartition(".")[2]
+        form = layers.FUNCTIONS.get(function) or operators.script_form(function)
+        if path.startswith("Tensor."):
+            form = _FORMS.get(name) or form or operators.attribute_form(types.TENSOR, name)
+        found[function] = name, form
+    found[vars(Tensor)["__getitem__"]] = "__getitem__", subscripts.get_item
+    found[vars(Tensor)["__setitem__"]] = "__setitem__", subscripts.set_item
+    found[Tensor.__new__] = "__new__", None
+    found |= {function: (function.__name__, form) for function, form in layers.FUNCTIONS.items()}
+    found[nn.utils.rnn.pad_sequence] = "pad_sequence", "aten::pad_sequence"
+    return found | {layer.forward: ("forward", _twin) for layer in _RECURRENT}
+
+
+def _holds_tensor(of: types.Type) -> bool:
+    return of == types.TENSOR or any(map(_holds_tensor, of.parts))
+
+
+class Tracer(Recorder):
+    """The handler of every watched call."""
+
+    def watched(self) -> list[Any]:
+        self._special: dict[Any, Callable[..., Any]] = {
+            **dict.fromkeys(_FAMILIES, self._kernel),
+            operators.invoke: lambda proceed, name, *args, **named: self._operator(
+                name, args, named
+            ),
+            nn.Module.__call__: self._module,
+            wb.autograd.Function.apply.__func__: self._custom_function,  # type: ignore[attr-defined]
+            calling.call_method: self._script_method,
+            calling.ScriptFunction.__call__: self._script_function,
+            vars(Tensor)["data"].fset: self._set_data,
+            wb.autograd.grad: self._gradient,
+            wb.autograd.backward: self._gradient,
+        }
+        return [*_functions(), *self._special]
+
+    def __call__(self, function: Any, proceed: Proceed, args: Any, kwargs: dict[str, Any]) -> Any:
+        if self.is_busy:
+            return proceed(*args, **kwargs)
+        if function in self._special:
+            return self._special[function](proceed, *args, **kwargs)
+        name, form = _functions()[function]
+
+        def run() -> Any:
+            with self.busy():
+                numbers, named = (
+                    map_leaves(plain, (args, kwargs))
+                    if _has_size((args, kwargs))
+                    else (args, kwargs)
+                )
+                return proceed(*numbers, **named)
+
+        if name in _PASSIVE or (name.startswith("is_") and name not in _READERS):
+            return run()
+        if name in ("shape", "size", "numel", "nelement", "__len__", "__iter__"):
+            return self._size(name, run(), *args, *kwargs.values())
+        if name in _READERS:
+            if any(map(self.knows, tensors_in((args, kwargs)))):
+                report_frozen(
+                    f"This line gives a tensor's values to Python, by {name.strip('_')}()"
+                )
+            return run()
+        if name in ("backward", "grad"):
+            return self._gradient(proceed)
+        if name in _CREATORS:
+            return self._created(name, run, args, kwargs)
+        if (out := kwargs.pop("out", None)) is not None:
+            return self._into(out, self(function, proceed, args, kwargs))
+        args, kwargs = _normalized(name, args, kwargs)
+        if isinstance(form, str):
+            named = {
+                operators.keyword_name(form, key): each
+                for key, each in kwargs.items()
+                if _matters(key, each)
+            }
+            if self._fits(form, args, named):
+                return self._operator(form, args, named, run)
+        elif form and _accepts(form, args, kwargs):
+            return form(*args, **kwargs)
+        # It has no operator, so follow the ops that it is made of.
+        result = proceed(*args, **kwargs)
+        if tensors_in(result):
+            warn(
+                f"{name}() has no TorchScript operator for these arguments, "
+                "so the trace may hold only for these shapes"
+            )
+        return result
+
+    def _fits(self, name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+        try:
+            self.builder.resolve(name, *map_leaves(plain, (args, kwargs)))
+        except TypeError:
+            return False
+        return True
+
+    def _operator(self, name: str, args: Any, kwargs: dict[str, Any], run: Any = None) -> Any:
+        numbers, named = map_leaves(plain, (args, kwargs))
+        if not _holds_tensor(self.builder.resolve(name, numbers, named).result):
+            with self.busy():
+                return run() if run else operators.invoke(name, *numbers, **named)
+        return self.record(name, args, kwargs, run)
+
+    def _size(self, name: str, result: Any, tensor: Tensor, dim: Any = None) -> Any:
+        if not self.knows(tensor):
+            return result
+        if name in ("__len__", "__iter__"):
+            if name == "__iter__":
+                report_frozen("This line loops over a tensor")
+                return iter(aten.unbind(tensor))
+            report_frozen("len() gives a plain int, where size(0) would stay variable")
+            return result
+        if name in ("numel", "nelement"):
+            return self.number("numel", result, tensor)
+        if dim is not None:
+            return self.number(
+                "size", result, tensor, tensor._spec.dim(dim) if isinstance(dim, str) else dim
+            )
+        return wb.Size(self.number("size", size, tensor, dim) for dim, size in enumerate(result))
+
+    def _created(self, name: str, run: Callable[[], Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        given = args[name in ("new_tensor", "__new__") :] or tuple(kwargs.values())
+        data, result = given[0] if given else None, run()
+        with self.busy():
+            options = {"dtype": result.dtype, "device": result.device}
+        if isinstance(data, Tensor):
+            is_copy = name in ("tensor", "new_tensor")
+            source = data.detach() if is_copy else data
+            return self.record("aten::to", [source], options | {"copy": is_copy}, lambda: result)
+        if _has_size(data) and name != "__new__" and not tensors_in(data):
+            return self.record("aten::tensor", [data], options, lambda: result)
+        if _has_size(given) or any(map(self.knows, tensors_in(data))):
+            report_frozen(
+                "This line makes a tensor from a list of traced values (wb.stack would not)"
+            )
+        # Each call gets a tensor of its own, which the program may write to.
+        with self.busy():
+            constant = self.builder.value(result.detach().clone())
+            self.bind(result, self.builder.op("clone", constant), [])
+        return result
+
+    def _into(self, out: Any, result: Any) -> Any:
+        for target, source in zip(tensors_in(out), tensors_in(result), strict=True):
+            if target._spec.shape != source._spec.shape:
+                raise refusal(f"out={target._spec}, which would be resized to {source._spec}")
+            target.copy_(source)
+        return out
+
+    def _kernel(self, proceed: Proceed, op: Any, *args: Any, **kwargs: Any) -> Any:
+        if any(map(self.knows, tensors_in(args))) or _has_size(args):
+            raise refusal("this call, for which TorchScript has no operator")
+        return proceed(op, *args, **kwargs)
+
+    def _gradient(self, proceed: Proceed, *args: Any, **kwargs: Any) -> Any:
+        raise refusal("a backward pass or a gradient; wb.compile can")
+
+    def _set_data(self, proceed: Proceed, *args: Any) -> Any:
+        raise refusal("an assignment to .data; use .data.copy_()")
+
+    def _custom_function(self, proceed: Proceed, cls: type, *args: Any, **kwargs: Any) -> Any:
+        raise refusal(f"{cls.__name__}.apply: a script has no place for a Python backward()")
+
+    def _module(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        outer = self.builder.scope
+        self.builder.scope = self.paths.get(id(module), outer)
+        try:
+            return proceed(module, *args, **kwargs)
+        finally:
+            self.builder.scope = outer
+
+    def _script_function(self, proceed: Proceed, script: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self._script(partial(proceed, script), script._function, None, args, kwargs)
+
+    def _script_method(
+        self, proceed: Proceed, owner: Any, name: str, args: Any, kwargs: Any
+    ) -> Any:
+        if id(owner) not in self.paths:
+            raise refusal("a script module that is not a part of the module being traced")
+        function = next(iter(owner._script_class.overloads(name)))
+        value = self.attribute(self.paths[id(owner)], types.type_of(owner))
+        return self._script(
+            lambda *a, **k: proceed(owner, name, a, k), function, value, args, kwargs
+        )
+
+    def _script(self, run: Proceed, function: Any, owner: Any, args: Any, kwargs: Any) -> Any:
+        """A call of compiled code stays a call, and so keeps its branches and loops."""
+        declared = function.arguments[owner is not None :]
+        operands = tensors_in((args, kwargs))
+        with self.busy():
+            numbers, named = map_leaves(plain, (args, kwargs))
+            checked = checked_arguments(function.name, declared, numbers, named)
+            given = dict(zip([each.name for each in declared], args, strict=False)) | kwargs
+            inputs = [
+                self.builder.value(self.symbols(given.get(each.name, default)), each.type)
+                for each, default in zip(declared, checked, strict=True)
+            ]
+            versions = [each._version for each in operands]
+            result = run(*numbers, **named)
+            if versions != [each._version for each in operands]:
+                raise refusal(f"{function.name}, a script that writes to its arguments")
+            if any(not isinstance(each, Tensor | None) for each in leaves(result)):
+                report_frozen(f"The script {function.name} returns something other than tensors")
+            kind, inputs = ("Function", inputs) if owner is None else ("Method", [owner, *inputs])
+            node = self.builder.add(
+                f"prim::Call{kind}",
+                inputs,
+                [function.result],
+                attributes={"name": function.name},
+                function=function,
+            )
+            self.builder.keep(node)
+            # What it returns may be an argument, which must not take on the result's value.
+            result = map_leaves(
+                lambda each: each.clone() if isinstance(each, Tensor) else each, result
+            )
+            self.bind(result, node.outputs[0], [])
+        return result
+
+
+def _has_size(tree: Any) -> bool:
+    return any(type(each) is TracedNumber for each in leaves(tree))
+
+
+def _matters(keyword: str, value: Any) -> bool:
+    return value is not None and keyword not in ("requires_grad", "names")
+
+
+def _accepts(form: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(original(form)).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+def _normalized(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Without the spellings that only this library has: named dimensions, and NumPy's values."""
+    if name in ("view", "view_copy") and any(
+        isinstance(each, wb.dtype) for each in leaves((args, kwargs))
+    ):
+        raise refusal("view(dtype), which TorchScript lacks")
+    names = next((each._spec.names for each in tensors_in(args)), ()) or ()
+
+    def normal(item: Any) -> Any:
+        if isinstance(item, str) and item in names:
+            return names.index(item)
+        return wb.tensor(item) if isinstance(item, np.ndarray) else item
+
+    if kwargs.get("dtype") is not None:
+        kwargs = kwargs | {"dtype": as_dtype(kwargs["dtype"])}
+    if name.endswith("item__") or not (names or any(isinstance(each, np.ndarray) for each in args)):
+        return args, kwargs
+    return map_leaves(normal, args), map_leaves(normal, kwargs)

@@ -1,0 +1,256 @@
+"""Runs one operator at a time, and adds its pure equivalent to the graph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import workbench as wb
+from workbench.jit import operators, types
+from workbench.jit.graph import Value
+from workbench.jit.tracing.building import Builder, leaves, map_leaves
+from workbench.jit.tracing.memory import LENIENT, Alias, Block, Recipe, detaching
+from workbench.jit.tracing.reports import refusal
+from workbench.jit.tracing.sizes import TracedNumber, plain, symbolic
+from workbench.jit.types import TENSOR
+from workbench.kinds.base import CompoundTensor
+from workbench.nn.modules.module import Module
+from workbench.tensor import Tensor
+
+# These change how a tensor views its memory, and no element.
+_IN_PLACE_VIEWS = {
+    "t_",
+    "transpose_",
+    "swapaxes_",
+    "swapdims_",
+    "squeeze_",
+    "unsqueeze_",
+    "detach_",
+}
+_UNTRACEABLE = {"resize_", "resize_as_", "set_", "as_strided_"}
+# The operator without the underscore is missing, or means something else.
+_WITHOUT_TWIN = {"normal_", "bernoulli_", "polygamma_"}
+_CHANGES_DTYPE = re.compile(r"(eq|ne|[lg][te]|less.*|greater.*|not_equal|logical_.*|float_power)_")
+# The positions of running statistics, which are written to when the argument after them is true.
+_STATISTICS = {"aten::batch_norm": (3, 4), "aten::instance_norm": (3, 4)}
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [each for each in leaves(tree) if isinstance(each, Tensor)]
+
+
+class Recorder:
+    """Knows which value of the graph each tensor of the running program is."""
+
+    def __init__(self, name: str, module: Module | None) -> None:
+        self.builder = Builder(name)
+        # While an op runs, the ops that it calls are its own business.
+        self.is_busy = False
+        self._tracks_gradients = wb.is_grad_enabled()
+        # By id. Holding the tensor keeps its id from being used again.
+        self._aliases: dict[int, tuple[Tensor, Alias]] = {}
+        # The tensors from outside, by the id of their storage.
+        self._outside: dict[int, list[tuple[Tensor, Alias]]] = {}
+        self._has_written = False
+        # Where the module keeps each of its tensors and descendants, by id.
+        self.paths: dict[int, str] = {}
+        self._attributes: dict[str, Value] = {}
+        self._state: list[tuple[str, Module, str, Tensor]] = []
+        if module is not None:
+            self._attributes[""] = self.builder.graph.add_input(None, "self")
+            for path, owner in module.named_modules():
+                self.paths[id(owner)] = path
+                for key, item in vars(owner).items():
+                    if isinstance(item, Tensor):
+                        self.paths.setdefault(id(item), f"{path}.{key}".lstrip("."))
+                        self._state.append((path, owner, key, item))
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        before, self.is_busy = self.is_busy, True
+        try:
+            yield
+        finally:
+            self.is_busy = before
+
+    def attribute(self, path: str, type: types.Type | None = None) -> Value:
+        """The module's member at a dotted path, read when the graph runs."""
+        if path not in self._attributes:
+            owner, _, name = path.rpartition(".")
+            node = self.builder.add(
+                "prim::GetAttr", [self.attribute(owner)], [type], attributes={"name": name}
+            )
+            self._attributes[path] = node.outputs[0]
+            node.outputs[0].name = name if name.isidentifier() else ""
+        return self._attributes[path]
+
+    def knows(self, tensor: Tensor) -> bool:
+        """Whether it can change from call to call."""
+        if id(tensor) not in self._aliases:
+            return id(tensor) in self.paths
+        alias = self._aliases[id(tensor)][1]
+        source = alias.chain()[-1].value.node
+        return source is None or source.kind != "prim::Constant"
+
+    def admit(self, tensor: Tensor, value: Value, is_constant: bool = False) -> Alias:
+        """Take in a tensor that the trace did not make."""
+        if isinstance(tensor, CompoundTensor):
+            raise refusal("sparse or quantized tensors")
+        alias = self._register(tensor, Alias(Block(value, is_constant), value))
+        self._outside.setdefault(id(tensor._storage), []).append((tensor, alias))
+        return alias
+
+    def _register(self, tensor: Tensor, alias: Alias) -> Alias:
+        self._aliases[id(tensor)] = tensor, alias
+        return alias
+
+    def _alias(self, tensor: Tensor) -> Alias:
+        if id(tensor) in self._aliases:
+            return self._aliases[id(tensor)][1]
+        with self.busy():
+            needs_gradient = tensor.requires_grad
+        if id(tensor) in self.paths:
+            return self.admit(
+                tensor, self.attribute(self.paths[id(tensor)], TENSOR), not needs_gradient
+            )
+        if needs_gradient:
+            raise refusal(
+                f"the tensor {tensor._spec} as a constant, because it requires a gradient. "
+                "Trace the module that it belongs to, make it an input, or detach it"
+            )
+        return self.admit(tensor, self.builder.value(tensor), True)
+
+    def symbols(self, tree: Any) -> Any:
+        """`tree` with the current value of each tensor and traced size in its place."""
+        return map_leaves(
+            lambda each: (
+                self._alias(each).read(self.builder) if isinstance(each, Tensor) else symbolic(each)
+            ),
+            tree,
+        )
+
+    def number(self, name: str, number: int, *args: Any) -> Any:
+        """A size, which the operator `name` gives."""
+        return TracedNumber(number, self.builder.op(name, *self.symbols(args)), self.builder)
+
+    def record(
+        self, name: str, args: Any, kwargs: dict[str, Any], run: Callable[[], Any] | None = None
+    ) -> Any:
+        """Add the operator and run it, or else run `run`, which must mean the same."""
+        values, named = self.symbols((args, kwargs))
+        short = name.partition("::")[2]
+        if short in _UNTRACEABLE:
+            raise refusal(f"{short}(), which changes the memory that a tensor covers")
+        with self.busy():
+            numbers, settings = map_leaves(plain, (args, kwargs))
+            result = run() if run else operators.invoke(name, *numbers, **settings)
+            if (
+                isinstance(result, Tensor)
+                and re.fullmatch(r".*[^_]_", short)
+                and short not in _IN_PLACE_VIEWS
+            ):
+                self._write(result, self._pure(short, values, named, tensors_in((args, kwargs))))
+                return result
+            name = name[:-1] if short in _IN_PLACE_VIEWS else name
+            name = LENIENT.get(name, name) if self._has_written else name
+            written = [p for p in _STATISTICS.get(name, ()) if args[5] and args[p] is not None]
+            values = [
+                self.builder.op("clone", v) if p in written else v for p, v in enumerate(values)
+            ]
+            value = self.builder.op(name, *values, **named)
+            for place in written:
+                self._write(args[place], values[place], is_tracked=False)
+            self.bind(result, value, tensors_in((args, kwargs)), (name, values, named))
+        return result
+
+    def _pure(self, name: str, values: Any, named: dict[str, Any], operands: list[Tensor]) -> Value:
+        """What the in-place operator `name` leaves in its first argument."""
+        op, target = self.builder.op, values[0]
+        if name in ("copy_", "fill_"):
+            source = values[1] if len(values) > 1 else next(iter(named.values()))
+            if getattr(source, "type", None) != TENSOR:
+                return op("full_like", target, source)
+            return op("clone", op("expand_as", op("type_as", source, target), target))
+        if name == "zero_":
+            return op("zeros_like", target)
+        if name in _WITHOUT_TWIN or not operators.exists(f"aten::{name[:-1]}"):
+            return op(name, op("clone", target), *values[1:], **named)
+        result, dtype = op(name[:-1], *values, **named), operands[0].dtype
+        keeps_dtype = dtype.is_floating_point and not _CHANGES_DTYPE.fullmatch(name)
+        if keeps_dtype and all(each.dtype is dtype for each in operands):
+            return result
+        return op("type_as", result, target)
+
+    def _write(self, tensor: Tensor, value: Value, is_tracked: bool = True) -> None:
+        self._has_written = True
+        self._alias(tensor).write(self.builder, value, is_tracked and not self._is_untracked())
+
+    def _is_untracked(self) -> bool:
+        """Whether the program has turned gradients off for this part of itself."""
+        return self._tracks_gradients and not wb.is_grad_enabled()
+
+    def bind(
+        self, result: Any, value: Value, operands: list[Tensor], call: Any = None, part: Any = None
+    ) -> None:
+        """Note that the tensors in `result` are `value`, and which are views of the `operands`."""
+        if isinstance(result, list | tuple):
+            parts = self.builder.unpack(value, len(result))
+            for place, (item, each) in enumerate(zip(result, parts, strict=False)):
+                self.bind(item, each, operands, call, (place, len(result)))
+            return
+        if not isinstance(result, Tensor):
+            return
+        if isinstance(result, CompoundTensor):
+            raise refusal("sparse or quantized tensors")
+        value = value if value.type == TENSOR else self.builder.op("_unwrap_optional", value)
+        base = next((each for each in operands if each._storage is result._storage), None)
+        if base is None or call is None:
+            alias = Alias(Block(None), value)
+        else:
+            parent = self._alias(base)
+            is_plain = base.dtype is result.dtype and not base.is_complex()
+            recipe = Recipe(call[0], call[1], call[2], parent.value, part, is_plain)
+            alias = parent.view(value, recipe)
+        if (
+            self._is_untracked()
+            and result is not base
+            and (result.is_floating_point() or result.is_complex())
+        ):
+            detached = self.builder.op("detach", value)
+            alias = (
+                alias.view(detached, detaching(value))
+                if alias.parent
+                else Alias(Block(None), detached)
+            )
+        self._register(result, alias)
+
+    def written(self) -> list[Tensor]:
+        """The tensors from outside that the program has written to."""
+        groups = self._outside.values()
+        return [tensor for group in groups for tensor, alias in group if alias.block.writes]
+
+    def finish(self, result: Any) -> Any:
+        """Write back to inputs and buffers, and give the graph that returns `result`."""
+        # Reading these first admits any tensor that only they mention.
+        replaced = [
+            (path, key, new)
+            for path, owner, key, old in self._state
+            if isinstance(new := vars(owner).get(key), Tensor)
+            and new is not old
+            and (id(old) in self._aliases or key in owner._buffer_names)
+        ]
+        self.symbols([result, [new for _, _, new in replaced]])
+        for group in self._outside.values():
+            if len(group) > 1 and any(alias.block.writes for _, alias in group):
+                specs = " and ".join(str(tensor._spec) for tensor, _ in group)
+                raise refusal(f"a write to memory that {specs} shared before the trace began")
+            group[0][1].write_back(self.builder)
+        for path, key, new in replaced:
+            self.attribute(f"{path}.{key}".lstrip("."), TENSOR)
+            inputs = [self.attribute(path), self.symbols(new)]
+            self.builder.keep(
+                self.builder.add("prim::SetAttr", inputs, [], attributes={"name": key})
+            )
+        return self.builder.finish(self.builder.value(self.symbols(result)))
