@@ -48,7 +48,7 @@ def _is_small(input):
     return not isinstance(input, torch.Tensor) or input.numel() <= 10_000
 
 
-def _cases(entry, check):
+def cases(entry, check):
     """Pairs of a function from `checks` and a sample. The same ones come every time."""
     dtype = getattr(torch, check) if check in DTYPES else entries.main_dtype(entry)
     if dtype is None or not entry.supports_dtype(dtype, "cpu"):
@@ -84,7 +84,7 @@ def run_check(name, check, only=None):
     with setting, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.filterwarnings("error", category=RuntimeWarning, module="workbench")
-        for index, (function, sample) in enumerate(_cases(entry, check)):
+        for index, (function, sample) in enumerate(cases(entry, check)):
             if only not in (None, index):
                 continue
             try:

@@ -203,6 +203,8 @@ def _hidden_input(trace: Trace) -> str | None:
     for spot in trace.watcher.spots:
         if isinstance(spot.value, Iterator):
             return f"{spot.label} is an iterator; take the next item outside, and pass it in"
+        if isinstance(spot.value, Tensor) and not is_dense_tensor(spot.value):
+            return f"{spot.label} is a sparse or quantized tensor"
         if isinstance(spot.value, np.ndarray) and spot.value.nbytes > LARGEST_COMPARED_ARRAY:
             return (
                 f"{spot.label} is a large NumPy array, whose changes it could not see; use a tensor"

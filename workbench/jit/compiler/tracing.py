@@ -96,7 +96,7 @@ class Trace(Recording):
         self.function, self.args, self.kwargs = function, args, kwargs
         self.started = next_order()
         self.scope = scope = Scope()
-        self.watcher = watcher = Watcher(scope)
+        self.watcher = watcher = Watcher(scope, function)
         self.obstacle: str | None = None
         self.requirements: list[tuple[Callable[[], bool], str]] = []
         self.gradients: dict[int, Spot] = {}

@@ -105,8 +105,10 @@ def keys_of(container: Any) -> list[Any]:
 
 
 class Watcher:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, function: Callable[..., Any]) -> None:
         self.scope = scope
+        # Installed code is taken to be constant, except in the function's own file.
+        self._home = getattr(inspect.unwrap(function), "__globals__", None)
         self.spots: list[Spot] = []
         self.by_identity: dict[int, Spot] = {}
         self.names_read: set[str] = set()
@@ -198,7 +200,7 @@ class Watcher:
             self.attribute(spot, "optimizer", Owner.OPTIMIZER)
         elif not isinstance(value, types.ModuleType) or not _is_installed(value):
             self._objects.append(spot)
-        if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):
+        if (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")) is not None:
             self._inner(wrapped, spot.label)
 
     def _inner(self, value: object, label: str) -> None:
@@ -209,8 +211,8 @@ class Watcher:
         module = spot.value
         spot.contents = len(vars(module)), len(module._hook_options)
         ours = [x for x in type(module).__mro__ if issubclass(x, Module) and x is not Module]
-        # The library's own code is not read for names, so all its layers' settings count.
-        is_layer = any(kind.__module__.startswith("workbench.") for kind in ours)
+        # Installed code is not read for names, so all the settings of its layers count.
+        is_layer = any(map(_is_installed, ours))
         members = {
             "training",
             *module._parameter_names,
@@ -238,33 +240,26 @@ class Watcher:
                         yield from (x for x in group.children.values() if is_plain(x.value))
 
     def _code_of(self, function: types.FunctionType) -> None:
-        if (
-            function.__code__.co_filename.startswith(_INSTALLED)
-            and "<locals>" not in function.__qualname__
-        ):
+        code, space = function.__code__, function.__globals__
+        is_others = code.co_filename.startswith(_INSTALLED) and space is not self._home
+        if is_others or code.co_filename.startswith(LIBRARY_FOLDER):
             return
-        if not function.__code__.co_filename.startswith(LIBRARY_FOLDER):
-            variables, read, called = _names_in(function.__code__)
-            self.names_read |= read
-            self.names_called |= called
-            space = function.__globals__
-            for name in variables:
-                if (name in space or variables[name]) and self._is_new(space, name):
-                    self._item(None, space, self.scope(space), name, name, Owner.PROGRAM)
-            for name, cell in zip(
-                function.__code__.co_freevars, function.__closure__ or (), strict=True
-            ):
-                if name != "__class__" and self._is_new(cell, None):
-                    read_cell = functools.partial(_cell_contents, cell)
-                    write = functools.partial(setattr, cell, "cell_contents")
-                    expression = f"{self.scope(cell)}.cell_contents"
-                    self.add(expression, name, Owner.PROGRAM, None, read_cell, write)
-            for default in (
-                *(function.__defaults__ or ()),
-                *(function.__kwdefaults__ or {}).values(),
-            ):
-                if not is_plain(default):
-                    self._inner(default, f"a default of {function.__name__}")
+        variables, read, called = _names_in(code)
+        self.names_read |= read
+        self.names_called |= called
+        for name, is_set in variables.items():
+            if (name in space or is_set) and self._is_new(space, name):
+                self._item(None, space, self.scope(space), name, name, Owner.PROGRAM)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if name != "__class__" and self._is_new(cell, None):
+                fetch = functools.partial(_cell_contents, cell)
+                store = functools.partial(setattr, cell, "cell_contents")
+                self.add(
+                    f"{self.scope(cell)}.cell_contents", name, Owner.PROGRAM, None, fetch, store
+                )
+        for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
+            if not is_plain(default):
+                self._inner(default, f"a default of {function.__name__}")
 
     def _is_new(self, holder: object, key: object) -> bool:
         count = len(self._variables)
