@@ -151,6 +151,13 @@ def test_awkward_names_and_frozen_weights():
     assert module().tolist() == [5, 5]
 
 
+def test_names_from_caffe_survive_torchscript(tmp_path):
+    net = sym.FullyConnected(sym.Variable("data"), num_hidden=1, no_bias=True, name="3a/1x1-fc")
+    module = net.to_module({"arg:3a/1x1-fc_weight": [[1, 2]]})
+    wb.jit.save(wb.jit.trace(module, wb.ones(1, 2)), tmp_path / "model.pt")
+    assert wb.jit.load(tmp_path / "model.pt")(wb.ones(1, 2)).tolist() == [[3]]
+
+
 def test_module_mistakes_are_named(model):
     net, params = model
     with pytest.raises(ValueError, match="no value for 'fc_bias'"):
@@ -178,3 +185,17 @@ def test_compiled_modules_train_alike(model, inputs):
             result[:, 0].sum().backward()
     assert_close(eager.state_dict(), module.state_dict())
     assert_close(eager.conv_weight.grad, module.conv_weight.grad, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error")
+def test_torchscript_takes_any_batch_size(model, tmp_path):
+    module, data = model[0].to_module(model[1]).eval(), wb.randn(6, 2, 7, 7)
+    wb.jit.save(wb.jit.trace(module, data[:1]), tmp_path / "model.pt")
+    script = wb.jit.load(tmp_path / "model.pt")
+    assert_close(script(data), module(data))
+    assert_close(dict(script.state_dict()), dict(module.state_dict()))
+
+
+def test_scripting_points_to_tracing(model):
+    with pytest.raises(RuntimeError, match="use wb.jit.trace"):
+        wb.jit.script(model[0].to_module(model[1]))

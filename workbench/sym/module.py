@@ -98,6 +98,12 @@ class SymbolModule(Module):
         """The current weights and states, keyed for `save_params` and so for MXNet."""
         return {key: getattr(self, name).detach() for key, name in self._members.items()}
 
+    def __prepare_scriptable__(self) -> Module:
+        raise RuntimeError(
+            "a symbol has no source to script, and its operators depend on shapes: "
+            "use wb.jit.trace(module, example_input)"
+        )
+
     def extra_repr(self) -> str:
         """The names of the inputs and outputs."""
         return f"{listed(self._inputs)} -> {listed(x.name for x in self._program.heads)}"

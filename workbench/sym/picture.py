@@ -36,7 +36,7 @@ def _summary(node: Node) -> str:
         if isinstance(value, tuple):
             is_telling = not is_global and (key == "kernel" or set(value) - {1})
             value = "×".join(map(str, value)) if is_telling else None
-        if key in node.texts and value is not None:
+        if value is not None:
             words.append(form.format(value))
     return " ".join(words + ["global"] * bool(is_global))
 

@@ -82,7 +82,7 @@ def _reorder(rows: Tensor, keys: Tensor) -> Tensor:
 def _survivors(
     corners: Tensor, classes: Tensor | None, alive: Tensor, limit: float, most: int
 ) -> Tensor:
-    """Of the first `most` boxes, those that no earlier survivor of their class overlaps too much."""
+    """Of the first `most` boxes, those that no earlier survivor of their class overlaps much."""
     count = alive.shape[1]
     most = count if most <= 0 else min(most, count)
     corners, alive = corners.detach()[:, :most], alive[:, :most]

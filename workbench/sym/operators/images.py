@@ -106,13 +106,12 @@ def upsampling(
 
 def _resized(size: int, wanted: int, scale: float | None, mode: str) -> int:
     if mode.startswith("to_"):
-        is_right = size % 2 == ("odd" in mode)
-        return size if is_right else size + (1 if mode.endswith("up") else -1)
+        return size + (size + int("odd" in mode)) % 2 * (1 if mode.endswith("up") else -1)
     if scale is None:
         require(mode == "size", "odd_scale needs scale_height and scale_width")
         return wanted
     kept = size % 2 if mode == "odd_scale" else 0
-    return int(np.float32(scale) * np.float32(size - kept)) + kept  # Rounded as MXNet does.
+    return int(np.float32(scale) * np.float32(int(size - kept))) + kept  # Rounded as MXNet does.
 
 
 @operator(
@@ -153,8 +152,8 @@ def grid_generator(
         return F.affine_grid(data.unflatten(1, (2, 3)), size, True).movedim(-1, 1)
     require(data.ndim == 4 and data.shape[1] == 2, "a flow must be [batch, 2, height, width]")
     rows, columns = (wb.arange(n, dtype=data.dtype, device=data.device) for n in data.shape[2:])
-    x = (data[:, 0] + columns) / ((len(columns) - 1) / 2) - 1
-    y = (data[:, 1] + rows.unsqueeze(1)) / ((len(rows) - 1) / 2) - 1
+    x = (data[:, 0] + columns) / ((data.shape[3] - 1) / 2) - 1
+    y = (data[:, 1] + rows.unsqueeze(1)) / ((data.shape[2] - 1) / 2) - 1
     return wb.stack([x, y], 1)
 
 

@@ -21,21 +21,24 @@ class _Windows(NamedTuple):
     kernel: Integers
     stride: Integers
     pad: Integers
+    rounds_up: bool
     overhang: Integers  # How far the last window reaches beyond the padding.
 
     def is_ordinary(self) -> bool:
-        """Whether our pooling has these windows, without padding beforehand."""
-        rows = zip(self.kernel, self.pad, self.overhang, strict=True)
-        return all(2 * pad <= size and pad + beyond < size for size, pad, beyond in rows)
+        """Whether our pooling has these windows, whatever the size of the data."""
+        return all(
+            2 * pad <= size and (pad + step <= size or not self.rounds_up)
+            for size, step, pad in zip(self.kernel, self.stride, self.pad, strict=True)
+        )
 
     def padded(self, data: Tensor, value: float, beyond: float) -> Tensor:
         data = F.pad(data, [each for pad in self.pad[::-1] for each in (pad, pad)], value=value)
         return F.pad(data, [each for n in self.overhang[::-1] for each in (0, n)], value=beyond)
 
-    def maximum(self, data: Tensor, rounds_up: bool) -> Tensor:
+    def maximum(self, data: Tensor) -> Tensor:
         pool = _MAX[len(self.kernel) - 1]
         if self.is_ordinary():
-            result: Tensor = pool(data, self.kernel, self.stride, self.pad, 1, rounds_up)
+            result: Tensor = pool(data, self.kernel, self.stride, self.pad, 1, self.rounds_up)
         else:
             lowest = wb.finfo(data.dtype).min
             result = pool(self.padded(data, lowest, lowest), self.kernel, self.stride)
@@ -43,16 +46,16 @@ class _Windows(NamedTuple):
 
     def mean(self, data: Tensor, value: float = 0) -> Tensor:
         """Over whole windows, with `value` in the padding and 0 beyond it."""
-        padded = self.padded(data, value, 0) if any(self.pad + self.overhang) else data
+        padded = self.padded(data, value, 0) if any(self.pad) or self.rounds_up else data
         return _AVERAGE[len(self.kernel) - 1](padded, self.kernel, self.stride)
 
     def total(self, data: Tensor) -> Tensor:
         return self.mean(data) * math.prod(self.kernel)
 
-    def average(self, data: Tensor, rounds_up: bool, counts_padding: bool) -> Tensor:
+    def average(self, data: Tensor, counts_padding: bool) -> Tensor:
         if self.is_ordinary():
             pool = _AVERAGE[len(self.kernel) - 1]
-            return pool(data, self.kernel, self.stride, self.pad, rounds_up, counts_padding)
+            return pool(data, self.kernel, self.stride, self.pad, self.rounds_up, counts_padding)
         share = self.mean(wb.ones_like(data[:1, :1]), float(counts_padding))
         return self.mean(data) / wb.where(share == 0, 1, share)
 
@@ -68,7 +71,7 @@ def _windows(
         room = length + 2 * margin - size
         overhang.append(-room % step if rounds_up else 0)
         require(room + overhang[-1] >= 0, f"kernel={kernel} is larger than the padded data")
-    return _Windows(kernel, stride, pad, tuple(overhang))
+    return _Windows(kernel, stride, pad, rounds_up, tuple(overhang))
 
 
 @operator("Pooling", ignored=["cudnn_off"])
@@ -91,14 +94,13 @@ def pooling(
     axes = tuple(range(2, data.ndim))
     if global_pool:
         kernel, stride, pad = tuple(data.shape[2:]), (), ()
-    rounds_up = pooling_convention == "full"
-    windows = _windows(data, kernel, stride, pad, rounds_up)
+    windows = _windows(data, kernel, stride, pad, pooling_convention == "full")
     if pool_type == "max":
-        result = windows.maximum(data, rounds_up)
+        result = windows.maximum(data)
     elif pool_type == "avg" and global_pool:
         result = data.mean(axes, keepdim=True)
     elif pool_type == "avg":
-        result = windows.average(data, rounds_up, count_include_pad is not False)
+        result = windows.average(data, count_include_pad is not False)
     elif pool_type == "sum" or p_value == 1:
         result = windows.total(data)
     else:

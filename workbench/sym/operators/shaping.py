@@ -59,10 +59,7 @@ def reshape(
         shape, reverse = tuple(size or _INFER for size in target_shape), False
         shape = (_KEEP, *shape[1:]) if keep_highest else shape
     step = -1 if reverse else 1
-    sizes = _decode(data.shape[::step], shape[::step])[::step]
-    if shape[0] == _KEEP and _INFER not in sizes and math.prod(sizes) == data.numel() > 0:
-        sizes[0] = _INFER  # The same result, but a trace of it suits any batch size.
-    return data.reshape(sizes)
+    return data.reshape(_decode(data.shape[::step], shape[::step])[::step])
 
 
 @operator("reshape_like", any_dtype=["rhs"])
