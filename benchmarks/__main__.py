@@ -7,7 +7,7 @@ import sys
 import traceback
 from contextlib import closing
 
-from benchmarks import report
+from benchmarks import ceilings, report
 from benchmarks.comparison import Comparison, compare
 from benchmarks.options import REFERENCE, make_parser, positive_float, positive_int
 from benchmarks.worker import Worker
@@ -40,6 +40,8 @@ def main() -> None:
         f"float32 on {options.device}, scale {options.scale:g}; "
         f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
     )
+    limits = ceilings.measure(options.device)
+    print(limits)
     print(report.header(options.library, REFERENCE), flush=True)
     comparisons: list[Comparison] = []
     failed: list[str] = []
@@ -55,7 +57,7 @@ def main() -> None:
                 traceback.print_exc()
                 failed.append(name)
                 continue
-            print(report.row(comparison), flush=True)
+            print(report.row(comparison, limits), flush=True)
             comparisons.append(comparison)
             if comparison.mismatches:
                 failed.append(name)

@@ -23,6 +23,7 @@ class Comparison:
     name: str
     description: str
     bytes_moved: int | None
+    multiply_adds: int | None
     subject: Timing
     reference: Timing
     mismatches: list[str]
@@ -45,6 +46,7 @@ def compare(build: Builder, subject: Worker, reference: Worker, rounds: int) -> 
         build.__name__,
         expected.description,
         expected.bytes_moved,
+        expected.multiply_adds,
         Timing(statistics.median(samples[subject]), actual.first_call_seconds),
         Timing(statistics.median(samples[reference]), expected.first_call_seconds),
         mismatches(actual.observations, expected.observations),

@@ -2,9 +2,10 @@
 
 import statistics
 
+from benchmarks.ceilings import Ceilings
 from benchmarks.comparison import Comparison
 
-ROW = "{:<12} {:<40} {:>10} {:>10} {:>8}  {:>10} {:>10}"
+ROW = "{:<12} {:<40} {:>10} {:>10} {:>8}  {:>10} {:>10}  {:>10} {:>8}"
 
 
 def duration(seconds: float) -> str:
@@ -17,11 +18,14 @@ def duration(seconds: float) -> str:
 
 def header(subject: str, reference: str) -> str:
     groups = f"{'':<53} {'median time':>21} {'':>8}  {'warm-up (first call)':>21}"
-    names = ROW.format("workload", "", subject, reference, "speed-up", subject, reference)
+    names = ROW.format(
+        "workload", "", subject, reference, "speed-up", subject, reference, "floor", "distance"
+    )
     return f"{groups}\n{names}"
 
 
-def row(comparison: Comparison) -> str:
+def row(comparison: Comparison, ceilings: Ceilings) -> str:
+    floor = ceilings.floor(comparison.bytes_moved, comparison.multiply_adds)
     line = ROW.format(
         comparison.name,
         comparison.description,
@@ -30,6 +34,8 @@ def row(comparison: Comparison) -> str:
         f"{comparison.speedup:.2f} x",
         duration(comparison.subject.first_call_seconds),
         duration(comparison.reference.first_call_seconds),
+        duration(floor) if floor else "",
+        f"{comparison.subject.seconds / floor:.1f} x" if floor else "",
     )
     return "\n    MISMATCH: ".join([line, *comparison.mismatches])
 

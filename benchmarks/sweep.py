@@ -21,10 +21,12 @@ from benchmarks import sweep_cases
 from benchmarks.options import REFERENCE, positive_float
 from benchmarks.report import duration
 from benchmarks.sweep_cases import DTYPES, LAYOUTS, SIZES, Case, Tensor
+from workbench.kernels.cache import compile_seconds
 
 SAMPLE_SECONDS = 0.001
 MOST_SAMPLES = 5
 SECONDS_PER_CASE = 0.04
+SLOW_SECONDS = 0.1  # A call this long needs no warming up.
 OTHER_PARTS = {
     "calls": sweep_cases.calls,
     "shapes": sweep_cases.shapes,
@@ -99,7 +101,9 @@ def _callable(library: Any, case: Case) -> Callable[[], object] | None:
 def _seconds(run: Callable[[], object], clock: Callable[[], float]) -> float:
     """The least of a few short samples."""
     timer = timeit.Timer(run, timer=clock)
-    timer.timeit(1)
+    compiling, first = compile_seconds(), timer.timeit(1)
+    if first > SLOW_SECONDS and compile_seconds() == compiling:
+        return first
     samples = [max(timer.timeit(1), 1e-7)]
     calls = math.ceil(SAMPLE_SECONDS / samples[0])
     repeats = min(MOST_SAMPLES, int(SECONDS_PER_CASE / (calls * samples[0])))

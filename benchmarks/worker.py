@@ -24,6 +24,7 @@ class Preparation:
 
     description: str
     bytes_moved: int | None
+    multiply_adds: int | None
     first_call_seconds: float
     observations: dict[str, Observation]
 
@@ -69,7 +70,11 @@ class _Child:
         fastest = min(cls._sample_for(WARM_UP_SECONDS))
         cls.calls_per_sample = max(1, round(SAMPLE_SECONDS / fastest))
         return Preparation(
-            workload.description, workload.bytes_moved, first_call_seconds, observations
+            workload.description,
+            workload.bytes_moved,
+            workload.multiply_adds,
+            first_call_seconds,
+            observations,
         )
 
     @classmethod

@@ -20,6 +20,8 @@ class Workload:
     model: Module | None = None
     # For a workload bound by memory: the least traffic that running it op by op needs.
     bytes_moved: int | None = None
+    # For one bound by arithmetic: those of its matrix products and convolutions.
+    multiply_adds: int | None = None
 
 
 def tiny(context: Context) -> Workload:
@@ -68,7 +70,7 @@ def standardize(context: Context) -> Workload:
 def matmul(context: Context) -> Workload:
     side = context.size(1024, cuda=4096)
     a, b = context.normal(side, side), context.normal(side, side)
-    return Workload(f"{side} x {side}", context.compile(lambda: a @ b))
+    return Workload(f"{side} x {side}", context.compile(lambda: a @ b), multiply_adds=side**3)
 
 
 def conv(context: Context) -> Workload:
@@ -79,6 +81,7 @@ def conv(context: Context) -> Workload:
     return Workload(
         f"3 x 3, {channels} channels, {batch} x {side} x {side}",
         context.compile(lambda: conv2d(images, weight, bias, padding=1)),
+        multiply_adds=batch * side**2 * 9 * channels**2,
     )
 
 
@@ -96,7 +99,11 @@ def rnn(context: Context) -> Workload:
             hidden = tanh(inputs[step] @ input_weight + hidden @ hidden_weight + bias)
         return hidden
 
-    return Workload(f"{steps} steps, batch {batch}, width {width}", context.compile(run))
+    return Workload(
+        f"{steps} steps, batch {batch}, width {width}",
+        context.compile(run),
+        multiply_adds=2 * steps * batch * width**2,
+    )
 
 
 def small_mlp(context: Context) -> Workload:
@@ -106,6 +113,7 @@ def small_mlp(context: Context) -> Workload:
         f"step, 2-{width}-{width}-2, batch {batch}",
         models.mlp(context.library, [2, width, width, 2], context.library.nn.Tanh),
         lambda: (context.normal(batch, 2), context.labels(batch, classes=2)),
+        _with_gradients(batch * 2 * width, batch * width * (width + 2)),
     )
 
 
@@ -116,6 +124,7 @@ def mlp(context: Context) -> Workload:
         f"step, {features}-{width}-10, batch {batch}",
         models.mlp(context.library, [features, width, 10], context.library.nn.ReLU),
         lambda: (context.normal(batch, features), context.labels(batch, classes=10)),
+        _with_gradients(batch * features * width, batch * width * 10),
     )
 
 
@@ -127,6 +136,10 @@ def cnn(context: Context) -> Workload:
         f"step, {first} and {second} channels, {batch} x {side} x {side}",
         models.cnn(context.library, side, (first, second), classes=10),
         lambda: (context.normal(batch, 1, side, side), context.labels(batch, classes=10)),
+        _with_gradients(
+            batch * side**2 * 9 * first,
+            batch * second * ((side // 2) ** 2 * 9 * first + (side // 4) ** 2 * 10),
+        ),
     )
 
 
@@ -148,6 +161,9 @@ def gpt(context: Context) -> Workload:
             context.labels(batch, length, classes=vocabulary),
             context.labels(batch * length, classes=vocabulary),
         ),
+        _with_gradients(
+            0, batch * length * width * (depth * (12 * width + 2 * length) + vocabulary)
+        ),
     )
 
 
@@ -162,11 +178,17 @@ def copy(context: Context) -> Workload:
     )
 
 
+def _with_gradients(on_data: int, on_activations: int) -> int:
+    """A step's multiply-adds, from those of the forward pass. Data needs no gradient."""
+    return 2 * on_data + 3 * on_activations
+
+
 def _training_step(
     context: Context,
     description: str,
     model: Module,
     make_batch: Callable[[], tuple[Tensor, Tensor]],
+    multiply_adds: int,
 ) -> Workload:
     model = context.initialize(model)
     optimizer = context.library.optim.Adam(model.parameters(), lr=1e-3)
@@ -182,7 +204,7 @@ def _training_step(
         optimizer.step()
         return loss
 
-    return Workload(description, lambda: step(*next(batches)), model)
+    return Workload(description, lambda: step(*next(batches)), model, multiply_adds=multiply_adds)
 
 
 Builder = Callable[[Context], Workload]

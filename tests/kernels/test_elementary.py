@@ -11,7 +11,11 @@ import workbench as wb
 
 REFERENCES = {
     "exp": np.exp,
+    "expm1": np.expm1,
+    "exp2": np.exp2,
     "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
     "log1p": np.log1p,
     "tanh": np.tanh,
     "sin": np.sin,
@@ -33,7 +37,7 @@ def samples(dtype):
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [(name, np.float32) for name in REFERENCES]
-    + [(name, np.float64) for name in ("exp", "log", "log1p", "tanh")],
+    + [(name, np.float64) for name in ("exp", "expm1", "log", "log1p", "tanh")],
 )
 def test_within_a_few_units_in_the_last_place(name, dtype):
     with np.errstate(all="ignore"):
@@ -46,6 +50,31 @@ def test_within_a_few_units_in_the_last_place(name, dtype):
     np.testing.assert_array_equal(actual[~finite], expected[~finite])
     assert error.max() <= 3
     assert np.array_equal(np.signbit(actual[x == 0]), np.signbit(expected[x == 0]))
+
+
+@pytest.mark.parametrize(("name", "units"), [("pow", 1), ("fmod", 0)])
+def test_functions_of_two_float32_values(name, units):
+    rng, special_values = np.random.default_rng(1), [0, 0.5, 1, 2, 3, 2**24, np.inf, np.nan]
+    edges = np.meshgrid(*[np.concatenate([special_values, np.negative(special_values)])] * 2)
+    x, y = samples(np.float32), rng.permutation(samples(np.float32))
+    with np.errstate(all="ignore"):
+        x = np.concatenate([edges[0].ravel(), x, x], dtype=np.float32)
+        y = np.concatenate([edges[1].ravel(), y, np.rint(y)], dtype=np.float32)
+        expected = getattr(np, name)(x.astype(np.float64), y.astype(np.float64)).astype(np.float32)
+    actual, finite = getattr(wb, name)(*map(wb.from_numpy, (x, y))).numpy(), np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~finite], expected[~finite])
+    np.testing.assert_array_max_ulp(actual[finite], expected[finite], units)
+    assert np.array_equal(np.signbit(actual[finite]), np.signbit(expected[finite]))
+
+
+def test_powers_that_float32_can_hold_are_exact():
+    twos, tens = wb.arange(-149.0, 128.0), wb.arange(11.0)
+    assert twos.exp2().tolist() == (2**twos).tolist() == [2**n for n in twos.tolist()]
+    assert (10**tens).tolist() == [10**n for n in tens.tolist()]
+    assert wb.equal(twos.exp2().log2(), twos)
+    assert wb.equal((10**tens).log10(), tens)
+    whole = wb.arange(-255.0, 256.0)
+    assert whole.pow(wb.full((511,), 3.0)).tolist() == [n**3 for n in whole.tolist()]
 
 
 def test_exact_values():

@@ -166,3 +166,25 @@ def test_the_two_paths_give_the_same_bits(dtype):
     x = (wb.randn(2000, dtype=wb.complex64 if dtype.is_complex else None) * 50).to(dtype)
     for tiny, compiled in zip(compute(x[:100]), compute(x), strict=True):
         assert tiny.tobytes() == compiled[:100].tobytes()
+
+
+@pytest.mark.parametrize("shape", [(200_003, 3), (30_011, 20), (101, 2100), (700, 250, 4)])
+def test_reductions_down_long_columns(shape):
+    x = wb.randn(shape) + 10
+    values, dims = x.numpy().astype(np.float64), tuple(range(len(shape) - 1))
+    np.testing.assert_allclose(x.sum(dims).numpy(), values.sum(dims), 1e-6)
+    np.testing.assert_allclose(x.var(0).numpy(), values.var(0, ddof=1), 1e-5)
+    np.testing.assert_array_equal(x.argmax(0).numpy(), values.argmax(0))
+
+
+@pytest.mark.parametrize("length", [1, 7, 40, 41, 3000])
+def test_sorts_are_stable_for_any_keys(length):
+    rng, limits = np.random.default_rng(length), np.iinfo(np.int64)
+    for values in [
+        rng.integers(limits.min, limits.max, (3, length), endpoint=True),
+        rng.choice([limits.min, -1, 0, 256, limits.max], (3, length)),
+        rng.choice([-np.inf, -2.5, -0.0, 0.0, 1e-40, np.nan], (3, length)).astype(np.float32),
+        np.full((3, length), 7),
+    ]:
+        order = wb.from_numpy(values).argsort().numpy()
+        np.testing.assert_array_equal(order, values.argsort(kind="stable"))

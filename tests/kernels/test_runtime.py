@@ -58,6 +58,22 @@ def test_results_do_not_depend_on_the_thread_count():
         assert (wb.get_num_threads(), work(0)) == (count, expected)
 
 
+@pytest.mark.usefixtures("four_threads")
+def test_shared_scatters_and_columns_give_the_same_bits():
+    x, places = wb.randn(3001, 301), wb.randint(5, (3001, 301))
+
+    def compute():
+        overlapping = x.detach().requires_grad_()
+        overlapping.unfold(0, 3, 1).backward(x[2:, :, None].expand(-1, -1, 3))
+        scattered = [x.scatter_add(dim, places, x) for dim in (0, 1)]
+        sums = [x.sum(0), x.view(-1, 7).sum(0), x.view(-1, 43).softmax(0), x[0, :3].outer(x[1])]
+        return [each.tobytes() for each in (*scattered, *sums, overlapping.grad, x[:, 0] @ x)]
+
+    expected = compute()
+    wb.set_num_threads(1)
+    assert compute() == expected
+
+
 def test_bad_thread_count():
     with pytest.raises(RuntimeError, match="1 to 256"):
         wb.set_num_threads(0)

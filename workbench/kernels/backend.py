@@ -60,6 +60,9 @@ class Backend(Protocol):
     def multiplies(self, type: dtype) -> bool:
         """Whether `contraction` handles this dtype."""
 
+    def suits(self, contraction: Contraction) -> bool:
+        """Whether `contraction` is quicker for this work than a loop that sums products."""
+
     def contraction(self, place: device, contraction: Contraction) -> Launch: ...
 
     def sort(self, place: device, rows: int, length: int) -> Launch:

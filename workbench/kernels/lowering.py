@@ -76,6 +76,11 @@ class Body:
         return [index for index, slot in enumerate(self.slots) if slot.source is Source.MEMORY]
 
     @cached_property
+    def float_slots(self) -> list[bool]:
+        """For each slot, whether its argument is a float and not an integer or an address."""
+        return [slot.source is Source.VALUE and slot.dtype is dtypes.float64 for slot in self.slots]
+
+    @cached_property
     def scatters(self) -> bool:
         return any(store.offset is not None for store in self.stores)
 

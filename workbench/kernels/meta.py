@@ -24,6 +24,10 @@ def multiplies(type: dtype) -> bool:
     return True
 
 
+def suits(contraction: Contraction) -> bool:
+    return True
+
+
 def contraction(place: device, contraction: Contraction) -> Launch:
     return Launch(lambda *arguments: 0)
 

@@ -126,9 +126,8 @@ def prepare_contraction(place: device, work: Contraction, name: str = "matmul") 
     """Run a contraction whose axes are listed outermost first."""
     given, work = work, arrange_contraction(work)
     backend = backend_for(place)
-    # A matrix kernel gains by reusing each value; a matrix times a vector has nothing to reuse.
-    is_matrix_product = min(count(work.rows), count(work.columns)) > 1 and count(work.depth) > 0
-    if is_matrix_product and count(work.batch) and backend.multiplies(work.dtype):
+    is_empty = not all(map(count, (work.batch, work.rows, work.columns, work.depth)))
+    if not is_empty and backend.multiplies(work.dtype) and backend.suits(work):
         return _described(
             ProductWork(place, given, name), partial(backend.contraction, place, work)
         )

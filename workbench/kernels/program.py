@@ -21,6 +21,7 @@ class Output:
     # The input whose memory receives it, if it has none of its own.
     into: int | None = None
     # A scatter stores this many slots past the current element, and may combine with what is there.
+    # Offsets must not lead along a dimension that the target's own strides step along.
     offset: Expr | None = None
     combine: Fold | None = None
 

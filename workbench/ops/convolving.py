@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.core.base import Tensor, allocate, restride
+from workbench.core.execution import converted
 from workbench.core.primitive import Primitive
 from workbench.kernels.backend import Launch
 from workbench.kernels.geometry import Axes, Axis, Contraction
@@ -57,6 +58,18 @@ def _result_spec(shape: Shape, like: Spec, layout: memory_format) -> Spec:
 
 
 @plan_cache
+def _filters_last(w: Spec) -> Spec:
+    strides = packed(w.shape, (0, *range(w.ndim - 1, 0, -1)))
+    return make_spec(w.shape, strides, w.dtype, w.device, None)
+
+
+def _beside(image: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
+    """Depthwise, on an image whose channels are last, a kernel's vectors lie across the filters."""
+    is_across = geometry.group_sizes() == (1, 1) and image._spec.strides[1] == 1
+    return converted(w, _filters_last(w._spec)) if is_across else w
+
+
+@plan_cache
 def _plan_output(x: Spec, w: Spec, bias: Spec | None, geometry: Geometry) -> tuple[Spec, Launch]:
     out = _result_spec(geometry.output, x, geometry.layout)
     inputs, outputs = geometry.group_sizes()
@@ -87,7 +100,7 @@ def _output(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> Te
         return _output(x.float(), w.float(), None if bias is None else bias.float(), geometry).to(
             x.dtype
         )
-    source = padded(x, geometry.margins(), 0)
+    source, w = padded(x, geometry.margins(), 0), _beside(x, w, geometry)
     spec, launch = _plan_output(
         source._spec, w._spec, None if bias is None else bias._spec, geometry
     )
@@ -190,7 +203,7 @@ def _input(y: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     if needs_float32(y._spec):
         return _input(y.float(), w.float(), geometry).to(y.dtype)
     result = allocate(_result_spec(geometry.input, y._spec, geometry.layout))
-    source = padded(y, _all_phases(geometry)[1], 0)
+    source, w = padded(y, _all_phases(geometry)[1], 0), _beside(y, w, geometry)
     launches = _plan_input(source._spec, w._spec, result._spec, geometry)
     for launch, y_start, w_start, out_start in launches:
         a, b = restride(source, (), (), y_start), restride(w, (), (), w_start)

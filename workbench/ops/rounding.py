@@ -164,6 +164,7 @@ REMAINDER = Pointwise(
     "remainder",
     promotion.real_numbers,
     lambda a, b: where(_has_wrong_sign(a, b), _fmod(a, b) + b, _fmod(a, b)),
+    gradient=lambda grad, out, a, b: (grad, -grad * _floor_divide(a, b)),
 )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor, restride
-from workbench.core.execution import execute, filled
+from workbench.core.execution import copy_values, execute, filled
 from workbench.core.graph import Derivative, OutputOf
 from workbench.core.primitive import Primitive
 from workbench.core.views import View
@@ -206,9 +206,11 @@ def _add_into_program(type: dtypes.dtype) -> Program:
 def _add_overlapping(values: Tensor, length: int, steps: Strides, offset: int) -> Tensor:
     spec = values._spec
     flat = filled(spec.with_shape((length,)), 0)
-    execute(
-        _add_into_program(spec.dtype), spec.shape, values, restride(flat, spec.shape, steps, offset)
-    )
+    target = restride(flat, spec.shape, steps, offset)
+    if strides.may_overlap(spec.shape, steps):
+        execute(_add_into_program(spec.dtype), spec.shape, values, target)
+    else:
+        copy_values(target, values)
     return flat
 
 

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from workbench.core.base import Tensor, restride
 from workbench.core.execution import copy_values, filled
+from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import Number
 from workbench.spec.shapes import Shape
-from workbench.spec.strides import Strides
+from workbench.spec.spec import Spec, make_spec
+from workbench.spec.strides import Strides, format_order, packed, suggested_format
 
 __all__: list[str] = []
 
@@ -54,6 +56,13 @@ class Sliding(NamedTuple):
         return between, tuple(each * gap for each, gap in zip(spatial, self.dilation, strict=True))
 
 
+@plan_cache
+def _padded_spec(like: Spec, shape: Shape) -> Spec:
+    """Channels that are last stay so, since kernels then have their vectors along them."""
+    order = format_order(len(shape), suggested_format(like.shape, like.strides))
+    return make_spec(shape, packed(shape, order), like.dtype, like.device, None)
+
+
 def padded(tensor: Tensor, margins: Sequence[tuple[int, int]], value: Number) -> Tensor:
     """`tensor` within margins on its last dimensions, unknown to autograd; itself if all are 0."""
     if not any(map(any, margins)):
@@ -62,7 +71,7 @@ def padded(tensor: Tensor, margins: Sequence[tuple[int, int]], value: Number) ->
     lengths = [
         length + sum(margin) for length, margin in zip(spec.shape[-count:], margins, strict=True)
     ]
-    result = filled(spec.with_shape((*spec.shape[:-count], *lengths)), value)
+    result = filled(_padded_spec(spec, (*spec.shape[:-count], *lengths)), value)
     strides = result._spec.strides
     start = sum(
         margin[0] * stride for margin, stride in zip(margins, strides[-count:], strict=True)

@@ -1,7 +1,7 @@
 """The CPU back end: kernels compiled by Numba, cached as object code, run on one thread pool."""
 
 from workbench.kernels.cpu.chains import can_chain, chain
-from workbench.kernels.cpu.contraction import contraction, multiplies
+from workbench.kernels.cpu.contraction import contraction, multiplies, suits
 from workbench.kernels.cpu.loops import loop
 from workbench.kernels.cpu.memory import allocator, read, write
 from workbench.kernels.cpu.sorting import sort
@@ -15,5 +15,6 @@ __all__ = [
     "multiplies",
     "read",
     "sort",
+    "suits",
     "write",
 ]

@@ -43,17 +43,58 @@ SLOTS: Final = 1
 REDUCED_AXES: Final = 2
 KEPT_AXES: Final = 3
 STRIP: Final = 4
-AXES: Final = 5
+UNIT: Final = 5  # An item is this many positions, which must go to one thread.
+POSITIONS: Final = 6
+AXES: Final = 7
 
-# A contraction's layout: this header, then four groups of axes.
-TILE_KERNEL: Final = 0
-TILE_COLUMNS: Final = 1
-BLOCK_ROWS: Final = 2
-BLOCK_COLUMNS: Final = 3
-BLOCK_DEPTH: Final = 4
-PACKS_ROWS: Final = 5
-GROUPS: Final = 6  # Where the batch, row, column and depth groups start.
-# A group: the number of positions, the number of axes, then each axis's size and four strides.
-AXIS_WORDS: Final = 5
-TILE_ROWS: Final = 6
+# A contraction's layout: this header, then what it points to, counting in words from its start.
+(
+    BLOCK_AXES,  # Lists of axes, which lead from the number of a block, or a slab, to its corner.
+    SLAB_AXES,
+    ROW_OFFSETS_A,  # Tables of byte offsets from a corner, or into a packed copy.
+    ROW_OFFSETS_OUT,
+    STEP_OFFSETS_A,
+    STEP_OFFSETS_B,
+    COLUMN_OFFSETS_B,
+    COLUMN_OFFSETS_OUT,
+    ROW_OFFSETS_BIAS,
+    PANEL_WIDTHS,  # For each column, how many from it on make one panel...
+    TILE_KERNELS,  # ...and for each such width, its kernel.
+    PACK_A,  # Moves, or 0 for an operand that is used where it is.
+    PACK_B,
+    PACK_BIAS,
+    UNPACK,
+    EPILOGUE,  # The layout of a loop, or 0.
+    # The rest are plain numbers.
+    EPILOGUE_KERNEL,
+    HAS_BIAS,
+    IS_SWAPPED,  # Whether this is `out.T = b.T @ a.T`, so that the bias goes by rows.
+    ROWS,
+    COLUMNS,
+    DEPTH,
+    BLOCK_ROWS,
+    BLOCK_COLUMNS,
+    SLAB_DEPTH,
+    SLABS,
+    ITEMSIZE,
+    BIAS_STEP,  # From one column to the next.
+    SCRATCH_A,  # Where these start in the scratch memory, after the packed `b`, and its size.
+    SCRATCH_OUT,
+    SCRATCH_BIAS,
+    SCRATCH_BYTES,
+    CONTRACTION_HEADER,
+) = range(33)
 STRIP_ROWS: Final = 48
+
+# A list of axes is their number, then each one's size and what a step along it adds to a corner.
+A, B, BIAS, OUT, TOP, LEFT, FRONT = range(7)
+CORNER_WORDS: Final = 7
+
+# What a tile kernel is told: the addresses A, B, BIAS and OUT, then these.
+FIRST_ROW, WIDTH, ACCUMULATES = range(4, 7)
+
+# A move copies a rectangle. It is a kernel, the side whose neighbours are adjacent in the source,
+# then for that side and the other three tables: offsets in source and target, and lengths of runs.
+MOVE_KERNEL, ALONG, ALONG_TABLES, ACROSS_TABLES, MOVE_WORDS = 0, 1, 2, 5, 8
+# What it is told: two addresses, then each side's first and last position.
+SOURCE, TARGET, RANGES = range(3)

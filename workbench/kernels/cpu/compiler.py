@@ -5,13 +5,13 @@ import __future__
 import ctypes
 import linecache
 import math
-from collections.abc import Callable
+import re
 from typing import Any
 
 import llvmlite.binding as llvm
-import numba
 from numba import types
 
+from workbench.kernels.cpu.front_end import routine, translate
 from workbench.kernels.cpu.host import target_machine
 from workbench.kernels.cpu.intrinsics import FUNCTIONS
 
@@ -19,13 +19,7 @@ Words = types.CPointer(types.int64)
 # kernel(layout, operands, start, stop) -> Fault bits
 KERNEL = types.int64(Words, Words, types.int64, types.int64)
 
-# Kernels never raise, allocate arrays or check bounds, so they need nothing from Numba's runtime.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": False}
-
-
-def routine(function: Callable[..., Any]) -> Any:
-    """Make a function callable from kernels."""
-    return numba.extending.register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+__all__ = ["KERNEL", "Words", "from_source", "object_code", "positive", "routine"]
 
 
 def _positive(step: int) -> int:
@@ -45,6 +39,19 @@ _GLOBALS = {
     "routine": routine,
 }
 
+if llvm.get_process_triple().startswith("x86"):
+    # Or LLVM would turn some choices back into branches, which real data mispredicts.
+    llvm.set_option("workbench", "-x86-cmov-converter=false")
+
+_HINTS = {
+    # No turn touches memory that another writes, so addresses need no comparing at run time.
+    "independent": '!"llvm.loop.parallel_accesses", !{group}',
+    "unrolled": '!"llvm.loop.unroll.full"',
+    "rolled": '!"llvm.loop.unroll.disable"',
+    # One vector at a turn and not several, which is less to compile.
+    "narrow": '!"llvm.loop.interleave.count", i32 1',
+}
+
 
 def from_source(source: str, symbol: str) -> Any:
     """The function `kernel` that a loop template printed."""
@@ -55,22 +62,45 @@ def from_source(source: str, symbol: str) -> Any:
     return namespace["kernel"]
 
 
+def _with_loop_hints(text: str) -> str:
+    """Turn each call of `hint` into a note on the jump that follows it, back to its loop's top."""
+    head, *rest = re.split(r'  call void @"hint (.*)"\(\)', text)
+    if not rest:
+        return text
+    group = 1 << 20  # Beyond the numbers of any other notes.
+    notes = [f"!{group} = distinct !{{}}"]
+    for loop, (names, after) in enumerate(zip(rest[::2], rest[1::2], strict=True), group + 1):
+        head += re.sub(r"br label .*", rf"\g<0>, !llvm.loop !{loop}", after, count=1)
+        hints = "".join(f", !{{{_HINTS[name].format(group=group)}}}" for name in names.split())
+        notes.append(f"!{loop} = distinct !{{!{loop}{hints}}}")
+    head = re.sub(r"(?m)^  (store|\S+ = load) .*", rf"\g<0>, !llvm.access.group !{group}", head)
+    return "\n".join([head, *notes])
+
+
 def object_code(function: Any, symbol: str, signature: Any = KERNEL) -> bytes:
     """Compile `function` and export it under the name `symbol`."""
-    compiled = numba.cfunc(signature, **_OPTIONS)(function)
-    module = llvm.parse_assembly(compiled.inspect_llvm())
+    compiled = translate(function, signature.args, signature.return_type, exported=True)
+    # Numba keeps the C wrapper apart from the function, for its own error handling.
+    module, *others = (
+        llvm.parse_assembly(_with_loop_hints(text.replace(" noinline", "")))
+        for text in compiled.library.texts
+    )
+    for other in others:
+        module.link_in(other)
     for value in (*module.functions, *module.global_variables):
-        if value.name == compiled.native_name:
+        if value.name == compiled.fndesc.llvm_cfunc_wrapper_name:
             value.name = symbol
         elif not value.is_declaration:
+            # LLVM can then see that no callee raises, and drop Numba's handlers.
             value.linkage = "internal"
     machine = target_machine()
-    cleanup = llvm.create_new_module_pass_manager()
-    # Now that the callees are private, LLVM can see that none raises, and drop Numba's handlers.
-    cleanup.add_ipsccp_pass()
-    cleanup.add_simplify_cfg_pass()
-    cleanup.add_global_dead_code_eliminate_pass()
-    cleanup.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
+    tuning = llvm.PipelineTuningOptions(3)
+    # Other kernels spell out their vectors, or have only short loops.
+    has_hints = any('@"hint ' in text for text in compiled.library.texts)
+    tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = has_hints
+    tuning.slp_vectorization = False
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
     # LLVM aborts the process on a symbol that it cannot find, so look for each one first.
     for value in module.functions:
         is_external = value.is_declaration and not value.name.startswith("llvm.")

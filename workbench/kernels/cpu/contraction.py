@@ -4,67 +4,108 @@ from __future__ import annotations
 
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import abi, pool
-from workbench.kernels.geometry import Contraction, at_least, count, round_up
+from workbench.kernels.cpu.arrangement import Arrangement, arrangements, lanes, run_length
+from workbench.kernels.geometry import Axes, Axis, Contraction, Loop, count, round_up
 from workbench.spec import dtypes
 from workbench.spec.devices import device
 from workbench.spec.dtypes import dtype
 
 # The packed part of `b` should stay in a core's second-level cache.
 _PANEL_BYTES = 256 << 10
-_DEEPEST_SLAB = 640
-_MULTIPLY_ADDS_PER_STEP = 6
+# Tables grow with a block. It must be tall only if each one packs its panels anew.
+_WIDEST_BLOCK, _USUAL_BLOCK, _TALLEST_BLOCK = 1024, 5 * abi.STRIP_ROWS, 22 * abi.STRIP_ROWS
+_STEPS_PER_COST = 2.5
 
 
 def multiplies(type: dtype) -> bool:
     return type in (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
 
 
-def _even_share(size: int, parts: int, unit: int) -> int:
-    return round_up(-(-size // parts), unit)
-
-
-def _tile_width(columns: int, type: dtype) -> int:
-    """The width that wastes least, given that wider tiles do more arithmetic for each load."""
-    from workbench.kernels.cpu.host import vector_registers
-
-    registers, register_bytes = vector_registers()
-    lanes = register_bytes // type.itemsize
-    penalties = {1: 1.3, 2: 1.1, 4: 1.0} if registers >= 32 else {1: 1.3, 2: 1.0}
-    widths = {max(8, vectors * lanes): penalty for vectors, penalty in penalties.items()}
-    return min(widths, key=lambda width: round_up(columns, width) * widths[width])
+def suits(work: Contraction) -> bool:
+    """A matrix times a vector suits tiles only if the matrix is dense along the result."""
+    if not work.depth:  # Nothing is summed.
+        return False
+    if min(count(work.rows), count(work.columns)) > 1:
+        return True
+    side, matrix = (work.rows, abi.A) if work.rows else (work.columns, abi.B)
+    return run_length(side, matrix) > max(run_length(work.depth, matrix), 3)
 
 
 def contraction(place: device, work: Contraction) -> Launch:
+    return bind(arrangements(work)[0])
+
+
+def with_epilogue(work: Contraction, loop: Loop) -> Launch | None:
+    """A product, and then `loop` on each part of its result while that is still in the cache.
+
+    `work` is simplified, and `loop` has one position for each element of the result. It must not
+    write to the product's operands. The launch takes the contraction's arguments, then the loop's.
+    None if the result is not one dense matrix whose rows and columns the loop can follow.
+    """
+    from workbench.kernels.cpu import variants
+
+    result = (*work.columns, *work.rows, *work.batch)
+    is_product = multiplies(work.dtype) and count(result) and count(work.depth) and suits(work)
+    if not is_product or run_length(result, abi.OUT) != count(result):
+        return None
+    if loop.reduced or loop.body.scatters or len(loop.body.slots) + 4 > abi.MAX_ARGUMENTS:
+        return None
+    columns, kept = count(work.columns), loop.kept
+    if len(kept) == 1:
+        kept = _as_rows(kept[0], columns)
+    if [axis.size for axis in kept] != [columns, count(result) // columns]:
+        return None
+    # One of the slots is the result. If the loop went down its columns, that slot would show it.
+    if any(kept[1].strides[slot] == 1 < kept[0].strides[slot] for slot in loop.body.memory_slots):
+        return None
+    plans = arrangements(work)
+    plan = next(each for each in plans if not each.is_swapped)
+    if plan.cost > 1.1 * plans[0].cost:
+        return None
+    layout = variants.layout_of(variants.choose(loop._replace(kept=kept)))
+    layout[abi.KEPT_AXES] = len(loop.kept)
+    return bind(plan, (loop, layout))
+
+
+def _as_rows(axis: Axis, columns: int) -> Axes:
+    between = tuple(stride * columns for stride in axis.strides)
+    return Axis(columns, axis.strides), Axis(axis.size // columns, between)
+
+
+def bind(plan: Arrangement, epilogue: tuple[Loop, list[int]] | None = None) -> Launch:
+    """A launch that follows this plan, and then a loop that has this layout."""
     from workbench.kernels.cpu import loader
+    from workbench.kernels.cpu.tables import Layout, cut
 
-    groups = [at_least(axes, 1, 4) for axes in (work.batch, work.rows, work.columns, work.depth)]
-    batch, rows, columns, depth = map(count, groups)
-    width = _tile_width(columns, work.dtype)
+    work = plan.work
+    batch, rows, columns = count(work.batch), count(work.rows), count(work.columns)
+    width = plan.tile.vectors * lanes(work)
     # The slabs depend on the shape alone, so the rounding does not change with the thread count.
-    slab = _even_share(depth, -(-depth // _DEEPEST_SLAB), 8)
-    fitting_columns = max(_PANEL_BYTES // (slab * work.dtype.itemsize) // width, 1) * width
-    column_blocks = -(-columns // min(fitting_columns, 2048))
+    slabs = cut(work.depth, plan.slab, 8)
+    fitting = max(_PANEL_BYTES // (count(slabs.inner) * work.dtype.itemsize) // width, 1) * width
+    column_blocks = -(-columns // min(fitting, _WIDEST_BLOCK))
 
-    # Splitting by columns is free; each further block of rows packs the same panels again.
-    steps = batch * rows * round_up(columns, width) * depth // _MULTIPLY_ADDS_PER_STEP
+    # Splitting by columns is free; each further share of the rows packs the same panels again.
+    steps = int(batch * plan.cost * _STEPS_PER_COST)
     threads = max(1, min(pool.get_num_threads(), steps // pool.WORK_PER_CHUNK))
-    row_blocks = 1
+    shares = 1
     if batch * column_blocks < 4 * threads and batch * column_blocks % threads:
-        if rows >= 8 * abi.STRIP_ROWS * threads or columns < 2 * width * threads - width:
-            row_blocks = threads * max(1, min(4, rows // (16 * abi.STRIP_ROWS * threads)))
+        if rows >= 8 * abi.STRIP_ROWS * threads or columns <= width * (2 * threads - 2):
+            shares = threads * max(1, min(4, rows // (16 * abi.STRIP_ROWS * threads)))
         else:
             column_blocks = round_up(column_blocks, threads)
-    block_rows = _even_share(rows, row_blocks, abi.TILE_ROWS * (8 if rows > 512 else 1))
-    block_columns = _even_share(columns, column_blocks, width)
+    tallest = _TALLEST_BLOCK if slabs.outer and plan.packs_b else _USUAL_BLOCK
+    row_blocks = round_up(-(-rows // tallest), shares)
+    down = cut(work.rows, -(-rows // row_blocks), 24 if rows > 96 else plan.tile.height)
+    across = cut(work.columns, round_up(-(-columns // column_blocks), width), width)
 
-    # Steps in depth that are far apart in `a` would each take a cache line, mostly of one set.
-    packs_rows = groups[3][0].strides[0] * work.dtype.itemsize >= 512
-    tile = loader.handwritten("tiles", "make_tile", work.dtype.name, width)
-    layout = [tile, width, block_rows, block_columns, slab, packs_rows, 0, 0, 0, 0]
-    for index, axes in enumerate(groups):
-        layout[abi.GROUPS + index] = len(layout)
-        layout += [count(axes), len(axes)]
-        layout += [word for axis in axes for word in (axis.size, *axis.strides)]
-    items = batch * -(-rows // block_rows) * -(-columns // block_columns)
-    kernel = loader.handwritten("tiles", "make_blocks", work.dtype.name)
-    return Launch(pool.bind(kernel, layout, [False] * 4, items, steps))
+    layout, is_float = Layout(plan, down, across, slabs), [False] * 4
+    if epilogue is not None:
+        layout.add(abi.EPILOGUE, epilogue[1])
+        layout.words[abi.EPILOGUE_KERNEL] = loader.handwritten("blocks", "make_epilogue")
+        is_float += epilogue[0].body.float_slots
+    if plan.packs_b:
+        steps = min(steps, pool.WORK_PER_CHUNK * batch * count(across.outer) * shares)
+    items = batch * count(down.outer) * count(across.outer)
+    kernel = loader.handwritten("blocks", "make_blocks")
+    return Launch(pool.bind(kernel, layout.words, is_float, items, steps))

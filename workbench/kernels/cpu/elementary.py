@@ -42,7 +42,7 @@ def _power_of_two(exponent: Expr, type: dtype) -> Expr:
     return reinterpret((exponent + form.exponent_bias) << form.fraction_bits, type)
 
 
-def _split_exp(x: Expr) -> tuple[Expr, Expr]:
+def _split_exp(x: Expr, terms: int | None = None) -> tuple[Expr, Expr]:
     """The integer n and the small q with `exp(x) = 2**n * (1 + q)`."""
     form = FORMATS[x.dtype]
     # Adding this pushes the fraction out of the float, and leaves the integer in its low bits.
@@ -50,7 +50,9 @@ def _split_exp(x: Expr) -> tuple[Expr, Expr]:
     shifted = fma(x, 1 / math.log(2), rounder)
     n = shifted - rounder
     r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
-    series = _polynomial(r, [1 / math.factorial(k) for k in range(2, form.exp_terms + 1)])
+    series = _polynomial(
+        r, [1 / math.factorial(k) for k in range(2, (terms or form.exp_terms) + 1)]
+    )
     exponent = reinterpret(shifted, form.integer) - reinterpret(rounder, form.integer)
     return exponent, fma(series, r * r, r)
 
@@ -70,14 +72,21 @@ def exp(x: Expr) -> Expr:
     return where(vanishes, 0, result)
 
 
+def expm1(x: Expr) -> Expr:
+    limit = (FORMATS[x.dtype].exponent_bias + 1.4) * math.log(2)
+    n, q = _split_exp(_at_most(where(x < -40, -40, x), limit))
+    half = _power_of_two(n - 1, x.dtype)  # 2**n itself may be out of range.
+    return where(abs(x) < 2.0**-60, x, 2 * fma(half, q, half - 0.5))
+
+
 def tanh(x: Expr) -> Expr:
     n, q = _split_exp(2 * _at_most(abs(x), 20))
-    power = _power_of_two(n, x.dtype)
-    expm1 = fma(power, q, power - 1)
-    return copysign(expm1 / (expm1 + 2), x)
+    scale = _power_of_two(n, x.dtype)
+    growth = fma(scale, q, scale - 1)
+    return copysign(growth / (growth + 2), x)
 
 
-def log(x: Expr) -> Expr:
+def log(x: Expr, terms: int | None = None) -> Expr:
     form = FORMATS[x.dtype]
     is_subnormal = x < 2.0 ** (1 - form.exponent_bias)
     bits = reinterpret(where(is_subnormal, x * 2.0**form.fraction_bits, x), form.integer)
@@ -89,7 +98,7 @@ def log(x: Expr) -> Expr:
     n = where(is_subnormal, n - form.fraction_bits, n)
     # log(1 + f) = 2 atanh(s), arranged so that the exact f carries most of the result.
     s = f / (2 + f)
-    tail = s * s * _polynomial(s * s, [2 / (2 * k + 3) for k in range(form.log_terms)])
+    tail = s * s * _polynomial(s * s, [2 / (2 * k + 3) for k in range(terms or form.log_terms)])
     result = fma(n, _LN2_HIGH, fma(n, _LN2_LOW, fma(s, tail - f, f)))
     unusual = where(x == 0, -math.inf, where(x < 0, math.nan, x))
     return where((x > 0) & (x < math.inf), result, unusual)
@@ -99,6 +108,46 @@ def log1p(x: Expr) -> Expr:
     # The ratio corrects for what rounding 1 + x lost.
     rounded = 1 + x
     return where((rounded == 1) | (x == math.inf), x, log(rounded) * (x / (rounded - 1)))
+
+
+# These work in float64 to about 10 digits, so a result that float32 can hold comes out exact.
+def _wide_log(x: Expr) -> Expr:
+    return log(cast(x, float64), terms=5)
+
+
+def _narrowed_exp(x: Expr) -> Expr:
+    n, q = _split_exp(_at_most(where(x < -110, -110, x), 90), terms=8)
+    return cast((1 + q) * _power_of_two(n, float64), float32)
+
+
+def exp2(x: Expr) -> Expr:
+    return _narrowed_exp(cast(x, float64) * math.log(2))
+
+
+def log2(x: Expr) -> Expr:
+    return cast(_wide_log(x) * (1 / math.log(2)), float32)
+
+
+def log10(x: Expr) -> Expr:
+    return cast(_wide_log(x) * (1 / math.log(10)), float32)
+
+
+def power(x: Expr, y: Expr) -> Expr:
+    is_one = (y == 0) | (abs(x) == 1)
+    size = _narrowed_exp(where(is_one, 0, cast(y, float64) * _wide_log(abs(x))))
+    is_whole = rint(y) == y
+    signed = where(is_whole & (rint(y * 0.5) != y * 0.5), copysign(size, x), size)
+    return where((x < 0) & (x > -math.inf) & ~is_whole, math.nan, signed)
+
+
+def fmod(x: Expr, y: Expr) -> Expr:
+    """Long division, 28 bits at a time: such a digit times a float32 is an exact float64."""
+    rest, divisor = cast(abs(x), float64), cast(abs(y), float64)
+    for shift in range(252, -1, -28):
+        digit = rint(rest * (1 / divisor * 2.0**-shift))
+        rest = fma(digit, divisor * -(2.0**shift), rest)
+    size = cast(where(rest < 0, rest + divisor, rest), float32)
+    return where(abs(x) < abs(y), x, copysign(size, x))
 
 
 # Minimax fits: erf(x) / x - 1 in x * x below 1, and log(1 - erf(x)) in x - 1 from 1 to 4.
@@ -151,9 +200,25 @@ def cos(x: Expr) -> Expr:
     return _sine_of_turns(0.25 - abs(_turns(x)))
 
 
-_ANY_PRECISION = {"exp": exp, "tanh": tanh, "log": log, "log1p": log1p}
-_POLYNOMIALS: dict[dtype, dict[str, Callable[[Expr], Expr]]] = {
-    float32: {**_ANY_PRECISION, "erf": erf, "sin": sin, "cos": cos},
+_ANY_PRECISION: dict[str, Callable[..., Expr]] = {
+    "exp": exp,
+    "expm1": expm1,
+    "tanh": tanh,
+    "log": log,
+    "log1p": log1p,
+}
+_POLYNOMIALS: dict[dtype, dict[str, Callable[..., Expr]]] = {
+    float32: {
+        **_ANY_PRECISION,
+        "erf": erf,
+        "sin": sin,
+        "cos": cos,
+        "exp2": exp2,
+        "log2": log2,
+        "log10": log10,
+        "pow": power,
+        "fmod": fmod,
+    },
     float64: {**_ANY_PRECISION},
 }
 

@@ -18,12 +18,32 @@ def processor() -> tuple[str, str]:
 @cache
 def vector_registers() -> tuple[int, int]:
     """How many vector registers there are, and the bytes in each."""
-    features = processor()[1].split(",")
-    if "+avx512f" in features:
+    if _has("avx512f"):
         return 32, 64
-    if "+avx" in features:
+    if _has("avx"):
         return 16, 32
     return (16 if llvm.get_process_triple().startswith("x86") else 32), 16
+
+
+def _has(feature: str) -> bool:
+    return f"+{feature}" in processor()[1].split(",")
+
+
+@cache
+def masks_lanes() -> bool:
+    """Whether one instruction can load or store the first few lanes of a vector."""
+    return _has("avx")
+
+
+@cache
+def has_mask_registers() -> bool:
+    """Whether that costs no more than using all the lanes."""
+    return _has("avx512f")
+
+
+@cache
+def converts_float16() -> bool:
+    return _has("f16c") or llvm.get_process_triple().startswith(("aarch64", "arm64"))
 
 
 def target_machine() -> Any:

@@ -93,6 +93,58 @@ def where(typing: Any, condition: Any, a: Any, b: Any) -> Any:
     return result(types.boolean, result, result), generate
 
 
+def _choice(comparison: str) -> Any:
+    """Python's `min` or `max` of some numbers."""
+
+    @intrinsic
+    def function(typing: Any, *args: Any) -> Any:
+        result = typing.unify_types(*map(types.unliteral, args))
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            compare = builder.fcmp_ordered
+            if isinstance(result, types.Integer):
+                compare = builder.icmp_signed if result.signed else builder.icmp_unsigned
+            best, *others = cgutils.unpack_tuple(builder, values[0])
+            for other in others:
+                best = builder.select(compare(comparison, other, best), other, best)
+            return best
+
+        return result(types.StarArgTuple([result] * len(args))), generate
+
+    return function
+
+
+smaller, larger = _choice("<"), _choice(">")
+
+
+@intrinsic(prefer_literal=True)
+def hint(typing: Any, names: Any) -> Any:
+    """As the last line of a loop: advice for LLVM, in the words that `compiler.py` lists."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        declare(builder, f"hint {names.literal_value}", ir.VoidType(), [])
+
+    return types.void(names), generate
+
+
+@intrinsic
+def decode_float16(typing: Any, bits: Any) -> Any:
+    """Only for a processor that `host.converts_float16`, as is `encode_float16`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fpext(builder.bitcast(values[0], ir.HalfType()), ir.FloatType())
+
+    return types.float32(types.int16), generate
+
+
+@intrinsic
+def encode_float16(typing: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(builder.fptrunc(values[0], ir.HalfType()), ir.IntType(16))
+
+    return types.int16(types.float32), generate
+
+
 @intrinsic
 def reinterpret(typing: Any, value: Any, target: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -156,6 +208,9 @@ FUNCTIONS: dict[str, Any] = {
     "quotient": _same_type(lambda b, type, args: (b.sdiv if type.signed else b.udiv)(*args)),
     "sum_any_order": _same_type(lambda b, _, args: b.fadd(*args, flags=("reassoc", "nsz"))),
     "product_any_order": _same_type(lambda b, _, args: b.fmul(*args, flags=("reassoc", "nsz"))),
+    "decode_float16": decode_float16,
+    "encode_float16": encode_float16,
+    "hint": hint,
     "pointer": pointer,
     "stack": stack,
     "where": where,

@@ -38,7 +38,12 @@ def _toolchain() -> str:
     return repr((versions, llvm.get_process_triple(), processor(), support))
 
 
-_SUPPORT = ("compiler", "host", "intrinsics", "vectors", "abi")
+_SUPPORT = ("compiler", "front_end", "host", "intrinsics")
+
+
+@cache
+def _sources(module: str) -> str:
+    return disk.fingerprint(*(_FOLDER / f"{name}.py" for name in (module, "abi", "vectors")))
 
 
 def _load(description: str, build: Callable[[str], bytes]) -> int:
@@ -79,4 +84,4 @@ def handwritten(module: str, maker: str, *arguments: object) -> int:
         function, *signature = made if isinstance(made, tuple) else (made,)
         return compiler.object_code(function, symbol, *signature)
 
-    return _load(repr((disk.fingerprint(_FOLDER / f"{module}.py"), maker, arguments)), build)
+    return _load(repr((_sources(module), maker, arguments)), build)

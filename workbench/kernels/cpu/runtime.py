@@ -25,8 +25,9 @@ from workbench.kernels.cpu.intrinsics import (
     reinterpret,
     stack,
 )
+from workbench.kernels.faults import Fault
 
-int64, float64 = types.int64, types.float64
+int64, uint64, float64 = types.int64, types.uint64, types.float64
 
 bytes_content = external("PyBytes_AsString", int64)
 as_integer = external("PyLong_AsLongLong", int64)
@@ -38,6 +39,8 @@ acquire_gil = external("PyEval_RestoreThread", int64)
 acquire_lock = external("PyThread_acquire_lock", int64)
 release_lock = external("PyThread_release_lock", int64)
 yield_processor = external("sched_yield", int64)
+allocate, release = external("malloc", int64), external("free", int64)
+OUT_OF_MEMORY = int(Fault.MEMORY)
 
 # A worker polls for a millisecond or two before it sleeps, because waking it takes longer
 # than most kernels do. It yields between polls, in case another process wants the core.
@@ -173,6 +176,27 @@ def make_chain_entry() -> Any:
     return entry, int64(int64, Words, int64)
 
 
+def make_stages() -> Any:
+    """Several launches in turn, which share some scratch memory. `splitting.py` has the layout."""
+
+    def stages(layout: Any, given: Any, start: int, stop: int) -> int:
+        own, scratch = layout[1], allocate(layout[2])
+        if scratch == 0:
+            return OUT_OF_MEMORY
+        operands = stack(int64, MAX_ARGUMENTS)
+        stage, status = advance(layout, 3), 0
+        for _ in range(layout[0]):
+            launch, shifts = advance(stage, 1), advance(stage, 1 + stage[0])
+            for index in range(launch[abi.ARGUMENTS]):
+                operands[index] = (given[index] if index < own else scratch) + shifts[index]
+            status |= _run(launch, operands)
+            stage = advance(shifts, launch[abi.ARGUMENTS])
+        release(scratch)
+        return status
+
+    return stages
+
+
 def make_walk() -> Any:
     """Cover a range of a loop's kept positions with rectangles, and run its kernel on each.
 
@@ -185,21 +209,21 @@ def make_walk() -> Any:
         kept = advance(axes, layout[abi.REDUCED_AXES] * (slots + 1))
         width, height = kept[0], kept[slots + 1]
         corner = stack(int64, MAX_ARGUMENTS)
+        start, stop = start * layout[abi.UNIT], min(stop * layout[abi.UNIT], layout[abi.POSITIONS])
         status = 0
         while start < stop:
             column, row = start % width, start // width % height
             columns = min(width - column, stop - start)
             rows = min(height - row, (stop - start) // width) if columns == width else 1
             for first in range(0, columns, strip):
-                slot = 0
-                while slot < slots:
-                    address, rest = operands[slot], start + first
-                    for axis in range(layout[abi.KEPT_AXES]):
-                        entry = advance(kept, axis * (slots + 1))
-                        address += rest % entry[0] * entry[1 + slot]
-                        rest //= entry[0]
-                    corner[slot] = address
-                    slot += 1
+                for slot in range(slots):
+                    corner[slot] = operands[slot]
+                rest, entry = uint64(start + first), kept
+                while rest:
+                    digit, rest = int64(rest % uint64(entry[0])), rest // uint64(entry[0])
+                    for slot in range(slots):
+                        corner[slot] += digit * entry[1 + slot]
+                    entry = advance(entry, slots + 1)
                 count = min(strip, columns - first)
                 status |= call_kernel(layout[abi.BLOCK_KERNEL], axes, corner, count, rows)
             start += columns * rows

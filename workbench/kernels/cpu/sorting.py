@@ -8,6 +8,6 @@ from workbench.spec.devices import device
 def sort(place: device, rows: int, length: int) -> Launch:
     from workbench.kernels.cpu import loader
 
-    kernel = loader.handwritten("merge_sort", "make_sort")
-    work = 8 * rows * length * length.bit_length()
+    kernel = loader.handwritten("radix_sort", "make_sort")
+    work = 32 * rows * length
     return Launch(pool.bind(kernel, [length], [False, False], rows, work))

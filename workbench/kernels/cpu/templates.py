@@ -1,10 +1,11 @@
 """Print a kernel for a rectangle of kept positions, with the innermost loop along memory.
 
-There are two arrangements, so that LLVM can always vectorise that loop:
+There are three arrangements, so that LLVM can always vectorise that loop:
 
 * by row: each position's row is walked on its own, as for `x.sum(-1)`;
 * by column: a strip of positions advances together, as for `x.sum(0)`. A pointwise op is this
-  arrangement with no rows at all.
+  arrangement with no rows at all;
+* by window: a short row is unrolled inside the loop over positions, as for pooling.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from workbench.kernels import rows
+from workbench.kernels.cpu import host
 from workbench.kernels.cpu.elementary import expand_elementary
 from workbench.kernels.cpu.parking import park_costly_value
 from workbench.kernels.expression import Expr, cast, constant, node, rewrite, steps
@@ -25,28 +27,41 @@ from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 
 # The widest strip whose running totals a kernel keeps on its stack.
-STRIP = 1024
+STRIP = 2048
+# By column, a total that is fetched from the stack takes this many values before it goes back.
+ROWS_AT_ONCE = 8
 
 
 class Variant(NamedTuple):
     """What a kernel assumes about its loops. All other sizes and strides arrive at run time."""
 
     by_row: bool
-    # Each slot's stride in the innermost loop, if it is 0 or 1.
+    # Each slot's stride in the innermost loop, if it is small.
     inner_strides: tuple[int | None, ...]
     # The length of each reduced axis, if it is fixed so that its loop can be unrolled.
     reduced_sizes: tuple[int | None, ...]
+    # By window: each slot's stride from one position to the next, if it is small.
+    window_strides: tuple[int | None, ...] = ()
+    # By column: whether the rows are so many that it pays to take several at once.
+    is_tall: bool = False
+    # Advice for the vectorised loop, in the words of `compiler.py`.
+    hints: tuple[str, ...] = ()
 
 
 @plan_cache
 def kernel_source(body: Body, variant: Variant) -> str:
     body = park_costly_value(body)
     values = [store.value for store in body.stores]
-    values = rewrite(values, expand_halves)
+    values = rewrite(values, _expand_conversion)
     values = rewrite(values, expand_elementary)
     pairs = zip(body.stores, values, strict=True)
     stores = tuple(dataclasses.replace(store, value=value) for store, value in pairs)
     return _Template(dataclasses.replace(body, stores=stores), variant).print()
+
+
+def _expand_conversion(step: Expr) -> Expr | None:
+    is_native = step.detail is dtypes.float16 and host.converts_float16()
+    return None if is_native else expand_halves(step)
 
 
 class _Template(Printer):
@@ -63,7 +78,9 @@ class _Template(Printer):
 
     def print(self) -> str:
         with self.loop("row", self.column_axis + 1, "height"), ExitStack() as position:
-            if self.variant.by_row:
+            if self.variant.window_strides:
+                position.enter_context(self.hinted("column", "width", *self.variant.hints))
+            elif self.variant.by_row:
                 position.enter_context(self.loop("column", self.column_axis, "width"))
             for each in schedule(self.body):
                 self.print_pass(each)
@@ -83,18 +100,40 @@ class _Template(Printer):
         self.keep_row_values(pending)
         self.start_totals(folds)
         with ExitStack() as nest:
-            for axis in reversed(range(self.variant.by_row, self.column_axis)):
+            for axis in reversed(range(1, self.column_axis)):
                 nest.enter_context(self.loop(f"r{axis}", axis, self.size(axis)))
             count = "width" if self.inner_axis == self.column_axis else self.size(0)
             if self.variant.by_row and not self.column_axis:
                 count = "1"
-            nest.enter_context(self.innermost(needed, work.stores, count))
-            for fold in {_state_key(fold): fold for fold in work.folds}.values():
-                self.update_totals(fold)
-            self.print_stores(work.stores)
+            if self.variant.is_tall and not work.stores:
+                self.print_tall_pass(work, needed)
+            else:
+                if not self.variant.by_row and self.column_axis:
+                    nest.enter_context(self.loop("r0", 0, self.size(0)))
+                with self.innermost(needed, work.stores, count):
+                    self.print_element(work)
         for fold in work.folds:
             total = self.names[self.totals[_state_key(fold)][fold.detail[1]]]
             self.names[fold] = f"{type_name(fold.dtype)}({total})"
+
+    def print_element(self, work: Pass) -> None:
+        for fold in {_state_key(fold): fold for fold in work.folds}.values():
+            self.update_totals(fold)
+        self.print_stores(work.stores)
+
+    def print_tall_pass(self, work: Pass, needed: list[Expr]) -> None:
+        """Several rows for each turn of the vectorised loop, and then those that are left over."""
+        whole = f"({self.size(0)} & -{ROWS_AT_ONCE})"
+        with (
+            self.loop("first", 0, f"0, {whole}, {ROWS_AT_ONCE}"),
+            self.hinted("i", "width", *self.variant.hints),
+            self.loop("r0", 0, str(ROWS_AT_ONCE), "unrolled"),
+            self.addressed(needed, []),
+        ):
+            self.inside = True
+            self.print_element(work)
+        with self.loop("r0", 0, f"{whole}, {self.size(0)}"), self.innermost(needed, [], "width"):
+            self.print_element(work)
 
     def keep_row_values(self, pending: list[Expr]) -> None:
         """Compute what is the same along a row, such as `1 / total`, once and not per element."""
@@ -141,7 +180,8 @@ class _Template(Printer):
     def update_totals(self, step: Expr) -> list[str]:
         fold, totals = step.detail[0], self.totals[_state_key(step)]
         values = [cast(arg, total.dtype) for arg, total in zip(step.args, totals, strict=True)]
-        if fold in (rows.SUM, rows.PRODUCT) and step.dtype.is_floating_point and step.op == "fold":
+        is_sum = fold in (rows.SUM, rows.PRODUCT) and step.dtype.is_floating_point
+        if is_sum and step.op == "fold" and self.variant.by_row and not self.variant.window_strides:
             combined = [node(f"{fold.name}_any_order", totals[0].dtype, *totals, *values)]
         else:
             combined = list(fold.combine(totals, values))
@@ -157,8 +197,17 @@ class _Template(Printer):
             self.line(f"{self.element(store.slot, store.part, offset)} = {value}")
 
     @contextmanager
-    def loop(self, variable: str, axis: int, count: str) -> Iterator[None]:
+    def hinted(self, variable: str, count: str, *hints: str) -> Iterator[None]:
         with self.block(f"for {variable} in range({count})"):
+            yield
+            if hints:
+                self.line(f'hint("{" ".join(hints)}")')
+
+    @contextmanager
+    def loop(self, variable: str, axis: int, count: str, *hints: str) -> Iterator[None]:
+        """A loop that moves the addresses along."""
+        is_in_window = self.variant.window_strides and axis < self.column_axis
+        with self.hinted(variable, count, *(["unrolled"] if is_in_window else hints)):
             self.open.append((variable, axis))
             yield
             self.open.pop()
@@ -172,7 +221,14 @@ class _Template(Printer):
 
     @contextmanager
     def innermost(self, values: list[Expr], stores: list[Store], count: str) -> Iterator[None]:
-        """The vectorised loop. Addresses, and loads that stay put, are taken out of it."""
+        hints = ["unrolled"] if self.variant.window_strides else self.variant.hints
+        with self.addressed(values, stores), self.hinted("i", count, *hints):
+            self.inside = True
+            yield
+
+    @contextmanager
+    def addressed(self, values: list[Expr], stores: list[Store]) -> Iterator[None]:
+        """Work out addresses, and loads that stay put, ahead of the steps that depend on `i`."""
         outside = dict(self.names)
         pending = steps(values, stop=self.names.__contains__)
         loads = [step for step in pending if step.op == "load" and step not in self.names]
@@ -184,11 +240,8 @@ class _Template(Printer):
                 self.value(load)
         for slot in sorted(moving):
             self.line(f"p{slot} = {self.start_of(slot)}")
-        with self.block(f"for i in range({count})"):
-            self.inside = True
-            yield
-            self.inside = False
-        self.names = outside
+        yield
+        self.inside, self.names = False, outside
 
     def leaf(self, step: Expr, args: list[str]) -> str:
         if step.op == "running":
@@ -198,7 +251,7 @@ class _Template(Printer):
         if source is Source.MEMORY:
             return self.element(slot, part, args)
         if source is Source.COUNTER:
-            return f"p{slot} + {self.inner_index(slot)}" if self.inside else self.start_of(slot)
+            return f"{f'p{slot}' if self.inside else self.start_of(slot)} + {self.index(slot)}"
         word = f"operands[{slot}]"
         self.prologue[f"number{slot}"] = word if type is dtypes.int64 else _as_float(word)
         return f"number{slot}"
@@ -211,32 +264,48 @@ class _Template(Printer):
         return self.names[step]
 
     def element(self, slot: int, part: int, offset: list[str]) -> str:
-        index = " + ".join([self.inner_index(slot) if self.inside else "0", *offset])
+        index = " + ".join([self.index(slot), *offset])
         if self.body.slots[slot].parts == 2:
             index = f"2 * ({index}) + {part}"
         return f"{f'p{slot}' if self.inside else self.start_of(slot)}[{index}]"
 
-    def inner_index(self, slot: int) -> str:
-        known = self.variant.inner_strides[slot]
-        if known is not None:
-            return "i" if known else "0"
-        stride = self.stride(slot, self.inner_axis)
-        self.prologue[f"step{slot}"] = f"{stride} // {self.body.slots[slot].step}"
-        return f"i * step{slot}"
+    def index(self, slot: int) -> str:
+        """How many elements past `start_of` a slot is. LLVM can follow this, but not addresses."""
+        loops = [("i", self.inner_axis, self.variant.inner_strides)] if self.inside else []
+        if self.variant.window_strides:
+            loops.append(("column", self.column_axis, self.variant.window_strides))
+        terms = []
+        for variable, axis, strides in loops:
+            step = strides[slot]
+            if step is None:
+                name = f"step{slot}_{axis}"
+                # LLVM would vectorise a plain variable's loop only for the case that it is 1.
+                stride = f"{self.stride(slot, axis)} // {self.body.slots[slot].step}"
+                self.prologue[name] = f"max({stride}, {-(1 << 48)})"
+                terms.append(f"{variable} * {name}")
+            elif step:
+                terms.append(variable if step == 1 else f"{variable} * {step}")
+        return " + ".join(terms) or "0"
 
     def start_of(self, slot: int) -> str:
         """Where a slot has got to in the open loops."""
         terms = [f"{variable} * {self.stride(slot, axis)}" for variable, axis in self.open]
-        address = " + ".join([f"operands[{slot}]", *terms])
+        self.prologue[f"start{slot}"] = f"operands[{slot}]"
+        address = " + ".join([f"start{slot}", *terms])
         source, type, _ = self.body.slots[slot]
         return f"pointer({address}, {type.name})" if source is Source.MEMORY else address
 
     def stride(self, slot: int, axis: int) -> str:
-        return f"axes[{axis * (len(self.body.slots) + 1) + 1 + slot}]"
+        """Read once, at the top: for all that LLVM knows, any store might change `axes`."""
+        self.prologue[f"stride{slot}_{axis}"] = f"axes[{self.entry(axis) + 1 + slot}]"
+        return f"stride{slot}_{axis}"
 
     def size(self, axis: int) -> str:
         fixed = self.variant.reduced_sizes[axis]
-        return f"axes[{axis * (len(self.body.slots) + 1)}]" if fixed is None else str(fixed)
+        return f"axes[{self.entry(axis)}]" if fixed is None else str(fixed)
+
+    def entry(self, axis: int) -> int:
+        return axis * (len(self.body.slots) + 1)
 
 
 def _as_float(word: str) -> str:

@@ -1,14 +1,20 @@
-"""Explicit SIMD vectors for Numba code. LLVM splits a vector wider than a register into several."""
+"""Explicit SIMD vectors for Numba code, and blocks: tuples of them that stay in registers.
+
+LLVM splits a vector wider than a register into several. A load or store touches only the first
+`count` lanes, and is a plain one if the compiler can see that those are all.
+"""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 from workbench.kernels.cpu.intrinsics import Word, declare
 
 _Lane = ir.IntType(32)
+int64 = types.int64
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -24,75 +30,128 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, type, ir.VectorType(element, type.lanes))
 
 
-def _place(builder: Any, array: Any, index: Any, vector_type: Any) -> Any:
-    return builder.bitcast(builder.gep(array, [index]), vector_type.as_pointer())
-
-
 def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_Lane, len(lanes)), lanes))
 
 
+def _repeated(builder: Any, value: Any, lanes: int) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, 1)(None), value, _Lane(0))
+    return _shuffle(builder, one, one, [0] * lanes)
+
+
+def _mask(builder: Any, count: Any, lanes: int) -> Any:
+    numbers = ir.VectorType(_Lane, lanes)(list(range(lanes)))
+    return builder.icmp_signed("<", numbers, _repeated(builder, builder.trunc(count, _Lane), lanes))
+
+
+def _suffix(vector: Vector) -> str:
+    kind = "f" if isinstance(vector.element, types.Float) else "i"
+    return f"v{vector.lanes}{kind}{vector.element.bitwidth}"
+
+
+def _places(builder: Any, address: Any, offsets: Any, type: Any) -> list[Any]:
+    start = builder.inttoptr(address, ir.IntType(8).as_pointer())
+    places = (builder.gep(start, [offset]) for offset in cgutils.unpack_tuple(builder, offsets))
+    return [builder.bitcast(place, type.as_pointer()) for place in places]
+
+
 @intrinsic(prefer_literal=True)
-def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    result = Vector(array.dtype, lanes.literal_value)
+def look_up(typing: Any, table: Any, first: Any, stop: Any, count: Any) -> Any:
+    """A tuple of `count` entries from `first` on. Those from `stop` on repeat the last."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(
-            _place(builder, values[0], values[1], context.get_value_type(result)), align=1
+        last, entries = builder.sub(values[2], Word(1)), []
+        for step in range(count.literal_value):
+            index = builder.add(values[1], Word(step))
+            index = declare(builder, "llvm.smin.i64", Word, [index, last]) if step else index
+            entries.append(builder.load(builder.gep(values[0], [index])))
+        return cgutils.pack_array(builder, entries)
+
+    return types.UniTuple(int64, count.literal_value)(table, int64, int64, count), generate
+
+
+@intrinsic(prefer_literal=True)
+def filled(typing: Any, value: Any, rows: Any, lanes: Any) -> Any:
+    """A block of one value."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row = _repeated(builder, values[0], lanes.literal_value)
+        return cgutils.pack_array(builder, [row] * rows.literal_value)
+
+    block = types.UniTuple(Vector(value, lanes.literal_value), rows.literal_value)
+    return block(value, rows, lanes), generate
+
+
+@intrinsic(prefer_literal=True)
+def load(typing: Any, address: Any, offsets: Any, count: Any, element: Any, lanes: Any) -> Any:
+    """The block whose rows start at these byte offsets, with 0 in the lanes past `count`."""
+    vector = Vector(element.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        type, name = context.get_value_type(vector), f"llvm.masked.load.{_suffix(vector)}.p0"
+        rest = [_Lane(1), _mask(builder, values[2], vector.lanes), type(None)]
+        places = _places(builder, values[0], values[1], type)
+        return cgutils.pack_array(
+            builder, [declare(builder, name, type, [p, *rest]) for p in places]
         )
 
-    return result(array, types.int64, lanes), generate
+    block = types.UniTuple(vector, len(offsets))
+    return block(int64, types.unliteral(offsets), int64, element, lanes), generate
 
 
 @intrinsic
-def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _place(builder, values[0], values[1], values[2].type), align=1)
-
-    return types.void(array, types.int64, vector), generate
-
-
-@intrinsic
-def zeros_like(typing: Any, vector: Any) -> Any:
-    return vector(vector), lambda context, builder, _, values: ir.Constant(values[0].type, None)
-
-
-@intrinsic
-def add(typing: Any, a: Any, b: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return (builder.fadd if isinstance(a.element, types.Float) else builder.add)(*values)
-
-    return a(a, b), generate
-
-
-@intrinsic
-def multiply_add(typing: Any, factor: Any, vector: Any, total: Any) -> Any:
-    """`factor * vector + total` for a scalar factor."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector_type = values[1].type
-        one = builder.insert_element(ir.Constant(vector_type, None), values[0], _Lane(0))
-        repeated = _shuffle(builder, one, one, [0] * vector.lanes)
-        if not isinstance(factor, types.Float):
-            return builder.add(builder.mul(repeated, values[1]), values[2])
-        name = f"llvm.fmuladd.v{vector.lanes}f{factor.bitwidth}"
-        return declare(builder, name, vector_type, [repeated, values[1], values[2]])
-
-    return vector(factor, vector, total), generate
-
-
-@intrinsic
-def transpose_8x8(typing: Any, target: Any, to_rows: Any, source: Any, from_rows: Any) -> Any:
-    """`target[to_rows[j] + i] = source[from_rows[i] + j]` for i and j below 8, in registers."""
+def store(typing: Any, address: Any, offsets: Any, count: Any, block: Any) -> Any:
+    """The inverse of `load`. Where an offset repeats, the first of its rows is what remains."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        row_type = ir.VectorType(context.get_value_type(source.dtype), 8)
+        rows, name = cgutils.unpack_tuple(builder, values[3]), _suffix(block.dtype)
+        rest = [_Lane(1), _mask(builder, values[2], block.dtype.lanes)]
+        places = _places(builder, values[0], values[1], rows[0].type)
+        for pair in reversed(list(zip(rows, places, strict=True))):
+            declare(builder, f"llvm.masked.store.{name}.p0", ir.VoidType(), [*pair, *rest])
 
-        def row(array: Any, offsets: Any, index: int) -> Any:
-            offset = builder.load(builder.gep(offsets, [Word(index)]))
-            return _place(builder, array, offset, row_type)
+    return types.void(int64, offsets, int64, block), generate
 
-        rows = [builder.load(row(values[2], values[3], index), align=1) for index in range(8)]
+
+@intrinsic
+def add(typing: Any, block: Any, other: Any) -> Any:
+    """The sum of two blocks, of which the second may have one row."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        plus = builder.fadd if isinstance(block.dtype.element, types.Float) else builder.add
+        rows, others = (cgutils.unpack_tuple(builder, value) for value in values)
+        sums = [plus(row, others[index % len(others)]) for index, row in enumerate(rows)]
+        return cgutils.pack_array(builder, sums)
+
+    return block(block, other), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, address: Any, offsets: Any, row: Any, block: Any) -> Any:
+    """`block` plus the outer product of the numbers at these byte offsets and a block's one row."""
+    vector = block.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factor, totals = builder.extract_value(values[2], 0), []
+        places = _places(builder, values[0], values[1], factor.type.element)
+        for place, total in zip(places, cgutils.unpack_tuple(builder, values[3]), strict=True):
+            number = _repeated(builder, builder.load(place), vector.lanes)
+            if isinstance(vector.element, types.Float):
+                name = f"llvm.fmuladd.{_suffix(vector)}"
+                totals.append(declare(builder, name, factor.type, [number, factor, total]))
+            else:
+                totals.append(builder.add(builder.mul(number, factor), total))
+        return cgutils.pack_array(builder, totals)
+
+    return block(int64, offsets, row, block), generate
+
+
+@intrinsic
+def transposed(typing: Any, block: Any) -> Any:
+    """The transpose of a block of 8 x 8."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = cgutils.unpack_tuple(builder, values[0])
         # Swap the off-diagonal 4 x 4 blocks, then the 2 x 2 blocks within those, then elements.
         for half in (4, 2, 1):
             low = [lane + 8 - half if lane & half else lane for lane in range(8)]
@@ -100,9 +159,6 @@ def transpose_8x8(typing: Any, target: Any, to_rows: Any, source: Any, from_rows
                 pair = rows[i], rows[i + half]
                 rows[i] = _shuffle(builder, *pair, low)
                 rows[i + half] = _shuffle(builder, *pair, [lane + half for lane in low])
-        for place, vector in zip(
-            [row(values[0], values[1], j) for j in range(8)], rows, strict=True
-        ):
-            builder.store(vector, place, align=1)
+        return cgutils.pack_array(builder, rows)
 
-    return types.void(target, to_rows, source, from_rows), generate
+    return block(block), generate

@@ -8,11 +8,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import workbench as wb
+from workbench.core import promotion
 from workbench.core.base import expect_tensor
+from workbench.core.formula import RowOp
+from workbench.kernels import rows
 from workbench.nn.arguments import Sizes, check_choice, expect_floats, widened, with_names
 from workbench.nn.functional.adaptive_pooling import adaptive_average
 from workbench.ops.composing import unnamed
 from workbench.spec import shapes
+from workbench.spec.strides import suggested_format
 from workbench.tensor import Tensor
 
 __all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
@@ -72,6 +76,11 @@ def _smoothing_taps(centres: Tensor, size: int, step: float, mode: str) -> tuple
     return positions, weights / wb.where(totals == 0, 1, totals)
 
 
+_WEIGHTED_SUM = RowOp(
+    "upsample", promotion.floats, lambda x, weight: rows.sum(x * weight), settings=["weight"]
+)
+
+
 def _resample(
     input: Tensor,
     dim: int,
@@ -92,7 +101,7 @@ def _resample(
         positions, weights = _plain_taps(centres, size, mode == "bicubic")
     samples = input.index_select(dim, positions.clamp(0, size - 1).flatten())
     weights = weights.reshape(*weights.shape, *[1] * (input.ndim - dim - 1))
-    return (samples.unflatten(dim, positions.shape) * weights).sum(dim)
+    return _WEIGHTED_SUM((dim,), False, samples.unflatten(dim, positions.shape), weights)[0]
 
 
 def _nearest(input: Tensor, dim: int, count: int, step: float, is_exact: bool) -> Tensor:
@@ -172,15 +181,18 @@ def interpolate(
     if spec.dtype is not wb.uint8:
         expect_floats(input, "interpolate")
 
-    result = unnamed(input)
+    # Channels that are last stay so, and are then gathered a whole pixel at a time.
+    last = suggested_format(spec.shape, spec.strides) is not wb.contiguous_format
+    result = unnamed(input).movedim(1, -1) if last else unnamed(input)
     if not is_nearest:
         result = result.float() if spec.dtype is wb.uint8 else widened(result)
-    for dim, (count, step) in reversed(list(enumerate(plan, 2))):
+    for dim, (count, step) in reversed(list(enumerate(plan, 1 if last else 2))):
         if is_nearest:
             result = _nearest(result, dim, count, step, mode == "nearest-exact")
-        elif count != spec.shape[dim] or (mode == "bicubic" and not antialias):
+        elif count != result.shape[dim] or (mode == "bicubic" and not antialias):
             result = _resample(result, dim, count, step, mode, bool(align_corners), antialias)
             result = result.round().clamp(0, 255) if spec.dtype is wb.uint8 else result
+    result = result.movedim(-1, 1) if last else result
     is_untouched = result._storage is input._storage
     return with_names(result.to(spec.dtype, copy=is_untouched), spec.names)
 

@@ -21,7 +21,7 @@ from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike, per_dimension
 from workbench.spec.spec import Spec
-from workbench.spec.strides import Strides
+from workbench.spec.strides import Strides, contiguous_format, suggested_format
 
 __all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d", "max_pool1d", "max_pool2d", "max_pool3d"]
 
@@ -68,16 +68,37 @@ def _counts(function: str, spec: Spec, sliding: Sliding, ceil_mode: bool) -> Sha
     return counts
 
 
-def _window_layout(spec: Spec, sliding: Sliding, counts: Shape) -> tuple[Shape, Strides]:
-    """`[..., windows..., positions in a window...]` over a tensor that is padded already."""
+def _has_channels_last(spec: Spec, dims: int) -> bool:
+    is_batch = spec.ndim == dims + 2
+    return is_batch and suggested_format(spec.shape, spec.strides) is not contiguous_format
+
+
+def _window_layout(
+    spec: Spec, sliding: Sliding, counts: Shape, channels_last: bool
+) -> tuple[Shape, Strides]:
+    """`[..., windows..., positions in a window...]` over a tensor that is padded already.
+
+    With `channels_last` the channels come after the windows, and so do they in the result.
+    """
     dims = len(counts)
     between, within = sliding.strides(spec.strides[-dims:])
-    return (*spec.shape[:-dims], *counts, *sliding.size), (*spec.strides[:-dims], *between, *within)
+    sizes, steps = [*spec.shape[:-dims], *counts], [*spec.strides[:-dims], *between]
+    if channels_last:
+        sizes.append(sizes.pop(1))
+        steps.append(steps.pop(1))
+    return (*sizes, *sliding.size), (*steps, *within)
 
 
-def _windows(tensor: Tensor, sliding: Sliding, counts: Shape, fill: dtypes.Number) -> Tensor:
+def _windows(
+    tensor: Tensor, sliding: Sliding, counts: Shape, fill: dtypes.Number, channels_last: bool
+) -> Tensor:
     source = padded(tensor, sliding.margins(tensor._spec.shape[-len(counts) :], counts), fill)
-    return restride(source, *_window_layout(source._spec, sliding, counts))
+    return restride(source, *_window_layout(source._spec, sliding, counts, channels_last))
+
+
+def _channels_second(pooled: Tensor) -> Tensor:
+    shape, strides = pooled._spec.shape, pooled._spec.strides
+    return restride(pooled, *((each[0], each[-1], *each[1:-1]) for each in (shape, strides)))
 
 
 def _max_and_place(x: Expr, place: Expr) -> tuple[Expr, Expr]:
@@ -95,16 +116,19 @@ def _max_pool(
     function = f"max_pool{dims}d"
     spec = expect_tensor(input, function)
     counts = _counts(function, spec, sliding, ceil_mode)
-    windows = _windows(input, sliding, counts, rows.extremes(spec.dtype.to_real())[0])
+    last = _has_channels_last(spec, dims)
+    windows = _windows(input, sliding, counts, rows.extremes(spec.dtype.to_real())[0], last)
     within, edges = tuple(range(spec.ndim, spec.ndim + dims)), recording_edges([input])
     if not edges and not return_indices:
-        return _named(MAX(within, False, windows)[0], spec)
+        values = MAX(within, False, windows)[0]
+        return _named(_channels_second(values) if last else values, spec)
 
     area = math.prod(spec.shape[-dims:])
-    places = _windows(
-        arange(area, device=spec.device).view(spec.shape[-dims:]), sliding, counts, _NOWHERE
-    )
+    plane = arange(area, device=spec.device).view(*[1, 1] * last, *spec.shape[-dims:])
+    places = _windows(plane, sliding, counts, _NOWHERE, last)
     values, indices = MAX_AND_PLACE(within, False, windows, places)
+    if last:
+        values, indices = _channels_second(values), _channels_second(indices)
     if max(sliding.dilation) > 1:  # Such a window can step over the whole input.
         indices.clamp_(max=area - 1)
     if edges:
@@ -134,7 +158,7 @@ def _named(result: Tensor, input: Spec) -> Tensor:
 def _crop(grad: Tensor, x_spec: Spec, margins: list[tuple[int, int]]) -> Tensor:
     for dim, (before, _) in enumerate(margins, -len(margins)):
         grad = grad.narrow(dim, before, x_spec.shape[dim])
-    return grad.contiguous()
+    return grad.contiguous(suggested_format(x_spec.shape, x_spec.strides))
 
 
 ZERO_PAD: Primitive[Tensor] = Primitive(
@@ -194,12 +218,17 @@ def _avg_pool(
     if divisor == 0:
         raise RuntimeError(f"{function}: divisor must be not zero")
     margins = sliding.margins(spec.shape[-dims:], counts)
-    source = ZERO_PAD(input, margins) if any(map(any, margins)) else input.contiguous()
-    windows = AS_STRIDED(source, *_window_layout(source._spec, sliding, counts), 0)
+    if any(map(any, margins)):
+        source = ZERO_PAD(input, margins)
+    else:
+        source = input.contiguous(suggested_format(spec.shape, spec.strides))
+    last = _has_channels_last(spec, dims)
+    windows = AS_STRIDED(source, *_window_layout(source._spec, sliding, counts, last), 0)
     sizes = divisor or _window_sizes(spec, sliding, counts, count_include_pad)
-    return _named(
-        AVERAGES[dims](tuple(range(spec.ndim, spec.ndim + dims)), False, windows, sizes)[0], spec
-    )
+    if last and isinstance(sizes, Tensor):
+        sizes = sizes.unsqueeze(-1)
+    result = AVERAGES[dims](tuple(range(spec.ndim, spec.ndim + dims)), False, windows, sizes)[0]
+    return _named(result.movedim(-1, 1) if last else result, spec)
 
 
 def max_pool1d(

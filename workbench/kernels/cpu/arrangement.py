@@ -1,0 +1,139 @@
+"""Choose how to run a contraction: which way round, with which tile, and what to copy first.
+
+Each possibility gets an estimate of its time, in units of one multiply-add of whole registers.
+Only shapes and strides enter into it, so a product's rounding is the same on any number of threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from workbench.kernels.cpu.abi import OUT, STRIP_ROWS, A, B
+from workbench.kernels.geometry import Axes, Axis, Contraction, count, simplify
+
+DEEPEST_SLAB = 640
+# A matrix that is read once, in place, is read a few rows at a time, as prefetchers expect.
+_STREAMING_SLAB = 16
+_FIRST_LEVEL_BYTES = 32 << 10
+_SECOND_LEVEL_BYTES = 512 << 10
+
+
+class Tile(NamedTuple):
+    """The part of the result that stays in registers."""
+
+    height: int
+    vectors: int
+    step_cost: float  # Narrow tiles do less arithmetic for each load.
+
+
+class Arrangement(NamedTuple):
+    cost: float
+    work: Contraction  # With `a` and `b` exchanged, if it `is_swapped`.
+    is_swapped: bool
+    tile: Tile
+    slab: int
+    packs_a: bool
+    packs_b: bool
+    unpacks: bool
+
+
+def lanes(work: Contraction) -> int:
+    from workbench.kernels.cpu.host import vector_registers
+
+    return vector_registers()[1] // work.dtype.itemsize
+
+
+@cache
+def _tiles() -> tuple[Tile, ...]:
+    from workbench.kernels.cpu.host import vector_registers
+
+    if vector_registers()[0] >= 32:
+        return Tile(8, 1, 10), Tile(8, 2, 16.5), Tile(6, 4, 24), Tile(1, 4, 5)
+    return Tile(8, 1, 11), Tile(6, 2, 12), Tile(1, 4, 8)
+
+
+def tile_for(main: Tile, vectors: int) -> Tile:
+    """The tile for a panel that may be narrower than the rest."""
+    return main if main.height == 1 else next(t for t in _tiles() if t.vectors >= vectors)
+
+
+def run_length(axes: Axes, operand: int) -> int:
+    """How many positions in a row lie side by side in an operand's memory."""
+    length = 1
+    for axis in axes:
+        if axis.strides[operand] != length:
+            break
+        length *= axis.size
+    return length
+
+
+def _parts(size: int, unit: int) -> int:
+    return -(-size // unit)
+
+
+def move_cost(columns: Axes, others: Axes, operand: int, lanes: int) -> tuple[float, bool]:
+    """The time to copy between an operand and dense rows, and whether to do it by transposing."""
+    width, height = count(columns), count(others)
+    along, across = run_length(columns, operand), run_length(others, operand)
+    copying = height * (width // along) * (3 * _parts(along, lanes) if along > 1 else 1.5)
+    transposing = 24 * _parts(width, 8) * (height // across) * _parts(across, 8)
+    return 30 + min(copying, transposing), transposing < copying
+
+
+def _swapped(work: Contraction) -> Contraction:
+    def exchange(axes: Axes) -> Axes:
+        return tuple(Axis(size, (b, a, bias, out)) for size, (a, b, bias, out) in axes)
+
+    groups = work.batch, work.columns, work.rows, work.depth
+    return Contraction(work.dtype, *map(exchange, groups), work.has_bias)
+
+
+def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
+    if run_length(work.columns, B) == 1 and any(axis.strides[B] == 1 for axis in work.depth[1:]):
+        # Packing reads `b` fastest in the order of its memory; tiles read `a` in any order.
+        work = work._replace(depth=simplify(work.depth[::-1], [B]))
+    rows, columns, depth = count(work.rows), count(work.columns), count(work.depth)
+    vector, size = lanes(work), work.dtype.itemsize
+    a_step, b_step = (abs(work.depth[0].strides[x]) * size if work.depth else 0 for x in (A, B))
+    slab = min(depth, DEEPEST_SLAB)
+
+    # Steps that are far apart would each take a cache line, mostly of one set.
+    packs_a = a_step >= 512 and a_step * slab > _FIRST_LEVEL_BYTES and run_length(work.rows, A) >= 8
+    if packs_a:  # It is packed again for each block of columns, and shallow blocks can be wider.
+        slab = min(slab, DEEPEST_SLAB // 2)
+    unpacks = run_length(work.columns, OUT) < min(columns, 4)
+    fixed = packs_a * move_cost(work.rows, work.depth, A, vector)[0]
+    fixed += unpacks * move_cost(work.columns, work.rows, OUT, vector)[0]
+
+    for packs_b in (False, True):
+        run = columns if unpacks else run_length(work.columns, OUT)
+        cost, slowdown, chosen_slab = fixed, 1.0, slab
+        if packs_b:
+            cost += move_cost(work.columns, work.depth, B, vector)[0]
+        else:
+            run = min(run, run_length(work.columns, B))
+            if b_step * slab > _SECOND_LEVEL_BYTES and rows <= 16:
+                chosen_slab = _STREAMING_SLAB
+            elif b_step * slab > _FIRST_LEVEL_BYTES:
+                slowdown = 2 if b_step % 1024 == 0 and rows > 8 else 1.15
+            elif b_step % 64:  # Each vector straddles two cache lines.
+                slowdown = 1.05
+        slabs = _parts(depth, chosen_slab)
+        for main in _tiles():
+            whole, rest = divmod(run, main.vectors * vector)
+            panels = [(main, whole), (tile_for(main, _parts(rest, vector)), rest > 0)]
+            each_run = 0.0
+            for (height, vectors, step_cost), number in panels:
+                one_tile = depth * step_cost * slowdown + slabs * (10 + (3 + 2 * vectors) * height)
+                calls = 25 * slabs * _parts(rows, STRIP_ROWS)
+                each_run += number * (_parts(rows, height) * one_tile + calls)
+            total = cost + each_run * columns / run
+            yield Arrangement(total, work, is_swapped, main, chosen_slab, packs_a, packs_b, unpacks)
+
+
+def arrangements(work: Contraction) -> list[Arrangement]:
+    """The quickest first. A tile's vectors lie along the columns, so the transpose may be best."""
+    found = [*_arrangements(work, False), *_arrangements(_swapped(work), True)]
+    return sorted(found, key=lambda each: each.cost)

@@ -1,0 +1,188 @@
+"""Write out a contraction's layout: every offset and choice that its native kernels need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.kernels.cpu import abi, host, loader
+from workbench.kernels.cpu.abi import BIAS, OUT, STRIP_ROWS, A, B
+from workbench.kernels.cpu.arrangement import Arrangement, lanes, move_cost, tile_for
+from workbench.kernels.geometry import Axes, Axis, count, round_up
+
+Table: TypeAlias = NDArray[np.int64]
+# One side of a move: each position's offset in the source, and in the target.
+Side: TypeAlias = tuple[Table, Table]
+
+
+class Cut(NamedTuple):
+    """The rows, columns or depth of a contraction, in blocks that all have the same offsets."""
+
+    inner: Axes  # Within a block.
+    outer: Axes  # Between blocks. The first may cut an axis in parts, of which the last is short.
+    reach: int  # The positions in all those parts together.
+
+    def offsets(self, operand: int, itemsize: int) -> Table:
+        table = np.zeros(1, np.int64)
+        for size, strides in self.inner:
+            table = (np.arange(size)[:, None] * (strides[operand] * itemsize) + table).ravel()
+        return table
+
+
+def cut(axes: Axes, limit: int, unit: int = 1) -> Cut:
+    """Even blocks of up to about `limit` positions; if they lie along one axis, in whole units."""
+    inside = 1
+    for index, (size, strides) in enumerate(axes):
+        if inside * size > limit:
+            parts = -(-size // max(limit // inside, 1))
+            length = min(size, round_up(-(-size // parts), 1 if index else unit))
+            between = Axis(-(-size // length), tuple(length * stride for stride in strides))
+            inner = (*axes[:index], Axis(length, strides))
+            return Cut(inner, (between, *axes[index + 1 :]), inside * size)
+        inside *= size
+    return Cut(axes, (), inside)
+
+
+class Layout:
+    """The words for `blocks.py`. See `abi.py` for what each one means."""
+
+    def __init__(self, plan: Arrangement, rows: Cut, columns: Cut, depth: Cut) -> None:
+        self.plan, self.rows, self.columns, self.depth = plan, rows, columns, depth
+        self.size, self.lanes = plan.work.dtype.itemsize, lanes(plan.work)
+        self.words = [0] * abi.CONTRACTION_HEADER
+        self.words[abi.ROWS : abi.ITEMSIZE + 1] = [
+            *(each.reach for each in (rows, columns, depth)),
+            *(count(each.inner) for each in (rows, columns, depth)),
+            *(count(depth.outer), self.size),
+        ]
+        self.words[abi.HAS_BIAS], self.words[abi.IS_SWAPPED] = plan.work.has_bias, plan.is_swapped
+        batch = Cut((), plan.work.batch, 1)
+        self._add_axes(abi.BLOCK_AXES, (rows, abi.TOP), (columns, abi.LEFT), (batch, None))
+        self._add_axes(abi.SLAB_AXES, (depth, abi.FRONT))
+        self._place_b()
+        self._place_a()
+        self._place_out()
+        self._place_bias()
+
+    def add(self, field: int, words: Sequence[int] | Table) -> None:
+        self.words[field] = len(self.words)
+        self.words += words.tolist() if isinstance(words, np.ndarray) else words
+
+    def _reserve(self, field: int | None, nbytes: int) -> None:
+        if field is not None:
+            self.words[field] = self.words[abi.SCRATCH_BYTES]
+        self.words[abi.SCRATCH_BYTES] += round_up(nbytes, 64)
+
+    def _add_axes(self, field: int, *cuts: tuple[Cut, int | None]) -> None:
+        entries = []
+        for each, position in cuts:
+            for index, (size, strides) in enumerate(each.outer):
+                steps = [stride * self.size for stride in strides] + [0, 0, 0]
+                if position is not None and index == 0:
+                    steps[position] = count(each.inner)
+                entries.append([size, *steps])
+        self.add(field, [len(entries), *(word for entry in entries for word in entry)])
+
+    def _runs(self, longest: int, *tables: Table) -> Table:
+        """For each position, how many from it on are neighbours in all these tables."""
+        positions = np.arange(len(tables[0]))
+        ends = np.full_like(positions, len(positions))
+        for table in tables:
+            (breaks,) = (table[1:] - table[:-1] != self.size).nonzero()
+            ends[breaks] = breaks + 1
+        return np.minimum(np.minimum.accumulate(ends[::-1])[::-1] - positions, longest)
+
+    def _add_move(self, field: int, sides: tuple[Side, Side], along: int, transposes: bool) -> None:
+        first, second, type_name = sides[along], sides[1 - along], self.plan.work.dtype.name
+        if transposes:
+            tables = [*first, self._runs(8, first[0]), *second, self._runs(8, second[1])]
+            kernel = loader.handwritten("tiles", "make_transpose", type_name)
+        else:
+            tables = [*first, self._runs(self.lanes, *first), *second, second[0][:0]]
+            width = self.lanes if tables[2].max() > 1 else 1
+            kernel = loader.handwritten("tiles", "make_copy", type_name, width)
+        starts = np.cumsum([abi.MOVE_WORDS, *map(len, tables[:-1])])
+        self.add(field, np.concatenate([[kernel, along], starts, *tables]))
+
+    def _dense(self, side: Cut, step: int = 1) -> Table:
+        return np.arange(count(side.inner)) * (step * self.size)
+
+    def _place_a(self) -> None:
+        rows, steps = self.rows.offsets(A, self.size), self.depth.offsets(A, self.size)
+        if self.plan.packs_a:
+            strip = self._dense(self.rows) % (STRIP_ROWS * self.size)
+            packed_steps = self._dense(self.depth, STRIP_ROWS)
+            self._add_move(abi.PACK_A, ((rows, strip), (steps, packed_steps)), 0, False)
+            self._reserve(abi.SCRATCH_A, len(steps) * STRIP_ROWS * self.size)
+            rows, steps = strip, packed_steps
+        self.add(abi.ROW_OFFSETS_A, rows)
+        self.add(abi.STEP_OFFSETS_A, steps)
+
+    def _place_b(self) -> None:
+        """A panel is columns that the tile can take as one vector, in `b` and in the result."""
+        plan, width = self.plan, self.plan.tile.vectors * self.lanes
+        columns, steps = self.columns.offsets(B, self.size), self.depth.offsets(B, self.size)
+        out = self._dense(self.columns) if plan.unpacks else self.columns.offsets(OUT, self.size)
+        widths = (
+            self._runs(width, out) if plan.packs_b else self._runs(width, out, columns)
+        ).tolist()
+        lefts = [0]
+        while lefts[-1] < len(widths):
+            lefts.append(lefts[-1] + widths[lefts[-1]])
+        self.add(abi.PANEL_WIDTHS, widths)
+        self._add_tiles(lefts)
+        if plan.packs_b:
+            panel_bytes = len(steps) * width * self.size
+            shifts = np.arange(len(lefts) - 1) * panel_bytes - np.array(lefts[:-1]) * self.size
+            panels = self._dense(self.columns) + np.repeat(shifts, np.diff(lefts))
+            packed_steps = self._dense(self.depth, width)
+            transposes = move_cost(self.columns.inner, self.depth.inner, B, self.lanes)[1]
+            sides = (columns, panels), (steps, packed_steps)
+            self._add_move(abi.PACK_B, sides, transposes, transposes)
+            self._reserve(None, len(shifts) * panel_bytes)
+            columns, steps = panels, packed_steps
+        self.add(abi.COLUMN_OFFSETS_B, columns)
+        self.add(abi.STEP_OFFSETS_B, steps)
+
+    def _add_tiles(self, lefts: list[int]) -> None:
+        end = self.columns.reach % lefts[-1]  # Of the last block, if that is short.
+        widths = {right - left for left, right in pairwise(lefts)}
+        widths |= {min(end - left for left in lefts if left < end)} if end else set()
+        kernels = [0] * (max(widths) + 1)
+        for width in widths:
+            height, vectors, _ = tile_for(self.plan.tile, -(-width // self.lanes))
+            # Where masks cost nothing, one kernel can serve every width.
+            masks_out = width < vectors * self.lanes or host.has_mask_registers()
+            masks_b = masks_out and (host.masks_lanes() or not self.plan.packs_b)
+            variant = self.plan.work.dtype.name, height, vectors * self.lanes, masks_b, masks_out
+            kernels[width] = loader.handwritten("tiles", "make_tile", *variant)
+        self.add(abi.TILE_KERNELS, kernels)
+
+    def _place_out(self) -> None:
+        rows, columns = self.rows.offsets(OUT, self.size), self.columns.offsets(OUT, self.size)
+        if self.plan.unpacks:
+            # A strip is unpacked as soon as it is finished, which with one slab is at once.
+            held = len(rows) if self.depth.outer else min(len(rows), STRIP_ROWS)
+            pitch = round_up(len(columns), self.lanes)
+            own_rows = self._dense(self.rows, pitch) % (held * pitch * self.size)
+            own_columns = self._dense(self.columns)
+            transposes = move_cost(self.columns.inner, self.rows.inner, OUT, self.lanes)[1]
+            self._add_move(abi.UNPACK, ((own_rows, rows), (own_columns, columns)), 1, transposes)
+            self._reserve(abi.SCRATCH_OUT, held * pitch * self.size)
+            rows, columns = own_rows, own_columns
+        self.add(abi.ROW_OFFSETS_OUT, rows)
+        self.add(abi.COLUMN_OFFSETS_OUT, columns)
+
+    def _place_bias(self) -> None:
+        if self.plan.work.has_bias and self.plan.is_swapped:
+            self.add(abi.ROW_OFFSETS_BIAS, self.rows.offsets(BIAS, self.size))
+        elif self.plan.work.has_bias:
+            self.words[abi.BIAS_STEP] = self.size
+            columns, dense = self.columns.offsets(BIAS, self.size), self._dense(self.columns)
+            if not np.array_equal(columns, dense):
+                self._add_move(abi.PACK_BIAS, ((columns, dense), (dense[:1], dense[:1])), 0, False)
+                self._reserve(abi.SCRATCH_BIAS, len(dense) * self.size)

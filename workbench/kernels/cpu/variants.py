@@ -1,0 +1,150 @@
+"""Choose the arrangement of a loop's kernel, and how the loop may be shared among threads."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+from workbench.kernels.cpu import loader, templates
+from workbench.kernels.cpu.templates import Variant
+from workbench.kernels.expression import Expr, constant, rewrite
+from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count, is_across_memory
+from workbench.kernels.lowering import Body, Source
+from workbench.spec.caching import plan_cache
+
+# Below these sizes a special variant would gain less than compiling it costs.
+_WORTH_SPECIALISING, _WORTH_UNROLLING = 256, 4096
+_LARGEST_WINDOW, _LONGEST_SIDE = 27, 5
+_TRANSPOSING_STRIP = 32
+# By column, threads that shared a strip any narrower would fetch the same cache lines.
+_NARROWEST_SHARE = 32
+
+
+class Choice(NamedTuple):
+    loop: Loop  # With at least two kept axes.
+    variant: Variant
+    strip: int  # The most positions across that one call of the kernel gets.
+    unit: int  # Threads get whole multiples of this many positions.
+
+
+def choose(loop: Loop) -> Choice:
+    body, slots = loop.body, len(loop.body.slots)
+    kept = at_least(loop.kept, 2, slots)
+    if not loop.reduced:
+        return _pointwise(Loop(_without_folds(body), kept, ()))
+    loop = Loop(body, kept, loop.reduced)
+    along, across = loop.reduced[0], kept[0]
+    sizes = tuple(axis.size for axis in loop.reduced)
+    is_large = count(kept) * count(loop.reduced) > _WORTH_UNROLLING
+    unit, open_sizes = _scatter_unit(loop), (None,) * len(sizes)
+
+    if is_large and max(sizes) <= _LONGEST_SIDE and count(loop.reduced) <= _LARGEST_WINDOW:
+        steps = tuple(step if 0 <= step <= _LONGEST_SIDE else None for step in across.strides)
+        variant = Variant(True, _known(loop, along), sizes, steps, hints=_hints(body))
+        return Choice(loop, variant, across.size, unit)
+    if across.size < 4 or not is_across_memory(body, along, across):
+        known = _known(loop, along)
+        variant = Variant(True, known, open_sizes, hints=_hints(body))
+        return Choice(loop, variant, across.size, unit)
+    known, is_tall = _known(loop, across), is_large and along.size >= 2 * templates.ROWS_AT_ONCE
+    variant = Variant(False, known, open_sizes, (), is_tall, _hints(body))
+    return Choice(loop, variant, templates.STRIP, max(unit, min(across.size, _NARROWEST_SHARE)))
+
+
+def _pointwise(loop: Loop) -> Choice:
+    kept, strip = loop.kept, loop.kept[0].size
+    if not loop.body.scatters and (other := _transposed_axis(loop)):
+        # Work in narrow strips, so that the cache lines fetched for one row serve the next ones.
+        kept = (kept[0], kept[other], *kept[1:other], *kept[other + 1 :])
+        # Lines that lie a round number of bytes apart compete for a few places in the cache.
+        is_crowded = any(stride % 128 == 0 < stride for stride in kept[0].strides)
+        strip = _TRANSPOSING_STRIP * (1 if is_crowded else 4)
+    known = _known(loop, kept[0])
+    variant = Variant(False, known, (), hints=_hints(loop.body))
+    return Choice(loop._replace(kept=kept), variant, strip, _scatter_unit(loop))
+
+
+@plan_cache
+def _without_folds(body: Body) -> Body:
+    """The same work for rows of one element."""
+
+    def rule(step: Expr) -> Expr | None:
+        if step.op not in ("fold", "running"):
+            return None
+        fold, part = step.detail
+        starts = zip(fold.identity(step.args[0].dtype), step.args, strict=True)
+        return fold.combine([constant(x, arg.dtype) for x, arg in starts], step.args)[part]
+
+    if not any(step.op in ("fold", "running") for step in body.steps):
+        return body
+    stores = [
+        dataclasses.replace(
+            store,
+            value=rewrite([store.value], rule)[0],
+            offset=None if store.offset is None else rewrite([store.offset], rule)[0],
+            per_row=False,
+        )
+        for store in body.stores
+    ]
+    return dataclasses.replace(body, stores=tuple(stores))
+
+
+def _known(loop: Loop, axis: Axis) -> tuple[int | None, ...]:
+    """The strides along this axis that the kernel may assume."""
+    elements = count(loop.kept) * count(loop.reduced)
+    small = (0, 1, 2, -1) if elements > _WORTH_UNROLLING else (0, 1)
+    known = tuple(stride if stride in small else None for stride in axis.strides)
+    if elements < _WORTH_SPECIALISING and None in known:
+        return tuple(0 if slot.source is Source.VALUE else None for slot in loop.body.slots)
+    return known
+
+
+def _hints(body: Body) -> tuple[str, ...]:
+    return () if body.scatters else ("independent",)
+
+
+def _transposed_axis(loop: Loop) -> int:
+    """The axis along which some operand is contiguous though the innermost loop leaps, or 0."""
+    inner = loop.kept[0]
+    for slot in loop.body.memory_slots:
+        if inner.strides[slot] >= 16 and inner.size > 2 * _TRANSPOSING_STRIP:
+            for index, axis in enumerate(loop.kept):
+                if axis.strides[slot] == 1:
+                    return index
+    return 0
+
+
+def _scatter_unit(loop: Loop) -> int:
+    """Elements that may land in one place go to one thread, which takes them in order.
+
+    An offset never leads along an axis that the target's own strides step along. So the parts of
+    an outer axis are apart, if its stride clears all the axes within.
+    """
+    unit, axes = count(loop.kept), loop.kept
+    if not loop.body.scatters:
+        return 1
+    while axes and all(
+        _is_apart(axes + loop.reduced, len(axes) - 1, s.slot) for s in loop.body.stores
+    ):
+        unit, axes = unit // axes[-1].size, axes[:-1]
+    return unit
+
+
+def _is_apart(axes: Axes, index: int, slot: int) -> bool:
+    others = (*axes[:index], *axes[index + 1 :])
+    reach = sum((axis.size - 1) * abs(axis.strides[slot]) for axis in others)
+    return axes[index].size == 1 or axes[index].strides[slot] > reach
+
+
+def layout_of(choice: Choice) -> list[int]:
+    """The kernel, then the loop's sizes and strides, in the order that `abi.py` gives."""
+    body, kept, reduced, *_ = choice.loop
+    kernel = loader.generated(templates.kernel_source(body, choice.variant))
+    layout = [kernel, len(body.slots), len(reduced), len(kept), choice.strip, choice.unit]
+    layout.append(count(kept))
+    for size, strides in (*reduced, *kept):
+        layout += [
+            size,
+            *(each * slot.step for each, slot in zip(strides, body.slots, strict=True)),
+        ]
+    return layout
