@@ -221,6 +221,13 @@ def test_limits(body, message):
         function(body)
 
 
+def test_code_that_could_not_be_loaded_is_not_saved():
+    f = function("".join(f"if n == {n}:\n    return {-n}\n" for n in range(90)), "n: int")
+    assert (f(89), f(90)) == (-89, None)
+    with pytest.raises(RuntimeError, match="nest over 75 deep"):
+        reloaded(f)
+
+
 def test_unrolling_is_limited(monkeypatch):
     monkeypatch.setattr("workbench.jit.language.builder.MAX_NODES", 2000)
     loops = "".join(f"{' ' * n}for a in t:\n" for n in range(12))

@@ -206,6 +206,11 @@ def test_cells_that_are_run_again(monkeypatch):
     third = wb.jit.script(names["Net"]())
     assert [m(wb.ones(1)).item() for m in (first, second, third)] == [3, 4, 103]
     assert reloaded(wb.jit.script(nn.Sequential(first, second, third)))(wb.ones(1)).item() == 130
+    # Other text in a function's place must not be taken for it.
+    helper = names["helper"]
+    run_cell(2, "def other(x):\n    return x\n")
+    with pytest.raises(RuntimeError, match="has changed since helper was defined"):
+        wb.jit.script(helper)
 
 
 def test_packed_sequences():
@@ -238,6 +243,36 @@ def test_a_class_restores_its_own_state():
             self.table, self.training = state[0] + 1, state[1]
 
     assert reloaded(wb.jit.script(Packed())).table.tolist() == [3, 3]
+
+
+def test_subclasses_of_built_in_layers():
+    class Centered(nn.Conv1d):
+        def __init__(self):
+            super().__init__(1, 1, 3, padding=1, padding_mode="reflect")
+            self.calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return self._conv_forward(x, self.weight - self.weight.mean(), self.bias)
+
+    class Skipping(nn.Sequential):
+        def forward(self, x):
+            for name, layer in self.named_children():
+                x = layer(x) + len(name)
+            return x
+
+    eager, x = Skipping(Centered(), nn.ReLU()), wb.randn(1, 5)
+    m = reloaded(wb.jit.script(eager))
+    assert m(x).allclose(eager(x)) and m[0].calls == 1
+
+
+def test_only_compiled_methods_can_be_called():
+    class Plain(nn.Module):
+        def predict(self, x):
+            return x
+
+    with pytest.raises(AttributeError, match="wb.jit.export"):
+        wb.jit.script(Plain()).predict(wb.ones(1))
 
 
 def test_a_lazy_layer_must_have_run():

@@ -85,14 +85,11 @@ class ScriptArchive:
 
 # These only say what type a container has, which the class's declaration says too.
 _TAGGED = {
-    name: Global(name, call)
-    for name, call in {
-        "torch.jit._pickle.restore_type_tag": lambda value, tag: value,
-        **{
-            f"torch.jit._pickle.build_{kind}list": lambda items: expect(items, list)
-            for kind in ("int", "double", "bool", "tensor")
-        },
-    }.items()
+    name: Global(name, lambda container, *tag: expect(container, list, dict))
+    for name in (
+        "torch.jit._pickle.restore_type_tag",
+        *(f"torch.jit._pickle.build_{kind}list" for kind in ("int", "double", "bool", "tensor")),
+    )
 }
 
 

@@ -154,6 +154,15 @@ class Class:
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
 
+    @property
+    def all_hooks(self) -> list[str]:
+        return self.pre_hooks + self.hooks
+
+    def has_compiled(self, name: str) -> bool:
+        """Whether Python can call this method, as it could after saving and loading."""
+        is_compiled = name in self.methods and self.methods[name]._graph is not None
+        return is_compiled or any(each in self.declared_methods for each in (name, f"{name}__0"))
+
     def method(self, name: str) -> Function | None:
         if name not in self.methods and (defined := self.define(name)) is not None:
             self.methods[name] = defined
@@ -204,9 +213,13 @@ class Instance:
         if definition is not None and name in definition.constants:
             return definition.constants[name]
         is_special = name.startswith("__") and name.endswith("__")
-        if definition is None or is_special or not any(definition.overloads(name)):
-            owner = type(self).__name__ if definition is None else definition.short_name
-            raise AttributeError(f"{owner!r} object has no attribute {name!r}")
+        if definition and not (definition.is_module or is_special) and definition.method(name):
+            return ScriptMethod(self, name)
+        if definition is None or is_special or not definition.has_compiled(name):
+            owner = definition.short_name if definition else type(self).__name__
+            is_left_out = definition and callable(getattr(definition.python_class, name, None))
+            advice = ". Mark the method with @wb.jit.export" if is_left_out else ""
+            raise AttributeError(f"the script's {owner} has no attribute {name!r}{advice}")
         return ScriptMethod(self, name)
 
 

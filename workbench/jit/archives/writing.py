@@ -8,7 +8,11 @@ from workbench.jit import operators
 from workbench.jit.definitions import VERSION, Class, Function
 from workbench.jit.graph import Node
 from workbench.jit.language.printer import Printer, is_plain_name, quoted
+from workbench.jit.language.source import MAX_NESTING
 from workbench.jit.types import Type, type_of
+
+# Deeper blocks could not be loaded again: the expressions within them count as nesting too.
+MAX_INDENTS = MAX_NESTING - 25
 
 
 class CodeWriter(Printer):
@@ -48,6 +52,11 @@ class CodeWriter(Printer):
         for name, thing in self._waiting:  # The list grows as it is read.
             prefix, _, short = name.rpartition(".")
             files[prefix] = files.get(prefix, "") + self._definition(short, thing)
+        if any(f"\n{'  ' * MAX_INDENTS}" in text for text in files.values()):
+            raise RuntimeError(
+                f"cannot save code whose blocks nest over {MAX_INDENTS} deep. The statements after "
+                "an early `return` count as one level more"
+            )
         return {prefix: text.encode() for prefix, text in files.items()}
 
     def version(self) -> int:

@@ -300,7 +300,8 @@ def unify(first: Type, second: Type) -> Type | None:
 
 
 def _common_type(items: Sequence[Value], if_empty: Type) -> Type:
-    result, *others = list(dict.fromkeys(each.type for each in items)) or [if_empty]
+    found: list[Type] = list(dict.fromkeys(each.type for each in items))
+    result, *others = found or [if_empty]
     if {result, *others} == {INT, FLOAT}:
         return FLOAT
     for each in others:

@@ -118,12 +118,12 @@ def _call_method(
         return _call_function(b, found, [owner, *args], keywords)
     if isinstance(static := definition.find_static(name), PythonCall):
         return _call_python(b, static, [owner, *args], keywords)
-    if name not in ("keys", "values", "items", "children") or args or keywords:
+    if name not in ("keys", "values", "items", "children", "named_children") or args or keywords:
         raise b.error(f"{definition.short_name} has no method {name}")
     names = subscripts.members_of(owner)
-    names = [each for each in names if name != "children" or each not in definition.parameters]
+    names = [each for each in names if "children" not in name or each not in definition.parameters]
     keys, members = map(b.constant, names), (b.attribute(owner, each) for each in names)
-    if name == "items":
+    if name in ("items", "named_children"):
         return b.tuple([b.tuple(pair) for pair in zip(keys, members, strict=True)])
     return b.tuple(list(keys if name == "keys" else members))
 

@@ -80,8 +80,9 @@ class Declarations:
         methods = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
 
         def define(name: str) -> Function | None:
-            node = methods.get(name)
-            return node and declare(Definition(node, self.source, self.scope), made)
+            if name not in methods:
+                return None
+            return declare(Definition(methods[name], self.source, self.scope), made)
 
         made.define, made.declared_methods, made.origin = define, list(methods), self.origin
         made.container = CONTAINERS.get(tree.name, "") if made.is_module else ""

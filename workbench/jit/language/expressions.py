@@ -151,14 +151,13 @@ def attribute(b: Builder, owner: Meaning, name: str) -> Meaning:
             return Constant(owner.definition[name])
         case Type(kind="Class") if name == "__new__":
             return Intrinsic("__new__")
-        case Type(kind="Class") if found := owner.definition.find_static(name):
-            return found  # type: ignore[no-any-return]
-        case Type(kind="Class") if found := owner.definition.method(name):
-            return found  # type: ignore[no-any-return]
+        case Type(kind="Class"):
+            found: Meaning | None = owner.definition.find_static(name)
+            return found or owner.definition.method(name) or Unusable(f"{owner} has no {name}")
         case Op(name=kind) if name == "default" or name[:1].isupper():
             return Op(kind)  # `ops.aten.add.Tensor`: the types choose the overload anyway.
     holder = as_value(b, owner)
-    kind_of = holder.type
+    kind_of: Type = holder.type
     if kind_of.kind == "Class":
         return _member(b, holder, kind_of.definition, name)
     if name in kind_of.fields:
@@ -167,7 +166,8 @@ def attribute(b: Builder, owner: Meaning, name: str) -> Meaning:
         first: Member = next(iter(kind_of.definition.values()))
         return b.add(f"prim::Enum{name.title()}", [holder], types.type_of(getattr(first, name)))
     if kind_of == UNKNOWN:
-        return holder
+        is_held = holder.node is not None and holder.node.kind == "prim::GetAttr"
+        return Method(holder, name) if operators.exists(f"aten::{name}") and not is_held else holder
     if op := operators.attribute_form(kind_of, name):
         return b.op(op, holder)
     if operators.method_form(kind_of, name) or (b.scope.is_archive and not name.startswith("__")):
@@ -189,7 +189,7 @@ def _member(b: Builder, owner: Value, definition: Class, name: str) -> Meaning:
     if (getter := definition.method(f"__{name}_getter")) is not None:
         return calls.call(b, getter, [owner], {})
     is_listing = definition.container == "dict" and name in ("keys", "values", "items")
-    if is_listing or name == "children" or any(definition.overloads(name)):
+    if is_listing or name in ("children", "named_children") or any(definition.overloads(name)):
         return Method(owner, name)
     return Unusable(f"{definition.short_name} has no attribute {name!r}")
 

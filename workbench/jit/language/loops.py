@@ -219,6 +219,8 @@ def comprehension(
     # Without a hint, the type is that of the first item, which is not known yet.
     hint = hint and types.without(hint, NONE)
     result = b.add(f"prim::{kind}Construct", [], hint if hint and hint.kind == kind else UNKNOWN)
+    # If the items are known one by one, they go straight into the node that makes the result.
+    creation, is_fixed = b.block.nodes[-1], len(node.generators) == 1
 
     def store() -> None:
         items = [expressions.value(b, each) for each in parts]
@@ -226,11 +228,16 @@ def comprehension(
             result.type = Type(kind, tuple(each.type for each in items))
         pairs = zip(items, result.type.parts, strict=True)
         items = [b.convert(*pair, "an item", exactly=False) for pair in pairs]
-        b.op("aten::_set_item" if kind == "Dict" else "aten::append", result, *items)
+        if is_fixed:
+            creation.inputs += items
+        else:
+            b.op("aten::_set_item" if kind == "Dict" else "aten::append", result, *items)
 
     def visit(clauses: list[ast.comprehension]) -> None:
         clause, *rest = clauses
         source = series(b, clause.iter)
+        nonlocal is_fixed
+        is_fixed &= isinstance(source.length, int) and not clause.ifs
         for name in _assigned([clause.target]):
             b.variables.pop(name, None)
         body: ast.stmt = statements.Action(partial(visit, rest) if rest else store)
@@ -241,6 +248,9 @@ def comprehension(
     before, displays = dict(b.variables), set(b.displays)
     visit(node.generators)
     b.variables, b.displays = before, displays
+    if is_fixed:
+        b.block.nodes.remove(creation)
+        b.block.nodes.append(creation)
     if result.type == UNKNOWN:
         result.type = Type(kind, usual)
     return result

@@ -247,6 +247,9 @@ class _Writer:
                 is_plain = is_plain_name(name)
                 return f"{items[0]}.{name}" if is_plain else f"getattr({items[0]}, {quoted(name)})"
             case "prim::CallMethod":
+                owner = node.inputs[0].type
+                if owner.kind == "Class" and name in owner.definition.all_hooks:
+                    return f"{printer.type(owner)}.{name}({', '.join(items)})"
                 return f"{items[0]}.{name}({', '.join(items[1:])})"
             case "prim::CallFunction" if isinstance(node.function, Function):
                 return f"{printer.name_of(node.function)}({', '.join(items)})"

@@ -182,7 +182,8 @@ def remove_unused(block: Block, used: set[Value] | None = None) -> None:
     for node in reversed(block.nodes):
         if node.kind == "prim::If":
             needed = [place for place, each in enumerate(node.outputs) if each in used]
-            for owner in (node, *node.blocks):
+            owners: list[Node | Block] = [node, *node.blocks]
+            for owner in owners:
                 owner.outputs = [owner.outputs[place] for place in needed]
         for inner in node.blocks:
             remove_unused(inner, used)

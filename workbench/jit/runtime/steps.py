@@ -57,8 +57,7 @@ def _execute(steps: list[Step], registers: Registers) -> None:
     except Exception as error:
         if node.location is None or (node.blocks and isinstance(error, Error)):
             raise
-        cause = error.__cause__ if isinstance(error, Error) else error
-        raise located(error, (node.location, *node.attributes.get("callers", ()))) from cause
+        raise located(error, (node.location, *node.attributes.get("callers", ()))) from None
 
 
 def _everything(registers: Registers) -> tuple[Registers]:

@@ -64,15 +64,27 @@ def _raise(message: object = "", qualified_name: object = None) -> NoReturn:
     raise kind(str(message) if is_told else f"{name}: {message}")
 
 
+def _list(*items: Any) -> list[Any]:
+    return list(items)
+
+
+def _tuple(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def _dict(*items: Any) -> dict[Any, Any]:
+    return dict(zip(items[::2], items[1::2], strict=True))
+
+
 _PLAIN: dict[str, Callable[..., Any]] = {
-    "prim::ListConstruct": lambda *items: list(items),
-    "prim::TupleConstruct": lambda *items: items,
-    "prim::DictConstruct": lambda *items: dict(zip(items[::2], items[1::2], strict=True)),
+    "prim::ListConstruct": _list,
+    "prim::TupleConstruct": _tuple,
+    "prim::DictConstruct": _dict,
     "prim::TupleIndex": lambda items, index: tuple.__getitem__(items, index),
     "prim::EnumName": lambda member: member.name,
     "prim::EnumValue": lambda member: member.value,
     "prim::RaiseException": _raise,
-    "prim::Print": lambda *items: print(*items),
+    "prim::Print": print,
 }
 
 

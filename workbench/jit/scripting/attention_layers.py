@@ -29,7 +29,7 @@ def _merged_mask(attn_mask: Any, padding: Any, q: Tensor, keys: int) -> Any:
     mask: Tensor | None = None
     if attn_mask is not None:
         shape = [queries, keys] if attn_mask.dim() == 2 else [batch * heads, queries, keys]
-        if attn_mask.shape != shape:
+        if list(attn_mask.shape) != shape:
             raise RuntimeError(f"attn_mask should be {shape}, got {attn_mask.shape}")
         mask = _additive(attn_mask, q)
         mask = mask if mask.dim() == 2 else mask.reshape(batch, heads, queries, keys)
@@ -137,12 +137,29 @@ class _MultiheadAttention:
         elif is_swapped:
             query, key, value = query.transpose(0, 1), key.transpose(0, 1), value.transpose(0, 1)
         output, weights = multi_head_attention_forward(
-            *(query, key, value, self.embed_dim, self.num_heads),
-            *(self.in_proj_weight, self.in_proj_bias, self.bias_k, self.bias_v),
-            *(self.add_zero_attn, self.dropout, self.out_proj.weight, self.out_proj.bias),
-            *(self.training, key_padding_mask, need_weights, attn_mask),
-            *(self.in_proj_weight is None, self.q_proj_weight, self.k_proj_weight),
-            *(self.v_proj_weight, None, None, average_attn_weights, is_causal),
+            query,
+            key,
+            value,
+            self.embed_dim,
+            self.num_heads,
+            self.in_proj_weight,
+            self.in_proj_bias,
+            self.bias_k,
+            self.bias_v,
+            self.add_zero_attn,
+            self.dropout,
+            self.out_proj.weight,
+            self.out_proj.bias,
+            self.training,
+            key_padding_mask,
+            need_weights,
+            attn_mask,
+            self.in_proj_weight is None,
+            self.q_proj_weight,
+            self.k_proj_weight,
+            self.v_proj_weight,
+            average_attn_weights=average_attn_weights,
+            is_causal=is_causal,
         )
         return output.transpose(0, 1) if is_swapped else output, weights
 

@@ -157,7 +157,7 @@ def _fractional(
     pool = aten.fractional_max_pool2d
     if dims == 3:
         pool = aten.fractional_max_pool3d
-    result = pool(input, kernel, size, samples)
+    result = pool(input, kernel, size, samples.to(input.dtype))
     return result if with_indices else result[0]
 
 

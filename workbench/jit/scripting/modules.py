@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import enum
 import inspect
 import typing
@@ -58,12 +59,10 @@ class ModuleScripter:
 
     def script(self, module: nn.Module) -> ScriptModule:
         result = self._convert(module)
-        definition = result._script_class
-        for name in ("forward", *definition.pre_hooks, *definition.hooks):
-            if (method := definition.method(name)) is not None:
-                _ = method.graph
+        if (forward := result._script_class.method("forward")) and result is not module:
+            _ = forward.graph
         for made in self.classes.values():
-            for name in made.declared_methods:
+            for name in made.declared_methods + made.all_hooks:
                 if (method := made.method(name)) is not None:
                     _ = method.graph
             # A child that nothing calls need not be in the language.
@@ -115,7 +114,7 @@ class ModuleScripter:
     def _add_hooks(self, made: Class, module: nn.Module) -> dict[str, Any]:
         if module._backward_hooks or module._backward_pre_hooks:
             raise RuntimeError("a module with backward hooks cannot be scripted: add them after")
-        hooks = {}
+        hooks: dict[str, Any] = {}
         for names, table in (
             (made.pre_hooks, module._forward_pre_hooks),
             (made.hooks, module._forward_hooks),
@@ -136,13 +135,17 @@ class ModuleScripter:
         """Declare the plain attributes. Those that a script cannot hold are given back."""
         python_class, statics = type(module), {}
         hints = self._hints(python_class)
+        # The settings of a built-in layer are constants, unless a subclass assigns them.
+        bases = [each for each in python_class.__mro__ if each not in nn.Module.__mro__]
+        is_layer = not made.container and any(map(is_library, bases))
+        assigned = _assigned_attributes(bases) if is_layer else set()
         made.constants |= derived_constants(module)
         for name, item in vars(module).items():
             if name in _BOOKS or name in module._module_names or name in made.constants:
                 continue
             hint, scope = hints.get(name, (None, None))
-            is_final = is_library(python_class) or name in getattr(module, "__constants__", ())
-            is_final = is_final or _is_final(hint)
+            is_final = _is_final(hint) or name in getattr(module, "__constants__", ())
+            is_final = is_final or (is_layer and name not in assigned)
             if isinstance(item, marks.Attribute):
                 item, hint = item
             frozen = tuple(item) if isinstance(item, list) else item
@@ -181,6 +184,17 @@ class ModuleScripter:
             with suppress(TypeError):
                 return types.type_of(_plain(item))
         return self.session.type(type(item))
+
+
+def _assigned_attributes(classes: list[type]) -> set[str]:
+    members = (member for each in classes if not is_library(each) for member in vars(each).values())
+    return {
+        step.argval
+        for member in members
+        if isinstance(member, FunctionType)
+        for step in dis.get_instructions(inspect.unwrap(member))
+        if step.opname == "STORE_ATTR"
+    }
 
 
 def _is_final(hint: Any) -> bool:

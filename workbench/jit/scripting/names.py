@@ -131,7 +131,8 @@ class Session:
                 return self.meaning(owner)
             if name in function.__globals__:
                 return self.meaning(function.__globals__[name])
-            return meanings.builtin(name)
+            absent = Unusable(f"{name} is not available in a script")
+            return meanings.builtin(name) or (absent if hasattr(builtins, name) else None)
 
         return Scope(find, wrap_form)
 
@@ -141,8 +142,12 @@ class Session:
             raise CompileError(f"a script is made from a `def`, and {function!r} is not one")
         source = _read_once(inner) if is_library(inner) else _read(inner)
         tree, scope = source.statements[0], self.scope(inner, owner)
-        if not isinstance(tree, ast.FunctionDef):
+        if isinstance(tree, ast.AsyncFunctionDef):
             raise compile_error("a script is made from a plain `def`", source.location(tree))
+        if not isinstance(tree, ast.FunctionDef) or tree.name != inner.__code__.co_name:
+            raise CompileError(
+                f"{source.file} has changed since {inner.__name__} was defined: import it again"
+            )
         if inner is not function and not any(
             _sets_gradients(d, scope) for d in tree.decorator_list
         ):
