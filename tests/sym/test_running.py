@@ -199,3 +199,9 @@ def test_torchscript_takes_any_batch_size(model, tmp_path):
 def test_scripting_points_to_tracing(model):
     with pytest.raises(RuntimeError, match="use wb.jit.trace"):
         wb.jit.script(model[0].to_module(model[1]))
+
+
+def test_operators_with_their_own_gradients_can_be_traced():
+    net = sym.MakeLoss(sym.max(x * y, axis=0))
+    script = wb.jit.trace(net.to_module({"y": [1, 2]}, inputs="x"), ONES)
+    assert script(wb.tensor([5.0, 1.0])).tolist() == [5]

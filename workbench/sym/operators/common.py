@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import workbench as wb
+from workbench import jit
 from workbench.autograd import Function
 from workbench.sym.settings import Integers
 from workbench.tensor import Tensor
@@ -59,8 +60,11 @@ def with_gradient(
     gradient: Callable[..., Tensor],
     *others: Tensor,
 ) -> Tensor:
-    """`value(data)`, for which the gradient of `data` is `gradient(grad, output, *others)`."""
-    if not (data.requires_grad and wb.is_grad_enabled()):
+    """`value(data)`, for which the gradient of `data` is `gradient(grad, output, *others)`.
+
+    TorchScript cannot hold such a gradient, so a trace gets the ordinary one.
+    """
+    if not (data.requires_grad and wb.is_grad_enabled()) or jit.is_tracing():
         return value(data)
     output: Tensor = _OwnGradient.apply(data, value, gradient, *others)
     return output
