@@ -82,14 +82,20 @@ def allocate(spec: Spec) -> Tensor:
 
 def alias(tensor: Tensor, spec: Spec | None = None) -> Tensor:
     """The same memory, unknown to autograd."""
-    return make_tensor(tensor._storage, tensor._address, spec or tensor._spec)
+    view = make_tensor(tensor._storage, tensor._address, spec or tensor._spec)
+    if recorders:
+        recording.viewed(tensor, view)
+    return view
 
 
 def restride(tensor: Tensor, shape: Shape, strides: Strides, offset: int = 0) -> Tensor:
     """An alias with other strides, `offset` elements on. The caller keeps it within bounds."""
     spec = tensor._spec
     address = tensor._address + offset * spec.dtype.itemsize
-    return make_tensor(tensor._storage, address, spec.with_layout(shape, strides))
+    view = make_tensor(tensor._storage, address, spec.with_layout(shape, strides))
+    if recorders:
+        recording.viewed(tensor, view)
+    return view
 
 
 def aligned(tensor: Tensor, names: Names) -> Tensor:

@@ -13,6 +13,7 @@ from workbench.core.base import Tensor, TensorData, allocate, new
 from workbench.core.execution import filled
 from workbench.core.grad_mode import enable_grad, state
 from workbench.core.graph import Edges, Gradients, Node, fit, node_name
+from workbench.kernels.recording import recorders, viewed
 from workbench.spec.spec import Spec
 
 # In place of a base's node: the view was taken under `no_grad`, and stays out of the graph.
@@ -59,6 +60,8 @@ class View:
                 view._node = _ViewNode(self, source, input._spec, spec, args)
             else:
                 view._base_node = UNRECORDED
+        if recorders:
+            viewed(input, view)
         return view
 
     def scatter(self, grad: Tensor, spec: Spec, *args: Any) -> Tensor:

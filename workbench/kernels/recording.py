@@ -26,6 +26,9 @@ class Recorder:
     def allocated(self, storage: Storage) -> None:
         """`storage` is new, and holds no values yet."""
 
+    def viewed(self, source: Any, view: Any) -> None:
+        """The tensor `view` has just been made over the memory of `source`."""
+
     def record(self, kernel: Launch, operands: Sequence[Any]) -> bool:
         """Take a launch over, or return False to have it run now."""
         raise NotImplementedError
@@ -104,6 +107,11 @@ def offer(kernel: Launch, operands: Sequence[Any]) -> bool:
 def allocated(storage: Storage) -> None:
     if thread.recorder is not None:
         thread.recorder.allocated(storage)
+
+
+def viewed(source: Any, view: Any) -> None:
+    if thread.recorder is not None:
+        thread.recorder.viewed(source, view)
 
 
 def before_access(storage: Storage | None, is_write: bool = False) -> None:

@@ -8,24 +8,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from workbench.core.base import Tensor, restride
+import numpy as np
+
+from workbench.core.base import Tensor, expect_tensor, make_tensor, restride
 from workbench.core.execution import duplicate
-from workbench.jit.compiler.tape import Step, Tape, written_operands
+from workbench.core.host import to_array
+from workbench.jit.compiler.tape import Step, Tape, user_location, written_operands
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
-from workbench.kernels.expression import steps
-from workbench.kernels.faults import Fault
 from workbench.kernels.storage import Storage
-from workbench.kernels.work import LoopWork, ProductWork
+from workbench.kernels.work import ProductWork
+from workbench.lazy.habits import habits
+from workbench.lazy.history import History
 from workbench.lazy.running import Runner, Stats
-from workbench.spec.caching import plan_cache
-from workbench.spec.devices import META
+from workbench.spec.devices import CPU, META
 
-# A trace is cut at this many kernels, or once it keeps this much memory alive.
+# A trace is cut at this many kernels, or from half as many on where a loop comes round.
 LONGEST_TRACE = 1000
+# It is also cut once its inputs take this much memory, which it keeps alive.
 MOST_BYTES_HELD = 512 << 20
 # How many eager launches pass between looks at whether anyone still wants the pending work.
 _PATIENCE = 64
+_MOST_NOTES = 16 * LONGEST_TRACE
 
 
 class Pending(Tape):
@@ -41,7 +45,9 @@ class Pending(Tape):
 
     def clear(self) -> None:
         super().clear()
-        self.bytes_held = 0
+        self.history = History()
+        self._bytes_held = self._largest_held = 0
+        self._snapshots: dict[object, Tensor] = {}
         self._listen(bool(self.spoiled))
 
     def _listen(self, is_needed: bool) -> None:
@@ -55,24 +61,66 @@ class Pending(Tape):
         return buffer is not None and buffer.is_written
 
     def allocated(self, storage: Storage) -> None:
-        if len(self._allocated) > 8 * LONGEST_TRACE:  # Many were made, and nothing recorded.
+        if len(self._allocated) > _MOST_NOTES:  # Many were made, and nothing recorded.
             self.flush("the trace grew long")
         super().allocated(storage)
 
+    def forget_allocations(self) -> None:
+        """Outside the mode, memory can be filled without this recorder hearing of it."""
+        self._allocated = {}
+
+    def viewed(self, source: Tensor, view: Tensor) -> None:
+        if len(self.history.origins) > _MOST_NOTES:
+            self.flush("the trace grew long")
+        self.history.note_view(source, view)
+
     def record(self, kernel: Launch, operands: Sequence[Any]) -> bool:
         with self.lock:
+            if len(self.history.entries) >= LONGEST_TRACE // 2:
+                self._cut_if_due(kernel, operands)
             if self._must_run_now(kernel, operands):
                 self.before_launch(kernel, operands)
-                for index in written_operands(kernel):  # It has values now, like any input.
-                    self._allocated.pop(id(operands[index]._storage.root()), None)
                 return False
+            # A bad index is best reported at its own line.
+            is_early = habits(kernel).checks_indices and self._can_run_early(kernel, operands)
+            if is_early:
+                self.before_launch(kernel, operands)
             is_product, known = isinstance(kernel.work, ProductWork), len(self.buffers)
+            noted = [self._operand(each, is_product) for each in operands]
             self._listen(True)
-            super().record(kernel, [self._operand(each, is_product) for each in operands])
-            self.bytes_held += sum(x.nbytes for x in self.buffers[known:] if not x.is_fresh)
-            if len(self.steps) >= LONGEST_TRACE or self.bytes_held > MOST_BYTES_HELD:
-                self.flush("the trace grew long")
-            return True
+            if is_early:
+                at = tuple([self.region_of(x) if isinstance(x, Tensor) else x for x in noted])
+                step = Step(kernel, at, user_location())
+                self.history.filled_early.update(at[i].buffer for i in written_operands(kernel))
+            else:
+                super().record(kernel, noted)
+                step = self.steps[-1]
+            self.history.note_step(step, noted)
+            for buffer in self.buffers[known:]:
+                if not buffer.is_fresh:
+                    self._bytes_held += buffer.nbytes
+                    self._largest_held = max(self._largest_held, buffer.nbytes)
+            # The largest is left out, because a slice of a data set holds all of it.
+            if self._bytes_held - self._largest_held > MOST_BYTES_HELD:
+                self.flush("the trace held much memory")
+            return not is_early
+
+    def _cut_if_due(self, kernel: Launch, operands: Sequence[Any]) -> None:
+        """Cut a loop where the trace began, so that its next stretch has the same structure."""
+        first, length = self.history.entries[0].step, len(self.history.entries)
+        is_back_at_start = kernel is first.launch and user_location() == first.location
+        if (is_back_at_start and length % self.history.period == 0) or length >= LONGEST_TRACE:
+            untouched = list(filter(self._is_untouched, _written(kernel, operands)))
+            self.flush("the trace grew long")
+            for storage in untouched:
+                self.allocated(storage)
+
+    def _is_untouched(self, storage: Storage) -> bool:
+        return self.is_fresh(storage) and self.find(storage) is None
+
+    def _can_run_early(self, kernel: Launch, operands: Sequence[Any]) -> bool:
+        is_ready = not any(isinstance(x, Tensor) and self.is_pending(x._storage) for x in operands)
+        return is_ready and all(map(self._is_untouched, _written(kernel, operands)))
 
     def _operand(self, operand: Any, is_product: bool) -> Any:
         if not isinstance(operand, Tensor):
@@ -80,30 +128,36 @@ class Pending(Tape):
         if operand._storage.root() not in recording.exposed:
             return operand
         # NumPy can write to this memory without telling us, so keep the values that it has now.
-        spec = operand._spec
+        spec, key = operand._spec, (operand._address, operand._spec.nbytes, operand._spec.device)
         with recording.recording_with(None):
-            copy = duplicate(restride(operand, (spec.nbytes // spec.dtype.itemsize,), (1,)))
-        copy._spec = spec
+            span = restride(operand, (spec.nbytes // spec.dtype.itemsize,), (1,))
+            kept = self._snapshots.get(key)
+            if kept is None or not _has_same_bytes(kept, span):
+                kept = self._snapshots[key] = duplicate(span)
+        copy, origin = (
+            make_tensor(kept._storage, kept._address, spec),
+            self.history.origin_of(operand),
+        )
+        if origin and origin.spec and origin.spec.nbytes == spec.nbytes:
+            self.history.note_origin(copy, 0, origin.spec)
         return copy
 
     def _must_run_now(self, kernel: Launch, operands: Sequence[Any]) -> bool:
-        checks_indices, gathers = _habits(kernel)
-        written, is_ready = written_operands(kernel), True
         for index, each in enumerate(operands):
             if not isinstance(each, Tensor):
                 if type(each) is int and not -(2**63) <= each < 2**63:
                     return True
                 continue
             storage, spec = each._storage.root(), each._spec
-            self._refuse_if_spoiled(storage)
-            is_ready = is_ready and not self.is_pending(storage)
-            # A copy of what the operand spans would not do if the kernel reaches past that.
-            reaches_on = gathers or (isinstance(kernel.work, ProductWork) and not spec.ndim)
-            if spec.device is META or (
-                storage in recording.exposed and (index in written or reaches_on)
-            ):
+            self.refuse_if_spoiled(storage)
+            if spec.device is META:
                 return True
-        return checks_indices and is_ready  # So that a bad index is reported at its own line.
+            if storage in recording.exposed:
+                # A copy of what the operand spans would not do if the kernel reaches past that.
+                is_pointer = isinstance(kernel.work, ProductWork) and not spec.ndim
+                if index in written_operands(kernel) or is_pointer or habits(kernel).gathered:
+                    return True
+        return False
 
     def before_launch(self, kernel: Launch, operands: Sequence[Any]) -> None:
         written = written_operands(kernel)
@@ -112,11 +166,13 @@ class Pending(Tape):
                 self._before_use(each._storage, index in written, "an eager op needed a tensor")
         self._launches_passed += 1
         if self._launches_passed % _PATIENCE == 0 and recording.thread.recorder is not self:
-            with self.lock:
-                if not self.runner.is_running and not any(
-                    x.is_written and x.ref() for x in self.buffers
-                ):
-                    self.clear()
+            self.drop_if_unwanted()
+
+    def drop_if_unwanted(self) -> None:
+        with self.lock:
+            is_wanted = any(x.is_written and x.ref() for x in reversed(self.buffers))
+            if not is_wanted and not self.runner.is_running:
+                self.clear()
 
     def before_access(self, storage: Storage | None, is_write: bool) -> None:
         if storage is None:
@@ -129,9 +185,10 @@ class Pending(Tape):
             buffer = self.find(storage)
             if buffer is not None and (is_write or buffer.is_written):
                 self.flush(cause)
-            self._refuse_if_spoiled(storage)
+            self._allocated.pop(id(storage.root()), None)  # It may get values, like any input.
+            self.refuse_if_spoiled(storage)
 
-    def _refuse_if_spoiled(self, storage: Storage) -> None:
+    def refuse_if_spoiled(self, storage: Storage) -> None:
         if self.spoiled and (message := self.spoiled.get(storage.root())):
             raise RuntimeError(
                 f"this lazy tensor has no values, because of an earlier error: {message}"
@@ -160,14 +217,13 @@ class Pending(Tape):
             raise errors[0]
 
 
-@plan_cache
-def _habits(kernel: Launch) -> tuple[bool, bool]:
-    """Whether a kernel checks indices, and whether it gathers."""
-    if not isinstance(kernel.work, LoopWork):
-        return False, False
-    found = list(steps(out.value for out in kernel.work.program.outputs))
-    checks = any(step.op == "require" and step.detail is Fault.INDEX for step in found)
-    return checks, any(step.op == "gather" for step in found)
+def _written(kernel: Launch, operands: Sequence[Any]) -> list[Storage]:
+    return [operands[index]._storage.root() for index in written_operands(kernel)]
+
+
+def _has_same_bytes(a: Tensor, b: Tensor) -> bool:
+    """On a GPU, looking would cost more than another copy, so the answer is no."""
+    return a._spec.device is CPU and np.array_equal(*(to_array(x).view(np.uint8) for x in (a, b)))
 
 
 pending = Pending()
@@ -181,9 +237,15 @@ def mode() -> Iterator[None]:
     or when the trace has grown long. Tensors stay pending after the block ends.
     """
     outer = recording.current()
+    if outer is None:
+        pending.drop_if_unwanted()  # Or it would become a part of the next trace's structure.
     # Under `wb.compile`, everything is being recorded already.
-    with recording.recording_with(pending if outer is None else outer):
-        yield
+    try:
+        with recording.recording_with(pending if outer is None else outer):
+            yield
+    finally:
+        if outer is None:
+            pending.forget_allocations()
 
 
 def barrier() -> None:
@@ -193,6 +255,7 @@ def barrier() -> None:
 
 def is_pending(tensor: Tensor) -> bool:
     """Whether a tensor's values have yet to be computed."""
+    expect_tensor(tensor, "is_pending", "tensor")
     return pending.is_pending(tensor._storage)
 
 

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import copy
 import itertools
+import signal
+import threading
 from collections import OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from workbench.jit.compiler.executable import Executable
-from workbench.jit.compiler.tape import Region, Step, Tape, describe_location, regions
+from workbench.jit.compiler.tape import Region, Step, Tape, describe_location
+from workbench.jit.graph import Location
+from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
 
 MOST_TRACES = 64
+# A buffer's number, and an offset into it.
+Part: TypeAlias = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -60,26 +67,33 @@ class Runner:
             return tape.clear()
         self.is_running = True
         try:
-            moved, structure = _relocated(tape, storages)
-            executable = self._executable(moved, structure, cause)
-            try:
-                if executable.writes_before_checking:  # After a fault, it could not start again.
-                    tape.run_in_order(on_fault)
-                else:
-                    executable.run_on([x.address for x in moved.buffers], tape.numbers)
-            except Exception:
-                tape.run_in_order(on_fault)
-            finally:
+            structure, parts = _structure(tape, storages)
+            executable = self._executable(tape, structure, parts, cause)
+            addresses = [tape.buffers[number].address + shift for number, shift in parts]
+            # Work that only fills new tensors can start again after an interrupt. Other work must
+            # not stop half way, or later writes would be lost.
+            overwrites = any(x.is_written and not x.is_fresh for x in tape.buffers)
+            with _uninterrupted() if overwrites else nullcontext():
+                try:
+                    if executable.writes_before_checking:  # A fault would leave it half done.
+                        tape.run_in_order(on_fault)
+                    else:
+                        executable.run_on(addresses, tape.numbers)
+                except Exception:
+                    tape.run_in_order(on_fault)  # To find just which results the fault spoils.
                 tape.clear()
         finally:
             self.is_running = False
         return None
 
-    def _executable(self, tape: Tape, structure: Structure, cause: str) -> Executable:
+    def _executable(
+        self, tape: Tape, structure: Structure, parts: list[Part], cause: str
+    ) -> Executable:
         if (executable := self.cache.get(structure)) is not None:
             self.cache.move_to_end(structure)
             self.hits += 1
         else:
+            tape = _relocated(tape, structure, parts)
             living = [n for n, buffer in enumerate(structure.buffers) if buffer and buffer[2]]
             executable = Executable(tape, living, {}, "a lazy trace")
             self.reasons.append(f"{cause}: {self._difference(tape, structure)}")
@@ -107,8 +121,25 @@ class Runner:
         what = f"{step.name} of {_describe(step.operands)} at {describe_location(step.location)}"
         if at == len(old.steps):
             return f"it goes on to {what}"
-        before = Step(*old.steps[at], None)
+        before = _step(*old.steps[at], None)
         return f"it has {what}, where another had {before.name} of {_describe(before.operands)}"
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put a Ctrl-C off until the end of the block."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    caught: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if caught:
+        handler(*caught[0])
 
 
 def _describe(operands: tuple[Any, ...]) -> str:
@@ -116,30 +147,47 @@ def _describe(operands: tuple[Any, ...]) -> str:
     return ", ".join(specs[:-1] or specs)
 
 
-def _relocated(tape: Tape, storages: list[Storage | None]) -> tuple[Tape, Structure]:
-    """The tape with offsets moved into its buffers' addresses, so that `data[i]` is one trace."""
-    lowest: dict[int, int] = {}
-    for step in tape.steps:
-        for number, offset, _ in regions(step):
-            lowest[number] = min(offset, lowest.get(number, offset))
-    moved, described = Tape(), list[Any]()
-    numbers: dict[tuple[int, int], int] = {}
+def _structure(tape: Tape, storages: list[Storage | None]) -> tuple[Structure, list[Part]]:
+    """Offsets move into the addresses of parts, so that `data[i]` is one trace for every `i`."""
+    buffers = tape.buffers
+    lowest = {x.number: x.nbytes for x in buffers if x.is_written and not x.is_fresh}
+    for step in tape.steps if lowest else ():
+        for operand in step.operands:
+            if type(operand) is Region and operand[0] in lowest:
+                lowest[operand[0]] = min(operand[1], lowest[operand[0]])
+    parts: dict[Part, int] = {}
+    steps = []
+    # This runs for every trace, so it makes plain tuples where a compile would need regions.
+    for launch, operands, _ in tape.steps:
+        moved = []
+        for operand in operands:
+            if type(operand) is Region:
+                number, offset, spec = operand
+                # The parts of a buffer that is only read have nothing to do with one another.
+                shift = 0 if buffers[number].is_fresh else lowest.get(number, offset)
+                operand = parts.setdefault((number, shift), len(parts)), offset - shift, spec
+            moved.append(operand)
+        steps.append((launch, tuple(moved)))
+    described = [
+        (x.nbytes, x.is_fresh, storages[number] is not None)
+        if (x := buffers[number]).is_written or x.is_fresh
+        else None
+        for number, _ in parts
+    ]
+    return Structure(tuple(steps), tuple(described)), list(parts)
 
-    def relocate(region: Region) -> Region:
-        buffer = tape.buffers[region.buffer]
-        # The parts of a buffer that is only read have nothing to do with one another.
-        shift = (
-            0 if buffer.is_fresh else lowest[buffer.number] if buffer.is_written else region.offset
-        )
-        number = numbers.setdefault((buffer.number, shift), len(numbers))
-        if number == len(moved.buffers):
-            moved.buffers.append(twin := copy.copy(buffer))
-            twin.number, twin.address = number, buffer.address + shift
-            facts = buffer.nbytes, buffer.is_fresh, storages[buffer.number] is not None
-            described.append(facts if buffer.is_written or buffer.is_fresh else None)
-        return Region(number, region.offset - shift, region.spec)
 
-    for launch, operands, location in tape.steps:
-        relocated = tuple([relocate(x) if type(x) is Region else x for x in operands])
-        moved.steps.append(Step(launch, relocated, location))
-    return moved, Structure(tuple([step[:2] for step in moved.steps]), tuple(described))
+def _step(launch: Launch, operands: tuple[Any, ...], location: Location | None) -> Step:
+    return Step(launch, tuple([Region(*x) if type(x) is tuple else x for x in operands]), location)
+
+
+def _relocated(tape: Tape, structure: Structure, parts: list[Part]) -> Tape:
+    """The tape that has this structure, with a buffer for each part."""
+    moved = Tape()
+    for number, shift in parts:
+        twin = copy.copy(tape.buffers[number])
+        twin.number, twin.address = len(moved.buffers), twin.address + shift
+        moved.buffers.append(twin)
+    pairs = zip(structure.steps, tape.steps, strict=True)
+    moved.steps = [_step(*new, old.location) for new, old in pairs]
+    return moved

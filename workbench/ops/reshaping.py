@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.core import mutation
-from workbench.core.base import Tensor, expect_tensor, make_tensor
+from workbench.core.base import Tensor, alias, expect_tensor
 from workbench.core.views import View
 from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
@@ -105,9 +105,7 @@ def _view_as_dtype(tensor: Tensor, type: dtypes.dtype) -> Tensor:
             raise RuntimeError(f"{spec} with strides {steps} cannot be viewed as {type.name}")
         shape = (*shape[:-1], shape[-1] * old // new)
         steps = (*(step * old // new for step in steps[:-1]), 1)
-    return make_tensor(
-        tensor._storage, tensor._address, make_spec(shape, steps, type, spec.device, spec.names)
-    )
+    return alias(tensor, make_spec(shape, steps, type, spec.device, spec.names))
 
 
 def reshape(input: Tensor, *sizes: ShapeLike, shape: ShapeLike | None = None) -> Tensor:

@@ -156,6 +156,8 @@ class FusedOptimizer(Optimizer):
                 written, step = [param, *[entry[name] for name in buffers]], 1.0
                 specs = (grad._spec, *map(_spec_of, written))
             if counts_steps:
+                if recorders and not (recording.current() or recording.Recorder).is_replayed:
+                    recording.before_access(entry["step"]._storage, is_write=True)
                 counter = _counter_at(entry["step"]._address)
                 step = counter.value + 1
             if step != last_step:

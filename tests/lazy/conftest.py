@@ -1,0 +1,21 @@
+import pytest
+
+import workbench as wb
+from workbench.jit.compiler import executable
+from workbench.kernels.cpu import loops
+from workbench.kernels.prepare import bind_loop
+
+
+@pytest.fixture(autouse=True)
+def _nothing_pending():
+    wb.lazy.barrier()
+    wb.lazy.stats(reset=True)
+    yield
+    wb.lazy.barrier()
+
+
+@pytest.fixture
+def on_numpy(monkeypatch):
+    """Traces go through every pass, but small fused loops run with NumPy and need no compiling."""
+    monkeypatch.setattr(loops, "TINY_CALLS", 10**9)
+    monkeypatch.setattr(executable, "bind_loop", lambda *arguments, **_: bind_loop(*arguments))

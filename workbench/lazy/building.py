@@ -1,0 +1,208 @@
+"""From a trace to a graph in which nothing is overwritten and every view is a node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from workbench.jit.compiler.tape import Region, Step, written_operands
+from workbench.jit.graph import Node, Value
+from workbench.kernels.geometry import count
+from workbench.kernels.work import LoopWork, ProductWork
+from workbench.lazy import vocabulary
+from workbench.lazy.attributes import Literal, Shape
+from workbench.lazy.blocks import Trace, pointers
+from workbench.lazy.habits import habits
+from workbench.lazy.history import Entry
+from workbench.spec import dtypes
+from workbench.spec.devices import CPU
+from workbench.spec.dtypes import Kind, dtype
+from workbench.spec.spec import Spec, contiguous_spec
+
+
+class Builder:
+    """Has a value for each result of a trace. Only `in_order` tells which nodes they need."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.blocks = trace.blocks
+        self.placeholders: dict[Value, int] = {}  # The block of each.
+        self.steps: dict[Node, Step] = {}
+        # The values that a step uses as offsets into memory, and those that each value is made of.
+        self.trusted: dict[Node, list[Value]] = {}
+        self.made_of: dict[Value, list[Value]] = {}
+        self._current: dict[int, Value] = {}
+        self._views: dict[object, Value] = {}
+        # Copies into a new tensor, which may turn out to join their sources end to end.
+        self._pieces: dict[Value, list[tuple[Value, dict[str, Any]]]] = {}
+        self.hidden: dict[Node, list[Node]] = {}  # The steps that such a join stands for.
+        self._copies: dict[Value, list[Node]] = {}
+        for entry in trace.entries:
+            self._add(entry)
+        self.results = [self._read(region) for region in trace.results]
+
+    def _node(
+        self, kind: str, inputs: list[Value], type: Spec, attributes: dict[str, Any]
+    ) -> Value:
+        value = Node(kind, inputs, [Value(type)], attributes).outputs[0]
+        self.made_of[value] = inputs
+        return value
+
+    def _state(self, number: int) -> Value:
+        if number not in self._current:
+            spec = self.blocks[number].spec
+            if self.blocks[number].has_values:
+                self.placeholders[value := Value(spec)] = number
+            else:
+                attributes = {"dtype": spec.dtype, "shape": Shape(spec.shape)}
+                self._pieces[value := self._node("Empty", [], spec, attributes)] = []
+            self._current[number] = value
+        return self._current[number]
+
+    def _read(self, region: Region) -> Value:
+        base, spec = self._state(region.buffer), region.spec
+        if not region.offset and vocabulary.is_same_layout(base.type, spec):
+            return base
+        if (key := _view_key(base, region)) not in self._views:
+            kind, attributes = vocabulary.describe_view(base.type, region)
+            squeezed = region._replace(spec=vocabulary.squeezed(spec))
+            if kind == "AsStrided" and vocabulary.describe_view(base.type, squeezed)[0] != kind:
+                base = self._read(squeezed)
+                kind, attributes = vocabulary.describe_view(base.type, region._replace(offset=0))
+            self._views[key] = self._node(kind, [base], spec, attributes)
+        return self._views[key]
+
+    def _add(self, entry: Entry) -> None:
+        step = entry.step
+        written = [step.operands[index] for index in written_operands(step.launch)]
+        whole = pointers(step) | _partly_written(step)
+        given = {index: step.operands[index] for index in _inputs(step, whole)}
+        specs = [x.spec if type(x) is Region else None for x in given.values()]
+        is_whole = [index in whole for index in written_operands(step.launch)]
+        types = [
+            self._state(x.buffer).type if whole else x.spec
+            for x, whole in zip(written, is_whole, strict=True)
+        ]
+        kind, attributes = vocabulary.describe_step(entry, specs, types[0])
+        # Offsets and keys are not of the type that the op works in.
+        is_elementwise = not whole and attributes.keys() == {"T"}
+        like = attributes["T"] if is_elementwise or kind == "Fill" else None
+        inputs: dict[int, Value] = {}
+        for index, operand in given.items():
+            if type(operand) is not Region:
+                inputs[index] = constant(_as_array(operand, like))
+            else:
+                inputs[index] = (
+                    self._state(operand.buffer) if index in whole else self._read(operand)
+                )
+        listed = list(inputs.values())[:: -1 if step.name == "rsub" else 1]
+        if kind == "Identity" and listed[0].type.shape != types[0].shape:
+            kind, attributes["shape"] = "BroadcastTo", Shape(types[0].shape)
+        node = Node(kind, listed, [Value(x) for x in types], attributes, location=step.location)
+        self.steps[node], known = step, habits(step.launch)
+        self.trusted[node] = [inputs[index] for index in known.trusted]
+        for region, value, is_all in zip(written, node.outputs, is_whole, strict=True):
+            self.made_of[value] = [inputs[index] for index in known.passed_on | known.scattered]
+            self._current[region.buffer] = value if is_all else self._after_write(region, value)
+
+    def _after_write(self, region: Region, value: Value) -> Value:
+        spec, block = region.spec, self.blocks[region.buffer].spec
+        is_dense = spec.is_dense and block.is_dense and spec.nbytes == block.nbytes
+        if not region.offset and (is_dense or vocabulary.is_same_layout(spec, block)):
+            return value
+        before = self._state(region.buffer)
+        kind, attributes = vocabulary.describe_view(before.type, region)
+        assert value.node is not None
+        is_copy = value.node.kind == "Identity"
+        source, copies = (value.node.inputs[0], [value.node]) if is_copy else (value, [])
+        if source is self._views.get(_view_key(before, region)):
+            return before  # `x[0] += 1` ends by copying the view onto itself.
+        kind = "TensorStridedSliceUpdate" if kind == "StridedSlice" else f"{kind}Update"
+        after = self._node(kind, [before, source], before.type, attributes)
+        if is_copy and before in self._pieces and "begin" in attributes:
+            pieces = self._pieces[after] = [*self._pieces[before], (source, attributes)]
+            self._copies[after] = [*self._copies.get(before, []), *copies]
+            if joined := _joined(before.type, [bounds for _, bounds in pieces]):
+                copies, sources = self._copies[after], [source for source, _ in pieces]
+                settings = {"N": len(pieces), "T": spec.dtype, "axis": joined[1]}
+                after = self._node(joined[0], sources, before.type, settings)
+        assert after.node is not None
+        self.hidden[after.node] = copies
+        return after
+
+
+def _view_key(base: Value, region: Region) -> object:
+    return base, region.offset, region.spec.shape, region.spec.strides, region.spec.dtype
+
+
+def constant(value: Any) -> Value:
+    """The value of a new `Const` node, from an array or a string."""
+    literal = Literal(value)
+    type = str if isinstance(value, str) else contiguous_spec(value.shape, literal.dtype, CPU)
+    return Node("Const", [], [Value(type)], {"dtype": literal.dtype, "value": literal}).outputs[0]
+
+
+def _as_array(number: dtypes.Number, like: dtype | None) -> Any:
+    """A number in the type of the op that takes it, unless that would change it."""
+    own = dtypes.as_dtype(type(number))
+    if like is None or like.kind < own.kind:
+        return np.array(number, own.numpy)
+    with np.errstate(all="ignore"):
+        rounded = np.array(number).astype(like.numpy)
+    is_close = like.kind >= Kind.FLOAT and like.itemsize > 2 and (rounded or not number)
+    is_kept = rounded == number or (is_close and np.isfinite(rounded) == np.isfinite(number))
+    return rounded if is_kept else np.array(number, own.numpy)
+
+
+def _partly_written(step: Step) -> set[int]:
+    """A matrix product may fill only some of the tensor that it is handed."""
+    work = step.launch.work
+    if not isinstance(work, ProductWork):
+        return set()
+    filled = math.prod(map(count, work.contraction[1:4]))
+    return {3} if filled != step.operands[3].spec.numel else set()
+
+
+def _inputs(step: Step, whole: set[int]) -> list[int]:
+    """The positions of the operands that a step's results depend on."""
+    work, written = step.launch.work, written_operands(step.launch)
+    if isinstance(work, LoopWork):
+        # `x ** 2` has its exponent in its formula, but should still show it.
+        used = habits(step.launch).read | whole | ({1} if step.name == "pow" else set())
+        return sorted(used)
+    kept = {0} if step.name == "sort" else whole
+    regions = [index for index, each in enumerate(step.operands) if type(each) is Region]
+    return [index for index in regions if index not in written or index in kept]
+
+
+def _joined(spec: Spec, pieces: list[dict[str, Any]]) -> tuple[str, int] | None:
+    """The op and the axis, if these slices fill a tensor from one end to the other."""
+    if pieces[-1]["end"] != list(spec.shape) or len(pieces) < 2:
+        return None
+    axis = next((dim for dim, start in enumerate(pieces[1]["begin"]) if start), 0)
+    mask, begin = pieces[0].get("shrink_axis_mask", 0), [0] * spec.ndim
+    for each in pieces:
+        end = [*spec.shape[:axis], each["end"][axis], *spec.shape[axis + 1 :]]
+        found = each["begin"], each["end"], max(each["strides"]), each.get("shrink_axis_mask", 0)
+        if found != (begin, end, 1, mask) or mask not in (0, 1 << axis):
+            return None
+        begin[axis] = end[axis]
+    return "Pack" if mask else "ConcatV2", axis
+
+
+def in_order(roots: Iterable[Node | Value]) -> Iterator[Node | Value]:
+    """The nodes and placeholders that `roots` need: depth first, with inputs left to right."""
+    seen: set[Node | Value] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        item, is_expanded = stack.pop()
+        item = item.node or item if isinstance(item, Value) else item
+        if is_expanded:
+            yield item
+        elif item not in seen:
+            seen.add(item)
+            stack.append((item, True))
+            if isinstance(item, Node):
+                stack.extend((value, False) for value in reversed(item.inputs))

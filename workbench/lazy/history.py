@@ -1,0 +1,89 @@
+"""What `wb.lazy.function` needs to know about pending work, beyond the tape that runs it."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from functools import cached_property
+from types import FrameType
+from typing import Any, NamedTuple
+
+from workbench.core.base import Tensor
+from workbench.core.primitive import Primitive
+from workbench.jit.compiler.tape import LIBRARY_FOLDER, Region, Step
+from workbench.kernels.work import OpaqueWork
+from workbench.spec.spec import Spec
+
+
+class Origin(NamedTuple):
+    """The tensor that a view was taken from. Without a spec, it is the whole storage."""
+
+    offset: int
+    spec: Spec | None
+    # Held so that no other storage's reference can take its `id`.
+    storage: weakref.ref[Any]
+
+
+class Entry(NamedTuple):
+    step: Step
+    # For each operand, its origin if it is a view that was taken while recording.
+    origins: tuple[Origin | None, ...]
+    # The op that asked for a host routine.
+    caller: str | None
+
+
+class History:
+    """A tape sees only strides, so it cannot tell `x.T` from a tensor that came transposed."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.origins: dict[tuple[int, int, Spec], Origin] = {}
+        # The numbers of the buffers that were filled at once, by a check of indices.
+        self.filled_early: set[int] = set()
+
+    @cached_property
+    def period(self) -> int:
+        """After how many steps the trace so far repeats itself, or else 1."""
+        keys = [(entry.step.launch, entry.step.location) for entry in self.entries]
+        lengths = (n for n in range(1, len(keys) // 2 + 1) if keys[n] == keys[0])
+        return next((n for n in lengths if keys[n:] == keys[:-n]), 1)
+
+    def origin_of(self, tensor: Tensor) -> Origin | None:
+        storage = weakref.ref(tensor._storage.root())
+        return self.origins.get((id(storage), tensor._address, tensor._spec))
+
+    def note_origin(self, view: Tensor, offset: int, spec: Spec | None) -> None:
+        storage = weakref.ref(view._storage.root())
+        self.origins[id(storage), view._address, view._spec] = Origin(offset, spec, storage)
+
+    def note_view(self, source: Tensor, view: Tensor) -> None:
+        if view._address == source._address and view._spec is source._spec:
+            return
+        start = source._storage.address
+        offset, spec = (self.origin_of(source) or (source._address - start, source._spec))[:2]
+        if spec is not None:
+            is_within = 0 <= view._address - start - offset <= spec.nbytes - view._spec.nbytes
+            is_arbitrary = view._base is not None and view._steps[1].name == "as_strided"
+            # Such a view may show what lies beside the origin's elements, or between them.
+            if not is_within or (is_arbitrary and not spec.is_dense):
+                offset, spec = 0, None
+        self.note_origin(view, offset, spec)
+
+    def note_step(self, step: Step, operands: list[Any]) -> None:
+        origins: tuple[Origin | None, ...] = ()
+        if self.origins:
+            pairs = zip(step.operands, operands, strict=True)
+            origins = tuple([self.origin_of(x) if type(at) is Region else None for at, x in pairs])
+        caller = _calling_op() if isinstance(step.launch.work, OpaqueWork) else None
+        self.entries.append(Entry(step, origins, caller))
+
+
+def _calling_op() -> str | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY_FOLDER):
+        if frame.f_code is Primitive.__call__.__code__:
+            op = frame.f_locals["self"]
+            is_inverse = op.name == "fft_c2c" and frame.f_locals["args"][-1]
+            return "ifft" if is_inverse else str(op.name).removeprefix("linalg_")
+        frame = frame.f_back
+    return None
