@@ -8,9 +8,11 @@ import contextlib
 import importlib.util
 import math
 import sys
+import warnings
 
 import pytest
 
+import workbench as wb
 from support.mock_cuda import MockCuda
 from workbench.kernels.cuda import devices, libraries, loader
 from workbench.kernels.cuda.gpu import Limits
@@ -26,6 +28,14 @@ CAN_COMPILE = not devices.is_simulated()
 def _needs_numba_cuda():
     if importlib.util.find_spec("numba_cuda") is None:
         pytest.skip('numba-cuda is not installed: pip install ".[cuda]"')
+
+
+@pytest.fixture(autouse=True)
+def _no_silent_fallback():
+    """A test of compiled code would pass for the wrong reason if the code ran eagerly."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", wb.CompileWarning)
+        yield
 
 
 @pytest.fixture
@@ -89,6 +99,26 @@ def mock(install_mock):
     installed = install_mock()
     devices.open_gpu(0).limits = Limits(threads=16, resident_blocks=4, max_blocks=3)
     return installed
+
+
+@pytest.fixture
+def roomy_mock(mock):
+    """With memory for the workspace that cuBLAS needs in a graph."""
+    mock.total_memory += 32 << 20
+    mock.free_memory += 32 << 20
+    return mock
+
+
+@pytest.fixture
+def driver(request):
+    """Something that has graphs: a real GPU, or else the mock."""
+    if not HAS_GPU:
+        request.getfixturevalue("roomy_mock")
+
+
+@pytest.fixture(params=["gpu"] if HAS_GPU else ["simulator", "mock"])
+def cuda_or_driver(request):
+    request.getfixturevalue("driver" if request.param == "mock" else "cuda")
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 
 import workbench as wb
 from support.mock_cuda import GEMM_TYPES
-from workbench.kernels.cuda import devices, hardware, libraries
+from workbench.kernels.cuda import devices, graphs, hardware, libraries
 
 C_TYPES = {
     **dict.fromkeys(("int", "CUdevice", "CUdevice_attribute", "CUpointer_attribute"), ctypes.c_int),
@@ -19,6 +19,10 @@ C_TYPES = {
     **dict.fromkeys(
         ("CUcontext", "CUstream", "CUevent", "CUmodule", "CUfunction"), ctypes.c_void_p
     ),
+    **dict.fromkeys(("CUgraph", "CUgraphNode", "CUgraphExec", "CUkernel"), ctypes.c_void_p),
+    "CUstreamCaptureMode": ctypes.c_int,
+    "cudaStream_t": ctypes.c_void_p,
+    "unsigned long long": ctypes.c_uint64,
     "cublasHandle_t": ctypes.c_void_p,
     "cublasComputeType_t": ctypes.c_int,
     "unsigned int": ctypes.c_uint,
@@ -50,11 +54,22 @@ def test_signatures_match_the_headers():
     text = header("cuda.h")
     for symbol, parameters in libraries.DRIVER.items():
         # A C program calls the plain name, which a macro may turn into a versioned symbol.
-        name = symbol.removesuffix("_v2")
-        assert bool(re.search(rf"#define {name} .*{name}_v\d", text)) == (name != symbol), symbol
+        name = symbol.removesuffix("_v2").removesuffix("WithFlags")
+        macro = re.search(rf"#define {name} .*?({name}\w*)", text)
+        assert (macro[1] if macro else name) == symbol
         assert declared_parameters(text, name) == parameters, symbol
     for symbol, parameters in libraries.CUBLAS.items():
         assert declared_parameters(header("cublas_api.h"), symbol) == parameters, symbol
+
+
+def test_a_kernel_node_matches_the_header():
+    text = header("cuda.h")
+    assert "typedef CUDA_KERNEL_NODE_PARAMS_v2 CUDA_KERNEL_NODE_PARAMS;" in text
+    body = re.search(r"CUDA_KERNEL_NODE_PARAMS_v2_st \{(.*?)\}", text, re.S)[1]
+    fields = re.findall(r"^ *([\w ]+) (\**)(\w+);", body, re.M)
+    assert libraries.KernelNode._fields_ == tuple(
+        (name, ctypes.c_void_p if stars else C_TYPES[type]) for type, stars, name in fields
+    )
 
 
 def test_constants_match_the_headers():
@@ -71,6 +86,8 @@ def test_constants_match_the_headers():
         "CUBLAS_COMPUTE_32F": hardware.COMPUTE_32F,
         "CUBLAS_COMPUTE_64F": hardware.COMPUTE_64F,
         "CUBLAS_GEMM_DEFAULT": hardware.DEFAULT_ALGORITHM,
+        "CU_STREAM_NON_BLOCKING": hardware.STREAM_NON_BLOCKING,
+        "CU_STREAM_CAPTURE_MODE_RELAXED": graphs.CAPTURE_RELAXED,
         "CUBLAS_OP_N": False,
         "CUBLAS_OP_T": True,
     }
@@ -79,7 +96,7 @@ def test_constants_match_the_headers():
         names[f"CUDA_{letters[0]}_{8 * type.to_real().itemsize}{letters[1]}"] = number
         assert GEMM_TYPES[number][0] == type.numpy
     for name, number in names.items():
-        assert int(re.search(rf"\b{name} *= *(-?\d+)", text)[1]) == number, name
+        assert int(re.search(rf"\b{name} *= *(-?\w+)", text)[1], 0) == number, name
 
 
 def test_the_installed_cublas_has_our_functions():

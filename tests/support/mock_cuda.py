@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import ml_dtypes
 import numpy as np
 
+from support.mock_graphs import LEGACY, MockGraphs
 from support.ptx_machine import Program
 from workbench.kernels.cuda import libraries
 
@@ -28,7 +29,11 @@ GEMM_TYPES = {
     4: (np.complex64, np.complex64, 68),
     5: (np.complex128, np.complex128, 70),
 }
-_NEEDS_NO_CONTEXT = ("cuInit", "cuDriver", "cuDevice", "cuCtxSet", "cuGetError", "cuEventDestroy")
+CUBLAS_EXECUTION_FAILED = 13
+_NEEDS_NO_CONTEXT = (
+    *("cuInit", "cuDriver", "cuDevice", "cuCtxSet", "cuGetError", "cuPointer"),
+    *("cuEventDestroy", "cuGraphDestroy", "cuGraphExecDestroy"),
+)
 _program = functools.cache(Program)
 
 
@@ -37,13 +42,14 @@ def host_array(address, dtype, count):
     return np.frombuffer(memory, dtype)
 
 
-class MockCuda:
+class MockCuda(MockGraphs):
     def __init__(self, devices=1, total_memory=8 << 20, version=13000, capability=(9, 0)):
+        super().__init__()
         self.devices, self.version, self.capability = devices, version, capability
         self.total_memory = self.free_memory = total_memory
         self.calls, self.errors, self.queue, self.gemms, self.waits = [], [], [], [], []
         self.blocks, self.starts, self.modules, self.events = {}, [], [], {}
-        self.finished, self.thread = 0, threading.local()
+        self.finished, self.thread, self.cublas = 0, threading.local(), {}
         signatures = {**libraries.DRIVER, **libraries.CUBLAS, "cuGetErrorString": [c_int, c_void_p]}
         self.library = SimpleNamespace(cublasGetStatusString=lambda status: b"cuBLAS failed")
         for name, parameters in signatures.items():
@@ -54,8 +60,8 @@ class MockCuda:
     def _call(self, name, *arguments):
         self.calls.append(name)
         try:
-            assert name.startswith((*_NEEDS_NO_CONTEXT, "cuPointer")) or self.thread.device >= 0
-            return getattr(self, name)(*arguments) or 0
+            assert name.startswith(_NEEDS_NO_CONTEXT) or self.thread.device >= 0
+            return self._refusal(name) or getattr(self, name)(*arguments) or 0
         except Exception as error:  # It cannot pass through C.
             self.errors.append(error)
             return UNKNOWN
@@ -155,9 +161,13 @@ class MockCuda:
         c_void_p.from_address(function).value = module
 
     def cuLaunchKernel(self, function, *rest):
-        grid, block, (shared_bytes, stream, places, extra) = rest[:3], rest[3:6], rest[6:]
-        program, device = self.modules[function - 1]
-        assert (device, shared_bytes, stream, extra) == (self.thread.device, 0, 1, None)
+        shared_bytes, stream, places, extra = rest[6:]
+        assert stream == LEGACY
+        self.queue.append(self._kernel(function, rest[:6], shared_bytes, places, extra))
+
+    def _kernel(self, function, sizes, shared_bytes, places, extra):
+        grid, block, (program, device) = sizes[:3], sizes[3:], self.modules[function - 1]
+        assert (device, shared_bytes, extra) == (self.thread.device, 0, None)
         assert min(grid + block) > 0 and np.prod(block) <= 1024 and max(grid[1:]) < 1 << 16
         arguments = [
             int.from_bytes(
@@ -169,7 +179,7 @@ class MockCuda:
         def check_access(address, size):
             assert self._block_at(address, size).device == device
 
-        self.queue.append(lambda: program.launch(grid, block, arguments, check_access))
+        return lambda: program.launch(grid, block, arguments, check_access)
 
     def cuEventCreate(self, event, flags):
         assert flags == 0
@@ -198,13 +208,23 @@ class MockCuda:
         self.waits.append((stream, self.events[event].stream))
 
     def cublasCreate_v2(self, handle):
-        c_void_p.from_address(handle).value = (1 << 41) + self.thread.device
+        made = SimpleNamespace(device=self.thread.device, stream=LEGACY, workspace=None)
+        self._new(handle, self.cublas, made)
+
+    def cublasSetStream_v2(self, handle, stream):
+        assert self.streams[stream].device == self.cublas[handle].device
+        self.cublas[handle].stream, self.cublas[handle].workspace = stream, None
+
+    def cublasSetWorkspace_v2(self, handle, workspace, size):
+        assert workspace % 256 == 0 and size >= 16 << 10
+        self.cublas[handle].workspace = workspace, size
 
     def cublasGemmStridedBatchedEx_64(self, handle, flips_a, flips_b, m, n, k, *rest):
         (alpha, a, b), (beta, c) = (rest[0], rest[1:5], rest[5:9]), (rest[9], rest[10:14])
         batch, compute_type, algorithm = rest[14:]
         element, factor, expected_compute_type = GEMM_TYPES[c[1]]
-        assert handle == (1 << 41) + self.thread.device and a[1] == b[1] == c[1]
+        handle = self.cublas[handle]
+        assert handle.device == self.thread.device and a[1] == b[1] == c[1]
         assert (compute_type, algorithm) == (expected_compute_type, -1) and min(m, n, k, batch) > 0
         assert batch == 1 or c[3] != 0, "the results must not overlap"
         alpha, beta = (host_array(each, factor, 1)[0] for each in (alpha, beta))
@@ -227,9 +247,15 @@ class MockCuda:
             return memory[index.swapaxes(1, 2) if is_flipped else index].astype(factor)
 
         def multiply():
+            if handle.workspace:
+                assert self._block_at(*handle.workspace).device == handle.device
             result = alpha * operand(a, flips_a, m, k) @ operand(b, flips_b, k, n)
             memory, index = matrices(*c, m, n)
             memory[index] = result + beta * memory[index].astype(factor) if beta else result
 
         self.gemms.append(SimpleNamespace(a=a[0], b=b[0], c=c[0], batch=batch, element=element))
-        self.queue.append(multiply)
+        if handle.stream == LEGACY:
+            return self.queue.append(multiply)
+        nodes = [] if handle.workspace else [("allocation", [])]
+        nodes += [("kernel", [])] * bool((a[0] | b[0] | c[0]) % 16) + [("kernel", [multiply])]
+        return 0 if self._capture(handle.stream, *nodes) else CUBLAS_EXECUTION_FAILED

@@ -2,17 +2,19 @@
 
 `loops`, `products` and `sorting` plan launches, with kernels that `elements` and `teams` print.
 A `Gpu` runs them: `hardware` through the driver, or `simulator` as plain Python.
+`chains` runs a compiled step's launches as one CUDA graph.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.kernels import cpu
-from workbench.kernels.backend import Launch
-from workbench.kernels.cuda import loops, products, sorting
+from workbench.kernels.backend import Call, Launch
+from workbench.kernels.cuda import chains, loops, products, sorting
+from workbench.kernels.cuda.chains import can_chain
 from workbench.kernels.cuda.devices import open_gpu
 from workbench.kernels.cuda.memory import DeviceStorage
 from workbench.kernels.geometry import Contraction, Loop, count
@@ -21,7 +23,18 @@ from workbench.spec import dtypes
 from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import dtype
 
-__all__ = ["allocator", "contraction", "loop", "multiplies", "read", "sort", "write"]
+__all__ = [
+    "allocator",
+    "can_chain",
+    "chain",
+    "contraction",
+    "loop",
+    "multiplies",
+    "read",
+    "sort",
+    "suits",
+    "write",
+]
 
 
 def allocator(place: device, nbytes: int) -> Callable[[], Storage]:
@@ -33,6 +46,11 @@ def loop(place: device, loop: Loop) -> Launch:
     if count(loop.kept) * max(count(loop.reduced), 1) > gpu.largest_loop:
         return gpu.with_deferred_faults(cpu.loop(CPU, loop), loop.body.name)
     return loops.loop(gpu, loop)
+
+
+def suits(work: Contraction) -> bool:
+    """A matrix kernel gains by reusing each value; a matrix times a vector has nothing to reuse."""
+    return min(count(work.rows), count(work.columns)) > 1
 
 
 def multiplies(type: dtype) -> bool:
@@ -63,5 +81,5 @@ def write(storage: Storage, address: int, data: NDArray[Any]) -> None:
     storage.gpu.upload(address, data)
 
 
-def can_chain(launch: Launch) -> bool:
-    return False
+def chain(place: device, calls: Sequence[Call]) -> Callable[..., int]:
+    return chains.chain(open_gpu(place.index), calls)

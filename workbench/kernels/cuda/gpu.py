@@ -117,6 +117,10 @@ class Gpu(ABC):
     @abstractmethod
     def record_event(self, stream: int = STREAM) -> Marker: ...
 
+    def release_graphs(self) -> None:
+        """Destroy the CUDA graphs, which are built again when they are next needed."""
+        return
+
     def fault_report(self, kernel_name: str) -> tuple[int, int]:
         """The address at which a kernel reports a fault, and the tag that it adds its bits to.
 

@@ -10,15 +10,17 @@ import contextlib
 import ctypes
 import struct
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.kernels.cuda import libraries, loader
+from workbench.kernels.cuda.commands import Word
 from workbench.kernels.cuda.gpu import (
     MAX_THREADS,
     STREAM,
@@ -29,13 +31,14 @@ from workbench.kernels.cuda.gpu import (
     Marker,
     Size2D,
 )
-from workbench.kernels.cuda.libraries import CudaError
+from workbench.kernels.cuda.libraries import CudaError, KernelNode
 from workbench.spec import dtypes
 
 # From cuda.h, cublas_api.h and library_types.h.
 MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR, MAJOR, MINOR = 16, 39, 75, 76
 OUT_OF_MEMORY, NOT_READY, CUBLAS_OUT_OF_MEMORY = 2, 600, 3
 COMPUTE_32F, COMPUTE_64F, DEFAULT_ALGORITHM = 68, 70, -1
+STREAM_NON_BLOCKING = 1
 DATA_TYPES = {
     dtypes.float16: 2,
     dtypes.bfloat16: 14,
@@ -49,6 +52,15 @@ _OLDEST_CAPABILITY = (7, 5)
 _LARGEST_QUEUED_UPLOAD = 64 << 10
 # Every argument gets eight bytes, whatever its size.
 _CELLS = {"int32": "i4x", "uint32": "I4x", "int64": "q", "float32": "f4x", "float64": "d"}
+
+
+class BoundKernel(NamedTuple):
+    """For a graph. `fill(arguments)` writes the arguments to where `node` points."""
+
+    node: KernelNode
+    fill: Callable[[Sequence[Any]], None]
+    can_fail: bool
+    kept_alive: Any
 
 
 class Hardware(Gpu):
@@ -72,7 +84,10 @@ class Hardware(Gpu):
         driver.cuDevicePrimaryCtxRetain(byref(self._context), device)
         self._functions: dict[Kernel, c_void_p] = {}
         # ctypes lets other threads run during a call, while the driver reads the arguments.
-        self._launching = threading.RLock()
+        self.launching = threading.RLock()
+        # To wait for the whole context is an error while one of its streams is being captured.
+        self.capturing = threading.RLock()
+        self.chains: weakref.WeakSet[Any] = weakref.WeakSet()
         resident = attribute(MULTIPROCESSORS) * attribute(THREADS_PER_MULTIPROCESSOR) // MAX_THREADS
         limits = Limits(MAX_THREADS, resident, max_blocks=1 << 16)
         super().__init__(index, name.value.decode(), capability, limits)
@@ -95,7 +110,13 @@ class Hardware(Gpu):
         return address.value
 
     def free(self, address: int) -> None:
-        self.driver().cuMemFree_v2(address)
+        with self.capturing:
+            self.driver().cuMemFree_v2(address)
+
+    def release_graphs(self) -> None:
+        with self.launching:
+            for chain in self.chains:
+                chain.graphs.clear()
 
     def memory_info(self) -> tuple[int, int]:
         free, total = c_size_t(), c_size_t()
@@ -116,9 +137,10 @@ class Hardware(Gpu):
         return data
 
     def synchronize(self) -> None:
-        self.driver().cuCtxSynchronize()
+        with self.capturing:
+            self.driver().cuCtxSynchronize()
 
-    def _with_room(self, attempt: str, function: Callable[..., int], *arguments: Any) -> None:
+    def with_room(self, attempt: str, function: Callable[..., int], *arguments: Any) -> None:
         """Call a function that takes device memory for itself, which our pool may be holding."""
         try:
             function(*arguments)
@@ -144,8 +166,8 @@ class Hardware(Gpu):
             image, entry = loader.machine_code(kernel, self.capability), loader.ENTRY.encode()
             driver, module, function = self.driver(), c_void_p(), c_void_p()
             attempt = "load a kernel"
-            self._with_room(attempt, driver.cuModuleLoadData, byref(module), image)
-            self._with_room(attempt, driver.cuModuleGetFunction, byref(function), module, entry)
+            self.with_room(attempt, driver.cuModuleLoadData, byref(module), image)
+            self.with_room(attempt, driver.cuModuleGetFunction, byref(function), module, entry)
             self._functions[kernel] = function
         return self._functions[kernel]
 
@@ -162,16 +184,30 @@ class Hardware(Gpu):
         pack = struct.Struct("=" + "".join(cells[:given])).pack_into
         # Converted once, because ctypes passes its own types more quickly than Python's.
         sizes = map(c_uint, (*grid, 1, *block, 1, 0))
-        call = (self._function(kernel), *sizes, c_void_p(STREAM), places, None)
+        function = self._function(kernel)
+        call = (function, *sizes, c_void_p(STREAM), places, None)
         make_current, context = self._driver.cuCtxSetCurrent, self._context
-        launch, launching = self._driver.cuLaunchKernel, self._launching
+        launch, launching = self._driver.cuLaunchKernel, self.launching
+
+        def fill(arguments: Sequence[Any]) -> None:
+            try:
+                pack(values, 0, *arguments)
+            except (OverflowError, struct.error):
+                pack(values, 0, *map(_in_range, arguments, cells))
+
+        def note(arguments: Sequence[Any]) -> None:
+            node = KernelNode(function, *grid, 1, *block, 1, 0, ctypes.addressof(places))
+            can_fail = any(each.name == "fault_word" for each in kernel.parameters)
+            are_addresses = [each.is_pointer for each in kernel.parameters[:given]]
+            bound = BoundKernel(node, fill, can_fail, places)
+            arguments[-1].commands.note(bound, arguments, are_addresses)
 
         def run(*arguments: Any) -> int:
+            if type(arguments[-1]) is Word:
+                note(arguments)
+                return 0
             with launching:
-                try:
-                    pack(values, 0, *arguments)
-                except (OverflowError, struct.error):
-                    pack(values, 0, *map(_in_range, arguments, cells))
+                fill(arguments)
                 make_current(context)
                 try:
                     launch(*call)
@@ -185,8 +221,30 @@ class Hardware(Gpu):
     def _cublas_handle(self) -> c_void_p:
         handle = c_void_p()
         self.driver()
-        self._with_room("start cuBLAS", libraries.cublas().cublasCreate_v2, byref(handle))
+        self.with_room("start cuBLAS", libraries.cublas().cublasCreate_v2, byref(handle))
         return handle
+
+    @cached_property
+    def capture_tools(self) -> tuple[c_void_p, c_void_p]:
+        """A stream to capture products from, as the default one cannot be, and its cuBLAS handle.
+
+        Without a workspace, cuBLAS would allocate within the graph, which a child graph may not.
+        All graphs share this one, since they all run on the same stream.
+        """
+        stream, handle, cublas = c_void_p(), c_void_p(), libraries.cublas()
+        nbytes = (32 if self.capability >= (9, 0) else 4) << 20  # As NVIDIA recommends.
+        if (workspace := self.malloc(nbytes)) is None:
+            raise CudaError("there is no room for a cuBLAS workspace", OUT_OF_MEMORY)
+        try:
+            cublas.cublasCreate_v2(byref(handle))
+            # While any other kind of stream is being captured, nobody may use the default one.
+            self.driver().cuStreamCreate(byref(stream), STREAM_NON_BLOCKING)
+            cublas.cublasSetStream_v2(handle, stream)  # First, because it resets the workspace.
+            cublas.cublasSetWorkspace_v2(handle, workspace, nbytes)
+        except CudaError:
+            self.free(workspace)
+            raise
+        return stream, handle
 
     def bind_gemm(self, gemm: Gemm) -> Callable[[int, int, int], None]:
         multiply, handle = libraries.cublas().cublasGemmStridedBatchedEx_64, self._cublas_handle
@@ -194,18 +252,23 @@ class Hardware(Gpu):
         is_double = gemm.dtype.to_real() is dtypes.float64
         factor = (ctypes.c_double if is_double else c_float) * 2  # Real, then imaginary.
         alpha, beta = factor(1, 0), factor(gemm.accumulates, 0)
-        head = (handle, gemm.a.is_transposed, gemm.b.is_transposed, gemm.m, gemm.n, gemm.k, alpha)
+        head = (gemm.a.is_transposed, gemm.b.is_transposed, gemm.m, gemm.n, gemm.k, alpha)
         tail = (gemm.batch, COMPUTE_64F if is_double else COMPUTE_32F, DEFAULT_ALGORITHM)
         of_a, of_b, of_c = (
             (DATA_TYPES[gemm.dtype], each.leading, each.batch_stride)
             for each in (gemm.a, gemm.b, gemm.c)
         )
 
-        def run(a: int, b: int, c: int) -> None:
-            with self._launching:
+        def arguments(a: int, b: int, c: int) -> tuple[Any, ...]:
+            return (*head, a, *of_a, b, *of_b, beta, c, *of_c, *tail)
+
+        def run(a: Any, b: Any, c: Any) -> None:
+            if type(c) is Word:
+                c.commands.note(arguments, (a, b, c), (True, True, True))
+                return
+            with self.launching:
                 self.driver()
-                operands = (a, *of_a, b, *of_b, beta, c, *of_c)
-                self._with_room("multiply with cuBLAS", multiply, *head, *operands, *tail)
+                self.with_room("multiply with cuBLAS", multiply, handle, *arguments(a, b, c))
 
         return run
 

@@ -42,11 +42,25 @@ DRIVER: dict[str, list[Any]] = {
     "cuEventElapsedTime_v2": [Pointer, Pointer, Pointer],
     "cuEventDestroy_v2": [Pointer],
     "cuStreamWaitEvent": [Pointer, Pointer, c_uint],
+    "cuStreamCreate": [Pointer, c_uint],
+    "cuStreamBeginCapture_v2": [Pointer, c_int],
+    "cuStreamEndCapture": [Pointer, Pointer],
+    "cuGraphCreate": [Pointer, c_uint],
+    "cuGraphAddKernelNode_v2": [Pointer, Pointer, Pointer, c_size_t, Pointer],
+    "cuGraphAddChildGraphNode": [Pointer, Pointer, Pointer, c_size_t, Pointer],
+    "cuGraphInstantiateWithFlags": [Pointer, Pointer, c_uint64],
+    "cuGraphExecKernelNodeSetParams_v2": [Pointer, Pointer, Pointer],
+    "cuGraphExecChildGraphNodeSetParams": [Pointer, Pointer, Pointer],
+    "cuGraphLaunch": [Pointer, Pointer],
+    "cuGraphExecDestroy": [Pointer],
+    "cuGraphDestroy": [Pointer],
 }
 
 _MATRIX = [Pointer, c_int, c_int64, c_int64]  # Address, dtype, leading dimension, batch stride.
 CUBLAS: dict[str, list[Any]] = {
     "cublasCreate_v2": [Pointer],
+    "cublasSetStream_v2": [Pointer, Pointer],
+    "cublasSetWorkspace_v2": [Pointer, Pointer, c_size_t],
     "cublasGemmStridedBatchedEx_64": [
         *(Pointer, c_int, c_int, c_int64, c_int64, c_int64),  # Handle, transposes, m, n, k.
         *(Pointer, *_MATRIX, *_MATRIX, Pointer, *_MATRIX),  # Alpha, a, b, beta, c.
@@ -55,6 +69,17 @@ CUBLAS: dict[str, list[Any]] = {
 }
 
 _OLDEST_DRIVER = 13000
+
+
+class KernelNode(ctypes.Structure):
+    """`CUDA_KERNEL_NODE_PARAMS_v2`: what `cuLaunchKernel` takes, for a node of a graph."""
+
+    _fields_ = (
+        ("func", Pointer),
+        *((f"{size}Dim{axis}", c_uint) for size in ("grid", "block") for axis in "XYZ"),
+        ("sharedMemBytes", c_uint),
+        *((name, Pointer) for name in ("kernelParams", "extra", "kern", "ctx")),
+    )
 
 
 class CudaError(RuntimeError):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from workbench.kernels import listing
 from workbench.kernels.backend import Launch
 from workbench.kernels.cuda import elements, teams
+from workbench.kernels.cuda.commands import scratch
 from workbench.kernels.cuda.elements import Team, Variant
 from workbench.kernels.cuda.gpu import Gpu, Kernel, Limits, Size2D
 from workbench.kernels.cuda.rewrites import for_gpu
@@ -98,12 +99,12 @@ def _rows(gpu: Gpu, work: Loop) -> Callable[..., int]:
         )
         for stage in stages
     ]
-    allocate = gpu.pool.allocator(8 * len(teams.scratch_parts(body)) * splits * rows)
+    allocate = scratch(gpu.pool, [8 * len(teams.scratch_parts(body)) * splits * rows])
 
     def run(*arguments: Any) -> int:
-        scratch = allocate()
+        (totals,) = allocate(arguments[-1])
         for launch in launches:
-            launch(*arguments, scratch.address)
+            launch(*arguments, totals.address)
         return 0
 
     return run

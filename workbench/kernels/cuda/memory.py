@@ -116,6 +116,7 @@ class Pool:
         for capacity, spare in list(self._spare.items()):
             while spare:
                 taken.append((spare.pop(), capacity))
+        self.gpu.release_graphs()  # They may refer to these blocks.
         self.gpu.synchronize()
         for address, capacity in taken:
             self.gpu.free(address)

@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from workbench.kernels.backend import Launch
+from workbench.kernels.cuda.commands import scratch
 from workbench.kernels.cuda.gpu import Gemm, Gpu, Matrix
 from workbench.kernels.expression import operand
 from workbench.kernels.geometry import Axes, Axis, Contraction, count
@@ -115,9 +116,8 @@ def contraction(gpu: Gpu, work: Contraction) -> Launch:
     for which, nbytes in needed.items():
         if nbytes > _LARGEST_COPY:
             return _in_slices(gpu, work, which, -(-nbytes // _LARGEST_COPY))
-    allocators, copies = {}, {}
-    for which, nbytes in needed.items():
-        allocators[which] = gpu.pool.allocator(nbytes)
+    allocate, copies = scratch(gpu.pool, list(needed.values())), {}
+    for which in needed:
         ends = (_strides(groups[which], which), layouts[which].strides)
         copies[which] = copier(which, *(reversed(ends) if which == _OUT else ends))
     if work.has_bias:  # Added by cuBLAS, so that a half type is rounded only once.
@@ -133,10 +133,9 @@ def contraction(gpu: Gpu, work: Contraction) -> Launch:
     first, second = (_B, _A) if is_swapped else (_A, _B)
 
     def run(*addresses: int) -> int:
-        used, buffers = list(addresses), []
-        for which, allocate in allocators.items():
-            buffers.append(allocate())
-            used[which] = buffers[-1].address
+        used, buffers = list(addresses), allocate(addresses[_OUT]) if needed else ()
+        for number, which in enumerate(needed):
+            used[which] = buffers[number].address
             if which != _OUT:
                 copies[which].run(addresses[which], used[which])
         if work.has_bias:

@@ -7,6 +7,7 @@ counts them within short runs. The second merges pairs of runs, counting by bina
 from __future__ import annotations
 
 from workbench.kernels.backend import Launch
+from workbench.kernels.cuda.commands import scratch
 from workbench.kernels.cuda.gpu import Gpu, Kernel, Parameter
 
 _FIRST_RUN = 32
@@ -60,10 +61,10 @@ def sort(gpu: Gpu, rows: int, length: int) -> Launch:
     while width < length:
         launches.append(gpu.bind(MERGE, grid, block, [width, length, count]))
         width *= 2
-    allocate = gpu.pool.allocator(8 * count)
+    allocate = scratch(gpu.pool, [8 * count] * 2)
 
     def run(keys: int, order: int) -> int:
-        buffers = allocate(), allocate()
+        buffers = allocate(keys)
         new_keys, new_order = (buffer.address for buffer in buffers)
         if (
             len(launches) % 2

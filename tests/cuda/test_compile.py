@@ -1,0 +1,179 @@
+"""Compiled code, lazy mode and scripts on CUDA give what eager code gives on the CPU."""
+
+import copy
+import os
+from functools import partial
+from unittest.mock import patch
+
+import pytest
+
+import workbench as wb
+import workbench.nn.functional as F
+from benchmarks import models
+from support import programs
+from support.script_archives import saved
+from workbench import nn
+from workbench.jit.compiler import blocks
+from workbench.kernels.cuda import loader
+
+IS_FULL = os.environ.get("WORKBENCH_FULL") == "1"
+assert_close = partial(wb.testing.assert_close, rtol=1e-4, atol=1e-4, check_device=False)
+
+
+def network(name):
+    """A model, and a function that draws a batch for it."""
+    wb.manual_seed(0)
+    if name == "mlp":
+        model = nn.Sequential(nn.Linear(4, 6), nn.ReLU(), nn.Dropout(0.25), nn.Linear(6, 3))
+        return model, lambda: (wb.randn(5, 4), wb.randint(3, (5,)))
+    if name == "cnn":
+        layers = nn.Conv2d(1, 2, 3, padding=1), nn.BatchNorm2d(2), nn.ReLU(), nn.MaxPool2d(2)
+        model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(8, 3))
+        return model, lambda: (wb.randn(2, 1, 4, 4), wb.randint(3, (2,)))
+    model = models.gpt(wb, vocabulary=5, length=3, width=4, heads=2, depth=1)
+    return model, lambda: (wb.randint(5, (2, 3)), wb.randint(5, (6,)))
+
+
+def training_step(model):
+    # A bias before a norm has a gradient of pure rounding error, which a smaller eps would magnify.
+    optimizer = wb.optim.Adam(model.parameters(), lr=0.02, eps=1e-3)
+
+    def step(x, y):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step, optimizer
+
+
+def trained(name, device, wrap):
+    model, batch = network(name)
+    step, optimizer = training_step(model.to(device))
+    step, losses = wrap(step), []
+    for _ in range(4):
+        losses.append(step(*(x.to(device) for x in batch())))
+        optimizer.param_groups[0]["lr"] *= 0.5
+    return step, (losses, model.state_dict(), [each.grad for each in model.parameters()])
+
+
+@pytest.mark.parametrize("name", ["mlp", "cnn", "gpt"])
+def test_training(cuda_or_driver, name):
+    step, found = trained(name, "cuda", wb.compile)
+    assert_close(found, trained(name, "cpu", lambda step: step)[1])
+    assert found[0][-1].is_cuda and len(step.explain().reasons) == 1
+
+
+def test_training_lazily(cuda_or_driver):
+    _, found = trained("mlp", "cuda", wb.lazy.mode())
+    assert_close(found, trained("mlp", "cpu", lambda step: step)[1])
+
+
+@pytest.mark.parametrize("name", ["mlp", "cnn", "gpt"])
+def test_fused_float32_kernels_assemble_and_hold_no_float64(roomy_mock, monkeypatch, name):
+    kernels, load = [], loader.machine_code
+    monkeypatch.setattr(loader, "machine_code", lambda x, at: kernels.append(x) or load(x, at))
+    step, _ = trained(name, "cuda", wb.compile)
+    assert len(step.explain().after.nodes) < len(step.explain().before.nodes)
+    assert kernels and not any(".f64" in loader.ptx(kernel, (9, 0)) for kernel in kernels)
+    monkeypatch.undo()
+    longest = sorted(kernels, key=lambda kernel: -len(kernel.source))[: None if IS_FULL else 3]
+    assert all(loader.machine_code(kernel, (9, 0)).startswith(b"\x7fELF") for kernel in longest)
+
+
+def test_a_compiled_module_is_differentiable(cuda_or_driver):
+    model, batch = network("mlp")
+    compiled = wb.compile(copy.deepcopy(model).cuda())
+    for seed in range(3):
+        x, _ = batch()
+        for module, given in ((model, x), (compiled, x.cuda())):
+            wb.manual_seed(seed)
+            module(given).square().sum().backward()
+    assert_close(*([x.grad for x in module.parameters()] for module in (compiled, model)))
+
+
+def test_transfers_within_a_function(cuda_or_driver):
+    def function(x, w, scale):
+        there = x.to(w.device) * scale
+        back = ((there @ w).relu() @ w).cpu() + x
+        return back, back.to(w.device).sum()
+
+    compiled = wb.compile(function)
+    for _ in range(3):
+        x, w, scale = wb.randn(2, 3), wb.randn(3, 3), wb.randn(())
+        found = compiled(x, w.cuda(), scale)
+        assert [each.device.type for each in found] == ["cpu", "cuda"]
+        assert_close(found, function(x, w, scale))
+
+
+def observed_on_cuda(function, seed):
+    """`programs.observe`, with the inputs on the GPU."""
+    inputs = [x.detach().cuda().requires_grad_(x.requires_grad) for x in programs.inputs(seed)]
+    with (
+        patch.object(programs, "inputs", lambda seed: inputs),
+        patch.object(wb, "randn", partial(wb.randn, device="cuda")),
+    ):
+        return programs.observe(function, seed)
+
+
+@pytest.mark.filterwarnings("ignore:.*reads a tensor's values")
+@pytest.mark.parametrize("seed", range(60 if IS_FULL else 3))
+def test_random_program(cuda_or_driver, seed):
+    function, source = programs.random_function(seed)
+    compiled = wb.compile(function)
+    for values in range(seed, seed + 3):
+        expected = programs.observe(function, values)
+        found = observed_on_cuda(compiled, values)
+        assert_close(found, expected, rtol=1e-9, atol=1e-9, msg=lambda text: f"{text}\n{source}")
+
+
+@pytest.mark.parametrize("bad", [3, -(2**40), 2**62])
+def test_a_step_goes_on_after_a_bad_index_and_raises_later(cuda_or_driver, bad):
+    def learn(table, indices):
+        table.grad = None
+        table[indices].square().sum().backward()
+        with wb.no_grad():
+            table -= table.grad / 4
+
+    compiled, start = wb.compile(learn), wb.arange(6.0).view(3, 2)
+    table, twin = (start.clone().to(place).requires_grad_() for place in ("cuda", "cpu"))
+    for index in (bad, 1, bad, 2, bad):
+        compiled(table, wb.tensor([1, index], device="cuda"))
+        if index == bad:
+            with pytest.raises(IndexError, match="queued earlier"):
+                wb.cuda.synchronize()
+        learn(twin, wb.tensor([1, 0 if index == bad else index]))
+        assert_close(table, twin)
+
+
+def test_a_bad_label_is_reported_by_a_replayed_step(cuda_or_driver):
+    model, batch = network("mlp")
+    step = wb.compile(training_step(model.cuda())[0])
+    x, y = (each.cuda() for each in batch())
+    for _ in range(2):
+        step(x, y).item()
+    loss = step(x, wb.tensor([0, 1, 2**40, -7, 3], device="cuda"))
+    with pytest.raises(IndexError, match="queued earlier"):
+        loss.item()
+    assert step(x, y).isfinite().item()
+
+
+def test_explain_shows_the_cuda_source(cuda):
+    compiled = wb.compile(lambda x: (x * 2 + 1).relu())
+    compiled(wb.ones(3, device="cuda"))
+    (kernel,) = compiled.explain().kernels
+    assert "cuda.threadIdx.x" in kernel.source
+    assert "cuda.threadIdx.x" in repr(compiled.explain())
+
+
+def test_a_loaded_script_module(cuda_or_driver, monkeypatch):
+    monkeypatch.setattr(blocks, "CALLS_BEFORE_COMPILING", 1)
+    model, batch = network("mlp")
+    archive = saved(wb.jit.script(model.eval()))
+    for loaded in (wb.jit.load(archive, map_location="cuda"), wb.jit.load(archive).cuda()):
+        for _ in range(4):
+            x, _ = batch()
+            found = loaded(x.cuda())
+            assert found.is_cuda
+            assert_close(found, model(x))
