@@ -59,7 +59,7 @@ test-cuda: $(call needs,dev cuda) ## Run the GPU tests
 	$(RUN) -m pytest -o addopts=--import-mode=importlib tests/cuda
 
 notebooks: $(call needs,lab mpi) ## Execute the notebooks and save their outputs in place
-	$(RUN) -m nbconvert --to notebook --execute --inplace \
+	TQDM_DISABLE=1 $(RUN) -m nbconvert --to notebook --execute --inplace \
 		--ExecutePreprocessor.record_timing=False \
 		--ExecutePreprocessor.store_widget_state=False \
 		--CoalesceStreamsPreprocessor.enabled=True \

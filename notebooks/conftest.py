@@ -1,6 +1,11 @@
-"""The notebook that needs MPI is skipped without it, as the tests are."""
+"""How nbval runs the notebooks. The one that needs MPI is skipped without it."""
+
+import os
 
 from support.mpi import need_mpi
+
+# A slow compile shows a progress bar, and outputs must not depend on the speed of the machine.
+os.environ["TQDM_DISABLE"] = "1"
 
 
 def pytest_runtest_setup(item):

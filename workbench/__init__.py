@@ -284,7 +284,7 @@ _SUBMODULES = (
 )
 _FUNCTIONS = {
     "CompileWarning": "jit.compiler.function",
-    "compile": "jit.compiler.function",
+    "compile": "jit.compiler.entry",
     "dequantize": "kinds.quantized",
     "from_dlpack": "interchange",
     "load": "serialization",
@@ -310,7 +310,8 @@ if _typing.TYPE_CHECKING:
         utils as utils, widgets as widgets,
     )
     from workbench.interchange import from_dlpack as from_dlpack
-    from workbench.jit.compiler.function import CompileWarning as CompileWarning, compile as compile
+    from workbench.jit.compiler.entry import compile as compile
+    from workbench.jit.compiler.function import CompileWarning as CompileWarning
     from workbench.kinds.quantized import (
         dequantize as dequantize, quantize_per_tensor as quantize_per_tensor,
     )

@@ -200,6 +200,22 @@ def test_reading_a_value_warns_once_with_the_line():
     assert (results, len(caught)) == ([[4, 4], [2, 2], [6, 6]], 1)
 
 
+def test_pytorchs_options():
+    assert wb.compile(wb.relu, disable=True) is wb.relu
+    strict = wb.compile(fullgraph=True, mode="max-autotune")(lambda x: x[x > 0])
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="fullgraph=True.*reads a tensor's values"):
+            strict(wb.ones(2))
+    assert type(wb.compile(nn.Linear(1, 1))._orig_mod) is nn.Linear
+
+
+def test_a_compiled_script_module():
+    model, x = nn.Sequential(nn.Linear(2, 2), nn.Tanh()), wb.ones(3, 2)
+    compiled = wb.compile(wb.jit.script(model))
+    wb.testing.assert_close([compiled(x) for _ in range(3)], [model(x)] * 3)
+    assert [node.kind for node in compiled.explain().after.nodes] == ["linear+tanh"]
+
+
 def test_other_effects_happen_while_tracing():
     seen, count = [], 0
 

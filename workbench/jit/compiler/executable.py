@@ -30,7 +30,7 @@ def optimise(program: Program) -> Program:
     program = cleanup.remove_dead(cleanup.remove_repeats(program))
     program = cleanup.remove_dead(fusion.inline_constants(program))
     program = fusion.merge_greedily(layouts.choose_layouts(program), fusion.merge_loops)
-    return program  # EPILOGUE
+    return fusion.merge_greedily(program, fusion.merge_epilogue)
 
 
 class Executable:

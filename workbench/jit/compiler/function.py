@@ -1,4 +1,4 @@
-"""`wb.compile`: keep a few compiled variants of a function, and choose one for each call."""
+"""Keep a few compiled variants of a function, and choose one for each call."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import types
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -24,14 +24,12 @@ from workbench.jit.compiler.watching import is_dense_tensor
 from workbench.kernels import recording
 from workbench.kernels.recording import recorders
 from workbench.kernels.storage import Storage
-from workbench.nn.modules.module import Module
 
 if TYPE_CHECKING:
     from workbench.jit.compiler.explanation import Explanation
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-AnyModule = TypeVar("AnyModule", bound=Module)
 
 MOST_VARIANTS = 16
 # Tracing costs as much as many calls. A function may be traced this often without earning it,
@@ -50,10 +48,16 @@ class CompiledFunction(Generic[Parameters, Result]):
 
     __wrapped__: Callable[Parameters, Result]
 
-    def __init__(self, function: Callable[Parameters, Result], check: bool = False) -> None:
+    def __init__(
+        self,
+        function: Callable[Parameters, Result],
+        check: bool = False,
+        fullgraph: bool = False,
+        name: str = "",
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._name: str = getattr(function, "__name__", type(function).__name__)
-        self._checks = check
+        self._name: str = name or getattr(function, "__name__", type(function).__name__)
+        self._checks, self._is_strict = check, fullgraph
         self._variants: list[Variant] = []  # The one last used comes first.
         self._latest: Callable[..., Any] = _always(_FIRST_CALL)
         self._calls = self._traces = 0
@@ -78,7 +82,9 @@ class CompiledFunction(Generic[Parameters, Result]):
         return f"<compiled function {self._name}>"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> CompiledFunction[Parameters, Result]:
-        return type(self)(copy.deepcopy(self.__wrapped__, memo), self._checks)
+        return type(self)(
+            copy.deepcopy(self.__wrapped__, memo), self._checks, self._is_strict, self._name
+        )
 
     def explain(self) -> Explanation:
         """The latest graph before and after fusion, its kernels, and why each compile happened."""
@@ -146,14 +152,15 @@ class CompiledFunction(Generic[Parameters, Result]):
             self._history.append(f"Traced because {reason}; run eagerly because {change}.")
             self._latest = _always(Miss(str(change)))
             if trace.obstacle:
-                self._warn(f"it runs eagerly, because {trace.obstacle}")
+                self._report(trace.obstacle)
             return result
         except Obstacle as obstacle:
             trace.run_eagerly()
             self._history.append(f"Traced because {reason}; runs eagerly because {obstacle}.")
             if str(obstacle) != SHARED_MEMORY:
-                self._promote(eager_variant(trace, self._moving))
-                self._warn(f"it runs eagerly, because {obstacle}")
+                if not self._is_strict:
+                    self._promote(eager_variant(trace, self._moving))
+                self._report(str(obstacle))
             return result
         summary = fingerprint(trace, replay, result) if self._checks else None
         del result
@@ -174,6 +181,13 @@ class CompiledFunction(Generic[Parameters, Result]):
         self._variants = [variant, *others[: MOST_VARIANTS - 1]]
         if not self._checks:
             self._latest = variant.replay
+
+    def _report(self, obstacle: str) -> None:
+        if self._is_strict:
+            raise RuntimeError(
+                f"wb.compile({self._name}, fullgraph=True): it ran eagerly, because {obstacle}"
+            )
+        self._warn(f"it runs eagerly, because {obstacle}")
 
     def _warn(self, message: str, kind: str | None = None) -> None:
         if (kind or message) not in self._warned:
@@ -210,57 +224,3 @@ def _hidden_input(trace: Trace) -> str | None:
                 f"{spot.label} is a large NumPy array, whose changes it could not see; use a tensor"
             )
     return None
-
-
-@overload
-def compile(model: AnyModule, *, check: bool = False) -> AnyModule: ...  # type: ignore[overload-overlap]
-@overload
-def compile(
-    model: Callable[Parameters, Result], *, check: bool = False
-) -> CompiledFunction[Parameters, Result]: ...
-@overload
-def compile(model: None = None, *, check: bool = False) -> Callable[[Any], Any]: ...
-def compile(model: Any = None, *, check: bool = False) -> Any:
-    """Run a function or a module as one fused native program. It may be a whole training step.
-
-        @wb.compile
-        def step(x, y):
-            optimizer.zero_grad()
-            loss = F.cross_entropy(model(x), y)
-            loss.backward()
-            optimizer.step()
-            return loss
-
-    The first call runs the Python code to *trace* which kernels it needs. Later calls run just
-    those. It is traced again when a shape, a mode, a parameter, or a global, closure variable or
-    attribute that its code names has changed. Random numbers are fresh each time, learning rates
-    are read each time, and buffers and `.grad` are updated.
-
-    Other Python effects, such as `print("hello")`, `list.append` or `np.random`, happen only
-    while tracing. `check=True` traces every call, and raises if that gives another graph. A
-    function that reads a tensor's values, as in `if`, `.item()` or `print(x)`, runs eagerly,
-    with one `CompileWarning`. `step.explain()` shows what was made of it.
-
-    A compiled module shares its parameters, its mode and its `state_dict` keys with the original.
-    """
-    if model is None:
-        return functools.partial(compile, check=check)
-    if isinstance(model, Module):
-        return _compiled_module(model, check)
-    if not callable(model) or isinstance(model, type):
-        raise TypeError(f"wb.compile takes a function or a Module, not {model!r:.60}")
-    return CompiledFunction(model, check)
-
-
-def _compiled_module(module: Module, check: bool) -> Module:
-    """An instance of a subclass whose `forward` is compiled, with the very same attributes."""
-    kind: Any = type(module)
-    if "forward" in vars(module):
-        raise TypeError("this module's forward is an attribute; use wb.compile(module.forward)")
-    forward = CompiledFunction(kind.forward, check)
-    forward._name = kind.__name__
-    members = {"forward": forward, "explain": staticmethod(forward.explain)}
-    subclass = type(kind)(kind.__name__, (kind,), {"__module__": kind.__module__, **members})
-    twin: Module = object.__new__(subclass)
-    object.__setattr__(twin, "__dict__", vars(module))
-    return twin

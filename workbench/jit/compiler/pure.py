@@ -71,7 +71,7 @@ class Number(NamedTuple):
 
     variable: int | None
     constant: Any
-    dtype: dtype | None
+    dtype: dtype
     text: str = ""  # Tells constants such as 0, 0.0 and -0.0 apart.
 
 

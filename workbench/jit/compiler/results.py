@@ -27,6 +27,8 @@ from workbench.jit.compiler.watching import (
 from workbench.nn.modules.module import Module
 from workbench.spec.spec import Spec
 
+DEEPEST_RESULT = 6
+
 
 class Unrepeatable(Exception):
     """The call changed the program's state so that no later call will be like it."""
@@ -55,12 +57,12 @@ def assemble(kind: Any, keys: Any, *items: Any) -> Any:
     return record
 
 
-def tensors_in(value: Any) -> Iterator[Tensor]:
+def tensors_in(value: Any, around: tuple[int, ...] = ()) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
-    elif not is_plain(value):
+    elif not is_plain(value) and id(value) not in around and len(around) < DEEPEST_RESULT:
         for part in (parts(value) or {}).values():
-            yield from tensors_in(part)
+            yield from tensors_in(part, (*around, id(value)))
 
 
 def note_changes(trace: Trace) -> list[str]:
@@ -141,7 +143,7 @@ class Results:
                 raise Obstacle(f"it changes {spot.label} in place, in a way that autograd records")
             self.flags.append(f"{spot.name}.requires_grad_({node is not None})")
 
-    def expression(self, value: Any, what: str) -> str:
+    def expression(self, value: Any, what: str, depth: int = 0) -> str:
         spot = self.trace.watcher.by_identity.get(id(value))
         if spot is not None:
             return spot.name if spot.is_checked else self.scope(value)
@@ -153,9 +155,9 @@ class Results:
             if id(value) not in self._names:
                 self._names[id(value)] = self._tensor(value, what), value
             return self._names[id(value)][0]
-        if (inner := parts(value)) is None:
+        if (inner := parts(value)) is None or depth == DEEPEST_RESULT:
             raise Obstacle(f"{what} a {type(value).__name__}, which a replay could not build")
-        items = "".join(f"{self.expression(part, what)}, " for part in inner.values())
+        items = "".join(f"{self.expression(part, what, depth + 1)}, " for part in inner.values())
         if type(value) in (tuple, list):
             return f"({items})" if type(value) is tuple else f"[{items}]"
         layout = f"{self.scope(type(value))}, {self.scope(tuple(inner))}"

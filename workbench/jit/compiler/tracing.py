@@ -20,7 +20,7 @@ from workbench.jit.compiler.watching import Owner, Spot, Watcher, is_dense_tenso
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
-from workbench.nn.modules.hooks import global_hooks
+from workbench.nn.modules.hooks import call_with_hooks
 from workbench.nn.modules.module import Module
 from workbench.optim.lr_scheduler import LRScheduler
 from workbench.optim.optimizer import Optimizer
@@ -118,7 +118,7 @@ class Trace(Recording):
         repeated = [*filter(None, steppers), Generator.manual_seed, Generator.seed]
         try:
             with (
-                intercept([Module.__call__], self._on_module),
+                intercept([Module.__call__, call_with_hooks], self._on_module),
                 intercept(repeated, self._on_repeated),
                 recording.recording_with(self),
             ):
@@ -228,11 +228,11 @@ class Trace(Recording):
 
     # Calls that are intercepted.
 
-    def _on_module(self, _: Any, proceed: Any, args: Any, kwargs: Any) -> Any:
+    def _on_module(self, function: Any, proceed: Any, args: Any, kwargs: Any) -> Any:
         module = args[0]
         if id(module) not in self.watcher.by_identity:
             self.watcher.constant(module, type(module).__name__)
-        if module._hook_options or global_hooks._hook_options:
+        if function is call_with_hooks:
             label = self.watcher.by_identity[id(module)].label
             self.give_up(f"{label} has hooks, which must run on every call")
         return proceed(*args, **kwargs)
@@ -257,5 +257,5 @@ class Trace(Recording):
 
 def _subclasses(kind: type) -> Iterator[type]:
     yield kind
-    for each in kind.__subclasses__():
+    for each in type.__subclasses__(kind):
         yield from _subclasses(each)
