@@ -188,3 +188,24 @@ def test_sorts_are_stable_for_any_keys(length):
     ]:
         order = wb.from_numpy(values).argsort().numpy()
         np.testing.assert_array_equal(order, values.argsort(kind="stable"))
+
+
+@pytest.mark.parametrize("largest", [False, True])
+def test_topk_is_the_start_of_a_sort(largest):
+    rng, limits = np.random.default_rng(0), np.iinfo(np.int64)
+    for choices in ([limits.min, 0, limits.max], [np.nan, -np.inf, 1.5, 2.5]):
+        x = wb.from_numpy(rng.choice(choices, (1000, 9)))
+        for dim in (0, 1):
+            expected = x.argsort(dim, largest).narrow(dim, 0, 7)
+            assert wb.equal(x.topk(7, dim, largest).indices, expected)
+
+
+@pytest.mark.parametrize("shape", [(300_007, 1), (20_011, 16), (9, 61, 67, 8)])
+def test_elementwise_results_of_few_long_rows(shape):
+    x = wb.randn(shape)
+    values = x.numpy().astype(np.float64)
+    dims = tuple(range(len(shape) - 1))
+    expected = (values - values.mean(dims)) / np.sqrt(values.var(dims) + 1e-5)
+    actual = F.batch_norm(x.movedim(-1, 1), None, None, training=True).movedim(1, -1)
+    np.testing.assert_allclose(actual.numpy(), expected, 1e-5, 1e-5)
+    np.testing.assert_allclose(x.softmax(0).numpy(), special.softmax(values, 0), 1e-5)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from workbench.core import mutation, promotion
-from workbench.core.base import Tensor, allocate, expect_tensor
+from workbench.core.base import Operand, Tensor, allocate, expect_tensor
 from workbench.core.execution import launch
-from workbench.core.formula import Pointwise
-from workbench.kernels import scalar
+from workbench.core.formula import Pointwise, RowOp
+from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import Expr, cast, where
 from workbench.kernels.faults import fault_error
@@ -21,6 +23,7 @@ from workbench.spec.spec import Dim, Spec
 __all__ = ["argsort", "msort", "sort", "topk"]
 
 _LAST_KEY = 2**63 - 1  # Only an int64 element can have this key.
+_MOST_SEARCHES = 12
 
 
 def _sort_key(x: Expr, descending: Expr) -> Expr:
@@ -81,12 +84,22 @@ def sort(
     return deliver_pair(input.gather(dim, order), order, out)
 
 
+def _next_in_order(key: Expr, last_key: Expr, last_place: Expr) -> tuple[Expr, Expr]:
+    is_later = (key > last_key) | ((key == last_key) & (rows.position() > last_place))
+    least = rows.min(where(is_later, key, _LAST_KEY))
+    return least, rows.first_position(is_later & (key == least))
+
+
+_NEXT = RowOp("topk", promotion.ordered, _next_in_order, per_row=["last_key", "last_place"])
+
+
 def _first_few(input: Tensor, count: int, at: int, descending: bool) -> Tensor:
-    """The start of `argsort`, by striking out the smallest key `count` times."""
+    """The start of `argsort`, by looking `count` times for the key that follows the last one."""
     keys, found = SORT_KEY(input.detach(), descending), []
+    last: Sequence[Operand] = ~_LAST_KEY, -1
     for _ in range(count):
-        found.append(keys.argmin(at, keepdim=True))
-        keys.scatter_(at, found[-1], _LAST_KEY)
+        last = _, place = _NEXT((at,), True, keys, *last)
+        found.append(place)
     return cat(found, at).contiguous()
 
 
@@ -105,8 +118,8 @@ def topk(
     length = length_along(spec, at)
     if not 0 <= k <= length:
         raise RuntimeError(f"topk: k={k} is out of range for dimension {dim} of {spec}")
-    # A sort takes log n passes, and a search one for each element, with a fixed cost besides.
-    if 0 < k <= min(2 * length.bit_length(), spec.numel // 512) and spec.dtype is not dtypes.int64:
+    # A search is much quicker than a sort, but has a fixed cost, and finds only one element.
+    if 0 < k <= min(_MOST_SEARCHES, spec.numel // 512):
         order = _first_few(input, k, at, bool(largest))
     else:
         order = argsort(input, at, largest)

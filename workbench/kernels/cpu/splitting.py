@@ -21,26 +21,25 @@ from workbench.kernels.geometry import Axes, Axis, Loop, count, is_across_memory
 from workbench.kernels.lowering import Slot, Source, Store, schedule
 from workbench.spec import dtypes
 
-_LEAST_ELEMENTS = 1 << 19
-_PIECES = 64
+_LEAST_ELEMENTS = 1 << 18
+_FEWEST_PIECES, _MOST_PIECES = 8, 64
 # Rows side by side in memory are shared out in wide strips, so even this many make few shares.
-_MOST_ROWS_ACROSS = 32
+_MOST_ROWS_ACROSS = 64
 
 
 def is_worth_splitting(loop: Loop) -> bool:
     body, kept, reduced, *_ = loop
-    if not reduced or count(kept) * count(reduced) < _LEAST_ELEMENTS or reduced[-1].size < _PIECES:
+    if not reduced or reduced[-1].size < _FEWEST_PIECES or count(kept) > _MOST_ROWS_ACROSS:
         return False
-    if kept and not (
-        count(kept) <= _MOST_ROWS_ACROSS and is_across_memory(body, reduced[0], kept[0])
-    ):
+    if count(kept) * count(reduced) < _LEAST_ELEMENTS or body.scatters:
+        return False
+    if kept and not is_across_memory(body, reduced[0], kept[0]):
         return False
     folds = [step for step in body.steps if step.op in ("fold", "running")]
     is_simple = all(
         f.op == "fold" and len(f.args) == 1 and f.dtype is not dtypes.bool for f in folds
     )
-    has_room = len(body.slots) + 2 * len(folds) <= abi.MAX_ARGUMENTS
-    return bool(folds) and is_simple and has_room and all(store.per_row for store in body.stores)
+    return is_simple and len(body.slots) + 2 * len(folds) <= abi.MAX_ARGUMENTS
 
 
 def split(loop: Loop, bind: Callable[[Loop], Any]) -> Callable[..., int]:
@@ -53,10 +52,10 @@ def split(loop: Loop, bind: Callable[[Loop], Any]) -> Callable[..., int]:
     pieces_of = {fold: own + index for index, fold in enumerate(folds)}
     total_of = {fold: slot + len(folds) for fold, slot in pieces_of.items()}
     # For each fold and row: the pieces' results, that of the leftover elements, and the total.
-    fold_bytes = 8 * rows * (_PIECES + 2)
+    fold_bytes = 8 * rows * (_MOST_PIECES + 2)
     starts = [fold_bytes * index for index in range(len(folds))]
-    starts = [0] * own + starts + [start + 8 * rows * (_PIECES + 1) for start in starts]
-    layout = [0, own, fold_bytes * len(folds)]
+    starts = [0] * own + starts + [start + 8 * rows * (_MOST_PIECES + 1) for start in starts]
+    layout = [0, own, fold_bytes * len(folds) + 8]
 
     def widened(
         size: int, strides: tuple[int, ...], in_pieces: int = 0, in_totals: int = 0
@@ -66,12 +65,13 @@ def split(loop: Loop, bind: Callable[[Loop], Any]) -> Callable[..., int]:
     steps = [count(loop.kept[:index]) for index in range(len(loop.kept))]
     kept = tuple(widened(*axis, step, step) for axis, step in zip(loop.kept, steps, strict=True))
     *inner, outer = (widened(*axis) for axis in loop.reduced)
-    length, leftover = divmod(outer.size, _PIECES)
-    between = widened(_PIECES, tuple(length * stride for stride in outer.strides[:own]), rows)
+    length = -(-outer.size // _MOST_PIECES)
+    pieces, leftover = divmod(outer.size, length)
+    between = widened(pieces, tuple(length * stride for stride in outer.strides[:own]), rows)
 
     def add_stage(stores: list[Store], more: Axes, reduced: Axes, piece: int = 0) -> None:
         part = dataclasses.replace(body, slots=slots, stores=tuple(stores))
-        launch = memoryview(bind(Loop(part, kept + more, reduced)).__self__).cast("q")
+        launch = memoryview(bind(Loop(part, kept + more, reduced, loop.is_hot)).__self__).cast("q")
         moves = zip(starts, between.strides, slots, strict=True)
         layout.extend([len(launch), *launch])
         layout.extend(start + piece * stride * slot.step for start, stride, slot in moves)
@@ -80,23 +80,28 @@ def split(loop: Loop, bind: Callable[[Loop], Any]) -> Callable[..., int]:
     def load(fold: Expr, slot: int, varies: bool) -> Expr:
         return node("load", fold.dtype, detail=(slot, 0), varies=varies)
 
+    def given_totals(stores: list[Store]) -> list[Store]:
+        pairs = zip(stores, substitute([store.value for store in stores], totals), strict=True)
+        return [dataclasses.replace(store, value=value) for store, value in pairs]
+
     totals: dict[Expr, Expr] = {}
     for each in schedule(body):
         pairs = zip(each.folds, substitute(each.folds, totals), strict=True)
         partial = [Store(pieces_of[fold], 0, value, True, None) for fold, value in pairs]
+        partial += given_totals(each.stores)
         add_stage(partial, (between,), (*inner, outer._replace(size=length)))
         if leftover:
-            add_stage(partial, (), (*inner, outer._replace(size=leftover)), _PIECES)
+            add_stage(partial, (), (*inner, outer._replace(size=leftover)), pieces)
         combined = [
             Store(
                 total_of[fold], 0, with_args(fold, [load(fold, pieces_of[fold], True)]), True, None
             )
             for fold in each.folds
         ]
-        add_stage(combined, (), (widened(_PIECES + bool(leftover), (0,) * own, rows),))
+        if combined:
+            add_stage(combined, (), (widened(pieces + bool(leftover), (0,) * own, rows),))
         totals |= {fold: load(fold, total_of[fold], False) for fold in each.folds}
-    values = substitute([store.value for store in body.stores], totals)
-    finished = zip(body.stores, values, strict=True)
-    add_stage([dataclasses.replace(store, value=value) for store, value in finished], (), ())
+    if per_row := [store for store in body.stores if store.per_row]:
+        add_stage(given_totals(per_row), (), ())
     stages = loader.handwritten("runtime", "make_stages")
     return pool.bind(stages, layout, body.float_slots, 1, pool.WORK_PER_CHUNK)

@@ -44,6 +44,8 @@ class Variant(NamedTuple):
     window_strides: tuple[int | None, ...] = ()
     # By column: whether the rows are so many that it pays to take several at once.
     is_tall: bool = False
+    # The number of positions across, if it is fixed.
+    width: int | None = None
     # Advice for the vectorised loop, in the words of `compiler.py`.
     hints: tuple[str, ...] = ()
 
@@ -68,7 +70,7 @@ class _Template(Printer):
     def __init__(self, body: Body, variant: Variant) -> None:
         super().__init__()
         self.body, self.variant = body, variant
-        self.prologue = {"status": "0"}
+        self.prologue = {"status": "0"} | ({"width": str(variant.width)} if variant.width else {})
         # The loops that are open, as (variable, axis); the innermost one is always `i`.
         self.open: list[tuple[str, int]] = []
         self.column_axis = len(variant.reduced_sizes)

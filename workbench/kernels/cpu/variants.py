@@ -11,9 +11,10 @@ from workbench.kernels.expression import Expr, constant, rewrite
 from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count, is_across_memory
 from workbench.kernels.lowering import Body, Source
 from workbench.spec.caching import plan_cache
+from workbench.spec.strides import may_overlap
 
 # Below these sizes a special variant would gain less than compiling it costs.
-_WORTH_SPECIALISING, _WORTH_UNROLLING = 256, 4096
+_WORTH_SPECIALISING, _WORTH_UNROLLING, _WORTH_FIXING = 256, 4096, 1 << 17
 _LARGEST_WINDOW, _LONGEST_SIDE = 27, 5
 _TRANSPOSING_STRIP = 32
 # By column, threads that shared a strip any narrower would fetch the same cache lines.
@@ -43,17 +44,22 @@ def choose(loop: Loop) -> Choice:
         variant = Variant(True, _known(loop, along), sizes, steps, hints=_hints(body))
         return Choice(loop, variant, across.size, unit)
     if across.size < 4 or not is_across_memory(body, along, across):
-        known = _known(loop, along)
-        variant = Variant(True, known, open_sizes, hints=_hints(body))
+        variant = Variant(True, _known(loop, along), open_sizes, hints=_hints(body))
         return Choice(loop, variant, across.size, unit)
     known, is_tall = _known(loop, across), is_large and along.size >= 2 * templates.ROWS_AT_ONCE
-    variant = Variant(False, known, open_sizes, (), is_tall, _hints(body))
+    variant = Variant(False, known, open_sizes, is_tall=is_tall, hints=_hints(body))
+    if across.size <= _NARROWEST_SHARE and count(kept) * count(loop.reduced) >= _WORTH_FIXING:
+        # A loop this short would spend its time finding out how short it is.
+        variant = variant._replace(width=across.size, hints=(*variant.hints, "rolled"))
     return Choice(loop, variant, templates.STRIP, max(unit, min(across.size, _NARROWEST_SHARE)))
 
 
 def _pointwise(loop: Loop) -> Choice:
     kept, strip = loop.kept, loop.kept[0].size
-    if not loop.body.scatters and (other := _transposed_axis(loop)):
+    if loop.body.scatters:
+        kept = _scatter_order(loop)
+        strip = kept[0].size
+    elif other := _transposed_axis(loop):
         # Work in narrow strips, so that the cache lines fetched for one row serve the next ones.
         kept = (kept[0], kept[other], *kept[1:other], *kept[other + 1 :])
         # Lines that lie a round number of bytes apart compete for a few places in the cache.
@@ -61,7 +67,8 @@ def _pointwise(loop: Loop) -> Choice:
         strip = _TRANSPOSING_STRIP * (1 if is_crowded else 4)
     known = _known(loop, kept[0])
     variant = Variant(False, known, (), hints=_hints(loop.body))
-    return Choice(loop._replace(kept=kept), variant, strip, _scatter_unit(loop))
+    loop = loop._replace(kept=kept)
+    return Choice(loop, variant, strip, _scatter_unit(loop))
 
 
 @plan_cache
@@ -114,26 +121,38 @@ def _transposed_axis(loop: Loop) -> int:
     return 0
 
 
-def _scatter_unit(loop: Loop) -> int:
-    """Elements that may land in one place go to one thread, which takes them in order.
+def _apart_axes(loop: Loop) -> list[bool]:
+    """For each kept axis of a scatter, whether its positions are sure to land in different places.
 
-    An offset never leads along an axis that the target's own strides step along. So the parts of
-    an outer axis are apart, if its stride clears all the axes within.
+    An offset never leads along an axis that the target's own strides step along. So they are,
+    unless those strides overlap one another.
     """
-    unit, axes = count(loop.kept), loop.kept
-    if not loop.body.scatters:
-        return 1
-    while axes and all(
-        _is_apart(axes + loop.reduced, len(axes) - 1, s.slot) for s in loop.body.stores
-    ):
-        unit, axes = unit // axes[-1].size, axes[:-1]
-    return unit
+    apart = [True] * len(loop.kept)
+    for store in loop.body.stores:
+        steps = [(size, abs(strides[store.slot])) for size, strides in loop.kept + loop.reduced]
+        moving = [(size, step) for size, step in steps if step]
+        overlaps = may_overlap(tuple(x[0] for x in moving), tuple(x[1] for x in moving))
+        for index, (size, step) in enumerate(steps[: len(apart)]):
+            apart[index] &= size == 1 or (step > 0 and not overlaps)
+    return apart
 
 
-def _is_apart(axes: Axes, index: int, slot: int) -> bool:
-    others = (*axes[:index], *axes[index + 1 :])
-    reach = sum((axis.size - 1) * abs(axis.strides[slot]) for axis in others)
-    return axes[index].size == 1 or axes[index].strides[slot] > reach
+def _scatter_order(loop: Loop) -> Axes:
+    """Put innermost an axis along which the target is dense, if that changes no element's turn."""
+    kept, target = loop.kept, loop.body.stores[0].slot
+    for index, is_apart in enumerate(_apart_axes(loop)):
+        if is_apart and kept[index].strides[target] == 1 and kept[index].size >= 8:
+            return (kept[index], *kept[:index], *kept[index + 1 :])
+    return kept
+
+
+def _scatter_unit(loop: Loop) -> int:
+    """Elements that may land in one place go to one thread, which takes them in order."""
+    axes = list(loop.kept) if loop.body.scatters else []
+    apart = _apart_axes(loop) if axes else []
+    while axes and apart.pop():
+        axes.pop()
+    return count(axes)
 
 
 def layout_of(choice: Choice) -> list[int]:
