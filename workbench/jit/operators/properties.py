@@ -26,6 +26,11 @@ define("prim::index", attrgetter("index"), "(Device self) -> int?")
 define("device", wb.device, "(str a) -> Device", "(str type, int index) -> Device")
 define("tolist", lambda tensor: tensor.tolist(), "(Tensor self) -> Unknown")
 define(
+    "broadcast_shapes",
+    lambda *sizes: shapes.broadcast(map(tuple, sizes)),
+    *(f"({', '.join(f'int[] {name}' for name in 'abcd'[:n])}) -> int[]" for n in range(1, 5)),
+)
+define(
     "_infer_size",
     lambda a, b: shapes.broadcast([tuple(a), tuple(b)]),
     "(int[] a, int[] b) -> int[]",

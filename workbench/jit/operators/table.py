@@ -89,7 +89,7 @@ def library_function(name: str) -> Any:
     prefix, _, rest = name.partition("_")
     if prefix in ("linalg", "fft", "special"):
         return getattr(getattr(wb, prefix), rest, None)
-    if name in wb.__all__ and isinstance(function := getattr(wb, name), FunctionType):
+    if isinstance(function := getattr(wb, name, None), FunctionType):
         return function
     method = vars(wb.Tensor).get(name)
     if isinstance(method, property):

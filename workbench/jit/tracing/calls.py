@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import cache, partial
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,13 @@ _RECURRENT = nn.RNN, nn.GRU, nn.LSTM, nn.RNNCell, nn.GRUCell, nn.LSTMCell
 def _functions() -> dict[Any, tuple[str, Any]]:
     """The functions to watch, each with its name and its form."""
     found = {}
-    for function, path in public_ops().items():
+    # A few functions, such as `wb.div`, are wrappers that also take sparse tensors.
+    wrappers = {
+        each: each.__name__
+        for each in vars(wb).values()
+        if hasattr(each, "__wrapped__") and isinstance(each, FunctionType)
+    }
+    for function, path in (wrappers | public_ops()).items():
         name = path.rpartition(".")[2]
         form = layers.FUNCTIONS.get(function) or operators.script_form(function)
         if path.startswith("Tensor."):

@@ -105,6 +105,13 @@ def _upsample(mode: str, antialias: bool, input: Tensor, size: Any, *rest: Any) 
     return result
 
 
+def _interpolate(input: Tensor, size: Any, scales: Any, *settings: Any) -> Tensor:
+    """Unlike `F.interpolate`, this works the scale out from the sizes unless it is told not to."""
+    mode, corners, recompute, antialias = settings
+    recompute = size is None and recompute is not False
+    return F.interpolate(input, size, scales, mode, corners, recompute, antialias)
+
+
 def _softmax(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda input, dim, to_float: function(input, dim, wb.float32 if to_float else None)
 
@@ -139,7 +146,7 @@ ADAPTERS |= {
     "im2col": F.unfold,
     "col2im": F.fold,
     "affine_grid_generator": F.affine_grid,
-    "__interpolate": F.interpolate,
+    "__interpolate": _interpolate,
     "__upsample": F.interpolate,
     "__upsample_nearest": F.interpolate,
     "__upsample_bilinear": partial(F.interpolate, mode="bilinear", align_corners=True),

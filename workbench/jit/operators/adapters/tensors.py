@@ -133,6 +133,11 @@ def _cast(dtype: wb.dtype) -> Callable[..., Tensor]:
     return lambda input, non_blocking: input.to(dtype)
 
 
+def _split_apart(*args: Any) -> list[Tensor]:
+    """A write to one of these pieces must not count against the gradient of another."""
+    return [each.clone() for each in wb.split(*args)]
+
+
 def _unique(input: Tensor, dim: int | None = None) -> Any:
     return wb.unique(input, True, True, True, dim)
 
@@ -143,6 +148,10 @@ ADAPTERS |= {
     "numpy_T": lambda input: input.T,
     "matrix_H": lambda input: input.H,
     "_unsafe_view": Tensor.view,
+    "unsafe_chunk": lambda *args: [each.clone() for each in wb.chunk(*args)],
+    "unsafe_split": _split_apart,
+    "unsafe_split_with_sizes": _split_apart,
+    "_lu_with_info": lambda input, pivot, check: wb.linalg.lu_factor_ex(input, pivot=pivot),
     "_to_copy": lambda input, **options: to(input, **options, copy=True),
     "_shape_as_tensor": lambda input: wb.tensor(input.shape, dtype=wb.int64, device="cpu"),
     "_reshape_from_tensor": lambda input, shape: input.reshape(shape.tolist()),

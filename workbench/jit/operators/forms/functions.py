@@ -77,6 +77,11 @@ def norm(
     return aten.linalg_vector_norm(input, p, dim, keepdim, dtype=dtype)
 
 
+def lu(input: Tensor, pivot: bool = True, get_infos: bool = False) -> Any:
+    factors, pivots, info = aten._lu_with_info(input, pivot, not get_infos)
+    return (factors, pivots, info) if get_infos else (factors, pivots)
+
+
 def _wanted(results: Any, inverse: bool, counts: bool) -> Any:
     if inverse:
         if counts:

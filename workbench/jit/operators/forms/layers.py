@@ -3,6 +3,7 @@
 from typing import Any
 
 from workbench.jit.operators.forms.collecting import forms_in
+from workbench.jit.operators.forms.pooling import _each
 from workbench.jit.operators.namespace import aten
 from workbench.tensor import Tensor
 
@@ -207,7 +208,7 @@ def instance_norm(
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Any:
-    squares = (input * input).reshape([input.size(0), 1, input.size(1), -1])
+    squares = (input * input).flatten(2).unsqueeze(1)
     padded = aten.constant_pad_nd(squares, [0, 0, size // 2, (size - 1) // 2])
     mean = aten.avg_pool2d(padded, [size, 1], [1, 1]).reshape_as(input)
     return input / (mean * alpha + k).pow(beta)
@@ -288,9 +289,32 @@ def interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Any:
-    return aten.__interpolate(
-        input, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias
-    )
+    recompute = _is_true(recompute_scale_factor)
+    if mode != "nearest-exact" and not antialias:
+        return aten.__interpolate(input, size, scale_factor, mode, align_corners, recompute, False)
+    # That operator knows nothing of these two.
+    dims, corners = input.dim() - 2, _is_true(align_corners)
+    sizes: list[int] | None = None
+    scales: list[float] | None = None
+    if size is not None:
+        sizes = _each(size, dims)
+    elif recompute:
+        sizes = [int(input.size(d + 2) * _each(scale_factor, dims)[d]) for d in range(dims)]
+    else:
+        scales = [float(each) for each in _each(scale_factor, dims)]
+    if mode == "bilinear":
+        return aten._upsample_bilinear2d_aa(input, sizes, corners, scales)
+    if mode == "bicubic":
+        return aten._upsample_bicubic2d_aa(input, sizes, corners, scales)
+    if mode == "lanczos":
+        return aten._upsample_lanczos2d_aa(input, sizes, corners, scales)
+    if antialias:
+        raise ValueError("antialias is only for the modes bilinear, bicubic and lanczos")
+    if dims == 1:
+        return aten._upsample_nearest_exact1d(input, sizes, scales)
+    if dims == 2:
+        return aten._upsample_nearest_exact2d(input, sizes, scales)
+    return aten._upsample_nearest_exact3d(input, sizes, scales)
 
 
 def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Any:
