@@ -483,7 +483,7 @@ class Tensor(TensorData, MissingAttributes):
     __rsub__ = _operators.forward(_arithmetic.RSUB.binary)
     __mul__ = __rmul__ = _operators.forward(_arithmetic.MUL.binary)
     __truediv__ = _operators.forward(_arithmetic.DIV.binary)
-    __rtruediv__ = _operators.reflected(_arithmetic.DIV.binary)
+    __rtruediv__ = _operators.forward(_arithmetic.divide_into)
     __floordiv__ = _operators.forward(_rounding.floor_divide)
     __rfloordiv__ = _operators.reflected(_rounding.floor_divide)
     __mod__ = _operators.forward(_rounding.remainder)

@@ -77,7 +77,10 @@ def allocate(spec: Spec) -> Tensor:
     storage = allocators[spec]()
     if recorders:
         recording.allocated(storage)
-    return make_tensor(storage, storage.address, spec)
+    tensor = new(TensorData.public_class)
+    tensor._storage, tensor._address, tensor._spec = storage, storage.address, spec
+    tensor._node = tensor._base = None
+    return tensor
 
 
 def alias(tensor: Tensor, spec: Spec | None = None) -> Tensor:

@@ -21,26 +21,31 @@ from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import META, device
 from workbench.spec.dtypes import dtype
 from workbench.spec.shapes import Shape, can_expand
-from workbench.spec.spec import Spec, describe, spec_like
+from workbench.spec.spec import Spec, contiguous_spec, describe, spec_like
 from workbench.spec.strides import contiguous_format, preserve_format
 
 # All that a plan may know about an operand: a tensor's spec, or a Python number's type.
 Signature: TypeAlias = Spec | type
 
 
+# Every op passes through these. For a few operands, a loop is quicker than a comprehension.
+
+
 def signatures(operands: Sequence[Operand]) -> tuple[Signature, ...]:
-    return tuple([each._spec if isinstance(each, Tensor) else type(each) for each in operands])
-
-
-def arguments(operands: Sequence[Operand]) -> list[dtypes.Number]:
-    return [each._address if isinstance(each, Tensor) else each for each in operands]
+    found = []
+    for each in operands:
+        found.append(each._spec if isinstance(each, Tensor) else type(each))
+    return tuple(found)
 
 
 def launch(kernel: Launch, *operands: Operand) -> int:
     """Start a kernel, or hand it to a recorder. Returns its `Fault` bits."""
     if recorders and recording.offer(kernel, operands):
         return 0
-    return kernel.run(*[each._address if isinstance(each, Tensor) else each for each in operands])
+    words = []
+    for each in operands:
+        words.append(each._address if isinstance(each, Tensor) else each)
+    return kernel.run(*words)
 
 
 def stored_dtype(signature: Signature) -> dtype:
@@ -71,6 +76,11 @@ def _prepare(key: tuple[Program, Shape, tuple[int, ...], tuple[Signature, ...]])
 _launches: PlanTable[Launch] = PlanTable(_prepare)
 
 
+def prepared(program: Program, shape: Shape, *operands: Signature) -> Launch:
+    """What `run` would launch for such operands, for an op that keeps plans of its own."""
+    return _launches[program, shape, (), operands]
+
+
 def run(program: Program, shape: Shape, *operands: Operand, reduced: tuple[int, ...] = ()) -> int:
     """Run `program` on its inputs, then its outputs, all of which must broadcast to `shape`."""
     return launch(_launches[program, shape, reduced, signatures(operands)], *operands)
@@ -80,8 +90,9 @@ def execute(
     program: Program, shape: Shape, *operands: Operand, reduced: tuple[int, ...] = ()
 ) -> None:
     """`run`, raising the error for any fault."""
-    if status := run(program, shape, *operands, reduced=reduced):
-        raise fault_error(status, f"{program.name} of {describe(signatures(operands))}")
+    given = signatures(operands)
+    if status := launch(_launches[program, shape, reduced, given], *operands):
+        raise fault_error(status, f"{program.name} of {describe(given)}")
 
 
 @plan_cache
@@ -90,29 +101,43 @@ def _copy_program(source: dtype, target: dtype) -> Program:
     return Program("copy", (source,), (Output(value, target),))
 
 
+def _prepare_copy(key: tuple[Signature, Spec]) -> Launch:
+    source, target = key
+    return _prepare((_copy_program(stored_dtype(source), target.dtype), target.shape, (), key))
+
+
+_copies: PlanTable[Launch] = PlanTable(_prepare_copy)
+
+
 def copy_values(target: Tensor, source: Operand) -> None:
     """Fill `target` from a number, or from a tensor on any device that broadcasts to it."""
     spec = target._spec
     if not isinstance(source, Tensor):
-        source_type = dtypes.as_dtype(type(source))
+        kernel, word = _copies[type(source), spec], source
     elif spec.device is META:
         return
+    elif source._spec.device is spec.device:
+        kernel, word = _copies[source._spec, spec], source._address
     else:
-        source_type = source._spec.dtype
-        if source._spec.device is not spec.device and recording.current():
-            arrival = source._spec.with_shape(source._spec.shape)
-            arrival = spec_like(arrival, source_type, spec.device, contiguous_format)
-            (source,) = record_routine("transfer", lambda x: [x], [source], [arrival])
-        elif source._spec.device is not spec.device:
-            if recorders:
-                recording.before_access(target._storage, is_write=True)
-            values = to_array(contiguous_values(source))
-            if spec.is_contiguous and (source_type, values.shape) == (spec.dtype, spec.shape):
-                if spec.numel:
-                    backend_for(spec.device).write(target._storage, target._address, values)
-                return
-            source = copy_array(values, spec.device)
-    run(_copy_program(source_type, spec.dtype), spec.shape, source, target)
+        _copy_between_devices(target, source)
+        return
+    if not (recorders and recording.offer(kernel, (source, target))):
+        kernel.run(word, target._address)
+
+
+def _copy_between_devices(target: Tensor, source: Tensor) -> None:
+    spec, given = target._spec, source._spec
+    if recording.current():
+        arrival = contiguous_spec(given.shape, given.dtype, spec.device)
+        copy_values(target, *record_routine("transfer", lambda x: [x], [source], [arrival]))
+        return
+    if recorders:
+        recording.before_access(target._storage, is_write=True)
+    values = to_array(contiguous_values(source))
+    if not spec.is_contiguous or (given.dtype, given.shape) != (spec.dtype, spec.shape):
+        copy_values(target, copy_array(values, spec.device))
+    elif spec.numel:
+        backend_for(spec.device).write(target._storage, target._address, values)
 
 
 def record_routine(
@@ -157,7 +182,9 @@ def converted(tensor: Tensor, spec: Spec) -> Tensor:
 
 def duplicate(tensor: Tensor) -> Tensor:
     spec = tensor._spec
-    return converted(tensor, spec_like(spec, spec.dtype, spec.device, preserve_format))
+    if not spec.is_dense:
+        spec = spec_like(spec, spec.dtype, spec.device, preserve_format)
+    return converted(tensor, spec)
 
 
 def contiguous_values(tensor: Tensor) -> Tensor:

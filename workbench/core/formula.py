@@ -127,19 +127,22 @@ class Pointwise(Formula):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        # None for operands that must be rearranged first.
+        # None for operands that must be converted or rearranged first.
         self.plans: PlanTable[Plan | None] = PlanTable(self._plan)
 
     def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
+        if (plan := self.plans[signatures(operands)]) is not None:
+            result = plan.apply(operands)[0]
+            return result if out is None else mutation.deliver(result, out)
         for each in operands:
             if isinstance(each, StandIn):
                 return each.record(self, operands, out)
         return mutation.deliver(self.all_outputs(*operands)[0], out)
 
-    def all_outputs(self, *values: Operand) -> list[Tensor]:
-        operands = self.checked(values)
-        plan = self.plans[signatures(operands)]
-        return self.all_outputs(*_arranged(operands)) if plan is None else plan.apply(operands)
+    def all_outputs(self, *operands: Operand) -> list[Tensor]:
+        if (plan := self.plans[signatures(operands)]) is None:
+            return self.all_outputs(*_arranged(self.checked(operands)))
+        return plan.apply(operands)
 
     # Small tensors spend most of their time in these two, so they do without helpers.
 
@@ -190,19 +193,22 @@ class Pointwise(Formula):
 
     def in_place(self, target: Tensor, *others: Operand) -> Tensor:
         name, spec = self.__name__ + "_", target._spec
-        operands = self.checked((target, *others))
-        plan = self.plans[signatures(operands)]
+        operands: Sequence[Operand] = (target, *others)
+        if (plan := self.plans[signatures(operands)]) is None:
+            operands = self.checked(operands)
+            plan = self.plans[signatures(operands)]
         is_direct = plan is not None and plan.spec.dtype is spec.dtype and spec.names is None
         if plan is None or not is_direct or plan.formula.program.can_fail or _overlaps(spec):
             return mutation.apply_in_place(self, target, *operands[1:])
         if plan.spec.shape != spec.shape:
             mutation.check_result_fits(plan.spec, spec, name)
         mutation.check_writable(target, name)
-        operands = [target] + [
-            mutation.safe_to_read(each, target, name, elementwise=True) for each in operands[1:]
-        ]
-        plan = self.plans[signatures(operands)]
-        assert plan is not None
+        if mutation.any_shares_memory(others, target):
+            operands = [target] + [
+                mutation.safe_to_read(each, target, name, elementwise=True) for each in operands[1:]
+            ]
+            plan = self.plans[signatures(operands)]
+            assert plan is not None
         node = None
         if plan.is_differentiable and (edges := recording_edges(operands)):
             mutation.check_recordable(target, name)
@@ -213,7 +219,7 @@ class Pointwise(Formula):
 
     def _plan(self, operands: Sequence[Signature]) -> Plan | None:
         specs = [each for each in operands if isinstance(each, Spec)]
-        if _alignment(specs) or _device_for_scalars(specs):
+        if _has_foreign_type(operands) or _alignment(specs) or _device_for_scalars(specs):
             return None
         place = common_device(specs, self.__name__) if specs else CPU
         try:
@@ -234,15 +240,19 @@ class RowOp(Formula):
     def __init__(self, *args: Any, contiguous: bool = False, **options: Any) -> None:
         super().__init__(*args, **options)
         self.contiguous = contiguous
-        self.plans: PlanTable[Plan] = PlanTable(self._plan)
+        # None for operands that must be converted first.
+        self.plans: PlanTable[Plan | None] = PlanTable(self._plan)
 
-    def __call__(self, dims: tuple[int, ...], keepdim: bool, *values: Operand) -> list[Tensor]:
+    def __call__(self, dims: tuple[int, ...], keepdim: bool, *operands: Operand) -> list[Tensor]:
         """All outputs, for rows along the distinct, non-negative `dims`."""
-        operands = self.checked(values)
-        return self.plans[dims, keepdim, signatures(operands)].apply(operands)
+        if (plan := self.plans[dims, keepdim, signatures(operands)]) is None:
+            return self(dims, keepdim, *self.checked(operands))
+        return plan.apply(operands)
 
-    def _plan(self, key: tuple[tuple[int, ...], bool, Sequence[Signature]]) -> Plan:
+    def _plan(self, key: tuple[tuple[int, ...], bool, Sequence[Signature]]) -> Plan | None:
         dims, keepdim, operands = key
+        if _has_foreign_type(operands):
+            return None
         specs = [each for each in operands if isinstance(each, Spec)]
         first = specs[0]
         reduced = tuple(sorted(dims)) if first.ndim else ()
@@ -255,6 +265,10 @@ class RowOp(Formula):
             return Plan(self.typed(operands), space, operands, first.names, self.contiguous)
         except RuntimeError as error:
             raise self.explained(error, operands) from None
+
+
+def _has_foreign_type(operands: Sequence[Signature]) -> bool:
+    return not all(isinstance(each, Spec) or each in NUMBER_TYPES for each in operands)
 
 
 def _overlaps(spec: Spec) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,16 @@ from workbench.kernels import recording
 from workbench.kernels.backend import backend_for
 from workbench.kernels.recording import recorders
 from workbench.kernels.storage import ReadOnlyStorage, Storage
+from workbench.spec import dtypes
+from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import as_dtype
-from workbench.spec.spec import contiguous_spec, make_spec
+from workbench.spec.spec import Spec, contiguous_spec, make_spec
+
+
+_byte_strides: PlanTable[list[int] | None] = PlanTable(
+    lambda spec: [stride * spec.dtype.itemsize for stride in spec.strides] if spec.numel else None
+)
 
 
 def to_array(tensor: Tensor) -> NDArray[Any]:
@@ -23,20 +31,48 @@ def to_array(tensor: Tensor) -> NDArray[Any]:
     if recorders:
         recording.before_access(tensor._storage)
     memory = backend_for(spec.device).read(tensor._storage, tensor._address, spec.nbytes)
-    strides = [stride * spec.dtype.itemsize for stride in spec.strides]
-    return np.ndarray(spec.shape, spec.dtype.numpy, memory, 0, strides if spec.numel else None)
+    return np.ndarray(spec.shape, spec.dtype.numpy, memory, 0, _byte_strides[spec])
+
+
+# For the common dtypes: building an array takes ten times as long as reading one number.
+_C_TYPES: dict[dtypes.dtype, Any] = {
+    dtypes.bool: ctypes.c_bool,
+    dtypes.uint8: ctypes.c_uint8,
+    dtypes.int32: ctypes.c_int32,
+    dtypes.int64: ctypes.c_int64,
+    dtypes.float32: ctypes.c_float,
+    dtypes.float64: ctypes.c_double,
+}
+
+
+def to_number(tensor: Tensor) -> Any:
+    """The value of a tensor that has exactly one element."""
+    spec = tensor._spec
+    if spec.device is CPU and spec.dtype in _C_TYPES and not recorders:
+        return _C_TYPES[spec.dtype].from_address(tensor._address).value
+    return to_array(tensor).item()
+
+
+@plan_cache
+def _is_regular(shape: tuple[int, ...], steps: tuple[int, ...], itemsize: int) -> bool:
+    pairs = zip(shape, steps, strict=True)
+    return all(step >= 0 and step % itemsize == 0 for size, step in pairs if size > 1)
 
 
 def can_share(array: NDArray[Any]) -> bool:
-    steps = [step for size, step in zip(array.shape, array.strides, strict=True) if size > 1]
-    is_regular = all(step >= 0 and step % array.itemsize == 0 for step in steps)
+    is_regular = _is_regular(array.shape, array.strides, array.itemsize)
     return is_regular and array.dtype.isnative and array.flags.aligned
+
+
+@plan_cache
+def _array_spec(shape: tuple[int, ...], steps: tuple[int, ...], type: np.dtype[Any]) -> Spec:
+    strides = tuple(abs(step) // type.itemsize for step in steps)
+    return make_spec(shape, strides, as_dtype(type), CPU, None)
 
 
 def share_array(array: NDArray[Any]) -> Tensor:
     """A CPU tensor over an array's memory, for which `can_share` holds."""
-    strides = tuple(abs(step) // array.itemsize for step in array.strides)
-    spec = make_spec(array.shape, strides, as_dtype(array.dtype), CPU, None)
+    spec = _array_spec(array.shape, array.strides, array.dtype)
     address = array.__array_interface__["data"][0]
     storage_class = Storage if array.flags.writeable else ReadOnlyStorage
     return make_tensor(storage_class(address, spec.nbytes, array), address, spec)

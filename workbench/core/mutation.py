@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from workbench.core.base import Tensor, alias, allocate, expect_tensor
@@ -71,6 +71,13 @@ def shares_memory(a: Tensor, b: Tensor) -> bool:
     if a._spec.device is META:
         return a._storage is b._storage
     return a._spec.device is b._spec.device and a._spec.numel > 0 < b._spec.numel
+
+
+def any_shares_memory(sources: Iterable[object], target: Tensor) -> bool:
+    for each in sources:  # noqa: SIM110 - a generator would cost more than the tests do.
+        if isinstance(each, Tensor) and shares_memory(each, target):
+            return True
+    return False
 
 
 def safe_to_read(source: Value, target: Tensor, function: str, *, elementwise: bool) -> Value:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from workbench.core.base import Operand, Tensor, allocators, make_tensor
-from workbench.core.execution import Signature, arguments, launch, signatures
+from workbench.core.base import Operand, Tensor, TensorData, allocators, new
+from workbench.core.execution import Signature, launch, signatures
 from workbench.core.grad_mode import state
 from workbench.core.graph import Edges, Gradients, Node, next_order, restore, save
 from workbench.core.mutation import save_before_write
@@ -79,8 +79,8 @@ class Plan:
             kept_names = name_rules.follow(names, space.row_dims()) if out.per_row else names
             self.specs.append(make_spec(shape, strides, out.dtype, space.device, kept_names))
             output_strides.append(space.strides_of(self.specs[-1], out.per_row))
-        self.allocators = [allocators[spec] for spec in self.specs]
-        self.spec, self.allocate = self.specs[0], self.allocators[0]
+        self.outputs = [(spec, allocators[spec]) for spec in self.specs]
+        self.spec, self.allocate = self.outputs[0]
         self.node_spec = self.spec if len(self.specs) == 1 else None
         self.is_differentiable = any(formula.differentiable)
         self.launch = self._prepare(formula.program, output_strides)
@@ -93,24 +93,29 @@ class Plan:
     def in_place_launch(self) -> Launch:
         return self._prepare(self.formula.in_place_program, [])
 
+    @cached_property
+    def kept_row_shape(self) -> Shape:
+        return self.space._replace(keepdim=True).row_shape()
+
     def failure(self, status: int) -> Exception:
         return fault_error(status, f"{self.formula.program.name} of {describe(self.operands)}")
 
     def apply(self, operands: Sequence[Operand]) -> list[Tensor]:
         """Run, and record if need be. The one- and two-operand calls have quicker copies."""
-        words, results = arguments(operands), []
-        for spec, allocate in zip(self.specs, self.allocators, strict=True):
-            storage = allocate()
+        results, words = [], []
+        for each in operands:
+            words.append(each._address if isinstance(each, Tensor) else each)
+        for spec, allocate in self.outputs:
+            result = new(TensorData.public_class)
+            result._storage = storage = allocate()
+            result._address, result._spec = storage.address, spec
+            result._node = result._base = None
+            results.append(result)
             words.append(storage.address)
-            results.append(make_tensor(storage, storage.address, spec))
-        if recorders:
-            for result in results:
-                recording.allocated(result._storage)
-        if (
-            status := launch(self.launch, *operands, *results)
-            if recorders
-            else self.launch.run(*words)
-        ):
+            if recorders:
+                recording.allocated(storage)
+        status = launch(self.launch, *operands, *results) if recorders else self.launch.run(*words)
+        if status:
             raise self.failure(status)
         if self.is_differentiable and (edges := recording_edges(operands)):
             node = FormulaNode(self, edges, present(edges), [*operands, *results])
@@ -183,7 +188,9 @@ class FormulaNode(Node):
         formula, space = self.plan.formula, self.plan.space
         if not (formula.program.outputs[output].per_row and formula.leaves[input].varies):
             return grad
-        return grad.reshape(space._replace(keepdim=True).row_shape()).expand(space.shape)
+        if not space.keepdim and grad._spec.ndim:
+            grad = grad.reshape(self.plan.kept_row_shape)
+        return grad.expand(space.shape)
 
     def operands_for(self, how: Backward, grads: dict[int, Tensor]) -> list[Operand]:
         inputs, specs = len(self.edges), self.plan.specs

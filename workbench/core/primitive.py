@@ -55,8 +55,12 @@ class Primitive(Generic[Result]):
     def __call__(self, *args: Any) -> Result:
         if not state.enabled:
             return self.forward(*args)
-        edges = recording_edges([args[position] for position in self.positions])
-        result = self.run_unrecorded(args)
+        edges = recording_edges(map(args.__getitem__, self.positions))
+        state.enabled = False
+        try:
+            result = self.forward(*args)
+        finally:
+            state.enabled = True
         if edges is not None:
             node = _PrimitiveNode(self, edges, args, None)
             if isinstance(result, Tensor):
@@ -95,9 +99,13 @@ class Mutation(Primitive[None]):
     def in_place(self, target: Tensor, *others: Any) -> Tensor:
         name, elementwise = self.name + "_", self.is_elementwise
         mutation.check_writable(target, name, is_fill=self.is_fill)
-        args: list[Any] = [target]
-        args += [mutation.safe_to_read(x, target, name, elementwise=elementwise) for x in others]
-        edges = recording_edges([args[position] for position in self.positions])
+        args = [target, *others]
+        if mutation.any_shares_memory(others, target):
+            args[1:] = [
+                mutation.safe_to_read(each, target, name, elementwise=elementwise)
+                for each in others
+            ]
+        edges = recording_edges(map(args.__getitem__, self.positions))
         node = None
         if edges is not None and target._spec.dtype.kind >= Kind.FLOAT:
             mutation.check_recordable(target, name)
@@ -111,11 +119,12 @@ class Mutation(Primitive[None]):
 
     def on_copy(self, input: Tensor, *others: Any) -> Tensor:
         """The op's out-of-place form."""
-        edges = recording_edges([(input, *others)[position] for position in self.positions])
+        args = [input, *others]
+        edges = recording_edges(map(args.__getitem__, self.positions))
         copy = duplicate(input)
         self.run_unrecorded([copy, *others])
         if edges is not None:
-            node = _PrimitiveNode(self, edges, [input, *others], None)
+            node = _PrimitiveNode(self, edges, args, None)
             node.spec = copy._spec
             node.attach([copy])
         return copy

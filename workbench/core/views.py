@@ -6,7 +6,7 @@ node after the base is written to, and finds the part of the base that a write t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from workbench.core.base import Tensor, TensorData, allocate, new
@@ -106,14 +106,16 @@ def set_node(tensor: Tensor, node: Node | None) -> None:
     tensor._node = node
 
 
-def recording_edges(operands: Sequence[object]) -> list[Node | None] | None:
+def recording_edges(operands: Iterable[object]) -> list[Node | None] | None:
     """The node of each operand, or None if this call is not to be recorded."""
     if not state.enabled:
         return None
-    edges = [
-        (each._node if each._base is None else node_of(each)) if isinstance(each, Tensor) else None
-        for each in operands
-    ]
+    edges: list[Node | None] = []
+    for each in operands:
+        if isinstance(each, Tensor):
+            edges.append(each._node if each._base is None else node_of(each))
+        else:
+            edges.append(None)
     return edges if any(edges) else None
 
 

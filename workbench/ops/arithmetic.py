@@ -8,8 +8,10 @@ from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor
+from workbench.core.execution import duplicate
 from workbench.core.formula import Pointwise
 from workbench.core.stand_in import StandIn, expect_elements
+from workbench.core.views import recording_edges
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, steps, where
 from workbench.ops.rounding import FLOOR_DIVIDE, TRUNC_DIVIDE
@@ -138,6 +140,15 @@ def div(
     return _division(rounding_mode).binary(input, other, out)
 
 
+def divide_into(self: Tensor, other: Operand) -> Tensor:
+    """`other / self`, as Python's reflected operator."""
+    if edges := recording_edges([self]):
+        # The derivative reads a copy, since PyTorch lets a program overwrite the divisor here.
+        self = duplicate(self)
+        self._node = edges[0]
+    return DIV.binary(other, self)
+
+
 def div_(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """In-place `div`."""
     return _division(rounding_mode).in_place(self, other)
@@ -259,13 +270,14 @@ POW_BY_NUMBER = Pointwise("pow", promotion.numbers, _power)
 
 
 def _fixed_power(formula: Callable[[Expr], Expr], slope: Callable[[Expr], Expr]) -> Pointwise:
+    def gradient(grad: Expr, out: Expr, x: Expr, exponent: Expr) -> Expr:
+        # The choice changes no value. It keeps `x` in each further derivative, so that the one
+        # after a constant is zero, and not an error that nothing requires a gradient.
+        value = grad * scalar.conj(slope(x))
+        return where(scalar.isnan(x), value, value)
+
     # The exponent stays an operand because its type takes part in promotion.
-    return Pointwise(
-        "pow",
-        promotion.numbers,
-        lambda x, exponent: formula(x),
-        gradient=lambda grad, out, x, exponent: grad * scalar.conj(slope(x)),
-    )
+    return Pointwise("pow", promotion.numbers, lambda x, exponent: formula(x), gradient)
 
 
 _COMMON_POWERS: dict[Number, Pointwise] = {

@@ -7,9 +7,9 @@ import math
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, aligned, expect_tensor
 from workbench.core.execution import common_device
-from workbench.core.formula import Pointwise
+from workbench.core.formula import Pointwise, RowOp
 from workbench.core.stand_in import expect_elements
-from workbench.kernels import scalar
+from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind
@@ -183,12 +183,18 @@ def allclose(
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
+_ALL_EQUAL = RowOp("equal", promotion.any_dtype, lambda a, b: rows.count(a != b) == 0)
+
+
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and the same values."""
     a, b = expect_tensor(input, "equal"), expect_tensor(other, "equal", "other")
-    common_device([a, b], "equal")
+    if a.device is not b.device:
+        common_device([a, b], "equal")
     other = aligned(other, a.names)
-    return a.shape == other.shape and bool(eq(input.rename(None), other.rename(None)).all())
+    if a.shape != other._spec.shape:
+        return False
+    return bool(_ALL_EQUAL(tuple(range(a.ndim)), False, input, other)[0])
 
 
 greater, greater_, greater_equal, greater_equal_ = gt, gt_, ge, ge_

@@ -10,11 +10,19 @@ from numpy.typing import NDArray
 
 from workbench.core.base import Tensor, alias
 from workbench.core.grad_mode import state
-from workbench.core.host import borrow_array, can_share, copy_array, to_array
+from workbench.core.host import (
+    NUMBER_TYPES,
+    borrow_array,
+    can_share,
+    copy_array,
+    to_array,
+    to_number,
+)
 from workbench.kernels import recording
 from workbench.ops.creation import finish
 from workbench.spec import dtypes
 from workbench.spec import names as name_rules
+from workbench.spec.caching import plan_cache
 from workbench.spec.devices import CPU, DeviceLike, as_device
 from workbench.spec.devices import device as Device
 from workbench.spec.dtypes import DTypeLike, Kind
@@ -26,13 +34,18 @@ from workbench.spec.strides import preserve_format
 __all__ = ["as_tensor", "from_numpy", "item", "new_tensor", "numpy", "tensor", "tobytes", "tolist"]
 
 
+@plan_cache
+def _is_numeric(type: np.dtype[Any]) -> bool:
+    return np.can_cast(type, np.clongdouble, "same_kind")
+
+
 def _plain_array(data: Any) -> NDArray[Any]:
     """The NumPy array behind a data frame, an image or a subclass, if it holds only numbers."""
     # Only a subclass can have a mask, and `np.ma` is slow to import.
     if isinstance(data, np.ndarray) and type(data) is not np.ndarray and np.ma.is_masked(data):
         raise ValueError("a tensor has no mask; choose the missing values with array.filled(value)")
     array = np.asarray(data)
-    if not np.can_cast(array.dtype, np.clongdouble, "same_kind"):
+    if not _is_numeric(array.dtype):
         raise TypeError(
             f"can't convert a {type(data).__name__} of {array.dtype} to a tensor, which holds "
             "numbers of one type; convert it first, as with .astype(float)"
@@ -50,8 +63,10 @@ def _copy_in_memory_order(array: NDArray[Any], type: dtypes.dtype, place: Device
         )
         array = array.transpose(np.argsort(spec.strides)[::-1])
     try:
-        with np.errstate(all="ignore"):  # Too large a number becomes inf, silently as in a kernel.
-            array = array.astype(type.numpy, copy=False)
+        if array.dtype != type.numpy:
+            # Too large a number becomes inf, silently as in a kernel.
+            with np.errstate(all="ignore"):
+                array = array.astype(type.numpy)
     except MemoryError as error:
         raise RuntimeError(f"can't allocate memory: {error}") from None
     result = copy_array(array, place)
@@ -78,13 +93,22 @@ def _flatten(data: Any, shape: list[int], depth: int, numbers: list[Any], types:
     _flatten_plain(data, shape, depth, numbers, set())
 
 
+def _is_sequence(data: Any) -> bool:
+    has_items = hasattr(data, "__len__") and hasattr(data, "__getitem__")
+    return has_items and not isinstance(data, Mapping)
+
+
+def _number_type(data: Any) -> type | None:
+    return next((each for each in (bool, int, float, complex) if isinstance(data, each)), None)
+
+
 def _flatten_plain(
     data: Any, shape: list[int], depth: int, numbers: list[Any], types: set[Any]
 ) -> None:
     if isinstance(data, str):
         raise TypeError(f"a tensor holds numbers, not the string {data[:40]!r}")
-    if not (hasattr(data, "__len__") and hasattr(data, "__getitem__")) or isinstance(data, Mapping):
-        kind = next((each for each in (bool, int, float, complex) if isinstance(data, each)), None)
+    if type(data) is not list and not _is_sequence(data):
+        kind = type(data) if type(data) in NUMBER_TYPES else _number_type(data)
         if kind is None:
             raise RuntimeError(f"Could not infer dtype of {type(data).__name__}")
         if depth != len(shape):
@@ -105,12 +129,20 @@ def _flatten_plain(
             f"expected sequence of length {shape[depth]} at dim {depth} (got {len(data)})"
         )
     kinds = set(map(type, data))
-    if depth + 1 == len(shape) and kinds <= {bool, int, float, complex}:
+    if depth + 1 == len(shape) and kinds <= NUMBER_TYPES:
         types.update(kinds)
         numbers.extend(data)
         return
     for item in data:
         _flatten(item, shape, depth + 1, numbers, types)
+
+
+@plan_cache
+def _inferred_dtype(types: frozenset[Any]) -> dtypes.dtype:
+    found = [
+        each if isinstance(each, dtypes.dtype) else dtypes.of_number_type(each) for each in types
+    ]
+    return dtypes.promote_ranked([found or [dtypes.get_default_dtype()]])
 
 
 def _array_from_sequence(data: Any, type: dtypes.dtype | None) -> tuple[NDArray[Any], dtypes.dtype]:
@@ -119,10 +151,7 @@ def _array_from_sequence(data: Any, type: dtypes.dtype | None) -> tuple[NDArray[
     numbers: list[Any] = []
     types: set[Any] = set()
     _flatten(data, shape, 0, numbers, types)
-    found = [
-        each if isinstance(each, dtypes.dtype) else dtypes.of_number_type(each) for each in types
-    ]
-    inferred = dtypes.promote_ranked([found or [dtypes.get_default_dtype()]])
+    inferred = _inferred_dtype(frozenset(types))
     type = type or inferred
     if inferred.is_complex and not type.is_complex and type is not dtypes.bool:
         raise TypeError(f"complex numbers cannot be stored as {type.name}")
@@ -152,7 +181,7 @@ def tensor(
     if isinstance(data, Tensor):
         result = data.detach().to(device, type, copy=True)
     else:
-        if isinstance(data, bytes | bytearray):
+        if isinstance(data, (bytes, bytearray)):
             data = np.frombuffer(data, np.uint8)
         if hasattr(data, "__array__"):
             array = _plain_array(data)
@@ -239,7 +268,7 @@ def item(self: Tensor) -> Any:
         raise RuntimeError(
             f"a Tensor with {self._spec.numel} elements cannot be converted to Scalar: {self._spec}"
         )
-    return to_array(self).item()
+    return to_number(self)
 
 
 def tobytes(self: Tensor) -> bytes:

@@ -48,8 +48,9 @@ __all__ = [
 
 
 @cache
-def _largest(type: DType) -> float:
-    return finfo(type).max
+def _limits(type: DType) -> tuple[float, float]:
+    limits = np.iinfo(type.numpy) if type.kind is Kind.INTEGER else finfo(type)
+    return limits.min, limits.max
 
 
 def check_fill_value(value: object, type: DType, wraps_negative: bool = True) -> Operand:
@@ -61,11 +62,11 @@ def check_fill_value(value: object, type: DType, wraps_negative: bool = True) ->
         return number
     fits = type is dtypes.bool or type.is_complex or number.imag == 0
     if type.kind is Kind.INTEGER:
-        limits = np.iinfo(type.numpy)
-        lowest = -limits.max if type is dtypes.uint8 and wraps_negative else limits.min
-        fits = fits and lowest <= number.real <= limits.max
+        lowest, highest = _limits(type)
+        lowest = -highest if type is dtypes.uint8 and wraps_negative else lowest
+        fits = fits and lowest <= number.real <= highest
     elif type.is_floating_point and math.isfinite(number.real):
-        fits = fits and abs(number.real) <= _largest(type)
+        fits = fits and abs(number.real) <= _limits(type)[1]
     if not fits:
         raise RuntimeError(
             f"value {number} cannot be converted to type {type.name} without overflow"
@@ -134,7 +135,7 @@ def zero_(input: Tensor) -> Tensor:
 
 def _recorded_copy(input: Tensor, spec: Spec, node_name: str) -> Tensor:
     result = converted(input, spec)
-    if spec.dtype.kind >= Kind.FLOAT and (edges := recording_edges([input])):
+    if (edges := recording_edges([input])) and spec.dtype.kind >= Kind.FLOAT:
         # The backward pass itself converts a gradient to its input's dtype and device.
         result._node = Derivative(node_name, edges, spec, lambda grad: (grad,))
     return result
@@ -143,9 +144,9 @@ def _recorded_copy(input: Tensor, spec: Spec, node_name: str) -> Tensor:
 def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
     """A copy in memory of its own. Gradients flow through it."""
     spec = expect_tensor(input, "clone")
-    return _recorded_copy(
-        input, spec_like(spec, spec.dtype, spec.device, memory_format), "CloneBackward0"
-    )
+    if not spec.is_dense or memory_format is not preserve_format:
+        spec = spec_like(spec, spec.dtype, spec.device, memory_format)
+    return _recorded_copy(input, spec, "CloneBackward0")
 
 
 def detach(input: Tensor) -> Tensor:
@@ -175,15 +176,19 @@ def parse_destination(
     """The device, the dtype and the remaining flags among the arguments of a `.to(...)`."""
     flags = []
     for arg in args:
-        if isinstance(arg, Tensor):
+        if arg is None:
+            continue
+        if isinstance(arg, DType):
+            dtype = arg
+        elif isinstance(arg, Tensor):
             device, dtype = arg._spec.device, arg._spec.dtype
         elif isinstance(arg, builtins.bool):
             flags.append(arg)
-        elif isinstance(arg, Device | int) or (
+        elif isinstance(arg, (Device, int)) or (
             isinstance(arg, str) and not dtypes.names_a_dtype(arg)
         ):
             device = arg
-        elif arg is not None:
+        else:
             dtype = arg
     return (
         None if device is None else as_device(device),
@@ -207,6 +212,9 @@ def to(
     `x.to("cuda")`, `x.to(wb.float64)`, `x.to("cpu", wb.half)` and `x.to(y)` all work.
     """
     spec = self._spec
+    is_plain = device is dtype is other is None and not copy and memory_format is preserve_format
+    if is_plain and len(args) == 1 and (args[0] is spec.dtype or args[0] is spec.device):
+        return self
     place, type, flags = parse_destination(*args, other, device=device, dtype=dtype)
     place, type = place or spec.device, type or spec.dtype
     is_same = place is spec.device and type is spec.dtype and not copy and flags[1:] != [True]

@@ -6,16 +6,19 @@ import math
 from typing import Any
 
 from workbench.core import mutation
-from workbench.core.base import Operand, Tensor, allocate, expect_tensor
-from workbench.core.execution import execute
-from workbench.core.host import expect_operand
+from workbench.core.base import Operand, Tensor, allocate, expect_tensor, restride
+from workbench.core.execution import copy_values, execute, launch, prepared
+from workbench.core.host import NUMBER_TYPES, expect_operand
 from workbench.kernels import scalar
+from workbench.kernels.backend import Launch
 from workbench.kernels.expression import cast, operand, where
 from workbench.kernels.program import Output, Program
+from workbench.ops.copying import check_fill_value
 from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import DeviceLike, as_device
+from workbench.spec.devices import device as Device
 from workbench.spec.dtypes import DTypeLike, Kind, Number
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.kinds import strided
@@ -56,9 +59,8 @@ def blank(
     if out is not None:
         dtype, device = dtype or out._spec.dtype, device or out._spec.device
     type = dtypes.get_default_dtype() if dtype is None else dtypes.as_dtype(dtype)
-    return allocate(
-        contiguous_spec(shape, type, as_device(device), name_rules.parse(names, len(shape)))
-    )
+    checked_names = None if names is None else name_rules.parse(names, len(shape))
+    return allocate(contiguous_spec(shape, type, as_device(device), checked_names))
 
 
 def blank_like(
@@ -77,12 +79,20 @@ def finish(
     """Honour the rest of a factory's common arguments."""
     if layout is not None and layout is not strided:
         raise NotImplementedError(f"a factory makes strided tensors, not {layout}; see to_sparse()")
-    result = mutation.deliver(result, out)
+    result = result if out is None else mutation.deliver(result, out)
     return result.requires_grad_() if requires_grad else result
+
+
+def _fill(blank: Tensor, value: Operand) -> Tensor:
+    """`fill_` for a new tensor, which needs none of the checks before a write."""
+    copy_values(blank, value)
+    return blank
 
 
 def plain_number(value: object, function: str) -> Any:
     """A plain Python number, from one, or from a NumPy scalar or a one-element tensor."""
+    if type(value) in NUMBER_TYPES:
+        return value
     number = expect_operand(value, function)
     return number.item() if isinstance(number, Tensor) else number
 
@@ -136,7 +146,7 @@ def zeros(
 ) -> Tensor:
     """A tensor of zeros."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(result.zero_(), requires_grad, out, layout)
+    return finish(_fill(result, 0), requires_grad, out, layout)
 
 
 def zeros_like(
@@ -151,7 +161,7 @@ def zeros_like(
 ) -> Tensor:
     """`zeros` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(result.zero_(), requires_grad, layout=layout)
+    return finish(_fill(result, 0), requires_grad, layout=layout)
 
 
 def ones(
@@ -167,7 +177,7 @@ def ones(
 ) -> Tensor:
     """A tensor of ones."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(result.fill_(1), requires_grad, out, layout)
+    return finish(_fill(result, 1), requires_grad, out, layout)
 
 
 def ones_like(
@@ -182,7 +192,7 @@ def ones_like(
 ) -> Tensor:
     """`ones` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(result.fill_(1), requires_grad, layout=layout)
+    return finish(_fill(result, 1), requires_grad, layout=layout)
 
 
 def full(
@@ -201,9 +211,9 @@ def full(
     value = plain_number(fill_value, "full")
     if dtype is None and out is None:
         dtype = dtypes.of_number_type(type(value))
-    return finish(
-        blank((size,), dtype, device, names, out).fill_(value), requires_grad, out, layout
-    )
+    result = blank((size,), dtype, device, names, out)
+    check_fill_value(value, result._spec.dtype)
+    return finish(_fill(result, value), requires_grad, out, layout)
 
 
 def full_like(
@@ -219,7 +229,8 @@ def full_like(
 ) -> Tensor:
     """`full` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(result.fill_(plain_number(fill_value, "full_like")), requires_grad, layout=layout)
+    value = check_fill_value(plain_number(fill_value, "full_like"), result._spec.dtype)
+    return finish(_fill(result, value), requires_grad, layout=layout)
 
 
 def empty_strided(
@@ -288,14 +299,16 @@ def eye(
     pin_memory: bool = False,
 ) -> Tensor:
     """An `n` by `m` matrix with ones on its diagonal and zeros elsewhere."""
-    result = blank((n, n if m is None else m), dtype, device, names, out).zero_()
-    result.diagonal().fill_(1)
+    result = _fill(blank((n, n if m is None else m), dtype, device, names, out), 0)
+    rows, columns = result._spec.shape
+    _fill(restride(result, (min(rows, columns),), (columns + 1,)), 1)
     return finish(result, requires_grad, out, layout)
 
 
 @plan_cache
-def _range_program(working: dtypes.dtype, result: dtypes.dtype) -> Program:
+def _range_program(result: dtypes.dtype, *given: type) -> Program:
     """`start + step * i`, measured back from `last` in the second half so that it ends exactly."""
+    working = dtypes.promote_ranked([map(dtypes.as_dtype, (*given, int))])
     start, step, last = (operand(index, working) for index in range(3))
     count, index = operand(3, dtypes.int64), scalar.element_index()
     value = where(
@@ -307,9 +320,23 @@ def _range_program(working: dtypes.dtype, result: dtypes.dtype) -> Program:
 
 
 def fill_range(result: Tensor, start: Number, step: Number, last: Number, count: int) -> Tensor:
-    working = dtypes.promote_ranked([[dtypes.as_dtype(type(x)) for x in (start, step, last, 0)]])
-    program = _range_program(working, result._spec.dtype)
+    program = _range_program(result._spec.dtype, type(start), type(step), type(last))
     execute(program, result._spec.shape, start, step, last, count, result)
+    return result
+
+
+_COUNT = operand(0, dtypes.int64) + operand(1, dtypes.int64) * scalar.element_index()
+_COUNTING = Program("range", (dtypes.int64, dtypes.int64), (Output(_COUNT, dtypes.int64),))
+_counters: PlanTable[Launch] = PlanTable(
+    lambda spec: prepared(_COUNTING, spec.shape, int, int, spec)
+)
+
+
+def counting(shape: shapes.Shape, place: Device, start: int = 0, step: int = 1) -> Tensor:
+    """An int64 range in any shape, for ops that need positions and have checked their sizes."""
+    spec = contiguous_spec(shape, dtypes.int64, place)
+    result = allocate(spec)
+    launch(_counters[spec], start, step, result)
     return result
 
 
@@ -327,8 +354,9 @@ def arange(
     pin_memory: bool = False,
 ) -> Tensor:
     """The numbers from `start` up to but excluding `end`, `step` apart. `arange(n)` starts at 0."""
-    given = (0, start, step) if end is None else (start, end, step)
-    first, stop, stride = [plain_number(value, "arange") for value in given]
+    start, end = (0, start) if end is None else (start, end)
+    first, stop = plain_number(start, "arange"), plain_number(end, "arange")
+    stride = plain_number(step, "arange")
     if (
         stride == 0
         or not (math.isfinite(first) and math.isfinite(stop))

@@ -10,8 +10,9 @@ from workbench.core.execution import common_device
 from workbench.ops.composing import expect_values, length_along, named, unnamed
 from workbench.ops.creation import arange
 from workbench.ops.searching import bisect
-from workbench.ops.selection import Selection, checked_index, taker
+from workbench.ops.selection import Carried, Selection, checked_index, taker
 from workbench.spec import dtypes, shapes
+from workbench.spec.caching import plan_cache
 from workbench.spec.devices import META
 from workbench.spec.spec import Dim, Spec
 from workbench.spec.strides import contiguous_format
@@ -26,18 +27,23 @@ def elementwise_selection(
 ) -> Selection:
     """The selection of `gather` and `scatter`: one index for each element."""
     index = index if spec.names is None else aligned(index, spec.names)
-    at, shape = spec.dim(dim), expect_tensor(index, function, "index").shape
-    sizes, room = shape or (1,), spec.shape or (1,)
-    if index._spec.numel and (
+    at, given = spec.dim(dim), expect_tensor(index, function, "index")
+    carried = _elementwise_layout(spec, at, given, function)
+    checked = checked_index(index, spec, at, wraps=wraps, error=RuntimeError)
+    return Selection((checked,), (at,), given.shape, carried)
+
+
+@plan_cache
+def _elementwise_layout(spec: Spec, at: int, index: Spec, function: str) -> Carried:
+    sizes, room = index.shape or (1,), spec.shape or (1,)
+    if index.numel and (
         len(sizes) != len(room) or any(sizes[d] > room[d] for d in range(len(room)) if d != at)
     ):
         raise RuntimeError(
-            f"{function}: the index {index._spec} must have the dimensions of {spec}, "
+            f"{function}: the index {index} must have the dimensions of {spec}, "
             f"and be no larger apart from dimension {at}"
         )
-    carried = tuple(None if d == at or d >= spec.ndim else d for d in range(len(shape)))
-    checked = checked_index(index, spec, at, wraps=wraps, error=RuntimeError)
-    return Selection((checked,), (at,), shape, carried)
+    return tuple(None if d == at or d >= spec.ndim else d for d in range(index.ndim))
 
 
 def _check_index_dtype(index: Tensor, function: str) -> Spec:
@@ -51,17 +57,18 @@ def slab_selection(
     spec: Spec, dim: Dim, index: Tensor, function: str, wraps: bool = False
 ) -> Selection:
     """The selection of `index_select` and `index_add`: one index for each whole slice."""
-    at, count = spec.dim(dim), _check_index_dtype(index, function).numel
-    if index._spec.ndim > 1 or (not spec.ndim and count != 1):
-        raise IndexError(
-            f"{function}: Index is supposed to be a vector, got {index._spec} for {spec}"
-        )
-    shape = tuple(count if d == at else size for d, size in enumerate(spec.shape))
-    checked = checked_index(index, spec, at, wraps=wraps)
-    along = restride(checked, shape, tuple(int(d == at) for d in range(spec.ndim)))
-    return Selection(
-        (along,), (at,), shape, tuple(None if d == at else d for d in range(spec.ndim))
-    )
+    at, given = spec.dim(dim), _check_index_dtype(index, function)
+    shape, carried = _slab_layout(spec, at, given, function)
+    checked = checked_index(index, spec, at, wraps=wraps, trailing=max(spec.ndim - at - 1, 0))
+    return Selection((checked if spec.ndim else restride(checked, (), ()),), (at,), shape, carried)
+
+
+@plan_cache
+def _slab_layout(spec: Spec, at: int, index: Spec, function: str) -> tuple[shapes.Shape, Carried]:
+    if index.ndim > 1 or (not spec.ndim and index.numel != 1):
+        raise IndexError(f"{function}: Index is supposed to be a vector, got {index} for {spec}")
+    shape = tuple(index.numel if d == at else size for d, size in enumerate(spec.shape))
+    return shape, tuple(None if d == at else d for d in range(spec.ndim))
 
 
 def flat_selection(flat: Spec, index: Tensor, function: str) -> Selection:
@@ -81,7 +88,8 @@ def with_names_of(result: Tensor, input: Tensor) -> Tensor:
 
 def check_source(target: Spec, source: Tensor, function: str) -> Spec:
     spec = expect_tensor(source, function, "source")
-    common_device([target, spec], function)
+    if spec.device is not target.device:
+        common_device([target, spec], function)
     if spec.dtype is not target.dtype:
         raise RuntimeError(f"{function}: the source {spec} must have the dtype of {target}")
     return spec

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from workbench.core import mutation
-from workbench.core.base import Tensor, aligned, allocate, expect_tensor, restride
+from workbench.core.base import Tensor, aligned, allocate, expect_tensor, make_tensor
 from workbench.core.execution import common_device, copy_values
 from workbench.core.graph import Derivative
 from workbench.core.views import recording_edges
@@ -23,7 +24,7 @@ def tensor_specs(
     tensors: Sequence[Tensor], function: str, error: type[Exception] = RuntimeError
 ) -> tuple[Spec, ...]:
     """The specs of an argument that has to be a list of at least one tensor."""
-    if not isinstance(tensors, list | tuple):
+    if not isinstance(tensors, (list, tuple)):
         raise TypeError(
             f"{function}(): expected a list or tuple of Tensors, not {type(tensors).__name__}"
         )
@@ -46,7 +47,7 @@ def _lined_up(
 def _joined_spec(
     specs: Sequence[Spec], shape: shapes.Shape, names: name_rules.Names, function: str
 ) -> Spec:
-    type = dtypes.promote_ranked([[spec.dtype for spec in specs]])
+    type = dtypes.promote_ranked([dict.fromkeys(spec.dtype for spec in specs)])
     layout = strides.contiguous_format
     if len(shape) == 4 and all(
         spec.ndim == 4
@@ -59,64 +60,51 @@ def _joined_spec(
     return make_spec(shape, steps, type, common_device(specs, function), names)
 
 
-def _cat_spec(specs: tuple[Spec, ...], dim: Dim) -> tuple[Spec, int]:
+class _Joining(NamedTuple):
+    """The result's spec, the dimension that is joined, and where each tensor goes."""
+
+    spec: Spec
+    dim: int
+    parts: list[tuple[Spec, int]]  # A view of the result, and its offset in bytes.
+
+    def join(self, tensors: Sequence[Tensor]) -> Tensor:
+        result = allocate(self.spec)
+        storage, address = result._storage, result._address
+        for index, (part, offset) in enumerate(self.parts):
+            if part.numel:
+                copy_values(make_tensor(storage, address + offset, part), tensors[index])
+        return result
+
+
+def _plan_cat(specs: tuple[Spec, ...], dim: Dim) -> _Joining:
     if any(not spec.ndim for spec in specs):
         raise RuntimeError("cat: a zero-dimensional tensor cannot be concatenated; use stack")
     # An empty vector, the usual start of a loop that appends, fits anything.
     counted = [spec for spec in specs if spec.shape != (0,)]
     first = (counted or specs)[0]
     at = first.dim(dim) if counted else 0
-    for spec in counted:
+    for spec in dict.fromkeys(counted):
         if spec.ndim != first.ndim or any(
             spec.shape[d] != first.shape[d] for d in range(first.ndim) if d != at
         ):
             raise RuntimeError(
                 f"cat: Sizes of tensors must match except in dimension {at}, got {first} and {spec}"
             )
-    shape = (*first.shape[:at], sum(spec.shape[at] for spec in counted), *first.shape[at + 1 :])
+    lengths = [each.shape[at] if each.ndim == first.ndim else 0 for each in specs]
+    before, after = first.shape[:at], first.shape[at + 1 :]
     names = name_rules.pair_from_right((spec.names for spec in counted), first.ndim)
-    return _joined_spec(specs, shape, names, "cat"), at
+    result = _joined_spec(specs, (*before, sum(lengths), *after), names, "cat")
+    step = result.strides[at] * result.dtype.itemsize
+    parts = [
+        (result.with_layout((*before, length, *after), result.strides), start * step)
+        for length, start in zip(lengths, itertools.accumulate(lengths, initial=0), strict=False)
+    ]
+    return _Joining(result, at, parts)
 
 
-_cached_cat_spec = plan_cache(_cat_spec)
-
-
-def cat(
-    tensors: Sequence[Tensor], dim: Dim = 0, *, axis: Dim | None = None, out: Tensor | None = None
-) -> Tensor:
-    """Join tensors end to end along an existing dimension."""
-    tensors, specs = _lined_up(tensors, "cat", ValueError)
-    # Long lists seldom come twice, and would fill the cache.
-    plan = _cached_cat_spec if len(specs) <= 16 else _cat_spec
-    spec, at = plan(specs, dim if axis is None else axis)
-    lengths = [each.shape[at] if each.ndim == spec.ndim else 0 for each in specs]
-    starts = list(itertools.accumulate(lengths, initial=0))
-    result = allocate(spec)
-    for tensor, start in zip(tensors, starts, strict=False):
-        if tensor._spec.numel:
-            copy_values(
-                restride(result, tensor._spec.shape, spec.strides, start * spec.strides[at]), tensor
-            )
-    if edges := recording_edges(tensors):
-
-        def split(grad: Tensor) -> list[Tensor]:
-            pieces = zip(specs, starts, lengths, strict=False)
-            return [
-                grad.narrow(at, start, length) if each.ndim == spec.ndim else grad.new_zeros(0)
-                for each, start, length in pieces
-            ]
-
-        result._node = Derivative("CatBackward0", edges, spec, split)
-    return mutation.deliver(result, out)
-
-
-def stack(
-    tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
-) -> Tensor:
-    """Join tensors of one shape along a new dimension."""
-    tensors, specs = _lined_up(tensors, "stack", RuntimeError)
+def _plan_stack(specs: tuple[Spec, ...], dim: int) -> _Joining:
     first = specs[0]
-    at = shapes.wrap_dim(dim if axis is None else axis, first.ndim + 1)
+    at = shapes.wrap_dim(dim, first.ndim + 1)
     for index, each in enumerate(specs):
         if each.shape != first.shape:
             raise RuntimeError(
@@ -125,12 +113,48 @@ def stack(
             )
     names = name_rules.pair_from_right((each.names for each in specs), first.ndim)
     shape = (*first.shape[:at], len(specs), *first.shape[at:])
-    spec = _joined_spec(specs, shape, names and (*names[:at], None, *names[at:]), "stack")
-    result, steps = allocate(spec), spec.strides[:at] + spec.strides[at + 1 :]
-    for index, tensor in enumerate(tensors):
-        copy_values(restride(result, first.shape, steps, index * spec.strides[at]), tensor)
+    result = _joined_spec(specs, shape, names and (*names[:at], None, *names[at:]), "stack")
+    part = result.with_layout(first.shape, result.strides[:at] + result.strides[at + 1 :])
+    step = result.strides[at] * result.dtype.itemsize
+    return _Joining(result, at, [(part, index * step) for index in range(len(specs))])
+
+
+# A batch is worth a plan in the cache. A longer list seldom comes twice, and would fill it.
+_LONGEST_CACHED = 64
+_cached_plan_cat, _cached_plan_stack = plan_cache(_plan_cat), plan_cache(_plan_stack)
+
+
+def cat(
+    tensors: Sequence[Tensor], dim: Dim = 0, *, axis: Dim | None = None, out: Tensor | None = None
+) -> Tensor:
+    """Join tensors end to end along an existing dimension."""
+    tensors, specs = _lined_up(tensors, "cat", ValueError)
+    planner = _cached_plan_cat if len(specs) <= _LONGEST_CACHED else _plan_cat
+    plan = planner(specs, dim if axis is None else axis)
+    result = plan.join(tensors)
     if edges := recording_edges(tensors):
-        result._node = Derivative("StackBackward0", edges, spec, lambda grad: grad.unbind(at))
+
+        def split(grad: Tensor) -> list[Tensor]:
+            pieces = grad.split_with_sizes([x.shape[plan.dim] for x, _ in plan.parts], plan.dim)
+            return [
+                piece if each.ndim == plan.spec.ndim else grad.new_zeros(0)
+                for each, piece in zip(specs, pieces, strict=True)
+            ]
+
+        result._node = Derivative("CatBackward0", edges, plan.spec, split)
+    return mutation.deliver(result, out)
+
+
+def stack(
+    tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
+) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    tensors, specs = _lined_up(tensors, "stack", RuntimeError)
+    planner = _cached_plan_stack if len(specs) <= _LONGEST_CACHED else _plan_stack
+    plan = planner(specs, dim if axis is None else axis)
+    result = plan.join(tensors)
+    if edges := recording_edges(tensors):
+        result._node = Derivative("StackBackward0", edges, plan.spec, lambda x: x.unbind(plan.dim))
     return mutation.deliver(result, out)
 
 

@@ -6,16 +6,18 @@ import math
 import operator
 from typing import Literal, overload
 
-from workbench.core import mutation
-from workbench.core.base import Tensor, aligned, allocate, expect_tensor, restride
+from workbench.core import mutation, promotion
+from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor, restride
 from workbench.core.execution import execute
+from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
-from workbench.kernels.expression import operand, where
+from workbench.kernels.expression import Expr, operand, where
 from workbench.kernels.program import Output, Program
 from workbench.ops.composing import expect_values, unnamed
 from workbench.ops.creation import arange, ones_like
 from workbench.ops.gathering import check_source, take
 from workbench.ops.joining import stack
+from workbench.ops.scans import RUNNING_SUM
 from workbench.ops.searching import bisect
 from workbench.spec import dtypes, shapes
 from workbench.spec.devices import META
@@ -43,7 +45,11 @@ _COMPACT = Program(
 
 
 def _flat_mask(input: Tensor) -> Tensor:
-    flat = unnamed(input.detach()).reshape(input._spec.numel)
+    spec = input._spec
+    if spec.is_contiguous:
+        flat = alias(input, spec.with_shape((spec.numel,)))
+    else:
+        flat = unnamed(input.detach()).reshape(spec.numel)
     return flat if flat._spec.dtype is dtypes.bool else flat.ne(0)
 
 
@@ -52,20 +58,27 @@ def true_positions(input: Tensor, function: str) -> Tensor:
     spec = expect_tensor(input, function)
     expect_values(spec, function)
     mask = _flat_mask(input)
-    ranks = mask.cumsum(0)
+    (ranks,) = RUNNING_SUM((0,), True, mask)
     count = ranks[-1].item() if spec.numel else 0
     flat = allocate(contiguous_spec((count + 1,), dtypes.int64, spec.device))
     execute(_COMPACT, mask._spec.shape, mask, ranks, count, restride(flat, (), ()))
     return restride(flat, (count,), (1,))
 
 
+def _split_position(flat: Expr, size: Expr) -> tuple[Expr, Expr]:
+    outer = scalar.quotient(flat, size)
+    return outer, flat - outer * size
+
+
+_SPLIT_POSITION = Pointwise("unravel_index", promotion.int_to_long, _split_position)
+
+
 def _coordinates(flat: Tensor, shape: Shape) -> list[Tensor]:
     """One index tensor for each dimension, from positions in the flattened tensor."""
     positions = []
     for size in reversed(shape[1:]):
-        outer = flat // (size or 1)
-        positions.append(flat.sub(outer, alpha=size))
-        flat = outer
+        flat, inner = _SPLIT_POSITION.all_outputs(flat, size or 1)
+        positions.append(inner)
     return [flat, *reversed(positions)]
 
 
@@ -84,7 +97,8 @@ def nonzero(
     positions = _coordinates(true_positions(input, "nonzero"), input._spec.shape)
     if as_tuple:
         return tuple(positions)
-    return mutation.deliver(stack(positions, 1)[:, : input.ndim].detach(), out)
+    table = stack(positions, 1)
+    return mutation.deliver(table if input._spec.ndim else table[:, :0].detach(), out)
 
 
 def argwhere(input: Tensor) -> Tensor:

@@ -4,30 +4,40 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, aligned, allocate
-from workbench.core.execution import execute, signatures, stored_dtype
+from workbench.core.execution import (
+    Signature,
+    copy_values,
+    duplicate,
+    launch,
+    prepared,
+    signatures,
+    stored_dtype,
+)
 from workbench.core.generator import Generator, default_generator
 from workbench.core.primitive import Mutation
 from workbench.kernels import noise, recording, scalar
+from workbench.kernels.backend import Launch
 from workbench.kernels.expression import Expr, cast, operand, where
-from workbench.kernels.faults import Fault
+from workbench.kernels.faults import Fault, fault_error
 from workbench.kernels.program import Output, Program
 from workbench.ops.complex_numbers import view_as_real
 from workbench.ops.composing import with_zero_derivative
 from workbench.ops.copying import check_fill_value, no_gradient
 from workbench.ops.creation import blank, blank_like, finish
 from workbench.spec import dtypes, shapes
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.limits import finfo
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
+from workbench.spec.spec import Spec, describe
 from workbench.spec.strides import memory_format as MemoryFormat
 from workbench.spec.strides import preserve_format
 
@@ -59,17 +69,28 @@ def _program(sampler: Sampler, type: dtypes.dtype, parameters: tuple[dtypes.dtyp
     )
 
 
+def _prepare(key: tuple[Sampler, Spec, tuple[Signature, ...]]) -> tuple[Program, Spec, Launch]:
+    """The program, the spec of what it writes to, and their launch."""
+    sampler, spec, parameters = key
+    program = _program(sampler, spec.dtype, tuple(map(stored_dtype, parameters)))
+    written = spec.with_shape(spec.shape) if program.can_fail else spec
+    return program, written, prepared(program, spec.shape, int, *parameters, written)
+
+
+_plans: PlanTable[tuple[Program, Spec, Launch]] = PlanTable(_prepare)
+
+
 def _draw(
-    target: Tensor, sampler: Sampler, generator: Generator | None, parameters: tuple[Operand, ...]
+    target: Tensor, sampler: Sampler, generator: Generator | None, parameters: Sequence[Operand]
 ) -> None:
-    spec = target._spec
-    program = _program(sampler, spec.dtype, tuple(map(stored_dtype, signatures(parameters))))
+    program, written, kernel = _plans[sampler, target._spec, signatures(parameters)]
     source, recorder = generator or default_generator, recording.current()
     (key,) = recorder.each_call(lambda: [source.next_key()]) if recorder else [source.next_key()]
-    draft = allocate(spec.with_shape(spec.shape)) if program.can_fail else target
-    execute(program, spec.shape, key, *parameters, draft)
+    draft = allocate(written) if program.can_fail else target
+    if status := launch(kernel, key, *parameters, draft):
+        raise fault_error(status, f"{program.name} of {describe(signatures(parameters))}")
     if draft is not target:
-        target.copy_(draft)
+        copy_values(target, draft)
 
 
 DRAW = Mutation("random", _draw, target=no_gradient)
@@ -79,11 +100,15 @@ def draw(
     target: Tensor, sampler: Sampler, generator: Generator | None, *parameters: Operand
 ) -> Tensor:
     """Fill `target` with samples. Tensors among the parameters must broadcast to it."""
-    for each in parameters:
-        if isinstance(each, Tensor) and not shapes.can_expand(each._spec.shape, target._spec.shape):
+    safe = list(parameters)
+    for index, each in enumerate(parameters):
+        if not isinstance(each, Tensor):
+            continue
+        if not shapes.can_expand(each._spec.shape, target._spec.shape):
             raise RuntimeError(f"{each._spec} does not broadcast to {target._spec}")
-    safe = [each.detach().clone() if isinstance(each, Tensor) else each for each in parameters]
-    return DRAW.in_place(target, sampler, generator, tuple(safe))
+        if mutation.shares_memory(each, target):
+            safe[index] = duplicate(each)
+    return DRAW.in_place(target, sampler, generator, safe)
 
 
 def _floats_of(tensor: Tensor, function: str) -> Tensor:
@@ -181,18 +206,24 @@ def random_(
 
     Where `to` is missing or None, they go as far as the dtype holds every whole number.
     """
-    type, given = self._spec.dtype, bounds if to is None else (*bounds, to)
+    given = bounds if to is None else (*bounds, to)
     low, high = (0, *given)[-2:] if given else (0, None)
     if len(given) > 2 or low is None:
         raise TypeError(f"random_() takes (to) or (low, to), got {given}")
+    stop = None if high is None else operator.index(high)
+    return draw(self, _integer, generator, *_range(self._spec.dtype, operator.index(low), stop))
+
+
+@plan_cache
+def _range(type: dtypes.dtype, low: int, high: int | None) -> tuple[int, int]:
+    """The first and last number to draw from."""
     if high is None:
         high = 2 ** _EXACT_BITS.get(type, 8 * type.itemsize - 1) + type.is_floating_point
-    low, high = operator.index(low), operator.index(high)
     if low >= high or type.is_complex or (type is dtypes.bool and (low < 0 or high > 2)):
         raise RuntimeError(f"cannot draw {type.name} values from the range [{low}, {high})")
     for bound in (low, high - 1):
         check_fill_value(bound, type, wraps_negative=False)
-    return draw(self, _integer, generator, low, high - 1)
+    return low, high - 1
 
 
 _EXACT_BITS = {
@@ -203,6 +234,14 @@ _EXACT_BITS = {
     dtypes.float32: 24,
     dtypes.float64: 53,
 }
+
+
+def _standard(blank: Tensor, sampler: Sampler, generator: Generator | None) -> Tensor:
+    """`uniform_()` or `normal_()` for a new tensor, which needs no checks before a write."""
+    if not blank._spec.dtype.is_floating_point:
+        return (uniform_ if sampler is _uniform else normal_)(blank, generator=generator)
+    _draw(blank, sampler, generator, (0.0, 1.0))
+    return blank
 
 
 def rand(
@@ -219,7 +258,7 @@ def rand(
 ) -> Tensor:
     """Numbers spread evenly over `[0, 1)`."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(uniform_(result, generator=generator), requires_grad, out, layout)
+    return finish(_standard(result, _uniform, generator), requires_grad, out, layout)
 
 
 def rand_like(
@@ -235,7 +274,7 @@ def rand_like(
 ) -> Tensor:
     """`rand` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(uniform_(result, generator=generator), requires_grad, layout=layout)
+    return finish(_standard(result, _uniform, generator), requires_grad, layout=layout)
 
 
 def randn(
@@ -252,7 +291,7 @@ def randn(
 ) -> Tensor:
     """Numbers from the standard normal distribution."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(normal_(result, generator=generator), requires_grad, out, layout)
+    return finish(_standard(result, _normal, generator), requires_grad, out, layout)
 
 
 def randn_like(
@@ -268,7 +307,7 @@ def randn_like(
 ) -> Tensor:
     """`randn` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
-    return finish(normal_(result, generator=generator), requires_grad, layout=layout)
+    return finish(_standard(result, _normal, generator), requires_grad, layout=layout)
 
 
 def randint(
@@ -288,13 +327,15 @@ def randint(
     """Whole numbers from `[low, high)`: `randint(high, size)` or `randint(low, high, size)`."""
     if size is None:
         high, size = None, high
-    if not isinstance(size, tuple | list):
+    if not isinstance(size, (tuple, list)):
         raise TypeError(f"randint(): size must be a tuple of integers, not {size!r}")
     first, stop = (0, low) if high is None else (low, shapes.integers(high)[0])
     result = blank(
         (size,), dtype or (None if out is not None else dtypes.int64), device, names, out
     )
-    return finish(random_(result, first, stop, generator=generator), requires_grad, out, layout)
+    bounds = _range(result._spec.dtype, operator.index(first), operator.index(stop))
+    _draw(result, _integer, generator, bounds)
+    return finish(result, requires_grad, out, layout)
 
 
 def randint_like(
@@ -337,5 +378,7 @@ def randperm(
     if n - 1 > 2 ** _EXACT_BITS.get(type, 63):
         raise RuntimeError(f"randperm: {type.name} cannot hold every number below {n}")
     check_fill_value(max(n - 1, 0), type)
-    keys = random_(blank((n,), dtypes.int64, result._spec.device), generator=generator)
-    return finish(result.copy_(keys.argsort()), requires_grad, out, layout)
+    keys = blank((n,), dtypes.int64, result._spec.device)
+    _draw(keys, _integer, generator, _range(dtypes.int64, 0, None))
+    copy_values(result, keys.argsort())
+    return finish(result, requires_grad, out, layout)

@@ -9,8 +9,8 @@ from typing import overload
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import RowOp
-from workbench.kernels import rows
-from workbench.kernels.expression import where
+from workbench.kernels import rows, scalar
+from workbench.kernels.expression import Expr, where
 from workbench.ops.composing import length_along, named, unnamed
 from workbench.ops.extremes import ValuesAndIndices, deliver_pair
 from workbench.ops.sorting import argsort, run_starts
@@ -70,6 +70,18 @@ def mode(
     return _chosen(input, at, order.gather(at, end_of_longest), keepdim, out)
 
 
+def _middle_rank(x: Expr, skips_nan: Expr) -> Expr:
+    # NaN sorts last, so the first one has the rank that counts the other elements.
+    count = rows.count(~scalar.isnan(x))
+    middle = scalar.maximum(count - 1, 0) >> 1
+    return where(skips_nan | (count == rows.length(count)), middle, count)
+
+
+_MIDDLE_RANK = RowOp(
+    "median", promotion.floats, _middle_rank, own_dtype=["skips_nan"], per_row=["skips_nan"]
+)
+
+
 def _median(
     input: Tensor, dim: Dim | None, keepdim: bool, out: Pair | None, skips_nan: bool
 ) -> Tensor | ValuesAndIndices:
@@ -80,10 +92,7 @@ def _median(
     length = order.shape[at]
     if not input.is_floating_point():
         return _chosen(input, at, order.narrow_copy(at, (length - 1) // 2, 1), keepdim, out)
-    # NaN sorts last, so the first one has the rank that counts the other elements.
-    count = length - input.isnan().view(order.shape).sum(at, keepdim=True)
-    middle = (count - 1).clamp_(min=0) // 2
-    ranks = middle if skips_nan else middle.where(count == length, count)
+    (ranks,) = _MIDDLE_RANK((at,), True, input if input.ndim else input.unsqueeze(0), skips_nan)
     return _chosen(input, at, order.gather(at, ranks), keepdim, out)
 
 

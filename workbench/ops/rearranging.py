@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from workbench.core.base import Tensor, expect_tensor, restride
+from workbench.core.base import Tensor, expect_tensor
 from workbench.ops.composing import named
-from workbench.ops.creation import arange
+from workbench.ops.creation import counting
 from workbench.ops.gathering import with_names_of
 from workbench.ops.joining import cat
 from workbench.ops.selection import Selection, taker
@@ -38,17 +38,13 @@ def flip(input: Tensor, *order: Dim | Sequence[Dim], dims: Sequence[Dim] | None 
 
 
 def _reversed(input: Tensor, dims: tuple[int, ...]) -> Tensor:
-    spec = input._spec
-    indices = tuple(
-        restride(
-            arange(spec.shape[at] - 1, -1, -1, device=spec.device),
-            spec.shape,
-            tuple(int(dim == at) for dim in range(spec.ndim)),
-        )
-        for at in dims
-    )
-    carried = tuple(None if dim in dims else dim for dim in range(spec.ndim))
-    return with_names_of(FLIP(input, Selection(indices, dims, spec.shape, carried)), input)
+    spec, shape, indices = input._spec, input._spec.shape, []
+    carried: list[int | None] = [*range(spec.ndim)]
+    for at in dims:
+        along = (shape[at],) + (1,) * (spec.ndim - at - 1)
+        indices.append(counting(along, spec.device, shape[at] - 1, -1))
+        carried[at] = None
+    return with_names_of(FLIP(input, Selection(tuple(indices), dims, shape, tuple(carried))), input)
 
 
 def _flip_existing(input: Tensor, dim: int, function: str) -> Tensor:

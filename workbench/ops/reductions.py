@@ -41,6 +41,8 @@ def reduce(
 ) -> Tensor:
     """Call a reduction with PyTorch's usual arguments: it works in `dtype`, or in that of `out`."""
     dims = reduced_dims(input, dim, op.__name__)
+    if dtype is None and out is None:
+        return op(dims, keepdim, input)[0]
     if dtype is None and out is not None and dtypes.can_cast(input._spec.dtype, out._spec.dtype):
         dtype = out._spec.dtype
     if dtype is None:

@@ -129,12 +129,12 @@ def flatten(
 ) -> Tensor:
     """Merge the dimensions `start_dim` to `end_dim`, or named ones: `(["h", "w"], "pixel")`."""
     spec = expect_tensor(input, "flatten")
-    if isinstance(start_dim, list | tuple):
+    if isinstance(start_dim, (list, tuple)):
         dims = spec.dims(start_dim)
         if not dims or dims != tuple(range(dims[0], dims[0] + len(dims))):
             raise RuntimeError(f"flatten: {list(start_dim)} are not consecutive in {spec}")
         return flatten(input, dims[0], dims[-1], end_dim if isinstance(end_dim, str) else out_dim)
-    first, last = spec.dims([start_dim])[0], spec.dim(end_dim)
+    first, last = spec.dim(start_dim), spec.dim(end_dim)
     if first > last:
         raise RuntimeError(f"flatten: start_dim cannot come after end_dim, for {spec}")
     if spec.ndim and first == last and out_dim is None:
@@ -250,10 +250,14 @@ def movedim(input: Tensor, source: Dim | Sequence[Dim], destination: ShapeLike) 
 def squeeze(input: Tensor, dim: Dims = None, *more: Dim, axis: Dims = None) -> Tensor:
     """A view without the dimensions of size 1: all of them, or those among `dim`."""
     spec, dim = input._spec, dim if axis is None else axis
-    chosen = range(spec.ndim) if dim is None else spec.dims((dim, *more) if more else dim)
-    return SQUEEZE(
-        input, tuple(d for d, size in enumerate(spec.shape) if size != 1 or d not in chosen)
-    )
+    chosen = None if dim is None else spec.dims((dim, *more) if more else dim)
+    return SQUEEZE(input, _left_by_squeeze(spec, chosen))
+
+
+@plan_cache
+def _left_by_squeeze(spec: Spec, chosen: tuple[int, ...] | None) -> tuple[int, ...]:
+    dropped = range(spec.ndim) if chosen is None else chosen
+    return tuple(d for d, size in enumerate(spec.shape) if size != 1 or d not in dropped)
 
 
 def squeeze_(self: Tensor, dim: Dims = None) -> Tensor:

@@ -6,16 +6,17 @@ import math
 import operator
 from typing import Any
 
-from workbench.core import mutation
+from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.execution import common_device
+from workbench.core.formula import Pointwise, RowOp
 from workbench.core.generator import Generator
-from workbench.kernels import noise, scalar
+from workbench.kernels import noise, rows, scalar
 from workbench.kernels.expression import Expr, Scalar, cast, where
 from workbench.kernels.faults import Fault
 from workbench.ops.composing import named, unnamed, with_zero_derivative
 from workbench.ops.creation import blank, blank_like, finish
-from workbench.ops.random import draw, normal_, uniform_
+from workbench.ops.random import draw, normal_, rand
 from workbench.ops.searching import bisect
 from workbench.spec import dtypes
 from workbench.spec import names as name_rules
@@ -215,6 +216,19 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
     return with_zero_derivative(result, "binomial", [count, prob])
 
 
+_WEIGHT_ENDS = RowOp(
+    "multinomial",
+    promotion.floats,
+    lambda x: rows.SUM.running(scalar.require(x >= 0, Fault.VALUE, x)),
+    contiguous=True,
+)
+_USABLE_TOTAL = Pointwise(
+    "multinomial",
+    promotion.floats,
+    lambda total: scalar.require((total > 0) & (total < math.inf), Fault.VALUE, total),
+)
+
+
 def multinomial(
     input: Tensor,
     num_samples: int,
@@ -233,18 +247,18 @@ def multinomial(
             f"multinomial: cannot draw {count} samples {how} replacement from {spec}"
         )
     weights = unnamed(input.detach()).double()
-    ends = weights.cumsum(-1)
-    totals = ends[..., -1:]
-    if spec.device is not META and spec.numel:
-        lowest, highest = totals.aminmax()
-        if not (weights.min().item() >= 0 and lowest.item() > 0 and highest.item() < math.inf):
-            raise RuntimeError(
-                f"multinomial: the weights {spec} must be finite, none negative, and not all zero"
-            )
+    try:
+        (ends,) = _WEIGHT_ENDS((spec.ndim - 1,), True, weights)
+        totals = _USABLE_TOTAL.unary(ends.narrow(-1, spec.shape[-1] - 1, 1))
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"multinomial: the weights {spec} must be finite, none negative, and not all zero"
+        ) from error
     if replacement or count == 1:
         # Lay the weights end to end, and see where random points land.
-        points = uniform_(weights.new_empty(*spec.shape[:-1], count), generator=generator)
-        result = bisect(ends, points.mul_(totals), right=True)
+        shape = (*spec.shape[:-1], count)
+        points = rand(shape, dtype=float64, device=spec.device, generator=generator)
+        result = bisect(ends, points * totals, right=True)
     else:
         # A race: each position arrives after a waiting time, with its weight as the rate.
         times = exponential_(weights.new_empty(spec.shape), generator=generator)

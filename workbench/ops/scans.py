@@ -19,9 +19,7 @@ from workbench.spec.spec import Dim
 __all__ = ["cummax", "cummin", "cumprod", "cumprod_", "cumsum", "cumsum_", "logcumsumexp"]
 
 # A running value's gradient runs the other way, which no formula can say: these are wrapped below.
-_RUNNING_SUM = RowOp(
-    "cumsum", promotion.int_to_long, lambda x: rows.SUM.running(x), contiguous=True
-)
+RUNNING_SUM = RowOp("cumsum", promotion.int_to_long, lambda x: rows.SUM.running(x), contiguous=True)
 _RUNNING_PRODUCT = RowOp(
     "cumprod", promotion.int_to_long, lambda x: rows.PRODUCT.running(x), contiguous=True
 )
@@ -84,7 +82,7 @@ def _logcumsumexp_gradient(grad: Tensor, out: Tensor, x: Tensor, dim: int) -> Te
 
 CUMSUM: Primitive[Tensor] = Primitive(
     "cumsum",
-    lambda x, dim: _RUNNING_SUM((dim,), True, x)[0],
+    lambda x, dim: RUNNING_SUM((dim,), True, x)[0],
     x=lambda grad, dim: _sums_from_the_end(grad, dim),
 )
 CUMPROD: Primitive[Tensor] = Primitive(
@@ -104,6 +102,8 @@ def _scan(
 ) -> Tensor:
     at = expect_tensor(input, op.name).dim(dim)
     dtype = dtype or (None if out is None else out.dtype)
+    if dtype is None:
+        return op(input, at)
     return mutation.deliver(op(input.to(dtype=dtype), at).to(dtype=dtype), out)
 
 

@@ -8,22 +8,26 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from workbench.core.base import Operand, Tensor, allocate, restride
-from workbench.core.execution import execute, filled, run, signatures, stored_dtype
+from workbench.core.base import Operand, Tensor, allocate
+from workbench.core.execution import Signature, filled, launch, prepared, signatures
 from workbench.core.primitive import Mutation, Primitive
 from workbench.kernels import rows, scalar
+from workbench.kernels.backend import Launch
 from workbench.kernels.expression import Expr, cast, constant, operand, where
 from workbench.kernels.faults import Fault
+from workbench.kernels.prepare import NOTHING
 from workbench.kernels.program import Output, Program
 from workbench.spec import dtypes
 from workbench.spec import names as name_rules
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU
 from workbench.spec.dtypes import dtype
 from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, contiguous_spec
 
 __all__: list[str] = []
+
+Carried = tuple[int | None, ...]
 
 
 class Selection(NamedTuple):
@@ -37,16 +41,27 @@ class Selection(NamedTuple):
     indices: tuple[Tensor, ...]
     dims: tuple[int, ...]
     shape: Shape
-    carried: tuple[int | None, ...]
+    carried: Carried
 
-    def operands(self, tensor: Tensor) -> list[Operand]:
-        """The tensor at index 0 of each indexed dimension, then each index and its stride."""
-        strides = tensor._spec.strides or (0,)
-        steps = tuple([0 if dim is None else strides[dim] for dim in self.carried])
-        result: list[Operand] = [restride(tensor, self.shape, steps)]
-        for index, dim in zip(self.indices, self.dims, strict=True):
-            result += [index, strides[dim]]
-        return result
+    def run(self, program: Program, tensor: Tensor, other: Operand) -> None:
+        """Run `program` on `tensor`, then each index and its dimension's stride, then `other`."""
+        spec, strides = tensor._spec, tensor._spec.strides or (0,)
+        operands: list[Operand] = []
+        for count, index in enumerate(self.indices):
+            operands += index, strides[self.dims[count]]
+        given = signatures((*self.indices, other))
+        launch(_launches[program, spec, self.shape, self.carried, given], tensor, *operands, other)
+
+
+def _prepare(key: tuple[Program, Spec, Shape, Carried, tuple[Signature, ...]]) -> Launch:
+    program, spec, shape, carried, (*indices, other) = key
+    # The kernel sees the tensor at index 0 of each indexed dimension, and adds the offsets.
+    origin = spec.with_layout(shape, tuple(0 if d is None else spec.strides[d] for d in carried))
+    pairs = [each for index in indices for each in (index, int)]
+    return prepared(program, shape, origin, *pairs, other)
+
+
+_launches: PlanTable[Launch] = PlanTable(_prepare)
 
 
 @plan_cache
@@ -57,25 +72,43 @@ def _check_program(type: dtype, wraps: bool) -> Program:
     return Program("index", (type, dtypes.int64), (Output(checked, dtypes.int64),))
 
 
-def checked_index(
-    index: Tensor, spec: Spec, dim: int, *, wraps: bool = False, error: type[Exception] = IndexError
-) -> Tensor:
-    """A private int64 copy of `index`, for dimension `dim` of `spec`. `wraps` allows negatives."""
-    if not isinstance(index, Tensor):
-        raise TypeError(f"an index must be a Tensor, not {type(index).__name__}")
-    if index._spec.dtype not in (dtypes.int64, dtypes.int32) and index._spec.numel:
-        raise error(f"expected an index of dtype int64 or int32, got {index._spec}")
-    if index._spec.device is not spec.device:
-        if index._spec.device is not CPU:
-            raise RuntimeError(f"the index {index._spec} is not on the device of {spec}")
-        index = index.to(spec.device)
-    size, shape = (spec.shape or (1,))[dim], index._spec.shape
-    result = allocate(contiguous_spec(shape, dtypes.int64, spec.device))
-    if not index._spec.numel:
-        return result
+@plan_cache
+def _check_plan(
+    index: Spec, spec: Spec, dim: int, wraps: bool, error: type[Exception], trailing: int
+) -> tuple[Spec, Launch, int]:
+    if index.dtype not in (dtypes.int64, dtypes.int32) and index.numel:
+        raise error(f"expected an index of dtype int64 or int32, got {index}")
+    if index.device is not spec.device:
+        raise RuntimeError(f"the index {index} is not on the device of {spec}")
+    size, copy = (spec.shape or (1,))[dim], contiguous_spec(index.shape, dtypes.int64, spec.device)
+    result = copy.with_shape(index.shape + (1,) * trailing)
+    if not index.numel:
+        return result, NOTHING, size
     if not size:
         raise error(f"cannot index dimension {dim} of {spec}, which is empty")
-    if run(_check_program(index._spec.dtype, wraps), shape, index, size, result):
+    return result, prepared(_check_program(index.dtype, wraps), index.shape, index, int, copy), size
+
+
+def checked_index(
+    index: Tensor,
+    spec: Spec,
+    dim: int,
+    *,
+    wraps: bool = False,
+    error: type[Exception] = IndexError,
+    trailing: int = 0,
+) -> Tensor:
+    """A private int64 copy of `index`, for dimension `dim` of `spec`. `wraps` allows negatives.
+
+    It gets `trailing` more dimensions of size 1, to broadcast along what is not indexed.
+    """
+    if not isinstance(index, Tensor):
+        raise TypeError(f"an index must be a Tensor, not {type(index).__name__}")
+    if index._spec.device is CPU and spec.device is not CPU:
+        index = index.to(spec.device)
+    copy, kernel, size = _check_plan(index._spec, spec, dim, wraps, error, trailing)
+    result = allocate(copy)
+    if launch(kernel, index, size, result):
         low, high = index.min().item(), index.max().item()
         raise error(
             f"index {high if high >= size else low} is out of bounds for dimension {dim} "
@@ -107,15 +140,9 @@ def _put_program(type: dtype, values: dtype, count: int, combine: rows.Fold | No
 
 def _take(source: Tensor, selection: Selection) -> Tensor:
     spec = source._spec
-    result = allocate(
-        spec.with_shape(selection.shape, name_rules.follow(spec.names, selection.carried))
-    )
-    execute(
-        _take_program(spec.dtype, len(selection.dims)),
-        selection.shape,
-        *selection.operands(source),
-        result,
-    )
+    names = spec.names and name_rules.follow(spec.names, selection.carried)
+    result = allocate(contiguous_spec(selection.shape, spec.dtype, spec.device, names))
+    selection.run(_take_program(spec.dtype, len(selection.dims)), source, result)
     return result
 
 
@@ -123,9 +150,9 @@ def put_values(
     target: Tensor, selection: Selection, values: Operand, combine: rows.Fold | None
 ) -> None:
     """Write `values`, which broadcast to the selection, or combine them with what is there."""
-    stored = stored_dtype(signatures([values])[0])
+    stored = values._spec.dtype if isinstance(values, Tensor) else dtypes.as_dtype(type(values))
     program = _put_program(target._spec.dtype, stored, len(selection.dims), combine)
-    execute(program, selection.shape, *selection.operands(target), values)
+    selection.run(program, target, values)
 
 
 def spread_gradient(grad: Tensor, source_spec: Spec, selection: Selection) -> Tensor:

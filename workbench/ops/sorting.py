@@ -60,13 +60,15 @@ def argsort(
     """The indices that sort `input` along `dim`. Equal elements always keep their order."""
     spec = expect_tensor(input, "argsort")
     at = spec.dim(dim if axis is None else axis)
-    keys = SORT_KEY(input.detach().movedim(at, -1), bool(descending)).contiguous()
+    is_last = at >= spec.ndim - 1
+    keys = SORT_KEY.binary(input if is_last else input.detach().movedim(at, -1), bool(descending))
+    keys = keys.contiguous()
     order = allocate(keys._spec)
     if not spec.ndim or not spec.numel:
         order.zero_()
     elif status := launch(_sorter(keys._spec), keys, order):
         raise fault_error(status, f"sort of {spec}")
-    return order.movedim(-1, at).contiguous().detach()
+    return order if is_last else order.movedim(-1, at).contiguous().detach()
 
 
 def sort(

@@ -13,14 +13,17 @@ from typing import Any
 import numpy as np
 
 from workbench.core.base import Operand, Tensor, aligned, restride
+from workbench.core.execution import signatures
 from workbench.core.host import as_operand
 from workbench.ops.conversion import tensor
 from workbench.ops.copying import check_fill_value
 from workbench.ops.gathering import check_source
+from workbench.ops.masks import true_positions
 from workbench.ops.naming import RENAME
-from workbench.ops.selection import PUT, PUT_ADDING, TAKE, Selection, checked_index
+from workbench.ops.selection import PUT, PUT_ADDING, TAKE, Carried, Selection, checked_index
 from workbench.ops.slicing import SELECT, SLICE
 from workbench.spec import dtypes, shapes
+from workbench.spec.caching import plan_cache
 from workbench.spec.devices import CPU, META
 from workbench.spec.spec import Spec
 
@@ -34,9 +37,15 @@ def _is_mask(item: Tensor) -> bool:
     return item._spec.dtype in (dtypes.bool, dtypes.uint8)
 
 
+def _is_positions(item: object) -> bool:
+    return isinstance(item, Tensor) and item._spec.dtype is dtypes.int64 and item._spec.ndim > 0
+
+
 def _as_item(item: Any) -> Any:
     """One part of a subscript as an int, a slice, None, `...` or a tensor."""
     if item is None or item is ... or type(item) in (int, slice):
+        return item
+    if isinstance(item, Tensor) and item._spec.ndim:
         return item
     if isinstance(item, bool | np.bool_ | list | tuple | range | np.ndarray):
         item = tensor(item)
@@ -69,9 +78,7 @@ def _items(spec: Spec, subscript: Any) -> list[Any]:
         and any(_makes_list_a_tuple(each) for each in subscript)
     ):
         subscript = tuple(subscript)
-    return [
-        _as_item(item) for item in (subscript if isinstance(subscript, tuple) else (subscript,))
-    ]
+    return list(map(_as_item, subscript if isinstance(subscript, tuple) else (subscript,)))
 
 
 def _makes_list_a_tuple(item: object) -> bool:
@@ -95,6 +102,9 @@ def _slice(view: Tensor, dim: int, item: slice) -> Tensor:
 
 def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
     """The view that the basic parts give, and the tensors that are left to apply to it."""
+    parts = subscript if type(subscript) is tuple else (subscript,)
+    if len(parts) <= input._spec.ndim and all(map(_is_positions, parts)):
+        return input, dict(enumerate(parts))
     items = _items(input._spec, subscript)
     spare = input._spec.ndim - sum(map(_dims_used, items))
     if spare < 0:
@@ -128,29 +138,42 @@ def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
 def _selection(spec: Spec, advanced: Advanced) -> Selection:
     indices: Advanced = {}
     for first, item in advanced.items():
-        for dim, index in enumerate(
-            item.nonzero(as_tuple=True) if _is_mask(item) else [item], first
-        ):
-            indices[dim] = checked_index(index, spec, dim, wraps=True)
+        if _is_mask(item):
+            indices.update(enumerate(item.nonzero(as_tuple=True), first))
+        else:
+            indices[first] = item
+    dims, checked = tuple(indices), []
+    shape, carried, trailing = _layout(spec, dims, signatures(tuple(indices.values())))
+    for dim, index in indices.items():
+        checked.append(checked_index(index, spec, dim, wraps=True, trailing=trailing))
+    return Selection(tuple(checked), dims, shape, carried)
+
+
+@plan_cache
+def _layout(
+    spec: Spec, dims: tuple[int, ...], indices: tuple[Spec, ...]
+) -> tuple[shapes.Shape, Carried, int]:
+    """A selection's `shape` and `carried`, and how many dimensions follow those of the indices."""
     try:
-        block = shapes.broadcast(index._spec.shape for index in indices.values())
+        block = shapes.broadcast(index.shape for index in indices)
     except RuntimeError:
-        listed = ", ".join(str(list(index.shape)) for index in indices.values())
+        listed = ", ".join(str(list(index.shape)) for index in indices)
         raise IndexError(
             f"shape mismatch: indexing tensors could not be broadcast together with shapes {listed}"
         ) from None
     # The indices' dimensions replace the indexed ones if those are neighbours, else come first.
-    dims = tuple(indices)
     start = dims[0] if dims[-1] - dims[0] == len(dims) - 1 else 0
     others = [dim for dim in range(spec.ndim) if dim not in dims]
     before, after = others[:start], others[start:]
     shape = (*(spec.shape[dim] for dim in before), *block, *(spec.shape[dim] for dim in after))
-    ones, still = (1,) * len(after), (0,) * len(after)
-    placed = tuple(
-        restride(index, index._spec.shape + ones, index._spec.strides + still)
-        for index in indices.values()
-    )
-    return Selection(placed, dims, shape, (*before, *[None] * len(block), *after))
+    return shape, (*before, *[None] * len(block), *after), len(after)
+
+
+def _marks_elements(mask: Spec, spec: Spec) -> bool:
+    """Whether flat positions will do, which spares working out one index for each dimension."""
+    is_flat = spec.is_contiguous and spec.numel > 0 and mask.names is spec.names is None
+    is_alike = mask.shape == spec.shape and mask.device is spec.device
+    return mask.dtype is dtypes.bool and is_flat and is_alike
 
 
 def get_item(input: Tensor, subscript: Any) -> Tensor:
@@ -158,6 +181,9 @@ def get_item(input: Tensor, subscript: Any) -> Tensor:
         return SELECT(input, 0, subscript)
     if type(subscript) is slice and input._spec.ndim:
         return _slice(input, 0, subscript)
+    if isinstance(subscript, Tensor) and _marks_elements(subscript._spec, input._spec):
+        positions = true_positions(subscript, "indexing by a mask")
+        return TAKE(input.view(-1), Selection((positions,), (0,), positions._spec.shape, (None,)))
     view, advanced = _apply_basic(input, subscript)
     if not advanced:
         return RENAME(view, view._spec.names) if view is input else view
@@ -171,6 +197,8 @@ def get_item(input: Tensor, subscript: Any) -> Tensor:
 def _fitted(value: Tensor, shape: shapes.Shape) -> Tensor:
     """`value` without surplus leading dimensions of size 1, checked to broadcast to `shape`."""
     given = value._spec
+    if given.shape == shape:
+        return value
     while value.ndim > len(shape) and value.shape[0] == 1:
         value = value.squeeze(0)
     if not shapes.can_expand(value._spec.shape, shape):
@@ -205,12 +233,10 @@ def set_item(input: Tensor, subscript: Any, new: Any) -> None:
         and not (isinstance(value, Tensor) and value.ndim)
     ):
         # One value under one mask needs no list of positions.
-        padded = mask.rename(None).reshape(
-            mask._spec.shape + (1,) * (spec.ndim - first - mask.ndim)
-        )
-        view.masked_fill_(
-            padded.to(spec.device, copy=True), value.clone() if isinstance(value, Tensor) else value
-        )
+        copy = mask.clone() if mask._spec.device is spec.device else mask.to(spec.device)
+        padding = (1,) * (spec.ndim - first - mask._spec.ndim)
+        padded = restride(copy, copy._spec.shape + padding, copy._spec.strides + padding)
+        view.masked_fill_(padded, value.clone() if isinstance(value, Tensor) else value)
         return
     PUT.in_place(view, *_put_arguments(spec, advanced, value))
 

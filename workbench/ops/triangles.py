@@ -8,7 +8,7 @@ from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import Pointwise
 from workbench.kernels.expression import where
-from workbench.ops.creation import arange
+from workbench.ops.creation import arange, counting
 from workbench.ops.joining import stack
 from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
@@ -36,9 +36,8 @@ def _coordinates(input: Tensor, diagonal: int, function: str) -> tuple[Tensor, T
     if spec.ndim < 2:
         raise RuntimeError(f"{function}: input tensor must have at least 2 dimensions, got {spec}")
     rows, columns = spec.shape[-2:]
-    shift = max(-rows, min(diagonal, columns))
-    row = arange(shift, rows + shift, device=spec.device)
-    return row.unsqueeze(1), arange(columns, device=spec.device)
+    shift = max(-rows, min(operator.index(diagonal), columns))
+    return counting((rows, 1), spec.device, shift), counting((columns,), spec.device)
 
 
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:

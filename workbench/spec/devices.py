@@ -50,7 +50,7 @@ META = device("meta")
 
 def as_device(value: DeviceLike | None) -> device:
     """The one spelling of a device that tensors carry: `cpu`, `meta` or `cuda:N`."""
-    if value is None or value is CPU:
+    if value is None or value is CPU or (type(value) is str and value == "cpu"):
         return CPU
     named = device(value)
     return device("cuda", named.index or 0) if named.type == "cuda" else device(named.type)

@@ -107,7 +107,7 @@ def as_dtype(value: DTypeLike) -> dtype:
     if type(value) is dtype:  # Not a subclass: dense tensors cannot have a quantized dtype.
         return value
     key = value.type if isinstance(value, np.dtype) else value
-    found = _SPELLINGS.get(key) if isinstance(key, str | type) else None
+    found = _SPELLINGS.get(key) if isinstance(key, (str, type)) else None
     if found is None and getattr(key, "__name__", "") == "bfloat16" and key is bfloat16.numpy.type:
         return bfloat16
     if found is None:

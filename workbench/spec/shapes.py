@@ -42,8 +42,10 @@ class Size(tuple[int, ...]):
 
 def integers(values: Any) -> Shape:
     """One integer or a sequence of them, as a tuple of plain Python ints."""
+    if type(values) is int:
+        return (values,)
     try:
-        if isinstance(values, tuple | list):
+        if isinstance(values, (tuple, list)):
             return tuple(map(operator.index, values))
         if getattr(values, "ndim", 0) == 1 or isinstance(values, range):
             return tuple(map(operator.index, values))
@@ -105,6 +107,8 @@ def broadcast(shapes: Iterable[Sequence[int]]) -> Shape:
 
 
 def can_expand(shape: Shape, target: Shape) -> bool:
+    if shape == target:
+        return True
     pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
 

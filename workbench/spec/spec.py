@@ -71,6 +71,8 @@ class Spec:
 
     def dim(self, dim: Dim) -> int:
         """The position of a dimension that is given by number or by name."""
+        if type(dim) is int and -self.ndim <= dim < self.ndim:
+            return dim % self.ndim
         if not isinstance(dim, str):
             return shapes.wrap_dim(dim, self.ndim)
         if self.names is None or dim not in self.names:
@@ -79,10 +81,11 @@ class Spec:
 
     def dims(self, dims: Any) -> tuple[int, ...]:
         """The positions of one or several distinct dimensions, in the order given."""
-        listed = dims if isinstance(dims, tuple | list | range) else (dims,)
-        found = tuple(map(self.dim, listed))
+        if not isinstance(dims, (tuple, list, range)):
+            return (self.dim(dims),)
+        found = tuple(map(self.dim, dims))
         if len(set(found)) != len(found):
-            raise RuntimeError(f"a dimension appears multiple times in {list(listed)} for {self}")
+            raise RuntimeError(f"a dimension appears multiple times in {list(dims)} for {self}")
         return found
 
     def __repr__(self) -> str:

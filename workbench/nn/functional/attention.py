@@ -9,7 +9,7 @@ from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
-from workbench.ops.creation import arange
+from workbench.ops.creation import counting
 from workbench.ops.products import check_factors
 from workbench.ops.random import rand_like
 from workbench.ops.softmax import softmax_gradient
@@ -92,8 +92,8 @@ def scaled_dot_product_attention(
         query, key, value = query.float(), key.float(), value.float()
     scores = query @ key.mT
     if is_causal:
-        queries, keys = (arange(length, device=query.device) for length in scores.shape[-2:])
-        is_past = keys <= queries.unsqueeze(1)
+        *_, queries, keys = scores._spec.shape
+        is_past = counting((keys,), query.device) <= counting((queries, 1), query.device)
         hidden = False if attn_mask is None or attn_mask.dtype is dtypes.bool else -math.inf
         attn_mask = is_past if attn_mask is None else attn_mask.where(is_past, hidden)
     factor = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale)

@@ -58,7 +58,7 @@ def _class_dim(function: str, input: Tensor) -> int:
     spec = expect_tensor(input, function)
     if not spec.ndim:
         raise ValueError(f"{function}: expected scores of shape [batch, classes, ...], got {spec}")
-    return min(1, spec.ndim - 1)
+    return int(spec.ndim > 1)
 
 
 def _class_weights(function: str, spec: Spec, weight: Tensor | None) -> Operand:
@@ -100,7 +100,7 @@ def _sample_losses(
             (dim,),
             False,
             scores,
-            target.long(),
+            target if labels.dtype is dtypes.int64 else target.long(),
             _class_weights(function, spec, weight),
             ignore_index,
         )

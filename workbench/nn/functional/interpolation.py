@@ -10,11 +10,13 @@ from typing import Any
 import workbench as wb
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
-from workbench.core.formula import RowOp
-from workbench.kernels import rows
+from workbench.core.formula import Pointwise, RowOp
+from workbench.kernels import rows, scalar
+from workbench.kernels.expression import Expr, cast
 from workbench.nn.arguments import Sizes, check_choice, expect_floats, widened, with_names
 from workbench.nn.functional.adaptive_pooling import adaptive_average
 from workbench.ops.composing import unnamed
+from workbench.ops.creation import counting
 from workbench.spec import shapes
 from workbench.spec.strides import suggested_format
 from workbench.tensor import Tensor
@@ -104,13 +106,22 @@ def _resample(
     return _WEIGHTED_SUM((dim,), False, samples.unflatten(dim, positions.shape), weights)[0]
 
 
+def _nearest_position(output: Expr, shift: Expr, step: Expr, last: Expr) -> Expr:
+    output, shift, step = (cast(each, wb.float32) for each in (output, shift, step))
+    return scalar.minimum(cast((output + shift) * step, wb.int64), last)
+
+
+_NEAREST = Pointwise(
+    "upsample_nearest", promotion.any_dtype, _nearest_position, own_dtype=["shift", "step"]
+)
+
+
 def _nearest(input: Tensor, dim: int, count: int, step: float, is_exact: bool) -> Tensor:
     size = input.shape[dim]
     if not is_exact and count in (size, 2 * size):  # Even if the scale was slightly more.
         step = size / count
-    outputs = wb.arange(count, dtype=wb.float32, device=input.device)
-    positions = ((outputs + 0.5 if is_exact else outputs) * step).long()
-    return input.index_select(dim, positions.clamp(max=size - 1))
+    outputs = counting((count,), input.device)
+    return input.index_select(dim, _NEAREST(outputs, 0.5 if is_exact else 0.0, step, size - 1))
 
 
 def _one_for_each(value: Any, input: Tensor, argument: str) -> Sequence[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 
-from workbench.core.base import Tensor, allocate, expect_tensor, restride
+from workbench.core.base import Tensor, allocate, expect_tensor
 from workbench.core.grad_mode import no_grad
 from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
@@ -102,7 +102,7 @@ def _embedding_gradient(
 
 EMBEDDING: Primitive[Tensor] = Primitive(
     "embedding",
-    lambda weight, selection, padding, by_frequency: TAKE(weight, selection),
+    lambda weight, selection, padding, by_frequency: TAKE.forward(weight, selection),
     weight=_embedding_gradient,
 )
 
@@ -134,13 +134,13 @@ def embedding(
         raise NotImplementedError(
             "embedding: sparse gradients are not implemented; use sparse=False"
         )
-    index = checked_index(input, table, 0)
+    rows = checked_index(input, table, 0, trailing=1)
     if max_norm is not None:
         with no_grad():
+            index = rows.squeeze(-1)
             used = weight[index]
             norms = used.norm(norm_type, -1, keepdim=True)
             weight[index] = used.where(norms <= max_norm, used * (max_norm / (norms + 1e-7)))
-    rows = restride(index, (*spec.shape, 1), (*index._spec.strides, 0))
     selection = Selection((rows,), (0,), (*spec.shape, table.shape[1]), (*[None] * spec.ndim, 1))
     result = EMBEDDING(weight, selection, padding_idx, scale_grad_by_freq)
     if spec.names:

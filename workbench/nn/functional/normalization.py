@@ -6,9 +6,11 @@ import math
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.execution import duplicate
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr
+from workbench.ops.composing import unnamed
 from workbench.spec import dtypes
 from workbench.spec.limits import finfo
 from workbench.spec.shapes import Shape, ShapeLike, integers
@@ -153,7 +155,8 @@ def _per_channel(function: str, spec: Spec, *tensors: tuple[Tensor | None, float
 def _shaped(value: Operand, *shape: int) -> Operand:
     if not isinstance(value, Tensor):
         return value
-    return (value.rename(None) if value.has_names() else value).reshape(shape)
+    value = unnamed(value)
+    return value if value._spec.shape == shape else value.reshape(shape)
 
 
 def _track(
@@ -162,8 +165,8 @@ def _track(
     if running is not None:
         # Through `data`, as in PyTorch: a statistic is no part of the graph.
         _MOVING_AVERAGE.in_place(
-            running.data.rename(None),
-            statistic.detach().rename(None),
+            unnamed(running.data),
+            unnamed(statistic.detach()),
             1.0 - momentum,
             float(momentum * correction),
         )
@@ -191,7 +194,8 @@ def batch_norm(
     )
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"batch_norm: eps must be positive, got {eps}")
-    input = input.contiguous(suggested_format(spec.shape, spec.strides))
+    if not spec.is_contiguous:
+        input = input.contiguous(suggested_format(spec.shape, spec.strides))
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError(
@@ -199,8 +203,8 @@ def batch_norm(
             )
         # Copies, since a later training step may move the statistics before the backward pass.
         statistics = (
-            running_mean.detach().clone(),
-            _INVERSE_DEVIATION(running_var.detach(), float(eps)),
+            duplicate(running_mean),
+            _INVERSE_DEVIATION.binary(running_var.detach(), float(eps)),
         )
         along = (spec.shape[1], *[1] * (spec.ndim - 2))
         return _STANDARDIZE(input, *(_shaped(each, *along) for each in (*statistics, scale, shift)))

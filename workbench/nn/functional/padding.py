@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import workbench as wb
 from workbench.core.base import expect_tensor
+from workbench.core.execution import copy_values
 from workbench.core.primitive import Primitive
 from workbench.nn.arguments import check_choice
 from workbench.spec import shapes
@@ -20,6 +21,8 @@ Margins = Sequence[tuple[int, int, int]]
 def _trimmed(input: Tensor, margins: Margins) -> Tensor:
     """The view that is left once the negative margins are cut off."""
     for dim, before, after in margins:
+        if before >= 0 <= after:
+            continue
         start, end = max(-before, 0), max(-after, 0)
         if start + end > input.shape[dim]:
             raise RuntimeError(
@@ -38,7 +41,7 @@ def _pad_with_constant(input: Tensor, margins: Margins, value: float) -> Tensor:
     for dim, before, after in margins:
         shape[dim] += before + after
     result = wb.full(shape, value, dtype=input.dtype, device=input.device, names=input._spec.names)
-    _trimmed(result, _opposite(margins)).copy_(kept)
+    copy_values(_trimmed(result, _opposite(margins)), kept)
     return result
 
 

@@ -6,8 +6,8 @@ import warnings
 
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
-from workbench.core.formula import Pointwise
-from workbench.kernels import scalar
+from workbench.core.formula import Pointwise, RowOp
+from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.nn.arguments import expect_rank, widened
 from workbench.nn.functional.activation import log_sigmoid_of
@@ -39,6 +39,11 @@ BCE = Pointwise(
         grad * (p - target) / scalar.maximum((1 - p) * p, 1e-12),
         grad * scalar.log((1 - p) / p),
     ),
+)
+_ARE_CHANCES = RowOp(
+    "binary_cross_entropy",
+    promotion.ordered,
+    lambda x: rows.count(~((x >= 0) & (x <= 1))) == 0,
 )
 
 
@@ -79,7 +84,7 @@ def binary_cross_entropy(
     """`-target * log(input) - (1 - target) * log(1 - input)`, for probabilities."""
     _check_binary("binary_cross_entropy", input, target, weight)
     for name, values in ("input", input), ("target", target):
-        if not values.is_meta and not ((values >= 0) & (values <= 1)).all():
+        if not values.is_meta and not _ARE_CHANCES(tuple(range(values.ndim)), False, values)[0]:
             raise RuntimeError(
                 f"binary_cross_entropy: all elements of {name} should be between 0 and 1. For raw "
                 "scores, use binary_cross_entropy_with_logits"
