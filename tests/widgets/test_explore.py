@@ -78,6 +78,7 @@ def test_the_code_starts_with_the_argument_as_written():
     assert wb.widgets.explore(layer.weight - 1).code == "(layer.weight - 1)"
     assert wb.widgets.explore(layer.weight, name="w").code == "w"
     assert eval("wb.widgets.explore(layer.weight)").code == "x"
+    assert eval("wb.widgets.explore(bias)", {"wb": wb, "bias": layer.bias}).code == "bias"
 
 
 def test_jumps_visit_each_nan_and_start_over():

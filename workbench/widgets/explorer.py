@@ -20,7 +20,7 @@ from workbench.tensor import Tensor
 from workbench.widgets import front_end, selection
 from workbench.widgets.search import Test, find_next
 from workbench.widgets.selection import MODES, Choice
-from workbench.widgets.source import first_argument
+from workbench.widgets.source import first_argument, variable_name
 
 LARGEST_SPARSE = 1 << 26
 LARGEST_COPY = 2 * selection.FIRST_VIEW
@@ -33,7 +33,8 @@ def explore(input: Tensor, name: str | None = None) -> "Explorer":
     tensor in the indexing code; by default it is the argument as you wrote it.
     """
     spec = expect_tensor(input, "explore")
-    name = name or first_argument(sys._getframe(1), "explore") or "x"
+    caller = sys._getframe(1)
+    name = name or first_argument(caller, "explore") or variable_name(caller, input) or "x"
     if not input.is_sparse:
         return Explorer(input, name)
     if spec.numel > LARGEST_SPARSE:

@@ -27,3 +27,9 @@ def first_argument(frame: FrameType, function: str) -> str | None:
         return None
     binds_tightly = isinstance(argument, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
     return ast.unparse(argument) if binds_tightly else f"({ast.unparse(argument)})"
+
+
+def variable_name(frame: FrameType, value: object) -> str | None:
+    """A variable that holds `value`, for code whose source is not kept, as in a plain REPL."""
+    variables = {**frame.f_globals, **frame.f_locals}
+    return next((name for name, each in variables.items() if each is value and name != "_"), None)
