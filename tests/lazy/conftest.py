@@ -1,9 +1,8 @@
 import pytest
 
 import workbench as wb
-from workbench.jit.compiler import executable
+from workbench.kernels import cpu
 from workbench.kernels.cpu import loops
-from workbench.kernels.prepare import bind_loop
 
 
 @pytest.fixture(autouse=True)
@@ -18,4 +17,4 @@ def _nothing_pending():
 def on_numpy(monkeypatch):
     """Traces go through every pass, but small fused loops run with NumPy and need no compiling."""
     monkeypatch.setattr(loops, "TINY_CALLS", 10**9)
-    monkeypatch.setattr(executable, "bind_loop", lambda *arguments, **_: bind_loop(*arguments))
+    monkeypatch.setattr(cpu, "loop", lambda place, x: loops.loop(place, x._replace(is_hot=False)))

@@ -177,12 +177,13 @@ def test_an_optimizer_that_is_copied_in_the_mode_keeps_its_step_count(on_numpy):
     assert_close(actual, train())
 
 
-def test_numbers_and_slices_do_not_recompile():
-    data = wb.arange(30.0).view(10, 3)
-    for row in range(10):
+@pytest.mark.parametrize("make", [wb.tensor, wb.from_numpy])
+def test_numbers_and_slices_do_not_recompile(make):
+    data = make(np.arange(300, dtype="float32").reshape(100, 3))
+    for row in range(100):
         assert_close(later(lambda row=row: data[row] * (row + 0.5)), data[row] * (row + 0.5))
     stats = lazy.stats()
-    assert (stats.runs, stats.cache_hits, stats.compiles) == (10, 9, 1)
+    assert (stats.runs, stats.cache_hits, stats.compiles) == (100, 99, 1)
 
 
 def test_each_compile_has_a_reason_and_the_cache_is_bounded(monkeypatch, on_numpy):
@@ -281,6 +282,18 @@ def test_a_fault_names_its_line_and_spoils_only_what_follows_from_it():
     for use in (worse.tolist, bad.sum, lambda: later(bad.sum), lambda: lazy.function(bad)):
         with pytest.raises(RuntimeError, match="has no values, because of an earlier error"):
             use()
+
+
+@pytest.mark.parametrize("most_saved", [0, 1 << 20])
+def test_a_write_before_a_fault_happens_once(most_saved, monkeypatch):
+    monkeypatch.setattr(running, "_MOST_BYTES_SAVED", most_saved)
+    x, after = wb.tensor([4, 6]), wb.tensor([1, 1])
+    with lazy.mode():
+        x -= 4
+        after += after // x
+    with pytest.raises(RuntimeError, match="division by zero"):
+        lazy.barrier()
+    assert (x.tolist(), after.tolist()) == ([0, 2], [1, 1])
 
 
 def test_a_bad_pending_index_is_caught_before_it_is_used():

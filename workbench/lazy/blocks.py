@@ -64,7 +64,7 @@ def trace_of(pending: Pending, results: Sequence[Tensor]) -> Trace:
     """All pending work, which is left as it is."""
     history, buffers = pending.history, list(pending.buffers)
     uses: list[tuple[Region, Region]] = []  # Each operand, and the tensor that it is a view of.
-    written = set()
+    written: set[int] = set()
 
     def use(region: Region, origin: Origin | None, is_pointer: bool) -> None:
         buffer = buffers[region.buffer]

@@ -140,7 +140,11 @@ def _view_key(base: Value, region: Region) -> object:
 def constant(value: Any) -> Value:
     """The value of a new `Const` node, from an array or a string."""
     literal = Literal(value)
-    type = str if isinstance(value, str) else contiguous_spec(value.shape, literal.dtype, CPU)
+    type = (
+        contiguous_spec(value.shape, literal.dtype, CPU)
+        if isinstance(literal.dtype, dtype)
+        else "string"
+    )
     return Node("Const", [], [Value(type)], {"dtype": literal.dtype, "value": literal}).outputs[0]
 
 

@@ -171,8 +171,8 @@ def function(
     Tensors that already have values become placeholders. The function prints as text, draws
     itself in a notebook, and can be called on other tensors. An `Operation` gives no results.
     """
-    if name is None and results and isinstance(results[-1], str):
-        results, name = results[:-1], results[-1]
+    if name is None and results and isinstance(last := results[-1], str):
+        results, name = results[:-1], last
     name = "lazy_trace" if name is None else name
     if len(results) == 1 and isinstance(op := results[0], Operation):
         op = copy.copy(op)

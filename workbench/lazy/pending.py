@@ -165,7 +165,9 @@ class Pending(Tape):
             if isinstance(each, Tensor):
                 self._before_use(each._storage, index in written, "an eager op needed a tensor")
         self._launches_passed += 1
-        if self._launches_passed % _PATIENCE == 0 and recording.thread.recorder is not self:
+        # Each thread that is in the mode has this recorder listed once more.
+        is_idle = self._is_listening and recording.recorders.count(self) == 1
+        if is_idle and self._launches_passed % _PATIENCE == 0:
             self.drop_if_unwanted()
 
     def drop_if_unwanted(self) -> None:
@@ -223,7 +225,9 @@ def _written(kernel: Launch, operands: Sequence[Any]) -> list[Storage]:
 
 def _has_same_bytes(a: Tensor, b: Tensor) -> bool:
     """On a GPU, looking would cost more than another copy, so the answer is no."""
-    return a._spec.device is CPU and np.array_equal(*(to_array(x).view(np.uint8) for x in (a, b)))
+    if a._spec.device is not CPU:
+        return False
+    return np.array_equal(to_array(a).view(np.uint8), to_array(b).view(np.uint8))
 
 
 pending = Pending()

@@ -149,7 +149,7 @@ _BINARY = {
 }
 RAW_OPS: dict[str, RawOp] = {
     **{kind: RawOp(getattr(wb, kind.lower())) for kind in _UNARY.split()},
-    **{kind: RawOp(run, _PAIR) for kind, run in _BINARY.items()},  # type: ignore[arg-type]
+    **{kind: RawOp(run, _PAIR) for kind, run in _BINARY.items()},
     "Identity": RawOp(identity),
     "AddN": RawOp(add_n, _LIST, inferred=("N", "T")),
     "Pack": RawOp(lambda xs, axis: wb.stack(xs, axis), _LIST, (), {"axis": 0}, ("N", "T")),

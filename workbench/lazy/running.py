@@ -12,13 +12,20 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from workbench.core.base import make_tensor
+from workbench.core.execution import copy_values, duplicate
 from workbench.jit.compiler.executable import Executable
-from workbench.jit.compiler.tape import Region, Step, Tape, describe_location
+from workbench.jit.compiler.tape import Buffer, Region, Step, Tape, describe_location
 from workbench.jit.graph import Location
 from workbench.kernels.backend import Launch
+from workbench.kernels.recording import recording_with
 from workbench.kernels.storage import Storage
+from workbench.spec.dtypes import uint8
+from workbench.spec.spec import contiguous_spec
 
 MOST_TRACES = 64
+# Past this, saving tensors in case of a fault costs more than running unfused.
+_MOST_BYTES_SAVED = 16 << 20
 # A buffer's number, and an offset into it.
 Part: TypeAlias = tuple[int, int]
 
@@ -74,13 +81,9 @@ class Runner:
             # not stop half way, or later writes would be lost.
             overwrites = any(x.is_written and not x.is_fresh for x in tape.buffers)
             with _uninterrupted() if overwrites else nullcontext():
-                try:
-                    if executable.writes_before_checking:  # A fault would leave it half done.
-                        tape.run_in_order(on_fault)
-                    else:
-                        executable.run_on(addresses, tape.numbers)
-                except Exception:
-                    tape.run_in_order(on_fault)  # To find just which results the fault spoils.
+                at_risk = {tape.buffers[parts[number][0]] for number in _at_risk(executable)}
+                if not _try(executable, addresses, tape.numbers, at_risk):
+                    tape.run_in_order(on_fault)  # To find just which results a fault spoils.
                 tape.clear()
         finally:
             self.is_running = False
@@ -123,6 +126,38 @@ class Runner:
             return f"it goes on to {what}"
         before = _step(*old.steps[at], None)
         return f"it has {what}, where another had {before.name} of {_describe(before.operands)}"
+
+
+def _at_risk(executable: Executable) -> set[int]:
+    """The buffers that may have been overwritten by the time of a fault, like a norm's averages."""
+    if not executable.writes_before_checking:
+        return set()
+    kernels = executable.program.kernels
+    last = max(index for index, kernel in enumerate(kernels) if kernel.can_fail)
+    written = (state.memory for kernel in kernels[: last + 1] for state in kernel.outputs())
+    return {x.buffer for x in written if x.is_overwritten and x.buffer is not None}
+
+
+def _try(
+    executable: Executable, addresses: list[int], numbers: list[Any], at_risk: set[Buffer]
+) -> bool:
+    """Run, or else leave every tensor from before the trace as it was."""
+    if sum(buffer.nbytes for buffer in at_risk) > _MOST_BYTES_SAVED:
+        return False
+    with recording_with(None):
+        tensors = [
+            make_tensor(x.kept, x.address, contiguous_spec((x.nbytes,), uint8, x.device))
+            for x in at_risk
+            if x.kept is not None
+        ]
+        saved = list(map(duplicate, tensors))
+        try:
+            executable.run_on(addresses, numbers)
+        except Exception:
+            for tensor, values in zip(tensors, saved, strict=True):
+                copy_values(tensor, values)
+            return False
+    return True
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from workbench.jit.graph import Graph, Node, Value
-from workbench.lazy.attributes import attribute_text, escaped, type_name
+from workbench.lazy.attributes import Literal, attribute_text, escaped, type_name
 from workbench.lazy.vocabulary import output_name
 
 
@@ -70,7 +70,8 @@ def for_picture(graph: Graph) -> Graph:
     brief = copy.copy(graph)
     brief.nodes = [copy.copy(node) for node in graph.nodes]
     for node in brief.nodes:
-        if node.kind == "Const" and hasattr(literal := node.attributes.get("value"), "elements"):
+        literal = node.attributes.get("value")
+        if node.kind == "Const" and isinstance(literal, Literal):
             node.kind = "prim::Constant" if node is not brief.nodes[-1] else node.kind
             node.attributes = {"value": _Text(literal.elements())}
         else:
