@@ -37,12 +37,15 @@ def samples(dtype):
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [(name, np.float32) for name in REFERENCES]
-    + [(name, np.float64) for name in ("exp", "expm1", "log", "log1p", "tanh")],
+    + [
+        (name, np.float64) for name in ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "erf")
+    ],
 )
 def test_within_a_few_units_in_the_last_place(name, dtype):
     with np.errstate(all="ignore"):
         x = samples(dtype)
-        exact = REFERENCES[name](x.astype(np.float64 if dtype is np.float32 else np.longdouble))
+        is_wider = dtype is np.float64 and name != "erf"  # SciPy has no long double erf.
+        exact = REFERENCES[name](x.astype(np.longdouble if is_wider else np.float64))
         expected = exact.astype(dtype)
         actual = getattr(wb, name)(wb.from_numpy(x)).numpy()
         finite = np.isfinite(expected)
@@ -65,6 +68,15 @@ def test_functions_of_two_float32_values(name, units):
     np.testing.assert_array_equal(actual[~finite], expected[~finite])
     np.testing.assert_array_max_ulp(actual[finite], expected[finite], units)
     assert np.array_equal(np.signbit(actual[finite]), np.signbit(expected[finite]))
+
+
+def test_float64_angles_close_to_a_quarter_turn():
+    closest_of_all = wb.tensor(6381956970095103 * 2.0**797, dtype=wb.float64)
+    assert closest_of_all.cos().item() == pytest.approx(-4.68716592425462761e-19, 1e-14, 0)
+    x = np.arange(1, 20_000) * (math.pi / 2)
+    for name in ("sin", "cos"):
+        expected = np.array([getattr(math, name)(each) for each in x])
+        np.testing.assert_array_max_ulp(getattr(wb, name)(wb.from_numpy(x)).numpy(), expected, 2)
 
 
 def test_powers_that_float32_can_hold_are_exact():

@@ -14,6 +14,8 @@ from workbench.kernels.cpu.abi import OUT, STRIP_ROWS, A, B
 from workbench.kernels.geometry import Axes, Axis, Contraction, count, simplify
 
 DEEPEST_SLAB = 640
+# The packed part of `b` should stay in a core's second-level cache.
+PANEL_BYTES = 256 << 10
 # A matrix that is read once, in place, is read a few rows at a time, as prefetchers expect.
 _STREAMING_SLAB = 16
 _FIRST_LEVEL_BYTES = 32 << 10
@@ -104,8 +106,10 @@ def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
     if packs_a:  # It is packed again for each block of columns, and shallow blocks can be wider.
         slab = min(slab, DEEPEST_SLAB // 2)
     unpacks = run_length(work.columns, OUT) < min(columns, 4)
-    fixed = packs_a * move_cost(work.rows, work.depth, A, vector)[0]
-    fixed += unpacks * move_cost(work.columns, work.rows, OUT, vector)[0]
+    column_blocks = _parts(columns * slab * size, PANEL_BYTES)
+    fixed = packs_a * column_blocks * move_cost(work.rows, work.depth, A, vector)[0]
+    # That writes to many places at once, which are seldom in the cache.
+    fixed += unpacks * 2 * move_cost(work.columns, work.rows, OUT, vector)[0]
 
     for packs_b in (False, True):
         run = columns if unpacks else run_length(work.columns, OUT)

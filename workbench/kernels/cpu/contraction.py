@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import abi, pool
-from workbench.kernels.cpu.arrangement import Arrangement, arrangements, lanes, run_length
+from workbench.kernels.cpu.arrangement import (
+    PANEL_BYTES,
+    Arrangement,
+    arrangements,
+    lanes,
+    run_length,
+)
 from workbench.kernels.geometry import Axes, Axis, Contraction, Loop, count, round_up
 from workbench.spec import dtypes
 from workbench.spec.devices import device
 from workbench.spec.dtypes import dtype
 
-# The packed part of `b` should stay in a core's second-level cache.
-_PANEL_BYTES = 256 << 10
 # Tables grow with a block. It must be tall only if each one packs its panels anew.
 _WIDEST_BLOCK, _USUAL_BLOCK, _TALLEST_BLOCK = 1024, 5 * abi.STRIP_ROWS, 22 * abi.STRIP_ROWS
 _STEPS_PER_COST = 2.5
@@ -82,7 +86,7 @@ def bind(plan: Arrangement, epilogue: tuple[Loop, list[int]] | None = None) -> L
     width = plan.tile.vectors * lanes(work)
     # The slabs depend on the shape alone, so the rounding does not change with the thread count.
     slabs = cut(work.depth, plan.slab, 8)
-    fitting = max(_PANEL_BYTES // (count(slabs.inner) * work.dtype.itemsize) // width, 1) * width
+    fitting = max(PANEL_BYTES // (count(slabs.inner) * work.dtype.itemsize) // width, 1) * width
     column_blocks = -(-columns // min(fitting, _WIDEST_BLOCK))
 
     # Splitting by columns is free; each further share of the rows packs the same panels again.

@@ -5,9 +5,9 @@ them on whole vectors. Each reduces its argument to a small range where a short 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.kernels.expression import Expr, cast, constant, where
 from workbench.kernels.scalar import copysign, fma, reinterpret, rint
@@ -159,12 +159,29 @@ _ERF_FAR = (
     *(-1.84960553, -2.63896555, -0.843135313, -0.041424749),
     *(0.00974965569, -0.00171382217, 0.000154274403),
 )
+# The same for float64, by least squares, up to 6.
+_WIDE_ERF_NEAR = (
+    *(0.12837916709551256, -0.37612638903183543, 0.1128379167094513),
+    *(-0.026866170643256995, 0.005223977607269946, -0.0008548325982543225),
+    *(0.00012055295112667001, -1.4924740785377576e-05, 1.6447471190594618e-06),
+    *(-1.6208829856810202e-07, 1.3721520406351094e-08, -7.798543850549947e-10),
+)
+_WIDE_ERF_FAR = (
+    *(-1.8496055099332485, -2.638967514234718, -0.8431072563625377),
+    *(-0.04156109796008069, 0.010033824487107112, -0.0019778968635633092),
+    *(0.00023729884094834199, 2.6344569140522587e-05, -2.7291927307357773e-05),
+    *(9.800141301190635e-06, -2.2618741717055576e-06, 3.00778069622876e-07),
+    *(6.333587612819758e-09, -1.3387189060560062e-08, 3.111795251498792e-09),
+    *(-3.526630544001113e-10, 1.689635903442928e-11),
+)
+_ERF_FITS = {float32: (4, _ERF_NEAR, _ERF_FAR), float64: (6, _WIDE_ERF_NEAR, _WIDE_ERF_FAR)}
 
 
 def erf(x: Expr) -> Expr:
-    size = _at_most(abs(x), 4)
-    near = fma(size, _polynomial(size * size, _ERF_NEAR), size)
-    n, q = _split_exp(_polynomial(size - 1, _ERF_FAR))
+    limit, near_fit, far_fit = _ERF_FITS[x.dtype]
+    size = _at_most(abs(x), limit)
+    near = fma(size, _polynomial(size * size, near_fit), size)
+    n, q = _split_exp(_polynomial(size - 1, far_fit))
     return copysign(where(size < 1, near, 1 - (1 + q) * _power_of_two(n, x.dtype)), x)
 
 
@@ -200,26 +217,11 @@ def cos(x: Expr) -> Expr:
     return _sine_of_turns(0.25 - abs(_turns(x)))
 
 
-_ANY_PRECISION: dict[str, Callable[..., Expr]] = {
-    "exp": exp,
-    "expm1": expm1,
-    "tanh": tanh,
-    "log": log,
-    "log1p": log1p,
-}
-_POLYNOMIALS: dict[dtype, dict[str, Callable[..., Expr]]] = {
-    float32: {
-        **_ANY_PRECISION,
-        "erf": erf,
-        "sin": sin,
-        "cos": cos,
-        "exp2": exp2,
-        "log2": log2,
-        "log10": log10,
-        "pow": power,
-        "fmod": fmod,
-    },
-    float64: {**_ANY_PRECISION},
+_ANY_PRECISION = {"exp": exp, "expm1": expm1, "tanh": tanh, "log": log, "log1p": log1p, "erf": erf}
+_THROUGH_FLOAT64 = {"sin": sin, "cos": cos, "exp2": exp2, "log2": log2, "log10": log10}
+_POLYNOMIALS: dict[dtype, dict[str, Any]] = {
+    float32: {**_ANY_PRECISION, **_THROUGH_FLOAT64, "pow": power, "fmod": fmod},
+    float64: _ANY_PRECISION,
 }
 
 

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from workbench.kernels import rows
 from workbench.kernels.cpu import host
+from workbench.kernels.cpu.angles import expand_angles
 from workbench.kernels.cpu.elementary import expand_elementary
 from workbench.kernels.cpu.parking import park_costly_value
 from workbench.kernels.expression import Expr, cast, constant, node, rewrite, steps
@@ -55,7 +56,7 @@ def kernel_source(body: Body, variant: Variant) -> str:
     body = park_costly_value(body)
     values = [store.value for store in body.stores]
     values = rewrite(values, _expand_conversion)
-    values = rewrite(values, expand_elementary)
+    values = rewrite(rewrite(values, expand_elementary), expand_angles)
     pairs = zip(body.stores, values, strict=True)
     stores = tuple(dataclasses.replace(store, value=value) for store, value in pairs)
     return _Template(dataclasses.replace(body, stores=stores), variant).print()
