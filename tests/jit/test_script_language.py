@@ -85,6 +85,7 @@ def test_random_control_flow_does_what_python_does():
         ("return F.relu(workbench.neg(x)).sum().item() + math.floor(math.pi)", 3.0),
         ("n = 0\nwhile True:\n    n += 1\n    if n > 3:\n        return n", 4),
         ("return f'{{{x.dim()}}} {None}'", "{2} None"),
+        ("return torch.stft(x.view(6), 4, 1, 4, x.view(6)[:4], return_complex=True).shape", [3, 7]),
         ("if x.dim() > 5:\n    return 1", None),
     ],
 )
@@ -106,6 +107,7 @@ def test_the_graph_and_the_code_are_the_same_each_time():
         "      -> (%2, %x.3)\n"
         "  return (%x.1)"
     )
+    assert "Location" not in str(wb.jit.compile(SOURCE).calling.inlined_graph)
     assert "for i in range(n):\n    x0 = torch.mul(x0, 2)\n" in f.code
 
 

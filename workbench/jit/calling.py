@@ -33,7 +33,10 @@ class _Compiled:
     @property
     def inlined_graph(self) -> Graph:
         """The graph with each call replaced by what it does."""
-        return simplify(self._function.graph)
+        graph = simplify(self._function.graph)
+        for node in graph.walk():
+            node.attributes.pop("callers", None)  # Only error messages need them.
+        return graph
 
     @property
     def code(self) -> str:

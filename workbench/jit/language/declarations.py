@@ -85,10 +85,11 @@ class Declarations:
             return declare(Definition(methods[name], self.source, self.scope), made)
 
         made.define, made.declared_methods, made.origin = define, list(methods), self.origin
-        made.container = CONTAINERS.get(tree.name, "") if made.is_module else ""
         for node in tree.body:
             with b.at(node):
                 _read_member(b, made, node)
+        if made.is_module:  # A subclass of a container is known only by its numbered children.
+            made.container = CONTAINERS.get(tree.name, "sequence" * ("0" in made.attributes))
         for name in made.parameters + made.buffers:
             if not types.is_subtype(made.attributes.get(name, types.ANY), types.optional(TENSOR)):
                 raise b.error(f"the parameter or buffer {name} is not declared as a tensor")

@@ -13,6 +13,7 @@ from workbench.jit import operators, types
 from workbench.jit.language import meanings
 from workbench.jit.language.meanings import Constant, Definition, Intrinsic, Meaning, Namespace, Op
 from workbench.jit.language.statements import GRAD_MODES
+from workbench.jit.operators.forms.functions import FORMS
 from workbench.jit.scripting import marks
 from workbench.jit.scripting.layers import FUNCTIONS
 from workbench.jit.types import TENSOR, Type
@@ -96,7 +97,9 @@ def library_space(module: ModuleType) -> Namespace:
         )
         found = library_meaning(getattr(module, name)) if is_there else None
         is_op = module is wb and operators.exists(f"aten::{name}")
-        return Op(f"aten::{name}") if is_op and not isinstance(found, Constant | Type) else found
+        # A few functions, such as `stft`, do more than the op of their name.
+        is_op = is_op and not isinstance(found, Constant | Type) and name not in FORMS
+        return Op(f"aten::{name}") if is_op else found
 
     return Namespace(module.__name__, find)
 
