@@ -51,6 +51,7 @@ class UninitializedParameter(Parameter):
         pass
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Raises until the parameter has a shape."""
         raise ValueError("this parameter is uninitialized: first call its lazy layer on an input")
 
     # On no elements these would quietly do nothing, or count nothing.
