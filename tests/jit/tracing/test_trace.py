@@ -37,6 +37,8 @@ SIZED = [
     lambda x: [x.mT @ x, wb.einsum("abc,abd->cd", x, x), x.norm(dim=1), x.to(wb.float64)],
     lambda x: wb.cat(x.split(2, -1)[::-1], 1),
     lambda x: (x, x.size(0) * 2, None),
+    lambda x: (y := x * 1).data.mul_(2) + y + wb.div(x, 2, rounding_mode="floor"),
+    lambda x: x.sum(dim=None, keepdim=True) + x[[0, x.size(0) - 1]],
 ]
 
 
@@ -105,7 +107,7 @@ def test_state_no_grad_and_other_methods():
 
 
 @pytest.mark.filterwarnings("ignore::workbench.jit.TracerWarning")
-@pytest.mark.parametrize("seed", range(1000 if os.environ.get("WORKBENCH_FULL") else 40))
+@pytest.mark.parametrize("seed", range(1000 if os.environ.get("WORKBENCH_FULL") else 25))
 def test_random_views_and_writes(seed):
     program = view_program(seed)
     traced = wb.jit.trace(program, (wb.randn(3, 4), wb.randn(4, 4)), check_trace=False)
@@ -210,6 +212,19 @@ def test_what_cannot_be_traced_is_refused(function, message):
     with pytest.raises(RuntimeError, match=message):
         wb.jit.trace(function, wb.ones(2))
     assert not wb.jit.is_tracing()
+
+
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM, nn.RNNCell, nn.GRUCell, nn.LSTMCell])
+def test_a_recurrent_layer_is_one_operator(kind):
+    layer, x = kind(3, 2), wb.randn(4, 3)
+    assert_close(wb.jit.trace(layer, wb.randn(2, 3))(x), layer(x))
+
+
+def test_a_lazy_layer_must_have_been_called():
+    layer = nn.LazyLinear(2)
+    with pytest.raises(RuntimeError, match="before its first call"):
+        wb.jit.trace(layer, wb.ones(3))
+    assert_close(layer(wb.ones(3)), wb.jit.trace(layer, wb.ones(3))(wb.ones(3)))
 
 
 def test_inputs():

@@ -158,7 +158,7 @@ def _format(template: str, *values: Any) -> str:
 
 
 def _percent_format(template: str, *values: Any) -> str:
-    left = list(values)
+    left = list(values[0] if len(values) == 1 and isinstance(values[0], tuple) else values)
 
     def fill(found: re.Match[str]) -> str:
         if found[0] == "%%":

@@ -75,12 +75,19 @@ def _factorial(n: int) -> int:
     return math.factorial(min(n, 66))
 
 
+def _power_of_ints(base: int, exponent: int) -> Any:
+    if base == 0 and exponent < 0:
+        raise RuntimeError("0 cannot be raised to a negative power")
+    return _ieee(math.pow, np.power)(base, exponent)
+
+
 _ARITHMETIC = _pairs("int", "float", "Scalar")
 _FLOATS = _pairs("float", "float", "float")
 for _name in ("add", "sub", "mul"):
     define(_name, _wrapping(getattr(operator, _name)), *_ARITHMETIC, _COMPLEX)
 define("div", _ieee(operator.truediv, np.divide), *_FLOATS, _COMPLEX)
-define("pow", _ieee(math.pow, np.power), *_FLOATS)
+define("pow", _ieee(math.pow, np.power), *_FLOATS[1:])
+define("pow", _power_of_ints, _FLOATS[0])
 define("pow", _ieee(operator.pow, np.power), _COMPLEX)
 define("floordiv", _dividing(operator.floordiv, np.floor_divide), *_ARITHMETIC)
 define("remainder", _dividing(operator.mod, np.remainder), *_ARITHMETIC)
@@ -119,7 +126,7 @@ define("neg", _wrapping(operator.neg), *_SAME, "(complex a) -> complex")
 define("prim::abs", _wrapping(abs), *_SAME, "(complex a) -> float", "(Tensor x) -> Tensor")
 define("floor", _checked(lambda a: _to_int(math.floor(a))), *_TO_INT)
 define("ceil", _checked(lambda a: _to_int(math.ceil(a))), *_TO_INT)
-define("round", lambda a: float(round(a)) if math.isfinite(a) else a, *_TO_FLOAT)
+define("round", lambda a: math.copysign(round(a), a) if math.isfinite(a) else a, *_TO_FLOAT)
 for (
     _name
 ) in "sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split():  # noqa: SIM905

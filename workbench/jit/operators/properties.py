@@ -24,6 +24,7 @@ for _name in ("nested", "mkldnn", "mps", "xpu", "xla", "mtia", "ipu", "vulkan", 
 define("prim::type", attrgetter("type"), "(Device self) -> str")
 define("prim::index", attrgetter("index"), "(Device self) -> int?")
 define("device", wb.device, "(str a) -> Device", "(str type, int index) -> Device")
+define("qscheme", lambda tensor: tensor.qscheme(), "(Tensor self) -> QScheme")
 define("tolist", lambda tensor: tensor.tolist(), "(Tensor self) -> Unknown")
 define(
     "broadcast_shapes",

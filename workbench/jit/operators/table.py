@@ -27,8 +27,8 @@ from workbench.jit.types import TENSOR, Type
 from workbench.kinds.quantized import QuantizedTensor
 from workbench.kinds.sparse_tensor import SparseTensor
 
-_MODULES = "numbers", "containers", "properties", "adapters.tensors", "adapters.layers"
-_MODULES += "adapters.losses", "adapters.sequences"
+_MODULES = ["numbers", "containers", "properties"]
+_MODULES += [f"adapters.{name}" for name in ("tensors", "layers", "losses", "sequences")]
 _IN_PLACE = re.compile(r".*[^_]_|__i(and|or|xor|lshift|rshift)__")
 # These write to running statistics, to a gradient, or to the state of the library.
 _WRITERS = {"batch_norm", "instance_norm", "backward", "retain_grad", "_assert_async"}

@@ -89,7 +89,9 @@ def _twin(module: nn.Module, input: Any, hx: Any = None) -> Any:
     """A recurrent layer, by the form that a script gives it."""
     name = "forward__1" if isinstance(input, nn.utils.rnn.PackedSequence) else "forward"
     layer = next(each for each in type(module).__mro__ if each in _RECURRENT)
-    self = SimpleNamespace(**vars(module) | layers.derived_constants(module))
+    self = SimpleNamespace(
+        **vars(module) | layers.derived_constants(module) | {"mode": module.mode}
+    )
     return layers.class_member(layer, name)(self, input, hx)
 
 
@@ -180,10 +182,12 @@ class Tracer(Recorder):
             named = {
                 operators.keyword_name(form, key): each
                 for key, each in kwargs.items()
-                if _matters(key, each)
+                if key not in ("requires_grad", "names")
             }
-            if self._fits(form, args, named):
-                return self._operator(form, args, named, run)
+            given = {key: each for key, each in named.items() if each is not None}
+            for keywords in (given, named):
+                if self._fits(form, args, keywords):
+                    return self._operator(form, args, keywords, run)
         elif form and _accepts(form, args, kwargs):
             return form(*args, **kwargs)
         # It has no operator, so follow the ops that it is made of.
@@ -327,10 +331,6 @@ class Tracer(Recorder):
 
 def _has_size(tree: Any) -> bool:
     return any(type(each) is TracedNumber for each in leaves(tree))
-
-
-def _matters(keyword: str, value: Any) -> bool:
-    return value is not None and keyword not in ("requires_grad", "names")
 
 
 def _accepts(form: Any, args: Any, kwargs: dict[str, Any]) -> bool:

@@ -16,6 +16,7 @@ from workbench.jit.tracing.reports import refusal
 from workbench.jit.tracing.sizes import TracedNumber, plain, symbolic
 from workbench.jit.types import TENSOR
 from workbench.kinds.base import CompoundTensor
+from workbench.nn.modules.lazy import _Lazy
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 
@@ -61,6 +62,8 @@ class Recorder:
         if module is not None:
             self._attributes[""] = self.builder.graph.add_input(None, "self")
             for path, owner in module.named_modules():
+                if isinstance(owner, _Lazy):
+                    raise RuntimeError(f"cannot trace {type(owner).__name__} before its first call")
                 self.paths[id(owner)] = path
                 for key, item in vars(owner).items():
                     if isinstance(item, Tensor):
@@ -99,7 +102,7 @@ class Recorder:
         if isinstance(tensor, CompoundTensor):
             raise refusal("sparse or quantized tensors")
         alias = self._register(tensor, Alias(Block(value, is_constant), value))
-        self._outside.setdefault(id(tensor._storage), []).append((tensor, alias))
+        self._outside.setdefault(id(tensor._storage.root()), []).append((tensor, alias))
         return alias
 
     def _register(self, tensor: Tensor, alias: Alias) -> Alias:
@@ -205,7 +208,9 @@ class Recorder:
         if isinstance(result, CompoundTensor):
             raise refusal("sparse or quantized tensors")
         value = value if value.type == TENSOR else self.builder.op("_unwrap_optional", value)
-        base = next((each for each in operands if each._storage is result._storage), None)
+        base = next(
+            (each for each in operands if each._storage.root() is result._storage.root()), None
+        )
         if base is None or call is None:
             alias = Alias(Block(None), value)
         else:

@@ -90,4 +90,4 @@ def set_item(input: Tensor, subscript: Any, new: Any) -> None:
     while new.ndim > view.ndim:
         new = aten.squeeze(new, 0) if new._spec.shape[0] == 1 else new.expand_as(view)
     # The source may be a part of the target, as in `x[:] = x[2]`.
-    aten.copy_(view, new.clone() if new._storage is view._storage else new)
+    aten.copy_(view, new.clone() if new._storage.root() is view._storage.root() else new)

@@ -77,7 +77,8 @@ def to(input: Tensor, *args: Any, **options: Any) -> Tensor:
             options["dtype" if isinstance(each, wb.dtype) else type(each).__name__] = each
     if options.pop("layout", input.layout) is not input.layout:
         raise RuntimeError(f"to() cannot change the layout of {input._spec}")
-    return input.to(**options | {"copy": copy})
+    options["copy"] = copy
+    return input.to(**options)
 
 
 @adapts("unique_consecutive")
@@ -171,7 +172,7 @@ ADAPTERS |= {
     "chain_matmul": lambda matrices, **out: wb.chain_matmul(*matrices, **out),
     "expand_copy": lambda input, size, implicit=False, **out: wb.expand_copy(input, size, **out),
     "frobenius_norm": lambda input, dim, keepdim: wb.norm(input, 2, dim, keepdim),
-    "nuclear_norm": lambda input, *args: wb.norm(input, "nuc", *(None, *args)[-2:]),
+    "nuclear_norm": lambda input, *args: wb.norm(input, "nuc", (None, *args)[-2], args[-1]),
     "is_pinned": lambda input, device: input.is_pinned(),
     "pin_memory": lambda input, device: input.pin_memory(),
     "_no_grad_fill_": _without_grad(Tensor.fill_),
