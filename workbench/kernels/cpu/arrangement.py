@@ -88,8 +88,8 @@ def _swapped(work: Contraction) -> Contraction:
     def exchange(axes: Axes) -> Axes:
         return tuple(Axis(size, (b, a, bias, out)) for size, (a, b, bias, out) in axes)
 
-    groups = work.batch, work.columns, work.rows, work.depth
-    return Contraction(work.dtype, *map(exchange, groups), work.has_bias)
+    batch, rows, columns, depth = map(exchange, (work.batch, work.columns, work.rows, work.depth))
+    return Contraction(work.dtype, batch, rows, columns, depth, work.has_bias)
 
 
 def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
@@ -118,7 +118,9 @@ def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
             cost += move_cost(work.columns, work.depth, B, vector)[0]
         else:
             run = min(run, run_length(work.columns, B))
-            if b_step * slab > _SECOND_LEVEL_BYTES and rows <= 16:
+            # More slabs than a slab has steps would cost accuracy.
+            may_stream = rows <= 16 and depth <= _STREAMING_SLAB * DEEPEST_SLAB
+            if may_stream and b_step * slab > _SECOND_LEVEL_BYTES:
                 chosen_slab = _STREAMING_SLAB
             elif b_step * slab > _FIRST_LEVEL_BYTES:
                 slowdown = 2 if b_step % 1024 == 0 and rows > 8 else 1.15

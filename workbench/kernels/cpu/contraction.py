@@ -5,6 +5,7 @@ from __future__ import annotations
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import abi, pool
 from workbench.kernels.cpu.arrangement import (
+    DEEPEST_SLAB,
     PANEL_BYTES,
     Arrangement,
     arrangements,
@@ -31,6 +32,8 @@ def suits(work: Contraction) -> bool:
         return False
     if min(count(work.rows), count(work.columns)) > 1:
         return True
+    if work.depth[0].size > DEEPEST_SLAB:  # A loop is as quick then, and sums in float64.
+        return False
     side, matrix = (work.rows, abi.A) if work.rows else (work.columns, abi.B)
     return run_length(side, matrix) > max(run_length(work.depth, matrix), 3)
 

@@ -80,7 +80,8 @@ def _without_folds(body: Body) -> Body:
             return None
         fold, part = step.detail
         starts = zip(fold.identity(step.args[0].dtype), step.args, strict=True)
-        return fold.combine([constant(x, arg.dtype) for x, arg in starts], step.args)[part]
+        total: Expr = fold.combine([constant(x, arg.dtype) for x, arg in starts], step.args)[part]
+        return total
 
     if not any(step.op in ("fold", "running") for step in body.steps):
         return body

@@ -224,7 +224,7 @@ def _normalize_groups(
     input: Tensor, groups: int, scale: Operand, shift: Operand, eps: float
 ) -> list[Tensor]:
     batch, channels, *rest = input.shape
-    grouped = input.reshape(batch, groups, channels // groups, math.prod(rest))
+    grouped = input.contiguous().view(batch, groups, channels // groups, math.prod(rest))
     weights = [_shaped(each, groups, channels // groups, 1) for each in (scale, shift)]
     result, mean, variance = GROUP_NORM((2, 3), False, grouped, *weights, float(eps))
     result = result.view(input.shape)

@@ -97,8 +97,8 @@ def _windows(
 
 
 def _channels_second(pooled: Tensor) -> Tensor:
-    shape, strides = pooled._spec.shape, pooled._spec.strides
-    return restride(pooled, *((each[0], each[-1], *each[1:-1]) for each in (shape, strides)))
+    shape, strides = ((x[0], x[-1], *x[1:-1]) for x in (pooled._spec.shape, pooled._spec.strides))
+    return restride(pooled, shape, strides)
 
 
 def _max_and_place(x: Expr, place: Expr) -> tuple[Expr, Expr]:
