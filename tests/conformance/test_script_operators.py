@@ -6,7 +6,9 @@ import re
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
+
+import torch
 
 import workbench as wb
 from support import script_calls

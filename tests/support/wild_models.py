@@ -1,4 +1,4 @@
-"""Small models in the styles that people deploy. With its imports changed, this runs on workbench."""
+"""Small models in the styles that people deploy. With other imports, this runs on workbench."""
 
 import math
 
