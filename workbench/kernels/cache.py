@@ -16,6 +16,8 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from workbench.kernels.interrupts import uninterrupted
+
 _CHECKSUM_BYTES = 32
 _seconds_compiling = 0.0
 
@@ -54,7 +56,8 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
         if stored[:_CHECKSUM_BYTES] == _checksum(key, content):
             return content
     started = time.perf_counter()
-    content = build()
+    with uninterrupted():  # Numba sets itself up during its first compiles, and cannot start over.
+        content = build()
     _seconds_compiling += time.perf_counter() - started
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)

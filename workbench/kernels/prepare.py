@@ -12,6 +12,7 @@ from workbench.kernels import recording, rows
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import operand
 from workbench.kernels.geometry import Axis, Contraction, Loop, count, simplify
+from workbench.kernels.interrupts import uninterrupted
 from workbench.kernels.lowering import Body, lower
 from workbench.kernels.program import Output, Program
 from workbench.kernels.work import LoopWork, ProductWork, Work
@@ -47,10 +48,11 @@ def prepare_loop(
 def _described(work: Work, bind: Callable[[], Launch]) -> Launch:
     """Under a recorder, compile nothing yet: the launch will probably be fused into another."""
     if recording.current() is None:
-        launch = bind()
+        with uninterrupted():  # The first one imports the back end's compiler.
+            launch = bind()
         launch.work = None if launch is NOTHING else work
         return launch
-    bound = cache(bind)
+    bound = cache(uninterrupted()(bind))
 
     def run(*arguments: Any) -> int:
         first = bound().run

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.primitive import Primitive
 from workbench.kernels.cpu.pool import get_num_threads
+from workbench.kernels.interrupts import import_whole
 from workbench.ops.hosted import Array, on_host
 from workbench.ops.joining import cat
 from workbench.spec import dtypes
@@ -48,12 +49,11 @@ def _run(name: str, x: Tensor, result: Spec, dims: Axes, norm: str) -> Tensor:
     lengths = [(result if name == "irfft" else x._spec).shape[dim] for dim in dims]
 
     def routine(array: Array) -> list[Array]:
-        import scipy.fft
-
+        transforms = import_whole("scipy.fft")
         if len(dims) == 1:  # This form spends much less time on its arguments.
-            transform = getattr(scipy.fft, name)
+            transform = getattr(transforms, name)
             return [transform(array, lengths[0], dims[0], norm, workers=get_num_threads())]
-        transform = getattr(scipy.fft, name + "n")
+        transform = getattr(transforms, name + "n")
         return [transform(array, lengths, dims, norm, workers=get_num_threads())]
 
     return on_host(routine, [x], [result])[0]

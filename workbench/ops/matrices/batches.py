@@ -12,6 +12,7 @@ from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.execution import common_device
 from workbench.core.host import to_array
+from workbench.kernels.interrupts import import_whole
 from workbench.ops.composing import unnamed
 from workbench.ops.creation import eye
 from workbench.ops.hosted import Array, Routine, on_host
@@ -136,9 +137,7 @@ def status_spec(like: Spec) -> Spec:
 @functools.cache
 def lapack(name: str, dtype: np.dtype[Any]) -> Any:
     """The LAPACK routine for a dtype: "getrf" is `dgetrf` for float64."""
-    from scipy.linalg import get_lapack_funcs
-
-    return get_lapack_funcs(name, dtype=dtype)
+    return import_whole("scipy.linalg").get_lapack_funcs(name, dtype=dtype)
 
 
 def each_matrix(

@@ -8,6 +8,7 @@ import numpy as np
 
 from workbench.core.base import Tensor
 from workbench.core.primitive import Primitive
+from workbench.kernels.interrupts import import_whole
 from workbench.ops.hosted import Array
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, matrices, named, result_spec
@@ -33,8 +34,7 @@ def _fit(a: Tensor, b: Tensor, rcond: float, driver: str) -> tuple[Tensor, ...]:
     count = b.shape[-1]
 
     def routine(matrix: Array, sides: Array) -> tuple[Array, int]:
-        from scipy.linalg import lstsq
-
+        lstsq = import_whole("scipy.linalg").lstsq
         method: Any = "gelsy" if driver == "gels" else driver
         options = {"b": sides, "cond": rcond, "lapack_driver": method, "check_finite": False}
         solution, _, rank, _ = converge("linalg.lstsq", lstsq, matrix, **options)

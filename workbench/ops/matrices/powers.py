@@ -9,6 +9,7 @@ import numpy as np
 from workbench.core.base import Tensor
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.kernels.interrupts import import_whole
 from workbench.ops.hosted import Array, on_host
 from workbench.ops.joining import cat
 from workbench.ops.matrices import batches
@@ -35,8 +36,7 @@ def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
 
 def _exponential(a: Tensor) -> Tensor:
     def routine(array: Array) -> list[Array]:
-        from scipy.linalg import expm
-
+        expm = import_whole("scipy.linalg").expm
         if array.shape[-1] < 2 or not array.size:
             return [np.exp(array)]
         is_finite = np.isfinite(array).all((-2, -1), keepdims=True)

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.kernels.interrupts import import_whole
 from workbench.ops.composing import unnamed
 from workbench.ops.hosted import Array, on_host
 from workbench.ops.matrices import batches
@@ -116,9 +117,7 @@ def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def _substitute(a: Tensor, b: Tensor, upper: bool, unit: bool) -> Tensor:
-    from scipy.linalg import get_blas_funcs
-
-    trsm: Any = get_blas_funcs("trsm", dtype=a.dtype.numpy)
+    trsm: Any = import_whole("scipy.linalg").get_blas_funcs("trsm", dtype=a.dtype.numpy)
 
     def routine(triangle: Array, sides: Array) -> list[Array]:
         return [trsm(1, triangle, sides, lower=not upper, diag=unit)]
