@@ -6,7 +6,6 @@ Use it as `import workbench as wb`. A name that PyTorch has means here what it m
 # Sorting would put each of the generated exports on a line of its own.
 # ruff: noqa: RUF022
 
-import importlib as _importlib
 import typing as _typing
 from math import e, inf, nan, pi
 
@@ -22,9 +21,11 @@ from workbench.core.generator import (
 )
 from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from workbench.core.inference import inference_mode, is_inference_mode_enabled
+from workbench.core.namespaces import not_implemented as _not_implemented
 from workbench.core.not_dense import for_every_kind as _for_every_kind
 from workbench.display.options import set_printoptions
 from workbench.kernels.cpu.pool import get_num_threads, set_num_threads
+from workbench.kernels.interrupts import import_whole as _import_whole
 from workbench.spec.devices import device
 from workbench.spec.dtypes import (
     bfloat16,
@@ -279,18 +280,25 @@ if not _typing.TYPE_CHECKING:
 # These load at first use, so that `import workbench` stays quick.
 # fmt: off
 _SUBMODULES = (
-    "cuda", "debug", "distributed", "distributions", "fft", "jit", "lazy", "linalg", "nn", "optim",
-    "signal", "sparse", "special", "sym", "testing", "utils", "widgets",
+    "accelerator", "amp", "backends", "cuda", "debug", "distributed", "distributions", "fft", "jit",
+    "lazy", "linalg", "mps", "nn", "optim", "random", "signal", "sparse", "special", "sym",
+    "testing", "utils", "widgets", "xpu",
 )
 _FUNCTIONS = {
     "CompileWarning": "jit.compiler.function",
+    "GradScaler": "amp",
+    "OutOfMemoryError": "cuda",
+    "autocast": "amp",
     "compile": "jit.compiler.entry",
     "dequantize": "kinds.quantized",
     "from_dlpack": "interchange",
+    "get_float32_matmul_precision": "backends.settings",
     "load": "serialization",
     "quantize_per_tensor": "kinds.quantized",
     "save": "serialization",
+    "set_float32_matmul_precision": "backends.settings",
     "sparse_coo_tensor": "kinds.sparse_creation",
+    "use_deterministic_algorithms": "backends.settings",
     **dict.fromkeys((
         "adaptive_avg_pool1d", "avg_pool1d", "bilinear", "celu", "celu_", "channel_shuffle",
         "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
@@ -307,8 +315,16 @@ if _typing.TYPE_CHECKING:
         cuda as cuda, debug as debug, distributed as distributed, distributions as distributions,
         fft as fft, jit as jit, lazy as lazy, linalg as linalg, nn as nn, optim as optim,
         signal as signal, sparse as sparse, special as special, sym as sym, testing as testing,
-        utils as utils, widgets as widgets,
+        utils as utils, widgets as widgets, accelerator as accelerator, amp as amp,
+        backends as backends, mps as mps, random as random, xpu as xpu,
     )
+    from workbench.amp import GradScaler as GradScaler, autocast as autocast
+    from workbench.backends.settings import (
+        get_float32_matmul_precision as get_float32_matmul_precision,
+        set_float32_matmul_precision as set_float32_matmul_precision,
+        use_deterministic_algorithms as use_deterministic_algorithms,
+    )
+    from workbench.cuda import OutOfMemoryError as OutOfMemoryError
     from workbench.interchange import from_dlpack as from_dlpack
     from workbench.jit.compiler.entry import compile as compile
     from workbench.jit.compiler.function import CompileWarning as CompileWarning
@@ -335,11 +351,11 @@ if _typing.TYPE_CHECKING:
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _SUBMODULES:
-        return _importlib.import_module(f"{__name__}.{name}")
+        return _import_whole(f"{__name__}.{name}")
     if name in _FUNCTIONS:
-        module = _importlib.import_module(f"{__name__}.{_FUNCTIONS[name]}")
+        module = _import_whole(f"{__name__}.{_FUNCTIONS[name]}")
         return globals().setdefault(name, getattr(module, name))
-    raise AttributeError(f"module 'workbench' has no attribute {name!r}: it is not implemented")
+    raise _not_implemented(__name__, name)
 
 
 def __dir__() -> list[str]:

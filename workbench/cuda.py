@@ -6,7 +6,9 @@ Ops on CUDA tensors are queued and return at once. Reading a value waits for the
 
 from __future__ import annotations
 
+from workbench.amp import cuda as amp
 from workbench.core.generator import default_generator
+from workbench.core.namespaces import add_submodules
 from workbench.kernels.cuda import devices
 from workbench.kernels.cuda.gpu import Gpu, Marker
 from workbench.kernels.cuda.memory import OutOfMemoryError, Pool
@@ -15,6 +17,7 @@ from workbench.spec.devices import DeviceLike, as_device
 __all__ = [
     "Event",
     "OutOfMemoryError",
+    "amp",
     "current_device",
     "device_count",
     "empty_cache",
@@ -30,6 +33,8 @@ __all__ = [
     "reset_peak_memory_stats",
     "synchronize",
 ]
+
+add_submodules(__name__, amp=amp)
 
 
 def _index(device: DeviceLike | None) -> int:

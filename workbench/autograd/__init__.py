@@ -1,10 +1,13 @@
 """Automatic differentiation: `grad`, `backward`, your own `Function`s, and `gradcheck`."""
 
+import typing as _typing
+
 from workbench.autograd import functional
 from workbench.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from workbench.autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from workbench.autograd.function import Function, FunctionCtx
 from workbench.autograd.variable import Variable
+from workbench.core import namespaces as _namespaces
 from workbench.core.differentiation import backward, grad
 from workbench.core.grad_mode import enable_grad, no_grad, set_grad_enabled
 
@@ -24,3 +27,8 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise _namespaces.not_implemented(__name__, name)

@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from workbench.core import namespaces as _namespaces
 from workbench.nn import functional, init, utils
 from workbench.nn.modules.activation import (
     CELU,
@@ -338,4 +339,4 @@ else:
         # At first use, since it imports `wb.distributed`, which changes how an MPI job fails.
         if name == "parallel":
             return _importlib.import_module("workbench.nn.parallel")
-        raise AttributeError(f"module 'workbench.nn' has no attribute {name!r}")
+        raise _namespaces.not_implemented(__name__, name)

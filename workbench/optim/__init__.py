@@ -1,6 +1,9 @@
 """Optimizers, which turn gradients into changes of parameters, and learning-rate schedules."""
 
-from workbench.optim import lr_scheduler
+import typing as _typing
+
+from workbench.core import namespaces as _namespaces
+from workbench.optim import adam, adaptive, lr_scheduler
 from workbench.optim.adam import Adam, AdamW
 from workbench.optim.adaptive import Adadelta, Adagrad, RMSprop
 from workbench.optim.lbfgs import LBFGS
@@ -18,3 +21,12 @@ __all__ = [
     "RMSprop",
     "lr_scheduler",
 ]
+
+_namespaces.add_submodules(
+    __name__, adadelta=adaptive, adagrad=adaptive, adamw=adam, rmsprop=adaptive
+)
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise _namespaces.not_implemented(__name__, name)

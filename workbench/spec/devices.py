@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NoReturn, TypeAlias
 
 
 class device:
@@ -37,6 +37,15 @@ class device:
     def __repr__(self) -> str:
         index = "" if self.index is None else f", index={self.index}"
         return f"device(type={self.type!r}{index})"
+
+    def __enter__(self) -> NoReturn:
+        raise NotImplementedError(
+            f"a device cannot be made the default: pass device={str(self)!r} where a tensor or "
+            "layer is made, or call .to()"
+        )
+
+    def __exit__(self, *exception: object) -> None:
+        pass
 
     def __reduce__(self) -> tuple[object, tuple[str]]:
         return device, (str(self),)

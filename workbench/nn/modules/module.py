@@ -91,6 +91,10 @@ class Module(HasMembers, HasHooks):
             explain(error, self, args, kwargs)
             raise
 
+    def compile(self, **settings: Any) -> None:
+        """Compile this module's `forward` in place. The settings are those of `wb.compile`."""
+        self.forward = wb.compile(self.forward, **settings)
+
     # Walking the tree.
 
     def named_children(self) -> Iterator[tuple[str, Module]]:

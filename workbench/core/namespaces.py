@@ -1,0 +1,45 @@
+"""What PyTorch's namespaces have under another path here, or lack."""
+
+from __future__ import annotations
+
+import sys
+from types import ModuleType
+
+_MAPPING = "give the function a batch dimension, or loop and wb.stack the results"
+_DEVICE = "pass device= where a tensor is made, or call .to(device)"
+_SEVERAL = "use the model as it is, or nn.parallel.DistributedDataParallel"
+_PROFILING = "use wb.debug.profile()"
+_WAYS_ROUND = {
+    "DataParallel": _SEVERAL,
+    "Adamax": "Adam is the nearest",
+    "NAdam": "Adam is the nearest",
+    "RAdam": "Adam is the nearest",
+    "SparseAdam": "use Adam, with dense gradients",
+    "TransformedDistribution": "transform a sample, and take the log-Jacobian from its log_prob",
+    "forward_ad": "use wb.autograd.functional.jvp",
+    "func": f"for derivatives use wb.autograd.grad or wb.autograd.functional; for vmap {_MAPPING}",
+    "fx": "wb.jit.trace gives a graph",
+    "hub": "download the weights, and read them with wb.load",
+    "multiprocessing": "use Python's own, or wb.distributed",
+    "onnx": "save the state_dict, and export it from PyTorch",
+    "profiler": _PROFILING,
+    "range": "use wb.arange, which leaves out the end",
+    "set_default_device": _DEVICE,
+    "set_default_tensor_type": f"use wb.set_default_dtype, and {_DEVICE}",
+    "vmap": _MAPPING,
+}
+
+
+def not_implemented(module: str, name: str) -> AttributeError:
+    """The error for a name that a module lacks, with what to do instead if that is known."""
+    advice = f"; {_WAYS_ROUND[name]}" if name in _WAYS_ROUND else ""
+    return AttributeError(
+        f"module {module!r} has no attribute {name!r}: it is not implemented{advice}"
+    )
+
+
+def add_submodules(package: str, **modules: ModuleType) -> None:
+    """Let `package.name` be imported as if it were a file, as `os.path` can be."""
+    for name, module in modules.items():
+        setattr(sys.modules[package], name, module)
+        sys.modules[f"{package}.{name}"] = module
