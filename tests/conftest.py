@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 
 import workbench as wb
 from workbench.kernels.cpu import loops
 from workbench.spec.caching import clear_plans
+
+# A shell's background jobs ignore Ctrl-C, and tests that send one would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
