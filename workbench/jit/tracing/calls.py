@@ -85,7 +85,7 @@ _FAMILIES = [
 ]
 
 
-def _twin(module: nn.Module, input: Any, hx: Any = None) -> Any:
+def _twin(module: Any, input: Any, hx: Any = None) -> Any:
     """A recurrent layer, by the form that a script gives it."""
     name = "forward__1" if isinstance(input, nn.utils.rnn.PackedSequence) else "forward"
     layer = next(each for each in type(module).__mro__ if each in _RECURRENT)
