@@ -107,6 +107,18 @@ def test_transfers_within_a_function(cuda_or_driver):
         assert_close(found, function(x, w, scale))
 
 
+@pytest.mark.filterwarnings("ignore:.*run on the CPU")
+def test_a_host_routine_between_two_graphs(cuda_or_driver):
+    def function(x):
+        spectrum = wb.view_as_real(wb.fft.fft((x @ x).relu() @ x)).sum(-1)
+        return (spectrum @ x).relu() @ x
+
+    compiled = wb.compile(function)
+    for _ in range(3):
+        x = wb.randn(3, 3)
+        assert_close(compiled(x.cuda()), function(x))
+
+
 def observed_on_cuda(function, seed):
     """`programs.observe`, with the inputs on the GPU."""
     inputs = [x.detach().cuda().requires_grad_(x.requires_grad) for x in programs.inputs(seed)]
@@ -117,8 +129,9 @@ def observed_on_cuda(function, seed):
         return programs.observe(function, seed)
 
 
+# These three need no float64 routine, which the mock could not run.
 @pytest.mark.filterwarnings("ignore:.*reads a tensor's values")
-@pytest.mark.parametrize("seed", range(60 if IS_FULL else 3))
+@pytest.mark.parametrize("seed", range(60) if IS_FULL else (2, 5, 6))
 def test_random_program(cuda_or_driver, seed):
     function, source = programs.random_function(seed)
     compiled = wb.compile(function)

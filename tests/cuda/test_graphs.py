@@ -8,8 +8,13 @@ import pytest
 
 import workbench as wb
 import workbench.nn.functional as F
+from workbench.kernels.backend import Argument, Call
+from workbench.kernels.chain import chain
 from workbench.kernels.cuda import chains, devices, products
 from workbench.kernels.cuda.graphs import Graph
+from workbench.kernels.expression import cast, operand
+from workbench.kernels.prepare import prepare_loop
+from workbench.kernels.program import Output, Program
 
 
 def layers(x, w):
@@ -83,15 +88,25 @@ def test_queued_calls_keep_their_own_addresses(driver, built):
     assert built == [4] * chains.MOST_GRAPHS
 
 
-def test_numbers_change_however_little(driver, built):
-    x, w = operands(0)
-    plain = wb.ones(1, device="cuda")
-    for number in (1.5, 2.5, 0.0, -0.0, 0.0, math.nan, 1e300, 1 + 2j, 1 + 3j, 1 - 3j):
-        with wb.lazy.mode():
-            results = layers(x, w), plain * number
-        assert repr(results[1].tolist()) == repr((wb.ones(1) * number).tolist())
-        del results
-    assert built
+@pytest.mark.parametrize(
+    ("type", "numbers"),
+    [
+        (wb.float32, (1.5, 2.5, 0.0, -0.0, 0.0, math.nan, 1e300, 3.0)),
+        (wb.complex64, (1 + 2j, 1 + 3j, 1 - 3j, 2 - 3j)),
+    ],
+    ids=str,
+)
+def test_numbers_change_however_little(driver, built, type, numbers):
+    out = wb.empty(3, dtype=type, device="cuda")
+    source = wb.complex128 if type.is_complex else wb.float64
+    program = Program("fill", (source,), (Output(cast(operand(0, source), type), type),))
+    fill = prepare_loop(out.device, program, (1,), [None, (1,)])
+    arguments = [(Argument(1), Argument(0, n * type.itemsize)) for n in range(3)]
+    run = chain([Call(0, out.device, fill, each) for each in arguments])
+    for number in numbers:
+        run(out.data_ptr(), number)
+        assert repr(out.tolist()) == repr(wb.tensor([number] * 3, dtype=source).to(type).tolist())
+    assert built == [3]
 
 
 def test_memory_that_is_aligned_otherwise(driver):
