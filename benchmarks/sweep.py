@@ -70,7 +70,8 @@ def _indices(library: Any, rows: int, columns: int) -> dict[str, Any]:
 
 @cache
 def _common_names(library: Any) -> dict[str, Any]:
-    nn = library.nn
+    nn, x = library.nn, library.ones(1, requires_grad=True)
+    library.autograd.grad(x, x, x)  # PyTorch's first one spends a long time importing.
     return {"wb": library, "F": nn.functional, "lstm": nn.LSTM(64, 64), "gru": nn.GRU(64, 64)}
 
 

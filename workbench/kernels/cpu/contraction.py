@@ -27,8 +27,13 @@ def multiplies(type: dtype) -> bool:
 
 
 def suits(work: Contraction) -> bool:
-    """A matrix times a vector suits tiles only if the matrix is dense along the result."""
+    """Tiles gain by reusing values, or failing that by having their vectors along the result."""
     if not work.depth:  # Nothing is summed.
+        return False
+    is_along_depth = (
+        min(run_length(work.depth, abi.A), run_length(work.depth, abi.B)) > DEEPEST_SLAB
+    )
+    if is_along_depth and count(work.rows) * count(work.columns) <= 16:  # A few dot products.
         return False
     if min(count(work.rows), count(work.columns)) > 1:
         return True

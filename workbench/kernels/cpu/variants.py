@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workbench.kernels.cpu import loader, templates
 from workbench.kernels.cpu.templates import Variant
-from workbench.kernels.expression import Expr, constant, rewrite
+from workbench.kernels.expression import Expr, constant, rewrite, steps
 from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count, is_across_memory
 from workbench.kernels.lowering import Body, Source
 from workbench.spec.caching import plan_cache
@@ -40,8 +40,8 @@ def choose(loop: Loop) -> Choice:
     unit, open_sizes = _scatter_unit(loop), (None,) * len(sizes)
 
     if is_large and max(sizes) <= _LONGEST_SIDE and count(loop.reduced) <= _LARGEST_WINDOW:
-        steps = tuple(step if 0 <= step <= _LONGEST_SIDE else None for step in across.strides)
-        variant = Variant(True, _known(loop, along), sizes, steps, hints=_hints(body))
+        between = tuple(step if 0 <= step <= _LONGEST_SIDE else None for step in across.strides)
+        variant = Variant(True, _known(loop, along), sizes, between, hints=_hints(body))
         return Choice(loop, variant, across.size, unit)
     if across.size < 4 or not is_across_memory(body, along, across):
         variant = Variant(True, _known(loop, along), open_sizes, hints=_hints(body))
@@ -66,8 +66,9 @@ def _pointwise(loop: Loop) -> Choice:
         is_crowded = any(stride % 128 == 0 < stride for stride in kept[0].strides)
         strip = _TRANSPOSING_STRIP * (1 if is_crowded else 4)
     known = _known(loop, kept[0])
-    variant = Variant(False, known, (), hints=_hints(loop.body))
     loop = loop._replace(kept=kept)
+    hints = ("independent",) if not loop.body.scatters or _scatters_rows(loop) else ()
+    variant = Variant(False, known, (), hints=hints)
     return Choice(loop, variant, strip, _scatter_unit(loop))
 
 
@@ -130,10 +131,10 @@ def _apart_axes(loop: Loop) -> list[bool]:
     """
     apart = [True] * len(loop.kept)
     for store in loop.body.stores:
-        steps = [(size, abs(strides[store.slot])) for size, strides in loop.kept + loop.reduced]
-        moving = [(size, step) for size, step in steps if step]
+        axes = [(size, abs(strides[store.slot])) for size, strides in loop.kept + loop.reduced]
+        moving = [(size, step) for size, step in axes if step]
         overlaps = may_overlap(tuple(x[0] for x in moving), tuple(x[1] for x in moving))
-        for index, (size, step) in enumerate(steps[: len(apart)]):
+        for index, (size, step) in enumerate(axes[: len(apart)]):
             apart[index] &= size == 1 or (step > 0 and not overlaps)
     return apart
 
@@ -145,6 +146,13 @@ def _scatter_order(loop: Loop) -> Axes:
         if is_apart and kept[index].strides[target] == 1 and kept[index].size >= 8:
             return (kept[index], *kept[:index], *kept[index + 1 :])
     return kept
+
+
+def _scatters_rows(loop: Loop) -> bool:
+    """Whether offsets stay the same along the innermost axis, as for an embedding's gradient."""
+    offsets = steps(store.offset for store in loop.body.stores if store.offset is not None)
+    strides = [loop.kept[0].strides[step.detail[0]] for step in offsets if step.op == "load"]
+    return _apart_axes(loop)[0] and not any(strides)
 
 
 def _scatter_unit(loop: Loop) -> int:
