@@ -152,6 +152,8 @@ def calls() -> Iterator[Case]:
         *("wb.zeros(3)", "wb.tensor([1.0, 2.0])", "wb.arange(10)", "wb.randn(10)", "wb.eye(4)"),
         *("x[0]", "x[0, 0].item()", "x.view(-1)", "x.t()", "x.unsqueeze(0)", "x.split(2)"),
         *("x.add_(0)", "x.clone()", "x.tolist()", "x.numpy()", "x.multinomial(1)", "x.inverse()"),
+        *("wb.randint(5, (10,))", "wb.randperm(10)", "x.sum().item()", "x.to('cpu')", "x.zero_()"),
+        *("x[rows, labels]", "wb.stack([gain] * 32)", "gain @ gain", "x @ gain", "wb.equal(x, x)"),
     ]
     return (Case(statement, (Tensor((8, 8)),)) for statement in statements)
 

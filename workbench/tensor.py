@@ -13,7 +13,6 @@ from workbench.core import copies, differentiation, mutation
 from workbench.core.base import TensorData, alias, make_tensor, new
 from workbench.core.grad_function import GradFunction, grad_function
 from workbench.core.graph import Leaf, RemovableHandle, add_hook
-from workbench.core.host import to_array
 from workbench.core.missing import MissingAttributes
 from workbench.core.views import node_of
 from workbench.kernels import recording
@@ -483,7 +482,7 @@ class Tensor(TensorData, MissingAttributes):
     __rsub__ = _operators.forward(_arithmetic.RSUB.binary)
     __mul__ = __rmul__ = _operators.forward(_arithmetic.MUL.binary)
     __truediv__ = _operators.forward(_arithmetic.DIV.binary)
-    __rtruediv__ = _operators.forward(_arithmetic.divide_into)
+    __rtruediv__ = _operators.forward(_operators.divide_into)
     __floordiv__ = _operators.forward(_rounding.floor_divide)
     __rfloordiv__ = _operators.reflected(_rounding.floor_divide)
     __mod__ = _operators.forward(_rounding.remainder)

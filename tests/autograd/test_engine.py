@@ -11,6 +11,28 @@ def leaf(*shape, dtype=wb.float64):
     return wb.randn(shape, dtype=dtype, requires_grad=True)
 
 
+@pytest.mark.parametrize(
+    ("exponent", "expected"), [(1, [1, 0]), (2, [4, 2, 0]), (3, [12, 12, 6, 0])]
+)
+def test_the_derivatives_of_a_whole_power_end_in_zeros(exponent, expected):
+    x = wb.tensor(2.0, requires_grad=True)
+    y = x**exponent
+    for value in expected:
+        (y,) = wb.autograd.grad(y, x, create_graph=True)
+        assert y.item() == value
+
+
+def test_the_divisor_and_quotient_of_a_number_may_be_overwritten():
+    start = wb.tensor([1.0, 2.0], requires_grad=True)
+    x = start * 1
+    y = 2 / x
+    x += 1
+    y += 1
+    (slope,) = wb.autograd.grad(y.sum(), start, create_graph=True)
+    assert slope.tolist() == [-2, -0.5]
+    assert wb.autograd.grad(slope.sum(), start)[0].tolist() == [4, 0.5]
+
+
 def test_a_graph_50000_deep():
     x = wb.ones((), requires_grad=True)
     y = x

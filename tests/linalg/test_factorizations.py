@@ -146,6 +146,14 @@ def test_every_solver_solves():
         assert_near(matrix @ linalg.ldl_solve(*factors, b, hermitian=hermitian), b)
 
 
+def test_least_squares_with_a_high_cutoff_keeps_the_strongest_column():
+    # The weak column comes first, so a driver that did not pivot would keep that one.
+    a = wb.tensor([[1.0, 0], [0, 4], [0, 0]], dtype=wb.float64)
+    result = linalg.lstsq(a, wb.ones(3, dtype=wb.float64), rcond=0.7)
+    assert_near(result.solution, [0, 0.25])
+    assert result.rank.item() == 1
+
+
 def test_least_squares_of_dependent_columns_is_the_shortest_solution():
     a = wb.tensor([[1.0, 1], [2, 2], [3, 3]], dtype=wb.float64)
     result = linalg.lstsq(a, a[:, 0], driver="gelsd")

@@ -106,18 +106,19 @@ def _prepare_copy(key: tuple[Signature, Spec]) -> Launch:
     return _prepare((_copy_program(stored_dtype(source), target.dtype), target.shape, (), key))
 
 
-_copies: PlanTable[Launch] = PlanTable(_prepare_copy)
+# By the source and the target, which are on one device.
+copy_launches: PlanTable[Launch] = PlanTable(_prepare_copy)
 
 
 def copy_values(target: Tensor, source: Operand) -> None:
     """Fill `target` from a number, or from a tensor on any device that broadcasts to it."""
     spec = target._spec
     if not isinstance(source, Tensor):
-        kernel, word = _copies[type(source), spec], source
+        kernel, word = copy_launches[type(source), spec], source
     elif spec.device is META:
         return
     elif source._spec.device is spec.device:
-        kernel, word = _copies[source._spec, spec], source._address
+        kernel, word = copy_launches[source._spec, spec], source._address
     else:
         _copy_between_devices(target, source)
         return

@@ -96,7 +96,7 @@ class OutputOf(Node):
     """One of several outputs of the same op."""
 
     def __init__(self, source: Node, index: int, spec: Spec) -> None:
-        super().__init__(source.name, (source,), spec)
+        self.name, self.edges, self.spec, self.order = source.name, (source,), spec, next_order()
         self.index = index
 
     def backward(self, grad: Tensor, wanted: Edges) -> Any:

@@ -19,7 +19,6 @@ from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import as_dtype
 from workbench.spec.spec import Spec, contiguous_spec, make_spec
 
-
 _byte_strides: PlanTable[list[int] | None] = PlanTable(
     lambda spec: [stride * spec.dtype.itemsize for stride in spec.strides] if spec.numel else None
 )

@@ -193,7 +193,7 @@ class FormulaNode(Node):
         return grad.expand(space.shape)
 
     def operands_for(self, how: Backward, grads: dict[int, Tensor]) -> list[Operand]:
-        inputs, specs = len(self.edges), self.plan.specs
+        inputs, specs, is_recorded = len(self.edges), self.plan.specs, state.enabled
         operands: list[Operand] = []
         for number in how.reads:
             output = number - inputs
@@ -203,9 +203,9 @@ class FormulaNode(Node):
                 operands.append(saved)
             else:
                 origin = None
-                if state.enabled and output < 0:
+                if is_recorded and output < 0:
                     origin = self.edges[number]
-                elif state.enabled and self.plan.formula.differentiable[output]:
+                elif is_recorded and self.plan.formula.differentiable[output]:
                     origin = self.output_node(output, specs[output])
                 operands.append(restore(saved, origin, self))
         return operands

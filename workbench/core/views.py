@@ -12,7 +12,7 @@ from typing import Any
 from workbench.core.base import Tensor, TensorData, allocate, new
 from workbench.core.execution import filled
 from workbench.core.grad_mode import enable_grad, state
-from workbench.core.graph import Edges, Gradients, Node, fit, node_name
+from workbench.core.graph import Edges, Gradients, Node, fit, next_order, node_name
 from workbench.kernels.recording import recorders, viewed
 from workbench.spec.spec import Spec
 
@@ -72,7 +72,7 @@ class View:
 
 class _ViewNode(Node):
     def __init__(self, op: View, source: Node, input: Spec, view: Spec, args: Any) -> None:
-        Node.__init__(self, op.node_name, (source,), view)
+        self.name, self.edges, self.spec, self.order = op.node_name, (source,), view, next_order()
         self.op, self.input, self.args = op, input, args
 
     def backward(self, grad: Tensor, wanted: Edges) -> Gradients:

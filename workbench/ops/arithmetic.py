@@ -8,10 +8,8 @@ from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor
-from workbench.core.execution import duplicate
 from workbench.core.formula import Pointwise
 from workbench.core.stand_in import StandIn, expect_elements
-from workbench.core.views import recording_edges
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, steps, where
 from workbench.ops.rounding import FLOOR_DIVIDE, TRUNC_DIVIDE
@@ -138,15 +136,6 @@ def div(
 ) -> Tensor:
     """`input / other`: true division, unless `rounding_mode` is "floor" or "trunc"."""
     return _division(rounding_mode).binary(input, other, out)
-
-
-def divide_into(self: Tensor, other: Operand) -> Tensor:
-    """`other / self`, as Python's reflected operator."""
-    if edges := recording_edges([self]):
-        # The derivative reads a copy, since PyTorch lets a program overwrite the divisor here.
-        self = duplicate(self)
-        self._node = edges[0]
-    return DIV.binary(other, self)
 
 
 def div_(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:

@@ -207,11 +207,15 @@ def new_tensor(
     return tensor(data, dtype=dtype or self.dtype, device=place, requires_grad=requires_grad)
 
 
+@plan_cache
+def _can_serve(given: np.dtype[Any], wanted: dtypes.dtype | None) -> bool:
+    return given.name in [each.name for each in (dtypes.ALL if wanted is None else [wanted])]
+
+
 def is_shareable(data: Any, dtype: DTypeLike | None) -> bool:
     """Whether `data` is an array whose memory can serve a tensor of this dtype, or of its own."""
-    wanted = dtypes.ALL if dtype is None else [dtypes.as_dtype(dtype)]
-    is_array = isinstance(data, np.ndarray) and data.dtype.name in [each.name for each in wanted]
-    return is_array and can_share(data)
+    wanted = None if dtype is None else dtypes.as_dtype(dtype)
+    return isinstance(data, np.ndarray) and _can_serve(data.dtype, wanted) and can_share(data)
 
 
 def as_tensor(

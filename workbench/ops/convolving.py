@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from workbench.core.base import Tensor, allocate, restride
@@ -37,7 +37,7 @@ class Geometry(NamedTuple):
     groups: int
     layout: memory_format  # Of the output, and of the input's gradient.
 
-    def margins(self) -> list[tuple[int, int]]:
+    def margins(self) -> Sequence[tuple[int, int]]:
         return self.sliding.margins(self.input[2:], self.output[2:])
 
     def group_sizes(self) -> tuple[int, int]:

@@ -18,7 +18,7 @@ from workbench.core.primitive import Mutation
 from workbench.core.views import recording_edges
 from workbench.spec import dtypes, shapes
 from workbench.spec import names as name_rules
-from workbench.spec.devices import DeviceLike, as_device
+from workbench.spec.devices import CPU, DeviceLike, as_device
 from workbench.spec.devices import device as Device
 from workbench.spec.dtypes import DTypeLike, Kind
 from workbench.spec.dtypes import dtype as DType
@@ -226,12 +226,14 @@ def to(
 
 def type_as(self: Tensor, other: Tensor) -> Tensor:
     """This tensor with the dtype and device of `other`."""
-    return to(self, other)
+    spec = expect_tensor(other, "type_as", "other")
+    is_alike = spec.dtype is self._spec.dtype and spec.device is self._spec.device
+    return self if is_alike else to(self, other)
 
 
 def cpu(self: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
     """This tensor in the host's memory."""
-    return to(self, "cpu", memory_format=memory_format)
+    return to(self, CPU, memory_format=memory_format)
 
 
 def cuda(

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, aligned, allocate, expect_tensor, make_tensor
-from workbench.core.execution import common_device, copy_values
+from workbench.core.execution import common_device, copy_launches, launch
 from workbench.core.graph import Derivative
 from workbench.core.views import recording_edges
+from workbench.kernels.prepare import NOTHING
+from workbench.kernels.recording import recorders
 from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import PlanTable
 from workbench.spec.shapes import ShapeLike, parse_sizes
 from workbench.spec.spec import Dim, Spec, make_spec
 
@@ -30,7 +31,11 @@ def tensor_specs(
         )
     if not tensors:
         raise error(f"{function}(): expected a non-empty list of Tensors")
-    return tuple([expect_tensor(tensor, function, "tensors") for tensor in tensors])
+    specs = [
+        each._spec if isinstance(each, Tensor) else expect_tensor(each, function, "tensors")
+        for each in tensors
+    ]
+    return tuple(specs)
 
 
 def _lined_up(
@@ -47,7 +52,8 @@ def _lined_up(
 def _joined_spec(
     specs: Sequence[Spec], shape: shapes.Shape, names: name_rules.Names, function: str
 ) -> Spec:
-    type = dtypes.promote_ranked([dict.fromkeys(spec.dtype for spec in specs)])
+    specs = list(dict.fromkeys(specs))
+    type = dtypes.promote_ranked([[spec.dtype for spec in specs]])
     layout = strides.contiguous_format
     if len(shape) == 4 and all(
         spec.ndim == 4
@@ -60,19 +66,33 @@ def _joined_spec(
     return make_spec(shape, steps, type, common_device(specs, function), names)
 
 
-class _Joining(NamedTuple):
+class _Joining:
     """The result's spec, the dimension that is joined, and where each tensor goes."""
 
-    spec: Spec
-    dim: int
-    parts: list[tuple[Spec, int]]  # A view of the result, and its offset in bytes.
+    def __init__(
+        self,
+        spec: Spec,
+        dim: int,
+        sources: Sequence[Spec],
+        parts: list[Spec],
+        starts: Iterable[int],
+    ) -> None:
+        self.spec, self.dim, self.parts = spec, dim, parts
+        self.offsets = [start * spec.strides[dim] * spec.dtype.itemsize for start in starts]
+        self.launches = [
+            copy_launches[source, part] if part.numel else NOTHING
+            for source, part in zip(sources, parts, strict=True)
+        ]
 
     def join(self, tensors: Sequence[Tensor]) -> Tensor:
         result = allocate(self.spec)
-        storage, address = result._storage, result._address
-        for index, (part, offset) in enumerate(self.parts):
-            if part.numel:
-                copy_values(make_tensor(storage, address + offset, part), tensors[index])
+        start, offsets = result._address, self.offsets
+        for index, kernel in enumerate(self.launches):
+            if recorders:
+                part = make_tensor(result._storage, start + offsets[index], self.parts[index])
+                launch(kernel, tensors[index], part)
+            else:
+                kernel.run(tensors[index]._address, start + offsets[index])
         return result
 
 
@@ -94,34 +114,35 @@ def _plan_cat(specs: tuple[Spec, ...], dim: Dim) -> _Joining:
     before, after = first.shape[:at], first.shape[at + 1 :]
     names = name_rules.pair_from_right((spec.names for spec in counted), first.ndim)
     result = _joined_spec(specs, (*before, sum(lengths), *after), names, "cat")
-    step = result.strides[at] * result.dtype.itemsize
-    parts = [
-        (result.with_layout((*before, length, *after), result.strides), start * step)
-        for length, start in zip(lengths, itertools.accumulate(lengths, initial=0), strict=False)
-    ]
-    return _Joining(result, at, parts)
+    parts = [result.with_layout((*before, length, *after), result.strides) for length in lengths]
+    return _Joining(result, at, specs, parts, itertools.accumulate(lengths, initial=0))
 
 
 def _plan_stack(specs: tuple[Spec, ...], dim: int) -> _Joining:
     first = specs[0]
     at = shapes.wrap_dim(dim, first.ndim + 1)
-    for index, each in enumerate(specs):
+    for each in dict.fromkeys(specs):
         if each.shape != first.shape:
             raise RuntimeError(
                 f"stack expects each tensor to be equal size, but got {first} at entry 0 and "
-                f"{each} at entry {index}"
+                f"{each} at entry {specs.index(each)}"
             )
-    names = name_rules.pair_from_right((each.names for each in specs), first.ndim)
+    names = name_rules.pair_from_right((each.names for each in dict.fromkeys(specs)), first.ndim)
     shape = (*first.shape[:at], len(specs), *first.shape[at:])
     result = _joined_spec(specs, shape, names and (*names[:at], None, *names[at:]), "stack")
     part = result.with_layout(first.shape, result.strides[:at] + result.strides[at + 1 :])
-    step = result.strides[at] * result.dtype.itemsize
-    return _Joining(result, at, [(part, index * step) for index in range(len(specs))])
+    return _Joining(result, at, specs, [part] * len(specs), range(len(specs)))
 
 
-# A batch is worth a plan in the cache. A longer list seldom comes twice, and would fill it.
-_LONGEST_CACHED = 64
-_cached_plan_cat, _cached_plan_stack = plan_cache(_plan_cat), plan_cache(_plan_stack)
+_plans: PlanTable[_Joining] = PlanTable(lambda key: key[0](*key[1:3]))
+# A batch is worth keeping a plan for. A longer list seldom comes twice, and its plan is large.
+_LONGEST_KEPT = 512
+
+
+def _planned(planner: Callable[..., _Joining], specs: tuple[Spec, ...], dim: Dim) -> _Joining:
+    if len(specs) > _LONGEST_KEPT:
+        return planner(specs, dim)
+    return _plans[planner, specs, dim, type(dim)]
 
 
 def cat(
@@ -129,13 +150,12 @@ def cat(
 ) -> Tensor:
     """Join tensors end to end along an existing dimension."""
     tensors, specs = _lined_up(tensors, "cat", ValueError)
-    planner = _cached_plan_cat if len(specs) <= _LONGEST_CACHED else _plan_cat
-    plan = planner(specs, dim if axis is None else axis)
+    plan = _planned(_plan_cat, specs, dim if axis is None else axis)
     result = plan.join(tensors)
     if edges := recording_edges(tensors):
 
         def split(grad: Tensor) -> list[Tensor]:
-            pieces = grad.split_with_sizes([x.shape[plan.dim] for x, _ in plan.parts], plan.dim)
+            pieces = grad.split_with_sizes([x.shape[plan.dim] for x in plan.parts], plan.dim)
             return [
                 piece if each.ndim == plan.spec.ndim else grad.new_zeros(0)
                 for each, piece in zip(specs, pieces, strict=True)
@@ -150,8 +170,7 @@ def stack(
 ) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     tensors, specs = _lined_up(tensors, "stack", RuntimeError)
-    planner = _cached_plan_stack if len(specs) <= _LONGEST_CACHED else _plan_stack
-    plan = planner(specs, dim if axis is None else axis)
+    plan = _planned(_plan_stack, specs, dim if axis is None else axis)
     result = plan.join(tensors)
     if edges := recording_edges(tensors):
         result._node = Derivative("StackBackward0", edges, plan.spec, lambda x: x.unbind(plan.dim))

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from workbench.core.base import Tensor
+from workbench.core.base import Operand, Tensor
+from workbench.core.execution import duplicate
 from workbench.core.host import NUMBER_TYPES, as_operand
+from workbench.core.views import recording_edges
+from workbench.ops.arithmetic import DIV
 
 __all__: list[str] = []
 
@@ -29,3 +32,12 @@ def forward(function: Callable[[Tensor, Any], Tensor]) -> Operator:
 def reflected(function: Callable[[Any, Any], Tensor]) -> Operator:
     """`other - tensor`."""
     return forward(lambda self, other: function(other, self))
+
+
+def divide_into(self: Tensor, other: Operand) -> Tensor:
+    """`other / tensor`."""
+    if edges := recording_edges([self]):
+        # The derivative reads a copy, since PyTorch lets a program overwrite the divisor here.
+        self = duplicate(self)
+        self._node = edges[0]
+    return DIV.binary(other, self)

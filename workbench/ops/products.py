@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from workbench.core import mutation
+from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, allocate, expect_tensor
 from workbench.core.execution import common_device
+from workbench.core.formula import RowOp
 from workbench.core.primitive import Primitive
-from workbench.kernels import recording
+from workbench.kernels import recording, rows
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.faults import fault_error
 from workbench.kernels.geometry import Axis, Contraction
@@ -42,11 +43,12 @@ __all__ = [
 
 
 def check_factors(function: str, specs: Sequence[Spec]) -> None:
-    common_device(specs, function)
-    if any(spec.dtype is not specs[0].dtype for spec in specs):
-        raise RuntimeError(
-            f"{function}: the operands must have the same dtype, but got {describe(specs)}"
-        )
+    for spec in specs:
+        if spec.dtype is not specs[0].dtype or spec.device is not specs[0].device:
+            common_device(specs, function)
+            raise RuntimeError(
+                f"{function}: the operands must have the same dtype, but got {describe(specs)}"
+            )
     if specs[0].dtype is dtypes.bool:
         raise NotImplementedError(f"{function} is not implemented for {describe(specs)}")
 
@@ -129,6 +131,7 @@ def _left_gradient(grad: Tensor, a_spec: Spec, b: Tensor) -> Tensor:
 
 MM: Primitive[Tensor] = Primitive("mm", _product, a=lambda grad, b: grad @ b.mH, b=_right_gradient)
 BMM: Primitive[Tensor] = Primitive("bmm", _product, a=_left_gradient, b=_right_gradient)
+DOT = RowOp("dot", promotion.numbers, lambda a, b: rows.sum(a * b))
 
 
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -145,6 +148,9 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
         )
     elif a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise RuntimeError(f"matmul: size mismatch, got {a} and {b}")
+    elif a.ndim == 1 == b.ndim:
+        check_factors("matmul", [a, b])
+        (result,) = DOT((0,), False, input, other)
     elif b.ndim == 1:
         result = matmul(input, other.unsqueeze(-1)).squeeze(-1)
     else:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from workbench.core.base import Operand, Tensor, allocate
-from workbench.core.execution import Signature, filled, launch, prepared, signatures
+from workbench.core.execution import Signature, filled, launch, prepared, signatures, stored_dtype
 from workbench.core.primitive import Mutation, Primitive
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch
@@ -43,25 +43,13 @@ class Selection(NamedTuple):
     shape: Shape
     carried: Carried
 
-    def run(self, program: Program, tensor: Tensor, other: Operand) -> None:
-        """Run `program` on `tensor`, then each index and its dimension's stride, then `other`."""
-        spec, strides = tensor._spec, tensor._spec.strides or (0,)
+    def start(self, kernel: Launch, tensor: Tensor, other: Operand) -> None:
+        """Launch on `tensor`, then each index and its dimension's stride, then `other`."""
+        strides = tensor._spec.strides or (0,)
         operands: list[Operand] = []
         for count, index in enumerate(self.indices):
             operands += index, strides[self.dims[count]]
-        given = signatures((*self.indices, other))
-        launch(_launches[program, spec, self.shape, self.carried, given], tensor, *operands, other)
-
-
-def _prepare(key: tuple[Program, Spec, Shape, Carried, tuple[Signature, ...]]) -> Launch:
-    program, spec, shape, carried, (*indices, other) = key
-    # The kernel sees the tensor at index 0 of each indexed dimension, and adds the offsets.
-    origin = spec.with_layout(shape, tuple(0 if d is None else spec.strides[d] for d in carried))
-    pairs = [each for index in indices for each in (index, int)]
-    return prepared(program, shape, origin, *pairs, other)
-
-
-_launches: PlanTable[Launch] = PlanTable(_prepare)
+        launch(kernel, tensor, *operands, other)
 
 
 @plan_cache
@@ -138,11 +126,38 @@ def _put_program(type: dtype, values: dtype, count: int, combine: rows.Fold | No
     return Program("put", (type, *[dtypes.int64] * 2 * count, values), (output,))
 
 
+def _prepare(
+    program: Program, spec: Spec, shape: Shape, carried: Carried, *operands: Signature
+) -> Launch:
+    """`operands` are the indices, then the result or the values."""
+    # The kernel sees the tensor at index 0 of each indexed dimension, and adds the offsets.
+    origin = spec.with_layout(shape, tuple(0 if d is None else spec.strides[d] for d in carried))
+    pairs = [each for index in operands[:-1] for each in (index, int)]
+    return prepared(program, shape, origin, *pairs, operands[-1])
+
+
+def _plan_take(key: tuple[Spec, Shape, Carried, tuple[Signature, ...]]) -> tuple[Spec, Launch]:
+    spec, shape, carried, indices = key
+    result = spec.with_shape(shape, name_rules.follow(spec.names, carried))
+    program = _take_program(spec.dtype, len(indices))
+    return result, _prepare(program, spec, shape, carried, *indices, result)
+
+
+def _plan_put(key: tuple[Spec, Shape, Carried, tuple[Signature, ...], rows.Fold | None]) -> Launch:
+    spec, shape, carried, operands, combine = key
+    program = _put_program(spec.dtype, stored_dtype(operands[-1]), len(operands) - 1, combine)
+    return _prepare(program, spec, shape, carried, *operands)
+
+
+_takes: PlanTable[tuple[Spec, Launch]] = PlanTable(_plan_take)
+_puts: PlanTable[Launch] = PlanTable(_plan_put)
+
+
 def _take(source: Tensor, selection: Selection) -> Tensor:
-    spec = source._spec
-    names = spec.names and name_rules.follow(spec.names, selection.carried)
-    result = allocate(contiguous_spec(selection.shape, spec.dtype, spec.device, names))
-    selection.run(_take_program(spec.dtype, len(selection.dims)), source, result)
+    indices, _, shape, carried = selection
+    spec, kernel = _takes[source._spec, shape, carried, signatures(indices)]
+    result = allocate(spec)
+    selection.start(kernel, source, result)
     return result
 
 
@@ -150,9 +165,9 @@ def put_values(
     target: Tensor, selection: Selection, values: Operand, combine: rows.Fold | None
 ) -> None:
     """Write `values`, which broadcast to the selection, or combine them with what is there."""
-    stored = values._spec.dtype if isinstance(values, Tensor) else dtypes.as_dtype(type(values))
-    program = _put_program(target._spec.dtype, stored, len(selection.dims), combine)
-    selection.run(program, target, values)
+    indices, _, shape, carried = selection
+    kernel = _puts[target._spec, shape, carried, signatures((*indices, values)), combine]
+    selection.start(kernel, target, values)
 
 
 def spread_gradient(grad: Tensor, source_spec: Spec, selection: Selection) -> Tensor:

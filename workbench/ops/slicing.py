@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Sequence
 
@@ -111,12 +110,15 @@ def _share_one_node(pieces: list[Tensor], name: str, dim: int, stacks: bool) -> 
     """Join the pieces' gradients in one step, and not by padding each with zeros and adding."""
     if not pieces or pieces[0]._node is None:
         return tuple(pieces)
-    specs = [piece._spec.with_shape(piece._spec.shape) for piece in pieces]
+    specs = [piece._spec for piece in pieces]
 
     def join(grads: dict[int, Tensor]) -> list[Tensor]:
         from workbench.ops.joining import cat, stack  # Their gradients are made of slices.
 
-        parts = [grads[i] if i in grads else filled(spec, 0) for i, spec in enumerate(specs)]
+        parts = [
+            grads[index] if index in grads else filled(spec.with_shape(spec.shape), 0)
+            for index, spec in enumerate(specs)
+        ]
         return [stack(parts, dim) if stacks else cat(parts, dim)]
 
     node = Derivative(name, pieces[0]._node.edges, None, join)
@@ -135,14 +137,18 @@ def unbind(input: Tensor, dim: Dim = 0) -> tuple[Tensor, ...]:
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: Dim = 0) -> tuple[Tensor, ...]:
     """Consecutive views of these lengths along a dimension."""
     at, lengths = _position(input._spec, dim, "split"), shapes.integers(split_sizes)
-    if sum(lengths) != input._spec.shape[at] or any(length < 0 for length in lengths):
+    if sum(lengths) != input._spec.shape[at] or min(lengths, default=0) < 0:
         raise RuntimeError(
             f"split: {list(lengths)} do not add up to dimension {at} of {input._spec}"
         )
-    starts = itertools.accumulate(lengths, initial=0)
-    pieces = [
-        SLICE(input, at, start, length, 1) for start, length in zip(starts, lengths, strict=False)
-    ]
+    return _split(input, at, lengths)
+
+
+def _split(input: Tensor, at: int, lengths: Sequence[int]) -> tuple[Tensor, ...]:
+    pieces, start = [], 0
+    for length in lengths:
+        pieces.append(SLICE(input, at, start, length, 1))
+        start += length
     return _share_one_node(pieces, "SplitBackward0", at, stacks=False)
 
 
@@ -155,23 +161,29 @@ def split(
 ) -> tuple[Tensor, ...]:
     """Consecutive views along `dim`: of one length, the last perhaps shorter, or of several."""
     sizes = split_size_or_sections if split_size is None else split_size  # The method's keyword.
-    if isinstance(sizes, list | tuple):
+    if isinstance(sizes, (list, tuple)):
         return split_with_sizes(input, sizes, dim)
     (length,) = shapes.integers(sizes)
-    size = input._spec.shape[_position(input._spec, dim, "split")]
+    at = _position(input._spec, dim, "split")
+    size = input._spec.shape[at]
     if length < 0 or (length == 0 and size):
         raise RuntimeError(f"split: cannot split {input._spec} into pieces of length {length}")
-    return split_with_sizes(
-        input, [min(length, size - at) for at in range(0, size, length or 1)] or [0], dim
-    )
+    return _split(input, at, _even_lengths(size, length) if size else [0])
+
+
+def _even_lengths(size: int, length: int) -> list[int]:
+    whole, rest = divmod(size, length)
+    return [length] * whole + ([rest] if rest else [])
 
 
 def chunk(input: Tensor, chunks: int, dim: Dim = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views of equal length along a dimension, the last perhaps shorter."""
-    size = input._spec.shape[_position(input._spec, dim, "chunk")]
-    if chunks <= 0:
+    at = _position(input._spec, dim, "chunk")
+    size = input._spec.shape[at]
+    if operator.index(chunks) <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
-    return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+    length = -(-size // operator.index(chunks))
+    return _split(input, at, _even_lengths(size, length) if size else [0] * chunks)
 
 
 @plan_cache

@@ -181,6 +181,8 @@ def get_item(input: Tensor, subscript: Any) -> Tensor:
         return SELECT(input, 0, subscript)
     if type(subscript) is slice and input._spec.ndim:
         return _slice(input, 0, subscript)
+    if subscript is None:
+        return input.unsqueeze(0)
     if isinstance(subscript, Tensor) and _marks_elements(subscript._spec, input._spec):
         positions = true_positions(subscript, "indexing by a mask")
         return TAKE(input.view(-1), Selection((positions,), (0,), positions._spec.shape, (None,)))

@@ -42,7 +42,8 @@ class Sliding(NamedTuple):
         rows = zip(lengths, self.padding, self.extents(), self.stride, strict=True)
         return tuple((length + 2 * pad - extent) // step + 1 for length, pad, extent, step in rows)
 
-    def margins(self, lengths: Shape, counts: Shape) -> list[tuple[int, int]]:
+    @plan_cache
+    def margins(self, lengths: Shape, counts: Shape) -> Sequence[tuple[int, int]]:
         """The padding before and after that this many windows touch."""
         rows = zip(lengths, counts, self.padding, self.extents(), self.stride, strict=True)
         return [

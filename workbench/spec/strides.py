@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import TypeAlias
 
+from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape
 
 Strides: TypeAlias = tuple[int, ...]
@@ -67,6 +68,7 @@ def is_packed(shape: Shape, strides: Strides, fastest_first: Iterable[int]) -> b
     )
 
 
+@plan_cache
 def suggested_format(shape: Shape, strides: Strides) -> memory_format:
     """The format that a layer's result takes from its input: channels last if it clearly is."""
     if len(shape) not in (4, 5) or 0 in shape or strides[1] == 0:

@@ -73,6 +73,7 @@ def _has_channels_last(spec: Spec, dims: int) -> bool:
     return is_batch and suggested_format(spec.shape, spec.strides) is not contiguous_format
 
 
+@plan_cache
 def _window_layout(
     spec: Spec, sliding: Sliding, counts: Shape, channels_last: bool
 ) -> tuple[Shape, Strides]:
