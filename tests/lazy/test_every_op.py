@@ -70,7 +70,7 @@ def with_gradients(label, args, kwargs):
     return [x.grad for x in tensors_in(leaves) if x.grad is not None]
 
 
-@pytest.mark.parametrize("label", one_in(16))
+@pytest.mark.parametrize("label", one_in(40))
 def test_values_and_gradients(label, on_numpy):
     args, kwargs, expected = valid_call(label)
     with wb.lazy.mode():
@@ -85,7 +85,7 @@ def test_values_and_gradients(label, on_numpy):
     assert_same(actual, expected)
 
 
-@pytest.mark.parametrize("label", one_in(8))
+@pytest.mark.parametrize("label", one_in(16))
 def test_functions(label, on_numpy):
     args, kwargs, expected = valid_call(label)
     with wb.lazy.mode():

@@ -53,6 +53,7 @@ PROGRAMS = {
     "Cast Bitcast": lambda a, b: a.double().view(wb.int64),
     "Softmax Max": lambda a, b: a.softmax(0).amax(1),
     "AsStrided Sum": lambda a, b: a.unfold(1, 2, 1).sum(2),
+    "Transpose Range CheckIndex Take": lambda a, b: a.T[wb.arange(3)],
     "RFFT": lambda a, b: wb.fft.rfft(a),
     "StridedSlice MatrixDeterminant": lambda a, b: wb.linalg.det(a[:, 1:]),
     f"AddV2 Fill {UPDATE} StridedSlice Mul {UPDATE}": overwritten,

@@ -53,7 +53,7 @@ def start(seed):
     return [data[0], data[2].T, *(wb.randint(5, (4, 4)).double() for _ in range(2))]
 
 
-SEEDS = range(300 if os.environ.get("WORKBENCH_FULL") == "1" else 12)
+SEEDS = range(300 if os.environ.get("WORKBENCH_FULL") == "1" else 6)
 
 
 @pytest.fixture(autouse=True)

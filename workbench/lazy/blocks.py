@@ -54,6 +54,8 @@ def view_of(tensor: Tensor, offset: int, spec: Spec) -> Tensor:
 
 def pointers(step: Step) -> set[int]:
     """The operands whose specs do not tell which elements the kernel reaches."""
+    if step.name in ("take", "put"):  # They stay within the very tensor that they are handed.
+        return set()
     found = set(habits(step.launch).gathered | habits(step.launch).scattered)
     if isinstance(step.launch.work, ProductWork):
         found |= {i for i, x in enumerate(step.operands) if type(x) is Region and not x.spec.ndim}
@@ -71,7 +73,8 @@ def trace_of(pending: Pending, results: Sequence[Tensor]) -> Trace:
         if origin is not None and origin.spec is not None:
             base = Region(region.buffer, origin.offset, origin.spec)
         else:
-            base = _whole(buffer, region.spec) if origin or is_pointer else region
+            is_all = region.spec.is_dense and region.spec.nbytes == buffer.nbytes
+            base = _whole(buffer, region.spec) if origin or (is_pointer and not is_all) else region
         uses.append((region, _without_repeats(base)))
 
     for step, origins, _ in history.entries:

@@ -87,7 +87,7 @@ class Builder:
         ]
         kind, attributes = vocabulary.describe_step(entry, specs, types[0])
         # Offsets and keys are not of the type that the op works in.
-        is_elementwise = not whole and attributes.keys() == {"T"}
+        is_elementwise = not habits(step.launch).trusted and attributes.keys() == {"T"}
         like = attributes["T"] if is_elementwise or kind == "Fill" else None
         inputs: dict[int, Value] = {}
         for index, operand in given.items():
@@ -174,8 +174,8 @@ def _inputs(step: Step, whole: set[int]) -> list[int]:
     work, written = step.launch.work, written_operands(step.launch)
     if isinstance(work, LoopWork):
         # `x ** 2` has its exponent in its formula, but should still show it.
-        used = habits(step.launch).read | whole | ({1} if step.name == "pow" else set())
-        return sorted(used)
+        exponent = {1} if step.name == "pow" else set()
+        return sorted(habits(step.launch).read | habits(step.launch).scattered | exponent)
     kept = {0} if step.name == "sort" else whole
     regions = [index for index, each in enumerate(step.operands) if type(each) is Region]
     return [index for index in regions if index not in written or index in kept]

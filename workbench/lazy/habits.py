@@ -18,7 +18,7 @@ class Habits(NamedTuple):
 
     checks_indices: bool = False
     read: frozenset[int] = frozenset()
-    # Those that only point at a tensor, whose elements the kernel finds by computed offsets.
+    # Those whose elements the kernel finds by computed offsets.
     gathered: frozenset[int] = frozenset()
     scattered: frozenset[int] = frozenset()
     # Those that such offsets are computed from, with no check.

@@ -57,8 +57,6 @@ class History:
         self.origins[id(storage), view._address, view._spec] = Origin(offset, spec, storage)
 
     def note_view(self, source: Tensor, view: Tensor) -> None:
-        if view._address == source._address and view._spec is source._spec:
-            return
         start = source._storage.address
         offset, spec = (self.origin_of(source) or (source._address - start, source._spec))[:2]
         if spec is not None:
