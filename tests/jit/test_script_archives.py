@@ -1,5 +1,6 @@
 """Archives that are old, unusual, damaged or hostile."""
 
+import copy
 import io
 import random
 import zipfile
@@ -156,6 +157,54 @@ CYCLE = "class M(Module):\n  a : __torch__.T\nclass T(NamedTuple):\n  t : __torc
 def test_a_bad_archive_is_refused_with_its_cause(data, message):
     with pytest.raises(RuntimeError, match=message):
         wb.jit.load(data)
+
+
+RESTORING = """class M(Module):
+  __parameters__ = ["w"]
+  training : bool
+  w : Tensor
+  def __setstate__(self, s: int) -> None:
+    self.w = torch.full([s], 2.)
+    return None
+  def forward(self, x: Tensor) -> Tensor:
+    return torch.mul(x, self.w)
+"""
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda m: m(wb.ones(1)),
+        lambda m: m.forward(wb.ones(1)),
+        lambda m: m.w,
+        lambda m: setattr(m, "training", True),
+        lambda m: m.state_dict(),
+        repr,
+        saved,
+        copy.deepcopy,
+    ],
+)
+def test_setstate_runs_at_the_first_use_and_not_while_loading(use):
+    m = wb.jit.load(archive_of(RESTORING, b"J\xff\xff\xff\xff"))  # A size of -1.
+    assert isinstance(m, wb.jit.ScriptModule) and "torch.mul" in m.code
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match=r"(?s)negative.*torch.full"):
+            use(m)
+
+
+def test_setstate_runs_once_and_outside_whatever_is_recording():
+    m = wb.jit.load(archive_of(RESTORING, b"K\2"), returns=wb.Tensor)
+    compiled = wb.compile(lambda x: m(x))
+    assert compiled(wb.ones(2)).tolist() == [2, 2]
+    m.w.data.add_(1)
+    assert [compiled(wb.ones(2)).tolist() for _ in range(3)] == [[3, 3]] * 3
+    assert type(m) is wb.jit.ScriptModule and [each is m.w for each in m.parameters()] == [True]
+
+
+def test_a_pickle_cannot_make_setstate_run():
+    shown_in_an_error = b"c__torch__\nM\n)\x81J\xff\xff\xff\xffb)R"
+    with pytest.raises(RuntimeError, match="cannot be called"):
+        wb.jit.load(archive_of(RESTORING, shown_in_an_error))
 
 
 def test_unpacked_size_is_limited():

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-import warnings
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -15,9 +14,9 @@ from workbench.formats.torchscript import ScriptArchive
 from workbench.formats.unpickling import Global, Unfinished
 from workbench.jit import types
 from workbench.jit.archives.code import ArchiveCode
-from workbench.jit.definitions import Class, Function, Instance, Member
+from workbench.jit.archives.restoring import check_setter, fill_at_first_use, restorer
+from workbench.jit.definitions import Class, Instance, Member
 from workbench.jit.modules import ScriptModule
-from workbench.jit.runtime.simplifying import simplify
 from workbench.jit.types import UNKNOWN, Type
 from workbench.nn.parameter import Parameter
 from workbench.serialization import File, MapLocation, TensorBuilder, checked_file
@@ -40,7 +39,8 @@ def load(
     the bytes of the extra file of that name. With `returns`, such as `tuple[Tensor, Tensor]`, a
     call raises TypeError if its result has another type.
 
-    The archive's code can reach only tensor ops and its own objects.
+    Loading runs none of the archive's code: even a class's `__setstate__` waits until its object
+    is first used. That code can reach only tensor ops and the archive's own objects.
     """
     if returns not in (None, tuple, list, dict):
         returns = types.from_annotation(returns)
@@ -56,7 +56,7 @@ def load(
                 module = _read(file, map_location, _extra_files)
         except FormatError as error:
             raise FormatError(f"cannot load {os.fspath(f)}: {error}") from error.__cause__
-    vars(module)["_script_returns"] = returns
+    object.__setattr__(module, "_script_returns", returns)  # Which does not count as a use.
     return module
 
 
@@ -81,6 +81,7 @@ def _read(
     for name in extra or ():
         if extra is not None and (contents := archive.extra(name)) is not None:
             extra[name] = contents
+    objects.finish()
     return root
 
 
@@ -91,6 +92,8 @@ class _Objects:
         self.code = code
         # For each container: itself, its items, the objects among them, and its depth.
         self.sizes: dict[int, tuple[Any, int, int, int]] = {}
+        # The objects that their own `__setstate__` has yet to fill.
+        self.waiting: list[tuple[Instance, Callable[[], dict[str, Any]]]] = []
 
     def find_class(self, name: str) -> Global:
         match self.code.definition(name):
@@ -136,18 +139,37 @@ class _Objects:
 
     def _build(self, definition: Class, state: Any) -> Instance:
         self.measure(state)
-        if (restore := definition.method("__setstate__")) is not None:
-            state = _restored(definition, restore, state)
+        if (setter := definition.method("__setstate__")) is None:
+            result = _instance(definition, _checked(definition, state))
         else:
-            state = _checked(definition, state)
-        for name in definition.parameters:
-            # Other attributes may hold this very tensor, so it becomes a parameter where it is.
-            if type(state[name]) is Tensor:
-                state[name].__class__ = Parameter
-        result = ScriptModule(definition, state) if definition.is_module else Instance(definition)
-        vars(result).update(state)
+            check_setter(definition, setter)
+            state = _value(state, setter.arguments[1].type, f"{definition.short_name}.__setstate__")
+            result = _instance(definition, {})
+            self.waiting.append((result, restorer(definition, setter, state)))
+            # For now it counts as large as its state.
+            items, objects, height = self.measure(state)
+            self.sizes[id(result)] = result, items + 1, objects + 1, height + 1
         self.measure(result)
         return result
+
+    def finish(self) -> None:
+        """Only once the pickles are read, or they could use an object and so run its code."""
+        for blank, restore in self.waiting:
+            fill_at_first_use(blank, partial(_restored, blank._script_class, restore))
+
+
+def _instance(definition: Class, state: dict[str, Any]) -> Instance:
+    for name in definition.parameters:
+        # Other attributes may hold this very tensor, so it becomes a parameter where it is.
+        if type(state.get(name)) is Tensor:
+            state[name].__class__ = Parameter
+    result = ScriptModule(definition, state) if definition.is_module else Instance(definition)
+    vars(result).update(state)
+    return result
+
+
+def _restored(definition: Class, restore: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    return vars(_instance(definition, restore()))
 
 
 def _member(enum: Type, value: Any) -> Member:
@@ -169,23 +191,3 @@ def _checked(definition: Class, state: Any) -> dict[str, Any]:
         raise FormatError(f"the file is damaged: a {name} lacks the attributes that it declares")
     declared = definition.attributes.items()
     return {key: _value(state[key], wanted, f"{name}.{key}") for key, wanted in declared}
-
-
-def _restored(definition: Class, restore: Function, state: Any) -> dict[str, Any]:
-    """The attributes that a class's own `__setstate__` makes of its saved state."""
-    name = f"{definition.short_name}.__setstate__"
-    # Without loops and calls it is sure to end, and it can do nothing but compute.
-    nodes = simplify(restore.graph).walk()
-    if len(restore.arguments) != 2 or any(
-        node.kind in ("prim::Loop", "prim::Print") or isinstance(node.function, Function)
-        for node in nodes
-    ):
-        raise FormatError(f"{name} loops or prints, which it may not do while a file is loaded")
-    blank = Instance(definition)
-    if "training" in definition.attributes:
-        vars(blank)["training"] = False
-    try:
-        restore(blank, _value(state, restore.arguments[1].type, name))
-    except NotImplementedError as error:
-        warnings.warn(f"{name} could not finish, so attributes are missing: {error}", stacklevel=2)
-    return {key: vars(blank)[key] for key in definition.attributes}
