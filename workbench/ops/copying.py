@@ -212,8 +212,9 @@ def to(
     `x.to("cuda")`, `x.to(wb.float64)`, `x.to("cpu", wb.half)` and `x.to(y)` all work.
     """
     spec = self._spec
-    is_plain = device is dtype is other is None and not copy and memory_format is preserve_format
-    if is_plain and len(args) == 1 and (args[0] is spec.dtype or args[0] is spec.device):
+    is_plain = device is None and dtype is None and other is None and not copy and len(args) == 1
+    is_own = is_plain and (args[0] is spec.dtype or args[0] is spec.device)
+    if is_own and memory_format is preserve_format:
         return self
     place, type, flags = parse_destination(*args, other, device=device, dtype=dtype)
     place, type = place or spec.device, type or spec.dtype

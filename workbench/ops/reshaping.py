@@ -134,7 +134,7 @@ def flatten(
         if not dims or dims != tuple(range(dims[0], dims[0] + len(dims))):
             raise RuntimeError(f"flatten: {list(start_dim)} are not consecutive in {spec}")
         return flatten(input, dims[0], dims[-1], end_dim if isinstance(end_dim, str) else out_dim)
-    first, last = spec.dim(start_dim), spec.dim(end_dim)
+    first, last = spec.dims(start_dim)[0], spec.dim(end_dim)
     if first > last:
         raise RuntimeError(f"flatten: start_dim cannot come after end_dim, for {spec}")
     if spec.ndim and first == last and out_dim is None:

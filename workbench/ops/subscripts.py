@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from workbench.core.base import Operand, Tensor, aligned, restride
-from workbench.core.execution import signatures
 from workbench.core.host import as_operand
 from workbench.ops.conversion import tensor
 from workbench.ops.copying import check_fill_value
@@ -143,7 +142,7 @@ def _selection(spec: Spec, advanced: Advanced) -> Selection:
         else:
             indices[first] = item
     dims, checked = tuple(indices), []
-    shape, carried, trailing = _layout(spec, dims, signatures(tuple(indices.values())))
+    shape, carried, trailing = _layout(spec, dims, tuple([x._spec for x in indices.values()]))
     for dim, index in indices.items():
         checked.append(checked_index(index, spec, dim, wraps=True, trailing=trailing))
     return Selection(tuple(checked), dims, shape, carried)
