@@ -1,5 +1,6 @@
 """The operator table against PyTorch's schemas, its samples of each op, and its interpreter."""
 
+import inspect
 import os
 import random
 import re
@@ -53,7 +54,8 @@ def test_no_op_of_the_library_is_missing():
         for prefix, group in spaces.items()
         for space in group
         for name in dir(space)
-        if hasattr(space, name) and registered(f"aten::{prefix}{name}")
+        if hasattr(space, name) and not inspect.ismodule(getattr(space, name))
+        if registered(f"aten::{prefix}{name}")
         if not table.exists(f"aten::{prefix}{name}") and not table.exists(f"prim::{name}")
     }
     # A script must not reach files, and none of the rest is an op on tensors.
