@@ -96,3 +96,16 @@ def test_a_module_compiles_in_place():
         wb.testing.assert_close(twin(x), model.bias.expand(4, 2))
     assert (type(model), list(model.state_dict())) == (nn.Linear, ["weight", "bias"])
     assert model.forward.explain().reasons == ["Compiled because it is the first call."]
+
+
+def test_binary_cross_entropy_checks_its_operands_and_compiles():
+    loss, half = nn.BCELoss(), wb.full((3,), 0.5)
+    compiled = wb.compile(loss, fullgraph=True)
+    wb.testing.assert_close(compiled(half, half), -half[0].log())
+    for value in (-0.1, 1.1, wb.nan):
+        wrong = wb.tensor([0, value, 1])
+        for name, operands in ("input", (wrong, half)), ("target", (half, wrong)):
+            with pytest.raises(RuntimeError, match=f"{name} should be between 0 and 1"):
+                loss(*operands)
+            with pytest.raises(RuntimeError, match="allowed range"):
+                compiled(*operands)

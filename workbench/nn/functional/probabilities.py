@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
-from workbench.core.formula import Pointwise, RowOp
-from workbench.kernels import rows, scalar
+from workbench.core.formula import Pointwise
+from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
+from workbench.kernels.faults import Fault
 from workbench.nn.arguments import expect_rank, widened
 from workbench.nn.functional.activation import log_sigmoid_of
 from workbench.nn.functional.classification import cross_entropy
@@ -27,23 +29,27 @@ __all__ = [
     "soft_margin_loss",
 ]
 
-# A sure and wrong answer costs 100 and not infinity, so that training can recover from it.
+
+def _is_chance(x: Any) -> Any:
+    return (x >= 0) & (x <= 1)
+
+
+def _bce(p: Expr, target: Expr) -> Expr:
+    # A sure and wrong answer costs 100 and not infinity, so that training can recover from it.
+    log_no, log_yes = scalar.maximum(scalar.log1p(-p), -100), scalar.maximum(scalar.log(p), -100)
+    # The kernel checks its operands itself, so that a compiled step need not stop to read them.
+    is_valid = _is_chance(p) & _is_chance(target)
+    return scalar.require(is_valid, Fault.VALUE, (target - 1) * log_no - target * log_yes)
+
+
 BCE = Pointwise(
     "binary_cross_entropy",
     promotion.floats,
-    lambda p, target: (
-        (target - 1) * scalar.maximum(scalar.log1p(-p), -100)
-        - target * scalar.maximum(scalar.log(p), -100)
-    ),
+    _bce,
     lambda grad, out, p, target: (
         grad * (p - target) / scalar.maximum((1 - p) * p, 1e-12),
         grad * scalar.log((1 - p) / p),
     ),
-)
-_ARE_CHANCES = RowOp(
-    "binary_cross_entropy",
-    promotion.ordered,
-    lambda x: rows.count(~((x >= 0) & (x <= 1))) == 0,
 )
 
 
@@ -83,13 +89,17 @@ def binary_cross_entropy(
 ) -> Tensor:
     """`-target * log(input) - (1 - target) * log(1 - input)`, for probabilities."""
     _check_binary("binary_cross_entropy", input, target, weight)
-    for name, values in ("input", input), ("target", target):
-        if not values.is_meta and not _ARE_CHANCES(tuple(range(values.ndim)), False, values)[0]:
-            raise RuntimeError(
-                f"binary_cross_entropy: all elements of {name} should be between 0 and 1. For raw "
-                "scores, use binary_cross_entropy_with_logits"
-            )
-    losses = BCE(input, target) if weight is None else BCE(input, target) * weight
+    try:
+        losses = BCE(input, target)
+    except RuntimeError as error:
+        if "allowed range" not in str(error):
+            raise
+        name = "target" if _is_chance(input).all() else "input"
+        raise RuntimeError(
+            f"binary_cross_entropy: all elements of {name} should be between 0 and 1. For raw "
+            "scores, use binary_cross_entropy_with_logits"
+        ) from None
+    losses = losses if weight is None else losses * weight
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
