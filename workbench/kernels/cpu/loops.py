@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import pool, splitting, tiny
 from workbench.kernels.geometry import Loop, count
+from workbench.kernels.interrupts import uninterrupted
 from workbench.kernels.lowering import Body
 from workbench.spec.devices import device
 
@@ -40,6 +41,7 @@ def loop(place: device, loop: Loop) -> Launch:
     return launch
 
 
+@uninterrupted()  # The first call imports the compiler.
 def _compiled(loop: Loop) -> Callable[..., int]:
     from workbench.kernels.cpu import loader, variants
 

@@ -11,7 +11,8 @@ There are three arrangements, so that LLVM can always vectorise that loop:
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -183,6 +184,8 @@ class _Template(Printer):
     def update_totals(self, step: Expr) -> list[str]:
         fold, totals = step.detail[0], self.totals[_state_key(step)]
         values = [cast(arg, total.dtype) for arg, total in zip(step.args, totals, strict=True)]
+        if fold in (rows.MAX, rows.MIN) and values[0].op == "where" and self.variant.by_row:
+            self.hide_infinities(values[0].args)
         is_sum = fold in (rows.SUM, rows.PRODUCT) and step.dtype.is_floating_point
         if is_sum and step.op == "fold" and self.variant.by_row and not self.variant.window_strides:
             combined = [node(f"{fold.name}_any_order", totals[0].dtype, *totals, *values)]
@@ -191,6 +194,14 @@ class _Template(Printer):
         results = [self.value(value) for value in rewrite(combined, expand_elementary)]
         self.line(f"{', '.join(self.names[total] for total in totals)} = {', '.join(results)}")
         return results
+
+    def hide_infinities(self, choices: Sequence[Expr]) -> None:
+        """LLVM makes `max(total, where(c, x, -inf))` a choice, which it then cannot vectorise."""
+        for each in choices:
+            if each.op == "constant" and abs(each.detail) == math.inf:
+                name, type = f"limit{len(self.prologue)}", type_name(each.dtype)
+                self.prologue[name] = f"{type}(where(axes[0] == -1, 0.0, {each.detail}))"
+                self.names[each] = name
 
     def print_stores(self, stores: list[Store]) -> None:
         # Everything is read before anything is written, because an output may be an input too.
