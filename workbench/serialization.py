@@ -15,7 +15,7 @@ import workbench as wb
 from workbench.core.base import restride
 from workbench.core.host import share_array, to_array
 from workbench.formats.checkpoint import read_checkpoint, write_checkpoint
-from workbench.formats.errors import HEAD_BYTES, SAFETENSORS_START, FormatError
+from workbench.formats.errors import SAFETENSORS_START, FormatError, head_of, naming_file
 from workbench.formats.files import replacing
 from workbench.formats.records import (
     NAMES_ATTRIBUTE,
@@ -84,14 +84,11 @@ def load(
     builder = TensorBuilder(map_location)
     if not isinstance(f, str | os.PathLike):
         return read_checkpoint(checked_file(f, "seek"), builder, encoding)
-    try:
+    with naming_file(f):
         with Path(f).open("rb") as file:
-            if not re.match(SAFETENSORS_START, file.read(HEAD_BYTES)):
-                file.seek(0)
+            if not re.match(SAFETENSORS_START, head_of(file)):
                 return read_checkpoint(file, builder, encoding)
         return {name: builder.from_array(name, array) for name, array in read_safetensors(f)}
-    except FormatError as error:
-        raise FormatError(f"cannot load {os.fspath(f)}: {error}") from error.__cause__
 
 
 def checked_file(file: Any, method: str) -> Any:

@@ -100,6 +100,8 @@ def test_nodes_may_be_in_any_order():
         (graph(node("_mul_scalar", scalar="__import__('math').pi")), "'n': cannot read scalar"),
         (graph(node("sum", mode="fast")), "'n': unknown setting 'mode'"),
         (graph(node("split", num_outputs="1000000000000")), "'n'.*from 1 to 65536"),
+        (graph(*[node("split", num_outputs="65536")] * 17), "outputs in all"),
+        (graph(node("reshape", shape="1," * 2000)), "'n'.*at most 1024 numbers"),
         (graph({"name": "n"}), "node 1 must be"),
         ('{"nodes": [], "heads": []}', "no outputs"),
         ('{"architectures": []}', "no list of 'nodes'"),

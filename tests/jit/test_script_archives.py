@@ -124,6 +124,19 @@ def holding(declaration, value):
 
 DOUBLING = b"]q\0" + b"0](h\0h\0eq\0" * 40
 LOOPING = "class M(Module):\n  def __setstate__(self, s: Any):\n    while True:\n      pass\n"
+LISTS = "class M(Module):\n  a : Any\nclass N:\n  b : " + "List[" * 28 + "int" + "]" * 28 + "\n"
+
+
+def object_with(value):
+    return pickled_object("N", b"}X\1\0\0\0b" + value + b"s")
+
+
+# Many objects that would each get a copy of one long list.
+SHARED = b"](]q\1(" + b"]" * 5_000 + b"e" + object_with(b"h\1") * 500 + b"e"
+# A list that is empty when the first object gets it, and vast when the second does.
+GROWN = b"](" + object_with(b"]q\1") + b"]q\0" + b"0](h\0h\0eq\0" * 26 + b"0h\1h\0a"
+GROWN += object_with(b"h\1") + b"e"
+VAST = "[*(" * 5 + "0" + ",) * 999]" * 5
 CYCLE = "class M(Module):\n  a : __torch__.T\nclass T(NamedTuple):\n  t : __torch__.T\n"
 
 
@@ -140,13 +153,15 @@ CYCLE = "class M(Module):\n  a : __torch__.T\nclass T(NamedTuple):\n  t : __torc
         (archive_of("class M:\n  pass\n"), "not a module"),
         (archive_of("class M(Module):\n  a : int\n"), "lacks the attributes"),
         (archive_of("class M(Module):\n  __parameters__ = ['a']\n"), "not declared as a tensor"),
-        (archive_of(LOOPING), "loops or prints"),
+        (archive_of(f"class M(Module):\n  a : Final[int] = {VAST}\n"), "more than 200000 nodes"),
         (archive_of(CYCLE), "nests too deeply"),
         (archive_of("#" * 2_000_001), "limit is 2000000"),
         (holding("a : Tensor", b"K\1"), "M.a: expected a value of type Tensor"),
         (holding("a : Any", b"cos\nsystem\n"), "os.system, which is not on the allow-list"),
         (holding("a : Any", b"]q\0h\0a"), "nest more than 100"),
         (holding("a : Any", DOUBLING), "exceed the limits"),
+        (archive_of(LISTS, b"}X\1\0\0\0a" + SHARED + b"s"), "expands to far more data"),
+        (archive_of(LISTS, b"}X\1\0\0\0a" + GROWN + b"s"), "exceed the limits"),
         (holding("a : __torch__.M", pickled_object("M", {"a": None})), "M.a: expected"),
         (holding("__class__ : int", b"K\1"), "special attribute"),
         (holding("_forward_hooks : int", b"K\1"), "cannot be called '_forward_hooks'"),
@@ -199,6 +214,12 @@ def test_setstate_runs_once_and_outside_whatever_is_recording():
     m.w.data.add_(1)
     assert [compiled(wb.ones(2)).tolist() for _ in range(3)] == [[3, 3]] * 3
     assert type(m) is wb.jit.ScriptModule and [each is m.w for each in m.parameters()] == [True]
+
+
+def test_a_setstate_that_might_not_end_is_refused_at_the_first_use():
+    m = wb.jit.load(archive_of(LOOPING))
+    with pytest.raises(RuntimeError, match="M.__setstate__ loops or prints"):
+        repr(m)
 
 
 def test_a_pickle_cannot_make_setstate_run():

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from workbench.formats.allowed import Build, find_allowed
 from workbench.formats.archive import ZIP_MAGIC, Archive, write_archive
-from workbench.formats.errors import HEAD_BYTES, FormatError, foreign_format
+from workbench.formats.errors import FormatError, foreign_format, head_of
 from workbench.formats.files import read_block
 from workbench.formats.pickling import Pickler
 from workbench.formats.records import (
@@ -44,8 +44,7 @@ def write_checkpoint(file: IO[bytes], value: Any, describe: Callable[[Any], Reco
 
 def read_checkpoint(file: IO[bytes], build: Build, encoding: str = "utf-8") -> Any:
     """The saved object, with `build(record)` in place of each tensor."""
-    start, head = file.tell(), file.read(HEAD_BYTES)
-    file.seek(start)
+    head = head_of(file)
     if not head:
         raise EOFError("the file is empty, or has been read to its end: try seek(0)")
     if _LEGACY_MAGIC.match(head):

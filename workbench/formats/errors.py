@@ -1,7 +1,11 @@
 """What goes wrong with files, and how to tell a user what a file is instead."""
 
+import os
 import pickle
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
 
 
 class FormatError(RuntimeError, pickle.UnpicklingError):
@@ -27,6 +31,22 @@ _KINDS = {
     rb"\x80[\x02-\x05]": "a plain pickle; if you trust it, read it with pickle.load",
     rb"\s*[\[{]\s*\"": "JSON text",
 }
+
+
+@contextmanager
+def naming_file(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Put a file's name on whatever is found to be wrong with it."""
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(f"cannot load {os.fspath(path)}: {error}") from error.__cause__
+
+
+def head_of(file: IO[bytes]) -> bytes:
+    """Enough of the next bytes to tell a format by. The position stays where it was."""
+    start, head = file.tell(), file.read(HEAD_BYTES)
+    file.seek(start)
+    return head
 
 
 def foreign_format(head: bytes, expected: str = "checkpoint") -> FormatError:

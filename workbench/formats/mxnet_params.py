@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.formats.errors import HEAD_BYTES, FormatError, foreign_format
+from workbench.formats.errors import FormatError, foreign_format, head_of
 from workbench.formats.files import read_block
 from workbench.spec import dtypes
 
@@ -102,8 +102,7 @@ class _Reader:
 def read_params(stream: IO[bytes]) -> tuple[list[NDArray[Any]], list[str]]:
     """The arrays, and either a name for each or none at all."""
     reader = _Reader(stream)
-    head = stream.read(HEAD_BYTES)
-    stream.seek(-len(head), io.SEEK_CUR)
+    head = head_of(stream)
     if not struct.pack("<Q", _FILE_MAGIC).startswith(head[:8]):
         if head.startswith(b"PK"):
             raise FormatError("this is a zip archive, as PyTorch and MXNet 2 write, not .params")

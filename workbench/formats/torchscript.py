@@ -10,7 +10,7 @@ from typing import IO, Any
 from workbench.formats.allowed import Build, find_allowed
 from workbench.formats.archive import ZIP_MAGIC, Archive, write_archive
 from workbench.formats.checkpoint import read_pickle
-from workbench.formats.errors import HEAD_BYTES, FormatError, foreign_format
+from workbench.formats.errors import FormatError, foreign_format, head_of
 from workbench.formats.pickling import Pickler
 from workbench.formats.records import Bytes, Record
 from workbench.formats.unpickling import Global, expect
@@ -45,8 +45,7 @@ class ScriptArchive:
     """An open archive. `code` maps dotted names such as "__torch__.a" to the bytes of a file."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        start, head = file.tell(), file.read(HEAD_BYTES)
-        file.seek(start)
+        head = head_of(file)
         if not head:
             raise FormatError("the file is empty, or has been read to its end: try seek(0)")
         if not ZIP_MAGIC.startswith(head[:4]):
@@ -55,11 +54,12 @@ class ScriptArchive:
         if "constants.pkl" not in archive:
             raise FormatError("this is a checkpoint and holds no code: read it with wb.load")
         names = [name for name in archive if name.startswith("code/") and name.endswith(".py")]
-        for what, members, limit in (
-            ("code", names, MAX_CODE_BYTES),
-            ("pickles", ["data.pkl", "constants.pkl"], MAX_PICKLE_BYTES),
+        self.pickle_bytes = archive.size_of("data.pkl") + archive.size_of("constants.pkl")
+        for what, size, limit in (
+            ("code", sum(map(archive.size_of, names)), MAX_CODE_BYTES),
+            ("pickles", self.pickle_bytes, MAX_PICKLE_BYTES),
         ):
-            if (size := sum(map(archive.size_of, members))) > limit:
+            if size > limit:
                 raise FormatError(f"the archive has {size} bytes of {what}; the limit is {limit}")
         self.code = {name[5:-3].replace("/", "."): archive.read(name).tobytes() for name in names}
         text = archive.read(".data/version" if ".data/version" in archive else "version").tobytes()

@@ -263,8 +263,6 @@ def convert(value: Any, wanted: Type) -> Any:
     An int may stand for a float, a tuple for a list, a string for a device and a dtype for its
     code. Lists and dicts are copied, so a script never changes its caller's.
     """
-    from workbench.jit.operators.codes import encode
-
     parts = wanted.parts
     match wanted.kind, value:
         case "List", list() | tuple():
@@ -286,8 +284,14 @@ def convert(value: Any, wanted: Type) -> Any:
             return _CLASSES[wanted.kind](value)
         case "Device", str():
             return wb.device(value)
-        case (("int" | "float" | "bool"), _) if has_type(plain := encode(value), wanted):
+        case (("int" | "float" | "bool"), _) if has_type(plain := _encoded(value), wanted):
             return plain
         case "int", bool():
             return int(value)
     raise TypeError(f"expected a value of type {wanted}, but got {type(value).__name__}")
+
+
+def _encoded(value: Any) -> Any:
+    from workbench.jit.operators.codes import encode  # The operators import this module.
+
+    return encode(value)

@@ -9,6 +9,9 @@ from workbench.formats.mxnet_graphs import VARIABLE, Link, NodeRecord, read_grap
 from workbench.sym.nodes import RESERVED, Entry, Node, listed, walk
 from workbench.sym.registry import OPERATORS
 
+# Besides one for each node. A split asks for thousands of outputs in a few bytes.
+MAX_EXTRA_OUTPUTS = 1 << 20
+
 
 def _is_hidden(key: str) -> bool:
     return len(key) > 4 and key.startswith("__") and key.endswith("__")
@@ -47,9 +50,13 @@ def from_json(text: str | bytes) -> list[Entry]:
             raise FormatError(f"{user} uses output {link.output} of {node}, which has {count}")
         return Entry(node, link.output)
 
+    extra_outputs = 0
     for position in graph.order:
         record = graph.nodes[position]
         node = nodes[position] = _node(record, graph.version)
+        extra_outputs += len(node.output_names) - 1
+        if extra_outputs > MAX_EXTRA_OUTPUTS:
+            raise FormatError(f"the graph's splits have over {MAX_EXTRA_OUTPUTS} outputs in all")
         _connect(node, [entry(link, node) for link in record.inputs])
     return [entry(link, "the list of heads") for link in graph.heads]
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from workbench.core.host import share_array
-from workbench.formats.errors import FormatError
+from workbench.formats.errors import naming_file
 from workbench.formats.files import replacing
 from workbench.formats.mxnet_params import DTYPE_CODES, read_params, write_params
 from workbench.sym.conversion import from_json
@@ -18,17 +17,9 @@ from workbench.sym.symbol import Symbol
 from workbench.tensor import Tensor
 
 
-@contextmanager
-def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except FormatError as error:
-        raise FormatError(f"cannot load {os.fspath(path)}: {error}") from None
-
-
 def load(fname: str | os.PathLike[str]) -> Symbol:
     """Read a `-symbol.json` file that any MXNet up to 1.9 wrote."""
-    with _naming(fname):
+    with naming_file(fname):
         return load_json(Path(fname).read_bytes())
 
 
@@ -42,7 +33,7 @@ def load_params(path: str | os.PathLike[str]) -> Any:
 
     A file without names gives a list.
     """
-    with _naming(path), Path(path).open("rb") as stream:
+    with naming_file(path), Path(path).open("rb") as stream:
         arrays, names = read_params(stream)
     tensors = [share_array(array.reshape(-1)).view(array.shape).detach() for array in arrays]
     return tensors if tensors and not names else dict(zip(names, tensors, strict=True))

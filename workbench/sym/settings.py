@@ -13,6 +13,8 @@ from workbench.spec.dtypes import as_dtype, dtype
 Integers: TypeAlias = tuple[int, ...]
 Bounds: TypeAlias = tuple[int | None, ...]
 
+MAX_NUMBERS = 1024  # in one tuple
+
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _DTYPES = {type.name: type for type in DTYPE_CODES}
 # Python 2 wrote long integers with an L.
@@ -27,6 +29,8 @@ def parse(text: str, kind: Any) -> Any:
     if get_origin(kind) is tuple:
         inner = text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text
         items = inner.strip().removesuffix(",").split(",") if inner.strip() else []
+        if len(items) > MAX_NUMBERS:
+            raise ValueError(f"expected at most {MAX_NUMBERS} numbers, got {len(items)}")
         return () if text == "None" else tuple(parse(item, options[0]) for item in items)
     if get_origin(kind) is Literal:
         return _look_up(text, {option: option for option in options})

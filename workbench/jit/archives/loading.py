@@ -9,21 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from workbench.formats.errors import FormatError
+from workbench.formats.errors import FormatError, naming_file
 from workbench.formats.torchscript import ScriptArchive
 from workbench.formats.unpickling import Global, Unfinished
 from workbench.jit import types
 from workbench.jit.archives.code import ArchiveCode
-from workbench.jit.archives.restoring import check_setter, fill_at_first_use, restorer
+from workbench.jit.archives.limits import Limits
+from workbench.jit.archives.restoring import fill_at_first_use, restorer
 from workbench.jit.definitions import Class, Instance, Member
 from workbench.jit.modules import ScriptModule
 from workbench.jit.types import UNKNOWN, Type
 from workbench.nn.parameter import Parameter
 from workbench.serialization import File, MapLocation, TensorBuilder, checked_file
 from workbench.tensor import Tensor
-
-# An object that is referred to twice counts twice, as it would for whatever walks the tree.
-MAX_DEPTH, MAX_ITEMS, MAX_OBJECTS = 100, 20_000_000, 200_000
 
 
 def load(
@@ -51,11 +49,8 @@ def load(
     elif not Path(f).exists() or Path(f).is_dir():
         raise NoSuchArchive(f"there is no file {os.fspath(f)}")
     else:
-        try:
-            with Path(f).open("rb") as file:
-                module = _read(file, map_location, _extra_files)
-        except FormatError as error:
-            raise FormatError(f"cannot load {os.fspath(f)}: {error}") from error.__cause__
+        with naming_file(f), Path(f).open("rb") as file:
+            module = _read(file, map_location, _extra_files)
     object.__setattr__(module, "_script_returns", returns)  # Which does not count as a use.
     return module
 
@@ -69,11 +64,11 @@ def _read(
 ) -> ScriptModule:
     archive = ScriptArchive(file)
     code, tensors = ArchiveCode(archive.code, archive.version), TensorBuilder(map_location)
-    objects = _Objects(code)
+    objects = _Objects(code, Limits(archive.pickle_bytes))
     constants = archive.unpickle("constants", tensors, objects.find_class)
     if type(constants) is not tuple:
         raise FormatError("the file is damaged: its constants are not a tuple")
-    objects.measure(constants)
+    objects.limits.measure(constants)
     code.constants = constants
     root = archive.unpickle("data", tensors, objects.find_class)
     if not isinstance(root, ScriptModule):
@@ -88,10 +83,8 @@ def _read(
 class _Objects:
     """Makes the objects that a pickle describes, and checks them against their classes."""
 
-    def __init__(self, code: ArchiveCode) -> None:
-        self.code = code
-        # For each container: itself, its items, the objects among them, and its depth.
-        self.sizes: dict[int, tuple[Any, int, int, int]] = {}
+    def __init__(self, code: ArchiveCode, limits: Limits) -> None:
+        self.code, self.limits = code, limits
         # The objects that their own `__setstate__` has yet to fill.
         self.waiting: list[tuple[Instance, Callable[[], dict[str, Any]]]] = []
 
@@ -108,48 +101,24 @@ class _Objects:
                 return Global(name, lambda: Unfinished(partial(self._opaque, opaque)))
         raise FormatError(f"the file is damaged: its code does not define the class {name[:200]}")
 
-    def measure(self, value: Any, depth: int = 0) -> tuple[int, int, int]:
-        if id(value) in self.sizes:
-            return self.sizes[id(value)][1:]
-        if isinstance(value, Instance):
-            parts = [vars(value)[name] for name in value._script_class.attributes]
-        elif isinstance(value, list | tuple | dict):
-            parts = list(value.values() if isinstance(value, dict) else value)
-        else:
-            return 1, 0, 0
-        if depth > MAX_DEPTH:
-            raise FormatError(f"the file's objects nest more than {MAX_DEPTH} deep")
-        sizes = [self.measure(each, depth + 1) for each in parts]
-        items = 1 + sum(each[0] for each in sizes)
-        objects = isinstance(value, Instance) + sum(each[1] for each in sizes)
-        height = 1 + max((each[2] for each in sizes), default=0)
-        if items > MAX_ITEMS or objects > MAX_OBJECTS or height > MAX_DEPTH:
-            raise FormatError(
-                f"the file's objects exceed the limits of {MAX_ITEMS} items, {MAX_OBJECTS} modules "
-                f"and {MAX_DEPTH} levels"
-            )
-        self.sizes[id(value)] = value, items, objects, height
-        return items, objects, height
-
     def _opaque(self, definition: Class, state: Any) -> Instance:
-        self.measure(state)
         result = Instance(definition)
         vars(result)["_script_state"] = state
+        self.limits.admit_object(result, self.limits.admit_state(state))
         return result
 
     def _build(self, definition: Class, state: Any) -> Instance:
-        self.measure(state)
+        size = self.limits.admit_state(state)
         if (setter := definition.method("__setstate__")) is None:
             result = _instance(definition, _checked(definition, state))
         else:
-            check_setter(definition, setter)
-            state = _value(state, setter.arguments[1].type, f"{definition.short_name}.__setstate__")
+            name = f"{definition.short_name}.__setstate__"
+            if len(setter.arguments) != 2:
+                raise FormatError(f"the file is damaged: {name} does not take one state")
+            state = _value(state, setter.arguments[1].type, name)
             result = _instance(definition, {})
             self.waiting.append((result, restorer(definition, setter, state)))
-            # For now it counts as large as its state.
-            items, objects, height = self.measure(state)
-            self.sizes[id(result)] = result, items + 1, objects + 1, height + 1
-        self.measure(result)
+        self.limits.admit_object(result, size)
         return result
 
     def finish(self) -> None:

@@ -20,23 +20,21 @@ _ABOUT_THE_CLASS = {"__class__", "_script_class", "_script_type", "code", "forwa
 _restoring = threading.RLock()
 
 
-def check_setter(definition: Class, setter: Function) -> None:
+def _check_brief(name: str, setter: Function) -> None:
     """Merely showing a module is a use of it, so what runs then must be sure to end."""
-    if len(setter.arguments) != 2 or any(
+    if any(
         node.kind in ("prim::Loop", "prim::Print") or isinstance(node.function, Function)
         for node in simplify(setter.graph).walk()
     ):
-        raise FormatError(
-            f"{definition.short_name}.__setstate__ loops or prints, or does not take one state, "
-            "which is not allowed in a file"
-        )
+        raise FormatError(f"{name} loops or prints, which a file's code may not do unasked")
 
 
 def restorer(definition: Class, setter: Function, state: Any) -> Callable[[], dict[str, Any]]:
     """What gives the attributes that `setter` makes of `state`, as it would have done just now."""
-    with_gradients = is_grad_enabled()
+    name, with_gradients = f"{definition.short_name}.__setstate__", is_grad_enabled()
 
     def restore() -> dict[str, Any]:
+        _check_brief(name, setter)
         blank = Instance(definition)
         if "training" in definition.attributes:
             vars(blank)["training"] = False
@@ -45,7 +43,6 @@ def restorer(definition: Class, setter: Function, state: Any) -> Callable[[], di
             with unobserved(), recording_with(None), set_grad_enabled(with_gradients):
                 setter(blank, state)
         except NotImplementedError as error:
-            name = f"{definition.short_name}.__setstate__"
             message = f"{name} could not finish, so attributes are missing: {error}"
             warnings.warn(message, stacklevel=2)
         return {key: vars(blank)[key] for key in definition.attributes}

@@ -265,6 +265,7 @@ def _formatted(b: Builder, pieces: list[ast.expr]) -> Value:
 
 def static_value(b: Builder, found: Value) -> object:
     """What an expression made of constants comes to, for a default or a class's constant."""
+    b.spend()  # One list may be named many times, in a list that is named many times.
     node = found.node
     items = [] if node is None else [static_value(b, each) for each in node.inputs]
     match node and node.kind, items:
