@@ -1,6 +1,7 @@
 """Source given as text: its results against Python's own, its errors and its limits."""
 
 import _thread
+import enum
 import random
 import re
 import threading
@@ -264,3 +265,15 @@ def test_mutated_source_compiles_or_is_refused():
         else:
             assert all(each.code for each in unit.get_functions())
     assert 500 < refused < 1490
+
+
+@pytest.mark.parametrize(("operator", "expected"), [("&", 2), ("|", 7), ("^", 5), ("<<", 48)])
+@pytest.mark.parametrize("form", ["x[...] = x {} 3", "x[0] {}= 3"])
+def test_a_bitwise_result_is_written_to_its_place(form, operator, expected):
+    unit = wb.jit.compile(f"def f(x):\n    {form.format(operator)}\n    return x\n")
+    assert unit.f(wb.tensor([6])).tolist() == [expected]
+
+
+def test_an_enum_whose_names_could_not_be_written_as_code_is_refused():
+    with pytest.raises(TypeError, match="must be identifiers"):
+        wb.jit.script(enum.Enum("Odd", {"a = 1\nb": 1}))

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
 from workbench.jit.errors import ArgumentError, CompileError
@@ -250,6 +251,8 @@ class Member:
 def enum_type(name: str, values: Mapping[str, Any]) -> Type:
     if {type(each) for each in values.values()} not in ({int}, {float}, {str}):
         raise TypeError("the values of an enum must all be int, all float or all str")
+    if not all(key.isidentifier() and not iskeyword(key) for key in values):
+        raise TypeError("the names in an enum must be identifiers, since code is written with them")
     members: dict[str, Member] = {}
     result = Type("Enum", name=name, definition=members)
     by_value: dict[Any, Member] = {}
