@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import threading
 
 import pytest
@@ -157,3 +158,20 @@ def test_wrong_arguments_are_named():
         wb.debug.summary(print, wb.ones(1))
     with pytest.raises(TypeError, match="loss must be a function"):
         wb.debug.summary(nn.ReLU(), wb.ones(1), loss=wb.ones(()))
+
+
+def test_results_in_a_dataclass_and_attributes_that_hold_themselves():
+    @dataclasses.dataclass
+    class Result:
+        scores: wb.Tensor
+
+    class Wrapping(nn.Linear):
+        def forward(self, x):
+            return Result(super().forward(x))
+
+    model = Wrapping(2, 3)
+    model.notes = []
+    model.notes.append(model.notes)
+    found = wb.debug.summary(model, wb.ones(4, 2))
+    assert found.outputs[""].count == 12
+    assert "weight" in found.gradients

@@ -5,15 +5,16 @@ from __future__ import annotations
 import linecache
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-_PACKAGE = __file__.removesuffix("places.py")[: -len("core/")]
+LIBRARY_FOLDER = __file__.removesuffix("places.py")[: -len("core/")]
 
 
 def is_library(code: CodeType) -> bool:
-    return code.co_filename.startswith(_PACKAGE)
+    return code.co_filename.startswith(LIBRARY_FOLDER)
 
 
 class Place(NamedTuple):
@@ -40,27 +41,52 @@ class Place(NamedTuple):
         return f"{where}: {self.source}" if self.source else where
 
 
+def user_frame() -> FrameType:
+    """The innermost frame outside this library."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(LIBRARY_FOLDER) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def library_frames() -> Iterator[FrameType]:
+    """The frames between the one that loops over this and `user_frame()`, innermost first."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_filename.startswith(LIBRARY_FOLDER) and frame.f_back is not None:
+        yield frame
+        frame = frame.f_back
+
+
 def user_place() -> Place:
     """The line outside this library that is running now."""
+    # In one loop of its own, since every in-place op under autograd asks.
     frame, calls = sys._getframe(1), []
-    while (code := frame.f_code).co_filename.startswith(_PACKAGE) and frame.f_back is not None:
+    while (code := frame.f_code).co_filename.startswith(LIBRARY_FOLDER) and frame.f_back:
         calls.append(code)
         frame = frame.f_back
     return Place(code, frame.f_lasti, calls)
 
 
+def user_variables() -> dict[str, Any]:
+    """What the user's code that is running now can name."""
+    frame = user_frame()
+    return {**frame.f_globals, **frame.f_locals}
+
+
 def warn_user(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however many of the library's calls lie between."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame is not None and is_library(frame.f_code):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, stacklevel=len(user_place().calls) + 1)
+
+
+def ipython_shell() -> Any:
+    """The running IPython shell, or None. This never imports IPython."""
+    ipython = sys.modules.get("IPython")
+    return ipython.get_ipython() if ipython else None
 
 
 def _file_label(filename: str) -> str:
     """A notebook's cell as its tracebacks name it, or a file relative to the working folder."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    shell = ipython_shell()
     if shell is not None and (label := shell.compile.format_code_name(filename)):
         return " ".join(label)
     try:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from workbench.core.base import TensorData, expect_tensor
 from workbench.core.graph import Leaf, Node, OutputOf
+from workbench.core.places import user_variables
 from workbench.debug.summary_numbers import node_behind, norm
 from workbench.display.diagram import Box, Diagram, Group, scopes
 from workbench.display.folding import Path, shared
@@ -29,8 +29,7 @@ def graph(tensor: Tensor, model: Module | None = None) -> Diagram:
     Ops are framed by the module whose parameters they use, and a large graph is folded. Tensors,
     and models unless `model` is given, take their names from the caller's variables.
     """
-    frame = sys._getframe(1)
-    return autograd_diagram(tensor, model, {**frame.f_globals, **frame.f_locals})[0]
+    return autograd_diagram(tensor, model, user_variables())[0]
 
 
 def autograd_diagram(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from workbench.core.host import to_array
 from workbench.core.nesting import dense_tensors
+from workbench.display.notation import labelled
 from workbench.spec import shapes
 from workbench.spec.devices import META
 from workbench.spec.dtypes import Kind
@@ -38,10 +39,7 @@ class Finding:
         spec = self.tensor._spec
         if not spec.ndim:
             return f"{spec}, {self.word}"
-        names = spec.names or (None,) * spec.ndim
-        index = ", ".join(
-            f"{name}={at}" if name else str(at) for name, at in zip(names, self.index, strict=True)
-        )
+        index = labelled(self.tensor.names, self.index)
         kind = "NaN" if self.word == "NaN" else "infinite"
         return f"{spec}, {self.word} at index [{index}] ({self.count} of {spec.numel} {kind})"
 

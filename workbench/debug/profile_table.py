@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from html import escape
 
 from workbench.display import markup
 from workbench.display.colors import NEGATIVE, NEUTRAL, POSITIVE
+from workbench.display.notation import byte_size
+from workbench.display.outline import Outline, Row, bar
 
 MOST_ROWS = 40
 _PHASES = {"forward": POSITIVE, "backward": NEGATIVE, "optimizer": NEUTRAL}
@@ -54,13 +55,6 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"
 
 
-def size(nbytes: int) -> str:
-    for unit, scale in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
-        if nbytes >= scale:
-            return f"{nbytes / scale:.1f} {unit}"
-    return f"{nbytes} B"
-
-
 class ProfileTable:
     """One table of a profile. Past `MOST_ROWS` rows, the rest are counted and not shown."""
 
@@ -77,26 +71,21 @@ class ProfileTable:
             if times and any(getattr(cost, f"{kind}_seconds") > 1e-9 for _, cost in self._rows)
         ]
 
-    def _cells(self) -> list[list[str]]:
-        cells = [[self._by, "calls", *self._timed, "memory"]]
+    def _outline(self) -> Outline:
+        rows = []
         for name, cost in self._rows:
             times = [getattr(cost, f"{kind}_seconds") for kind in self._timed]
             shown = [duration(each) if each > 1e-9 else "" for each in times]
-            name = "".join(letter if letter.isprintable() else "?" for letter in name)
-            cells.append([name, str(cost.calls), *shown, size(cost.bytes) if cost.bytes else ""])
-        return cells
+            cells = [name, str(cost.calls), *shown, byte_size(cost.bytes) if cost.bytes else ""]
+            rows.append(Row(cells, picture=self._bar(cost)))
+        headings = [self._by, "calls", *self._timed, "memory"]
+        return Outline(headings, "<" + ">" * (len(headings) - 1), rows)
 
     def _notice(self) -> str:
         return f"... {self._left_out} more: see .{self._by}s"
 
     def __repr__(self) -> str:
-        cells = self._cells()
-        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-        lines = [
-            "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip()
-            for name, *rest in cells
-        ]
-        return "\n".join(lines + [self._notice()] * bool(self._left_out))
+        return "\n".join([self._outline().text()] + [self._notice()] * bool(self._left_out))
 
     def _bar(self, cost: Cost) -> str:
         """Time by phase; in a table without times, memory."""
@@ -105,28 +94,13 @@ class ProfileTable:
         if self._times:
             parts = [(getattr(cost, f"{phase}_seconds"), color) for phase, color in _PHASES.items()]
         return "".join(
-            _swatch(color, round(_BAR_WIDTH * amount / longest))
-            for amount, color in parts
-            if amount
+            bar(round(_BAR_WIDTH * amount / longest), color) for amount, color in parts if amount
         )
 
     def _html(self) -> str:
-        def row(tag: str, cells: list[str], bar: str) -> str:
-            sides = ["left", *["right"] * (len(cells) - 1), "left"]
-            return "".join(
-                f'<{tag} style="text-align:{side};padding:0 8px;white-space:nowrap">{cell}</{tag}>'
-                for side, cell in zip(sides, [*cells, bar], strict=True)
-            )
-
-        titles, *body = self._cells()
-        keyed = [f"{_swatch(_PHASES[t], 8)} {t}" if t in _PHASES else t for t in titles]
-        rows = [row("th", keyed, "")] + [
-            row("td", list(map(escape, cells)), self._bar(cost))
-            for cells, (_, cost) in zip(body, self._rows, strict=True)
-        ]
-        table = "".join(f'<tr style="background:none">{each}</tr>' for each in rows)
+        key = " ".join(f"{bar(8, _PHASES[kind])} {kind}" for kind in self._timed if kind in _PHASES)
         notice = markup.note(self._notice()) if self._left_out else ""
-        return f'<table style="font-size:12px;margin:4px 0">{table}</table>{notice}'
+        return self._outline().html() + (key and f'<div style="opacity:.8">{key}</div>') + notice
 
     def _repr_html_(self) -> str:
         return framed(f"profile by {self._by}", [self])
@@ -136,17 +110,9 @@ def headline(seconds: float, in_ops: float, compiling: float, peak_bytes: int) -
     return (
         f"{duration(seconds)} in all, {duration(in_ops)} in ops; "
         f"{duration(compiling) + ' more' if compiling else 'no time'} compiling; "
-        f"peak memory {size(peak_bytes)}"
+        f"peak memory {byte_size(peak_bytes)}"
     )
 
 
 def framed(heading: str, tables: Iterable[ProfileTable]) -> str:
     return markup.framed(heading, "", markup.side_by_side(table._html() for table in tables))
-
-
-def _swatch(color: tuple[int, int, int], width: int) -> str:
-    red, green, blue = color
-    return (
-        f'<span style="display:inline-block;height:8px;width:{width}px;'
-        f'background:rgba({red},{green},{blue},.75)"></span>'
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from workbench.core.differentiation import roots
 from workbench.core.engine import BackwardPass
 from workbench.core.generator import Generator
 from workbench.core.graph import Node
+from workbench.core.nesting import tensors_in
 from workbench.debug.summary_numbers import Numbers, node_behind, numbers_of
 from workbench.interception import intercept, unobserved
 from workbench.nn.modules.module import Module
@@ -32,15 +33,6 @@ class Call:
     gradient: Numbers | None = None
     node: Node | None = None
     repeats: int = 0  # later calls that have no record of their own
-
-
-def tensors_in(value: object) -> Iterator[Tensor]:
-    """The tensors in nested tuples, lists and dicts."""
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, tuple | list | Mapping):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from tensors_in(item)
 
 
 class Rehearsal:

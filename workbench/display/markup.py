@@ -10,6 +10,7 @@ from html import escape
 from unicodedata import east_asian_width
 
 from workbench.display.colors import ALARM
+from workbench.display.notation import labelled
 from workbench.display.snapshot import Snapshot
 
 LONGEST_NAME = 32
@@ -29,11 +30,12 @@ def letters(text: str) -> int:
 
 def shape_text(snapshot: Snapshot) -> str:
     """Like `[batch=32, 16]`."""
-    sizes = [
-        str(size) if name is None else f"{name}={size}"
-        for name, size in zip(snapshot.dimension_names, snapshot.shape, strict=True)
-    ]
-    return f"[{', '.join(sizes)}]"
+    return f"[{labelled(snapshot.dimension_names, snapshot.shape)}]"
+
+
+def short_names(snapshot: Snapshot) -> list[str]:
+    """For each dimension its name, fit for a label, or else nothing."""
+    return [shortened(name or "") for name in snapshot.dimension_names]
 
 
 def faint(text: str) -> str:
@@ -78,9 +80,6 @@ def framed(title: str, details: str, *parts: str) -> str:
 
 def card(snapshot: Snapshot, *parts: str) -> str:
     """A tensor's display, headed by its dtype, shape and device."""
-    sizes = [
-        str(size) if name is None else f"{shortened(name)}={size}"
-        for name, size in zip(snapshot.dimension_names, snapshot.shape, strict=True)
-    ]
+    sizes = labelled(short_names(snapshot), snapshot.shape)
     details = " · ".join(filter(None, [snapshot.device, snapshot.autograd_note]))
-    return framed(f"{snapshot.dtype}[{', '.join(sizes)}]", details, *parts)
+    return framed(f"{snapshot.dtype}[{sizes}]", details, *parts)

@@ -1,6 +1,7 @@
 """How numbers are written: one notation and one width for all the values shown together."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,6 +79,12 @@ def brief(value: float, digits: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def labelled(names: Iterable[str | None], numbers: Iterable[int]) -> str:
+    """Sizes or an index, with the names of the dimensions that have one: "batch=32, 16"."""
+    pairs = zip(names, numbers, strict=True)
+    return ", ".join(f"{name}={number}" if name else str(number) for name, number in pairs)
 
 
 def byte_size(count: int) -> str:

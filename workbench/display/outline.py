@@ -114,10 +114,15 @@ def _fitted(cells: Sequence[str], depth: int) -> list[str]:
     return ["  " * depth + texts[0], *texts[1:]]
 
 
+def bar(width: int, color: tuple[int, int, int] = POSITIVE, title: str = "") -> str:
+    """A bar for a row's picture, `width` pixels long."""
+    tint, tip = ",".join(map(str, color)), f' title="{escape(title)}"' if title else ""
+    return (
+        f'<span{tip} style="display:inline-block;height:8px;'
+        f'width:{width}px;background:rgba({tint},.85)"></span>'
+    )
+
+
 def share_bar(share: float) -> str:
     """A bar whose length shows a share of the whole."""
-    tint = ",".join(map(str, POSITIVE))
-    return (
-        f'<span title="{share:.1%}" style="display:inline-block;height:8px;'
-        f'width:{max(round(80 * share), 1)}px;background:rgba({tint},.85)"></span>'
-    )
+    return bar(max(round(80 * share), 1), title=f"{share:.1%}")

@@ -6,8 +6,8 @@ from itertools import groupby
 import numpy as np
 
 from workbench.display.colors import ALARM, NEGATIVE, POSITIVE, hex_color, strength
-from workbench.display.markup import note, shortened, side_by_side
-from workbench.display.notation import counted
+from workbench.display.markup import note, short_names, side_by_side
+from workbench.display.notation import counted, labelled
 from workbench.display.rows import Rows
 from workbench.display.snapshot import Snapshot
 
@@ -18,7 +18,7 @@ DEEPEST_TINT = 0.6  # text in either theme stays legible on top of this
 def table_html(snapshot: Snapshot, rows: Rows, tinted: bool = True, wrap: bool = False) -> str:
     """One table per matrix. With `wrap`, a vector runs left to right instead of downwards."""
     cells = _cells(rows, tinted)
-    names = [shortened(name or "") for name in snapshot.dimension_names]
+    names = short_names(snapshot)
     if not cells:
         tables = []
     elif snapshot.ndim == 0:
@@ -36,11 +36,7 @@ def table_html(snapshot: Snapshot, rows: Rows, tinted: bool = True, wrap: bool =
         pairs = zip(rows.indices, cells, strict=True)
         for leading, group in groupby(pairs, key=lambda pair: pair[0][:-1]):
             lines = [(str(index[-1]), row) for index, row in group]
-            position = [
-                f"{name}={at}" if name else str(at)
-                for name, at in zip(names, leading, strict=False)
-            ]
-            caption = note(f"[{', '.join(position)}, :, :]") if leading else ""
+            caption = note(f"[{labelled(names[:-2], leading)}, :, :]") if leading else ""
             tables.append(caption + _table(_heading(corner, rows.columns, rows.gap, lines), lines))
     notice = f"… {counted(rows.omitted, 'more row')}; use show(n=-1) to show all"
     return side_by_side(tables) + (note(notice) if rows.omitted else "")

@@ -15,6 +15,7 @@ from workbench.core.base import Tensor, alias, expect_tensor
 from workbench.core.grad_mode import no_grad
 from workbench.core.host import share_array, to_array
 from workbench.core.mutation import check_writable
+from workbench.display.notation import labelled
 from workbench.distributed.process_group import ProcessGroup, seconds, world
 from workbench.spec.devices import META
 
@@ -50,10 +51,7 @@ class Work:
 
 def describe(tensor: Tensor) -> str:
     """All that ranks must agree on about a tensor. Its device and strides may differ."""
-    spec = tensor._spec
-    names = spec.names or [None] * len(spec.shape)
-    sizes = [f"{n}={size}" if n else str(size) for n, size in zip(names, spec.shape, strict=True)]
-    return f"{spec.dtype.name}[{', '.join(sizes)}]"
+    return f"{tensor.dtype.name}[{labelled(tensor.names, tensor.shape)}]"
 
 
 def check_has_values(tensor: Tensor, function: str) -> None:

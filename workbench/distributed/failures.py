@@ -8,6 +8,7 @@ import traceback
 from types import TracebackType
 from typing import Any
 
+from workbench.core.places import ipython_shell
 from workbench.distributed.library import launched_size, running_mpi
 from workbench.distributed.meeting import MeetingPlace, Notice
 
@@ -50,8 +51,7 @@ def end_job_on_exception() -> None:
 
 def report_failed_cells(place: MeetingPlace) -> None:
     """On an ipyparallel engine, which outlives its exceptions, tell the other ranks of each."""
-    ipython: Any = sys.modules.get("IPython")
-    shell = ipython and ipython.get_ipython()
+    shell = ipython_shell()
     kernel = getattr(shell, "kernel", None)
     if kernel is None or not place.peers:
         return

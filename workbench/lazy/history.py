@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from functools import cached_property
-from types import FrameType
 from typing import Any, NamedTuple
 
 from workbench.core.base import Tensor
+from workbench.core.places import library_frames
 from workbench.core.primitive import Primitive
-from workbench.jit.compiler.tape import LIBRARY_FOLDER, Region, Step
+from workbench.jit.compiler.tape import Region, Step
 from workbench.kernels.work import OpaqueWork
 from workbench.spec.spec import Spec
 
@@ -77,11 +76,9 @@ class History:
 
 
 def _calling_op() -> str | None:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY_FOLDER):
+    for frame in library_frames():
         if frame.f_code is Primitive.__call__.__code__:
             op = frame.f_locals["self"]
             is_inverse = op.name == "fft_c2c" and frame.f_locals["args"][-1]
             return "ifft" if is_inverse else str(op.name).removeprefix("linalg_")
-        frame = frame.f_back
     return None

@@ -1,7 +1,6 @@
 """`explore`: a tensor of any size, seen one slice at a time."""
 
 import math
-import sys
 from dataclasses import replace
 from html import escape
 from typing import Any
@@ -12,7 +11,8 @@ from workbench.core.base import expect_tensor
 from workbench.display.card import card_html, picture_card
 from workbench.display.facts import warnings_html
 from workbench.display.layout import PICTURE_KINDS, plan
-from workbench.display.markup import card, framed, letters, note, shape_text, shortened
+from workbench.display.markup import card, framed, letters, note, shape_text, short_names, shortened
+from workbench.display.notation import labelled
 from workbench.display.panels import MOST_MARKERS
 from workbench.display.snapshot import Index, Snapshot
 from workbench.display.summary import summarize
@@ -33,8 +33,7 @@ def explore(input: Tensor, name: str | None = None) -> "Explorer":
     tensor in the indexing code; by default it is the argument as you wrote it.
     """
     spec = expect_tensor(input, "explore")
-    caller = sys._getframe(1)
-    name = name or first_argument(caller, "explore") or variable_name(caller, input) or "x"
+    name = name or first_argument("explore") or variable_name(input) or "x"
     if not input.is_sparse:
         return Explorer(input, name)
     if spec.numel > LARGEST_SPARSE:
@@ -189,11 +188,7 @@ class Explorer(front_end.Interactive):
             self._choices = [
                 _including(*each) for each in zip(self._choices, found, whole.shape, strict=True)
             ]
-            places = [
-                f"{shortened(name)}={at}" if name else str(at)
-                for name, at in zip(whole.dimension_names, found, strict=True)
-            ]
-            message = f"{label} at [{', '.join(places)}]"
+            message = f"{label} at [{labelled(short_names(whole), found)}]"
         self._status.value = (
             f'<div role="status" style="{front_end.FONT};margin-left:8px">{escape(message)}</div>'
         )

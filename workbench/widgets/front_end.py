@@ -6,10 +6,10 @@ output shows.
 """
 
 import importlib.util
-import sys
 from html import escape
 from typing import Any
 
+from workbench.core.places import ipython_shell
 from workbench.display.markup import note
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -37,8 +37,7 @@ _STATIC_STYLE = (
 
 def notebook_shell() -> Any:
     """The IPython shell if a notebook is showing its outputs, and otherwise None."""
-    ipython = sys.modules.get("IPython")
-    shell = ipython.get_ipython() if ipython else None
+    shell = ipython_shell()
     return shell if hasattr(shell, "kernel") else None
 
 

@@ -3,11 +3,13 @@
 import ast
 import inspect
 import linecache
-from types import FrameType
+
+from workbench.core.places import user_frame, user_variables
 
 
-def first_argument(frame: FrameType, function: str) -> str | None:
-    """The first argument of the call to `function` that `frame` is making, fit to subscript."""
+def first_argument(function: str) -> str | None:
+    """The first argument of the call to `function` that the user is making, fit to subscript."""
+    frame = user_frame()
     place = inspect.getframeinfo(frame, context=0).positions
     if place is None or place.lineno is None or place.end_lineno is None:
         return None
@@ -29,7 +31,7 @@ def first_argument(frame: FrameType, function: str) -> str | None:
     return ast.unparse(argument) if binds_tightly else f"({ast.unparse(argument)})"
 
 
-def variable_name(frame: FrameType, value: object) -> str | None:
+def variable_name(value: object) -> str | None:
     """A variable that holds `value`, for code whose source is not kept, as in a plain REPL."""
-    variables = {**frame.f_globals, **frame.f_locals}
+    variables = user_variables()
     return next((name for name, each in variables.items() if each is value and name != "_"), None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from html import escape
@@ -12,6 +11,7 @@ from typing import Any
 from workbench.core.differentiation import roots
 from workbench.core.engine import BackwardPass, own_handle
 from workbench.core.graph import Leaf, Node
+from workbench.core.places import user_variables
 from workbench.debug.graph_picture import autograd_diagram, gradient_note
 from workbench.debug.summary_numbers import norm
 from workbench.display.diagram import Diagram, Group
@@ -33,8 +33,7 @@ def backward(
     `.grad` changes, and `loss.backward()` still works afterwards. Tensors take their names from
     `model` and from the caller's variables. A `loss` that is not a scalar needs its `gradient`.
     """
-    frame = sys._getframe(1)
-    return Stepper(loss, model, gradient, {**frame.f_globals, **frame.f_locals})
+    return Stepper(loss, model, gradient, user_variables())
 
 
 class Stepper(front_end.Interactive):

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
-from types import FrameType
 
+from workbench.core.places import user_frame
 from workbench.jit.errors import show
 from workbench.jit.graph import Location
 
@@ -18,15 +17,9 @@ class TracingCheckError(RuntimeError):
     """A trace and its program disagree on one of the `check_inputs`."""
 
 
-def is_library(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] == "workbench"
-
-
 def user_location() -> Location:
-    """The innermost line that is being run outside the library."""
-    frame = sys._getframe()
-    while is_library(frame) and frame.f_back:
-        frame = frame.f_back
+    """The innermost line that is being run outside the library, from its first letter."""
+    frame = user_frame()
     place = Location(frame.f_code.co_filename, frame.f_lineno)
     line = place.source()
     return place._replace(column=len(line) - len(line.lstrip()))

@@ -8,9 +8,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from workbench.core.places import is_library
 from workbench.jit.graph import Value
 from workbench.jit.tracing.building import Builder
-from workbench.jit.tracing.reports import is_library, report_frozen, user_location
+from workbench.jit.tracing.reports import report_frozen, user_location
 from workbench.jit.types import INT
 
 
@@ -75,7 +76,7 @@ def _leaving(function: Callable[..., Any], what: str, is_check: bool) -> Any:
     def method(self: TracedNumber, *others: Any) -> Any:
         if not all(isinstance(each, int | float) for each in others):
             return NotImplemented
-        is_harmless = is_check and is_library(sys._getframe(1))
+        is_harmless = is_check and is_library(sys._getframe(1).f_code)
         if self.is_live and not is_harmless and user_location().source().split()[:1] != ["assert"]:
             report_frozen(f"This line {what}")
         return function(self.number, *map(plain, others))

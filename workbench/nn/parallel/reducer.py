@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import operator
 import weakref
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from workbench.core.end_of_backward import at_end_of_backward
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import RemovableHandle
+from workbench.core.nesting import tensors_in
 from workbench.distributed.buckets import GradientBucket, gradient_buckets, summary
 from workbench.distributed.process_group import ProcessGroup, world
 from workbench.spec.spec import Spec
@@ -60,7 +59,7 @@ class Reducer:
         self.is_armed = True
         while self._leaf_output_hooks:
             self._leaf_output_hooks.pop().remove()
-        for output in _tensors_in(outputs):
+        for output in tensors_in(outputs):
             if not output.is_leaf:
                 output.register_hook(lambda grad: self._schedule())
             elif output.requires_grad:  # Such as an input handed back, which other graphs may use.
@@ -109,15 +108,3 @@ def disarm_reducers_of(parameters: list[Tensor]) -> None:
 def _remove_hooks(hooks: dict[int, tuple[Tensor, RemovableHandle]]) -> None:
     for _, hook in hooks.values():
         hook.remove()
-
-
-def _tensors_in(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _tensors_in(item)
-    elif isinstance(value, Mapping):
-        yield from _tensors_in(list(value.values()))
-    elif dataclasses.is_dataclass(value):
-        yield from _tensors_in([getattr(value, f.name, None) for f in dataclasses.fields(value)])
