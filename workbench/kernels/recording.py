@@ -83,9 +83,9 @@ def current() -> Recorder | None:
 def recording_with(recorder: Recorder | None) -> Iterator[None]:
     """Send this thread's launches to `recorder`; with None, run them."""
     outer, thread.recorder = thread.recorder, recorder
-    if recorder is not None:
-        recorders.append(recorder)
     try:
+        if recorder is not None:
+            recorders.append(recorder)
         yield
     finally:
         thread.recorder = outer
