@@ -15,6 +15,7 @@ from workbench.formats.pickling import Pickler
 from workbench.formats.records import Bytes, Record
 from workbench.formats.unpickling import Global, expect
 
+# Of the archive format. New code is written in it.
 NEWEST_VERSION = 10
 MAX_CODE_BYTES, MAX_PICKLE_BYTES = 32 << 20, 64 << 20
 

@@ -45,11 +45,8 @@ def checked_arguments(
 
 def to_script(item: Any, wanted: Type) -> Any:
     """Lists and dicts are copied. Raises TypeError."""
-    return convert(_adopted(item, wanted) if _has_definitions(wanted) else item, wanted)
-
-
-def _has_definitions(type: Type) -> bool:
-    return type.kind in ("Class", "Enum") or any(map(_has_definitions, type.parts))
+    has_twins = any(each.kind in ("Class", "Enum") for each in wanted.walk())
+    return convert(_adopted(item, wanted) if has_twins else item, wanted)
 
 
 def _adopted(item: Any, wanted: Type) -> Any:

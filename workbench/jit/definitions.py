@@ -10,13 +10,12 @@ from functools import cached_property
 from keyword import iskeyword
 from typing import Any, NamedTuple
 
+from workbench.formats.torchscript import NEWEST_VERSION
 from workbench.jit.errors import ArgumentError, CompileError
 from workbench.jit.graph import Graph
 from workbench.jit.types import TENSOR, Type
 from workbench.nn.modules.module import Module
 
-# The newest version of the archive format, which is the one that new code is written in.
-VERSION = 10
 # The number of trips of a `while` loop.
 ENDLESS = (1 << 63) - 1
 REQUIRED: Any = inspect.Parameter.empty
@@ -66,7 +65,7 @@ class Function:
     declared_result: Type | None
     build: Callable[[Function], Graph]
     owner: Class | None = None
-    version: int = VERSION
+    version: int = NEWEST_VERSION
     _graph: Graph | None = None
     _is_compiling: bool = False
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +34,16 @@ class Type:
         if self.parts or self.kind == "Tuple":
             return f"{self.kind}[{', '.join(map(repr, self.parts)) or '()'}]"
         return self.kind
+
+    def walk(self) -> Iterator[Type]:
+        """This type, and every type within it."""
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @property
+    def holds_tensor(self) -> bool:
+        return any(each.kind == "Tensor" for each in self.walk())
 
 
 TENSOR, INT, FLOAT, BOOL = Type("Tensor"), Type("int"), Type("float"), Type("bool")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
+from workbench.formats.torchscript import NEWEST_VERSION
 from workbench.jit import operators
-from workbench.jit.definitions import VERSION, Class, Function
+from workbench.jit.definitions import Class, Function
 from workbench.jit.graph import Node
 from workbench.jit.language.printer import Printer, is_plain_name, quoted
 from workbench.jit.language.source import MAX_NESTING
@@ -61,7 +62,7 @@ class CodeWriter(Printer):
 
     def version(self) -> int:
         """The newest version in which every op means what it does in its own function."""
-        for version in range(VERSION, 0, -1):
+        for version in range(NEWEST_VERSION, 0, -1):
             if all(
                 operators.changes_meaning(op, version) == operators.changes_meaning(op, own)
                 for op, own in self._ops

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from workbench.formats.torchscript import NEWEST_VERSION
 from workbench.jit import operators
-from workbench.jit.definitions import VERSION, Function
+from workbench.jit.definitions import Function
 from workbench.jit.graph import Value
 from workbench.jit.language.source import Source
 from workbench.jit.types import Type
@@ -71,7 +72,7 @@ class Scope:
     find: Callable[[str], Meaning | None]
     # Says what a Python function from the operator table means.
     wrap: Callable[[Any], Meaning]
-    version: int = VERSION
+    version: int = NEWEST_VERSION
     # In an archive, an op that the library lacks is an error only when it runs.
     is_archive: bool = False
 

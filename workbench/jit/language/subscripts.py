@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import NamedTuple, NoReturn
 
-from workbench.jit import types
+from workbench.jit import operators, types
 from workbench.jit.graph import Value
 from workbench.jit.language import calls, expressions
 from workbench.jit.language.builder import Builder
@@ -163,11 +162,6 @@ def _apply_views(
     return tensor, passed[::direction]
 
 
-def _is_in_place(op: str) -> bool:
-    """As `aten::add_` and `aten::__iand__` are, and `aten::__and__` is not."""
-    return re.fullmatch(r"aten::(.*[^_]_|__i(and|or|xor|lshift|rshift)__)", op) is not None
-
-
 def _in_tensor(b: Builder, tensor: Value, indices: list[Index]) -> Place:
     split = indices.index(...) if ... in indices else len(indices)
     view, head = _apply_views(b, tensor, indices[:split], 1)
@@ -178,7 +172,8 @@ def _in_tensor(b: Builder, tensor: Value, indices: list[Index]) -> Place:
 
     def overwrite(item: Value) -> None:
         # `x[i] += 1` has written to the view already.
-        if not (item.node and _is_in_place(item.node.kind) and item.node.inputs[:1] == [view]):
+        maker = item.node
+        if not (maker and operators.is_in_place(maker.kind) and maker.inputs[:1] == [view]):
             b.op("aten::copy_" if item.type == TENSOR else "aten::fill_", view, item)
 
     if not any(head + tail):

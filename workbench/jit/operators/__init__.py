@@ -1,14 +1,14 @@
 """aten's and prim's operators, which are all that a script can call, on the library's ops."""
 
 from workbench.jit.operators.codes import encode
-from workbench.jit.operators.containers import to_text
 from workbench.jit.operators.forms import BUILTINS, attribute_form, method_form, script_form
-from workbench.jit.operators.namespace import aten, invoke, prim
+from workbench.jit.operators.namespace import aten, invoke
 from workbench.jit.operators.table import (
     NoOverload,
     Operator,
     UnknownOperator,
     exists,
+    is_in_place,
     keyword_name,
     resolve,
 )
@@ -25,10 +25,9 @@ __all__ = [
     "encode",
     "exists",
     "invoke",
+    "is_in_place",
     "keyword_name",
     "method_form",
-    "prim",
     "resolve",
     "script_form",
-    "to_text",
 ]

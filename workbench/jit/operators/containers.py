@@ -138,7 +138,7 @@ define("clear", dict.clear, "(Dict(k, t)! self) -> ()")
 
 
 def to_text(value: Any) -> str:
-    """What `str`, `format` and `print` make of a value in a script, where 2.0 is "2."."""
+    """What `str` and `format` make of a value in a script, where 2.0 is "2."."""
     if isinstance(value, float):
         return repr(value).removesuffix("0") if repr(value).endswith(".0") else repr(value)
     if isinstance(value, dict):

@@ -35,4 +35,4 @@ class Namespace:
         return NamedOperator(f"{self._prefix}::{name}")
 
 
-aten, prim = Namespace("aten"), Namespace("prim")
+aten = Namespace("aten")

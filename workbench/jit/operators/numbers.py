@@ -127,9 +127,8 @@ define("prim::abs", _wrapping(abs), *_SAME, "(complex a) -> float", "(Tensor x) 
 define("floor", _checked(lambda a: _to_int(math.floor(a))), *_TO_INT)
 define("ceil", _checked(lambda a: _to_int(math.ceil(a))), *_TO_INT)
 define("round", lambda a: math.copysign(round(a), a) if math.isfinite(a) else a, *_TO_FLOAT)
-for (
-    _name
-) in "sqrt exp log log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split():  # noqa: SIM905
+_CIRCULAR = ["sin", "cos", "tan", "asin", "acos", "atan"]
+for _name in ("sqrt", "exp", "log", "log10", *_CIRCULAR, *(f"{each}h" for each in _CIRCULAR)):
     _twin = getattr(np, _name)
     define(_name, _ieee(getattr(math, _name), _twin), *_TO_FLOAT)
     define(_name, _ieee(getattr(cmath, _name), _twin), "(complex a) -> complex")

@@ -16,14 +16,15 @@ from types import FunctionType
 from typing import Any
 
 import workbench as wb
+from workbench.formats.torchscript import NEWEST_VERSION
 from workbench.jit import types as script_types
 from workbench.jit.operators import schemas
 from workbench.jit.operators.codes import DECODERS, encode
 from workbench.jit.operators.matching import Converter, Match, converted, match, unless_none
 from workbench.jit.operators.registry import ADAPTERS, DEFINED
 from workbench.jit.operators.schemas import Schema
-from workbench.jit.operators.versions import LATEST, old_overloads
-from workbench.jit.types import TENSOR, Type
+from workbench.jit.operators.versions import old_overloads
+from workbench.jit.types import Type
 from workbench.kinds.quantized import QuantizedTensor
 from workbench.kinds.sparse_tensor import SparseTensor
 
@@ -54,8 +55,6 @@ class Operator:
     wanted: tuple[Type, ...]
     # Whether it has an effect besides its result.
     mutates: bool
-    # Whether it is one of the library's ops on tensors, and not a builtin.
-    is_tensor_op: bool
 
 
 @cache
@@ -79,9 +78,9 @@ def exists(name: str) -> bool:
     return name in tensor_signatures() or name in DEFINED
 
 
-def names() -> list[str]:
-    """The qualified name of every operator."""
-    return sorted({*tensor_signatures(), *DEFINED})
+def is_in_place(name: str) -> bool:
+    """True for "aten::add_" and "aten::__iand__", and not for "aten::__and__"."""
+    return _IN_PLACE.fullmatch(name.partition("::")[2]) is not None
 
 
 def library_function(name: str) -> Any:
@@ -103,7 +102,7 @@ def library_function(name: str) -> Any:
 
 
 @cache
-def overloads(name: str, version: int = LATEST) -> list[tuple[Schema, Any]]:
+def overloads(name: str, version: int = NEWEST_VERSION) -> list[tuple[Schema, Any]]:
     """Each schema with its function, which is None for those of schemas.txt."""
     if not exists(name):
         raise UnknownOperator(f"the operator {name} is not implemented")
@@ -123,7 +122,7 @@ def resolve(
     name: str,
     types: Sequence[Type],
     keywords: Mapping[str, Type] | None = None,
-    version: int = LATEST,
+    version: int = NEWEST_VERSION,
 ) -> Operator:
     """The overload of `name` that suits these arguments, in an archive of this version."""
     return _resolve(name, tuple(types), tuple((keywords or {}).items()), version)
@@ -163,10 +162,9 @@ def _choose(
     wanted = [each.type if each else script_types.ANY for each in best.parameters]
     if (start := best.gather_from) is not None:
         wanted[start : start + 1] = [script_types.INT] * (len(types) - start)
-    mutates = "!" in schema.signature or plain in _WRITERS or bool(_IN_PLACE.fullmatch(plain))
+    mutates = "!" in schema.signature or plain in _WRITERS or is_in_place(name)
     mutates = mutates or schema.result == script_types.NONE
-    is_tensor_op = defined is None or (schema.result == TENSOR and TENSOR in wanted)
-    return Operator(name, function, result, schema, tuple(wanted), mutates, is_tensor_op)
+    return Operator(name, function, result, schema, tuple(wanted), mutates)
 
 
 _choose_once = lru_cache(maxsize=4096)(_choose)

@@ -8,8 +8,6 @@ from typing import Any
 import workbench as wb
 from workbench.tensor import Tensor
 
-LATEST = 10
-
 
 def _rounding(input: Tensor, other: Any) -> str | None:
     """Division of integers used to give an integer."""

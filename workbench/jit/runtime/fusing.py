@@ -25,21 +25,9 @@ _ON_SHAPES = {
 _ON_NUMBERS = {
     f"aten::{name}"
     for name in (
-        *(
-            "add",
-            "sub",
-            "mul",
-            "div",
-            "floordiv",
-            "remainder",
-            "neg",
-            "pow",
-            "sqrt",
-            "Int",
-            "Float",
-        ),
+        *("add", "sub", "mul", "div", "floordiv", "remainder", "neg", "pow", "sqrt"),
         *("eq", "ne", "lt", "le", "gt", "ge", "__not__", "__and__", "__or__", "__contains__"),
-        *("__getitem__", "slice", "list", "format"),
+        *("Int", "Float", "__getitem__", "slice", "list", "format"),
     )
 }
 # Of the ops that start with a list, these leave it as it is.
@@ -56,10 +44,6 @@ def fused(graph: Graph) -> Graph:
     return result
 
 
-def _holds_tensor(type: Type) -> bool:
-    return type.kind == "Tensor" or any(map(_holds_tensor, type.parts))
-
-
 def _is_plain(type: Type) -> bool:
     if type.kind in ("List", "Tuple", "Union"):
         is_flat = type.kind != "List" or type.parts[0].kind != "List"
@@ -68,7 +52,7 @@ def _is_plain(type: Type) -> bool:
 
 
 def _makes_tensors(node: Node) -> bool:
-    return node.kind.startswith("aten::") and any(_holds_tensor(v.type) for v in node.outputs)
+    return node.kind.startswith("aten::") and any(v.type.holds_tensor for v in node.outputs)
 
 
 def _is_straight(node: Node) -> bool:
@@ -80,11 +64,11 @@ def _is_straight(node: Node) -> bool:
     if node.kind in _STRUCTURE or node.kind in _ON_SHAPES:
         return all(_is_straight(inner) for block in node.blocks for inner in block.nodes)
     if not _makes_tensors(node):
-        return node.kind in _ON_NUMBERS and not any(_holds_tensor(v.type) for v in node.inputs)
+        return node.kind in _ON_NUMBERS and not any(v.type.holds_tensor for v in node.inputs)
     if any(word in node.kind for word in _EAGER):
         return False
     first = node.inputs[0].type if node.inputs else None
-    return not (first and first.kind == "List" and _holds_tensor(first)) or node.kind in _ON_LISTS
+    return not (first and first.kind == "List" and first.holds_tensor) or node.kind in _ON_LISTS
 
 
 def _group(block: Block, uses: Counter[Value]) -> None:

@@ -70,17 +70,8 @@ def op_space(space: str) -> Namespace:
 
 OPS = Namespace("ops", op_space)
 _OPEN_MODULES = {
-    f"workbench.{name}"
-    for name in (
-        "nn",
-        "nn.functional",
-        "nn.utils",
-        "nn.utils.rnn",
-        "linalg",
-        "fft",
-        "special",
-        "jit",
-    )
+    *(f"workbench.{name}" for name in ("nn", "linalg", "fft", "special", "jit")),
+    *(f"workbench.nn.{name}" for name in ("functional", "utils", "utils.rnn")),
 }
 
 

@@ -122,10 +122,6 @@ def _functions() -> dict[Any, tuple[str, Any]]:
     return found | {layer.forward: ("forward", _twin) for layer in _RECURRENT}
 
 
-def _holds_tensor(of: types.Type) -> bool:
-    return of == types.TENSOR or any(map(_holds_tensor, of.parts))
-
-
 class Tracer(Recorder):
     """The handler of every watched call."""
 
@@ -208,7 +204,7 @@ class Tracer(Recorder):
 
     def _operator(self, name: str, args: Any, kwargs: dict[str, Any], run: Any = None) -> Any:
         numbers, named = map_leaves(plain, (args, kwargs))
-        if not _holds_tensor(self.builder.resolve(name, numbers, named).result):
+        if not self.builder.resolve(name, numbers, named).result.holds_tensor:
             with self.busy():
                 return run() if run else operators.invoke(name, *numbers, **named)
         return self.record(name, args, kwargs, run)

@@ -228,41 +228,4 @@ def lp_pool3d(
     return _root_of_sum(mean, kernel_size, 3, norm_type)
 
 
-def _fractional_arguments(input: Tensor, dims: int, size: Any, ratio: Any, samples: Any) -> Any:
-    if size is None:
-        sizes = [int(input.size(d - dims) * _each(ratio, dims)[d]) for d in range(dims)]
-    else:
-        sizes = _each(size, dims)
-    if samples is None:
-        shape = [input.size(0) if input.dim() == dims + 2 else 1, input.size(-dims - 1), dims]
-        return sizes, aten.rand(shape, dtype=input.dtype, device=input.device)
-    return sizes, samples
-
-
-def fractional_max_pool2d(
-    input: Tensor,
-    kernel_size: Any,
-    output_size: Any = None,
-    output_ratio: Any = None,
-    return_indices: bool = False,
-    _random_samples: Tensor | None = None,
-) -> Any:
-    sizes, samples = _fractional_arguments(input, 2, output_size, output_ratio, _random_samples)
-    results = aten.fractional_max_pool2d(input, kernel_size, sizes, samples)
-    return results if return_indices else results[0]
-
-
-def fractional_max_pool3d(
-    input: Tensor,
-    kernel_size: Any,
-    output_size: Any = None,
-    output_ratio: Any = None,
-    return_indices: bool = False,
-    _random_samples: Tensor | None = None,
-) -> Any:
-    sizes, samples = _fractional_arguments(input, 3, output_size, output_ratio, _random_samples)
-    results = aten.fractional_max_pool3d(input, kernel_size, sizes, samples)
-    return results if return_indices else results[0]
-
-
 FORMS = forms_in(globals())
