@@ -9,6 +9,7 @@ from __future__ import annotations
 from workbench.amp import cuda as amp
 from workbench.core.generator import default_generator
 from workbench.core.namespaces import add_submodules
+from workbench.kernels import recording
 from workbench.kernels.cuda import devices
 from workbench.kernels.cuda.gpu import Gpu, Marker
 from workbench.kernels.cuda.memory import OutOfMemoryError, Pool
@@ -82,6 +83,7 @@ def get_device_capability(device: DeviceLike | None = None) -> tuple[int, int]:
 def synchronize(device: DeviceLike | None = None) -> None:
     """Wait for everything that is queued on a GPU, and raise any error that it met."""
     gpu = _gpu(device)
+    recording.before_access(None)  # Lazy work counts as queued.
     gpu.synchronize()
     gpu.raise_faults()
 
@@ -148,6 +150,7 @@ class Event:
         """Mark the end of what has been queued so far."""
         if stream is not None:
             raise NotImplementedError("all work runs on the default stream, so pass no stream")
+        recording.before_access(None)
         self._marker = _gpu(None).record_event()
 
     def query(self) -> bool:

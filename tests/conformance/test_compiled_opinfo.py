@@ -53,4 +53,5 @@ def test_entry(name, record_property):
                 wb.testing.assert_close(outcome(entry, sample, compiled), expected, equal_nan=True)
             reasons = compiled.explain().reasons
             record_property("compiled", reasons[-1])
-            assert len(reasons) == 1 or "eagerly" in reasons[-1], reasons
+            is_new_function = any(map(callable, sample.kwargs.values()))  # Each call has its own.
+            assert len(reasons) == 1 or "eagerly" in reasons[-1] or is_new_function, reasons

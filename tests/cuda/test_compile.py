@@ -190,3 +190,13 @@ def test_a_loaded_script_module(cuda_or_driver, monkeypatch):
             found = loaded(x.cuda())
             assert found.is_cuda
             assert_close(found, model(x))
+
+
+def test_lazy_mode_does_not_lose_a_late_fault(cuda):
+    x, bad = wb.ones(3, device="cuda"), wb.tensor([7], device="cuda")
+    with pytest.raises(IndexError), wb.lazy.mode():
+        (x[bad].cpu() + 1).tolist()
+    with wb.lazy.mode():
+        y = x + 1
+    wb.cuda.synchronize()
+    assert not wb.lazy.is_pending(y)

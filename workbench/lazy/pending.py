@@ -178,7 +178,7 @@ class Pending(Tape):
 
     def before_access(self, storage: Storage | None, is_write: bool) -> None:
         if storage is None:
-            self.flush("a compiled function was called")
+            self.flush("compiled code or the GPU had to wait")
         else:
             self._before_use(storage, is_write, "a value was read")
 
@@ -214,7 +214,7 @@ class Pending(Tape):
         with self.lock:
             if self.runner.is_running:
                 return
-            self.runner.run(self, cause, spoil)
+            errors += filter(None, [self.runner.run(self, cause, spoil)])
         if errors:
             raise errors[0]
 

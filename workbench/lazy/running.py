@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import copy
 import itertools
-import signal
-import threading
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,6 +16,7 @@ from workbench.jit.compiler.executable import Executable
 from workbench.jit.compiler.tape import Buffer, Region, Step, Tape, describe_location
 from workbench.jit.graph import Location
 from workbench.kernels.backend import Launch
+from workbench.kernels.interrupts import uninterrupted
 from workbench.kernels.recording import recording_with
 from workbench.kernels.storage import Storage
 from workbench.spec.dtypes import uint8
@@ -68,10 +67,14 @@ class Runner:
         compiles = self.runs - self.hits
         return Stats(self.runs, self.hits, compiles, len(self.cache), pending, tuple(self.reasons))
 
-    def run(self, tape: Tape, cause: str, on_fault: Callable[[Step, Exception], None]) -> None:
+    def run(
+        self, tape: Tape, cause: str, on_fault: Callable[[Step, Exception], None]
+    ) -> Exception | None:
+        """Returns the error that stopped the fused run, if any, for the caller to raise."""
         storages = tape.living()
         if not any(x.is_written and storages[x.number] is not None for x in tape.buffers):
-            return tape.clear()
+            tape.clear()
+            return None
         self.is_running = True
         try:
             structure, parts = _structure(tape, storages)
@@ -80,14 +83,17 @@ class Runner:
             # Work that only fills new tensors can start again after an interrupt. Other work must
             # not stop half way, or later writes would be lost.
             overwrites = any(x.is_written and not x.is_fresh for x in tape.buffers)
-            with _uninterrupted() if overwrites else nullcontext():
+            with uninterrupted() if overwrites else nullcontext():
                 at_risk = {tape.buffers[parts[number][0]] for number in _at_risk(executable)}
-                if not _try(executable, addresses, tape.numbers, at_risk):
+                is_safe = sum(buffer.nbytes for buffer in at_risk) <= _MOST_BYTES_SAVED
+                error = _try(executable, addresses, tape.numbers, at_risk) if is_safe else None
+                if error is not None or not is_safe:
                     tape.run_in_order(on_fault)  # To find just which results a fault spoils.
                 tape.clear()
         finally:
             self.is_running = False
-        return None
+        # A GPU reports a fault late and only once, so the second run may not have met it.
+        return None if "memory" in str(error) else error  # Smaller steps have found room.
 
     def _executable(
         self, tape: Tape, structure: Structure, parts: list[Part], cause: str
@@ -140,10 +146,8 @@ def _at_risk(executable: Executable) -> set[int]:
 
 def _try(
     executable: Executable, addresses: list[int], numbers: list[Any], at_risk: set[Buffer]
-) -> bool:
-    """Run, or else leave every tensor from before the trace as it was."""
-    if sum(buffer.nbytes for buffer in at_risk) > _MOST_BYTES_SAVED:
-        return False
+) -> Exception | None:
+    """Run, or else return the error and leave every tensor from before the trace as it was."""
     with recording_with(None):
         tensors = [
             make_tensor(x.kept, x.address, contiguous_spec((x.nbytes,), uint8, x.device))
@@ -153,28 +157,11 @@ def _try(
         saved = list(map(duplicate, tensors))
         try:
             executable.run_on(addresses, numbers)
-        except Exception:
+        except Exception as error:
             for tensor, values in zip(tensors, saved, strict=True):
                 copy_values(tensor, values)
-            return False
-    return True
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put a Ctrl-C off until the end of the block."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    caught: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if caught:
-        handler(*caught[0])
+            return error
+    return None
 
 
 def _describe(operands: tuple[Any, ...]) -> str:

@@ -165,6 +165,8 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         self._has_stepped = True
+        if recorders and (recorder := recording.current()):
+            recorder.watch(self, "the optimizer")
         # A subclass's call of `super().step()` is part of the same step.
         if not (self._pre_hooks or self._post_hooks) or type(self).step is not hooked:
             loss = step(self, *args, **kwargs)

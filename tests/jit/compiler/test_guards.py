@@ -113,7 +113,7 @@ def test_a_modules_own_counter_is_part_of_the_answer():
         model = compile(Warming())
         yield from (model(wb.ones(2)) for _ in range(4))
 
-    assert "run eagerly because it changes self.calls" in compare(scenario)[-1]
+    assert "self.calls changed from 2 to 3" in compare(scenario)[-1]
 
 
 def test_aliasing_among_arguments():
@@ -217,7 +217,7 @@ def test_a_compiled_script_module():
 
 
 def test_other_effects_happen_while_tracing():
-    seen, count = [], 0
+    seen, count = [wb.ones(1)], 0
 
     @wb.compile
     def function(x):
@@ -226,9 +226,9 @@ def test_other_effects_happen_while_tracing():
         seen.append(x * 3)
         return x + 1
 
-    with pytest.warns(wb.CompileWarning, match="it changes count"):
+    with pytest.warns(wb.CompileWarning, match="count counts only"):
         results = [function(wb.full((2,), value)).tolist() for value in (1.0, 2.0)]
-    assert (results, count, [x.tolist() for x in seen]) == ([[2, 2], [3, 3]], 1, [[3, 3]])
+    assert (results, count, [x.tolist() for x in seen]) == ([[2, 2], [3, 3]], 1, [[1], [3, 3]])
 
 
 def test_hooks_and_iterators_make_it_run_eagerly():

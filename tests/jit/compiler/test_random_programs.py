@@ -15,7 +15,6 @@ def assert_same(actual, expected, source):
     wb.testing.assert_close(actual, expected, rtol=1e-9, atol=1e-9, msg=lambda m: f"{m}\n{source}")
 
 
-@pytest.mark.filterwarnings("ignore:.*reads a tensor's values")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_program(seed):
     function, source = random_function(seed)

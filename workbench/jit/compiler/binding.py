@@ -9,6 +9,7 @@ from workbench.jit.compiler.formulas import launchable
 from workbench.jit.compiler.pure import Access, Family, Kernel, Operand, Role
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.geometry import Axis, Contraction
+from workbench.kernels.interrupts import uninterrupted
 from workbench.kernels.prepare import arrange_contraction, arrange_loop, bind_loop
 from workbench.kernels.work import OpaqueWork
 
@@ -16,6 +17,7 @@ from workbench.kernels.work import OpaqueWork
 Bound: TypeAlias = tuple[Launch, Sequence[Operand | None]]
 
 
+@uninterrupted()  # It may be the first to import the compiler.
 def bind(kernel: Kernel) -> list[Bound]:
     """Compile a kernel. That gives one launch, unless an epilogue has to run on its own."""
     if kernel.family is Family.LOOP:

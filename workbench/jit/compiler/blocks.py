@@ -42,8 +42,11 @@ class _Unobtrusive(CompiledFunction[..., Any]):
         return self.is_worthwhile
 
     def _accept(self, replay: Replay) -> None:
-        if replay.derivatives and not (replay.is_pure() and None not in replay.results.positions):
-            raise Obstacle("its result could not be differentiated twice")
+        derivatives = replay.derivatives
+        if derivatives and (
+            derivatives.feeding or None in derivatives.positions or not replay.is_pure()
+        ):
+            raise Obstacle("autograd could not do all that it can with an eager result")
 
     def _warn(self, message: str, kind: str | None = None) -> None:
         pass

@@ -9,9 +9,9 @@ from typing import Any
 from workbench.core.base import Tensor
 from workbench.jit.compiler.replay import Replay
 from workbench.jit.compiler.results import parts
+from workbench.jit.compiler.spots import is_plain
 from workbench.jit.compiler.tape import Region, describe_location
-from workbench.jit.compiler.tracing import Trace, undo_actions
-from workbench.jit.compiler.watching import is_plain
+from workbench.jit.compiler.tracing import Trace
 from workbench.jit.graph import Location
 from workbench.kernels.backend import backend_for
 from workbench.kernels.work import LoopWork
@@ -49,11 +49,9 @@ def fingerprint(trace: Trace, replay: Replay, result: Any) -> Fingerprint:
     return [*steps, (operand(result), None)]
 
 
-def compare_traces(name: str, old: Any, new: Any, trace: Trace) -> None:
+def compare_traces(name: str, old: Any, new: Any) -> None:
     for before, after in itertools.zip_longest(old, new, fillvalue=(None, None)):
         if before[0] != after[0]:
-            trace.restore()
-            undo_actions(trace.actions)
             location = after[1] or before[1]
             where = f"at {describe_location(location)}" if location else "in what it returns"
             raise RuntimeError(

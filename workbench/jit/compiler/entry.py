@@ -74,10 +74,19 @@ def _compiled_module(module: Module, check: bool, fullgraph: bool) -> Module:
         raise TypeError("this module's forward is an attribute; use wb.compile(module.forward)")
     # A script module makes its `forward` on demand, and its calls do not go through that.
     method = "forward" if callable(kind.forward) else "__call__"
-    forward = CompiledFunction(getattr(kind, method), check, fullgraph, kind.__name__)
+
+    @functools.wraps(getattr(kind, method))
+    def call(self: Module, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(kind, method)(self, *args, **kwargs)  # A notebook may redefine it.
+
+    def reduce(self: Module, protocol: int) -> Any:
+        return functools.partial(compile, check=check, fullgraph=fullgraph), (_sharing(kind, self),)
+
+    forward = CompiledFunction(call, check, fullgraph, kind.__name__)
     members = {
         "__module__": kind.__module__,
         method: forward,
+        "__reduce_ex__": reduce,
         "explain": staticmethod(forward.explain),
         "_orig_mod": property(lambda self: _sharing(kind, self)),  # PyTorch's name for it.
     }

@@ -8,19 +8,18 @@ import inspect
 import types
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
-import numpy as np
-
 from workbench.core.base import Tensor, make_tensor
+from workbench.core.graph import next_order
 from workbench.interception import diverted, is_watched
+from workbench.jit.compiler.changes import Unrepeatable, check_for_hidden_inputs, note_changes
 from workbench.jit.compiler.checking import compare_traces, fingerprint
-from workbench.jit.compiler.guards import LARGEST_COMPARED_ARRAY, SHARED_MEMORY, Miss
+from workbench.jit.compiler.guards import SHARED_MEMORY, Miss, family
 from workbench.jit.compiler.replay import Replay, Variant, eager_variant
-from workbench.jit.compiler.results import Unrepeatable, note_changes
+from workbench.jit.compiler.spots import is_dense_tensor
 from workbench.jit.compiler.tracing import Obstacle, Trace
-from workbench.jit.compiler.watching import is_dense_tensor
 from workbench.kernels import recording
 from workbench.kernels.recording import recorders
 from workbench.kernels.storage import Storage
@@ -61,6 +60,7 @@ class CompiledFunction(Generic[Parameters, Result]):
         self._variants: list[Variant] = []  # The one last used comes first.
         self._latest: Callable[..., Any] = _always(_FIRST_CALL)
         self._calls = self._traces = 0
+        self._made = next_order()
         self._history: deque[str] = deque(maxlen=4 * MOST_VARIANTS)
         self._warned: set[str] = set()
         # What earlier misses have taught: the variables whose tensors get replaced, and whether
@@ -95,7 +95,9 @@ class CompiledFunction(Generic[Parameters, Result]):
     def _must_be_seen(self) -> bool:
         """Whether a trace, lazy mode or a debugging tool wants this call's ops one by one."""
         if (recorder := recording.current()) is not None:
-            recorder.watch(self.__wrapped__, self._name)
+            # One that a traced function has made is a local variable, and has no state to watch.
+            if not isinstance(recorder, Trace) or self._made < recorder.started:
+                recorder.watch(self.__wrapped__, self._name)
             return True
         recording.before_access(None)
         return is_watched()
@@ -110,9 +112,11 @@ class CompiledFunction(Generic[Parameters, Result]):
                 expected = variant
                 break
             miss = found if miss is _FIRST_CALL else miss
+            if found.is_obsolete:
+                self._variants = [each for each in self._variants if each is not variant]
         if expected is None:
             if miss.has_moved:
-                self._moving.add(miss.label)
+                self._moving.add(family(miss.label))
             self._separates |= miss.label == SHARED_MEMORY
             if not self._may_trace():
                 self._warn(
@@ -137,14 +141,23 @@ class CompiledFunction(Generic[Parameters, Result]):
         del miss
         args = tuple(map(_apart, args)) if self._separates else args
         trace = Trace(self.__wrapped__, args, kwargs)
+        try:
+            return self._compile(trace, reason, expected)
+        except BaseException:
+            trace.abandon()
+            raise
+        finally:
+            for original, used in zip(given, args, strict=True):
+                if original is not used:
+                    original._storage.version += used._storage.version
+
+    def _compile(self, trace: Trace, reason: str, expected: Variant | None) -> Any:
         result = trace.call()
-        for original, used in zip(given, args, strict=True):
-            if original is not used:
-                original._storage.version += used._storage.version
         try:
             counters = note_changes(trace)
-            if (obstacle := trace.obstacle or _hidden_input(trace)) is not None:
-                raise Obstacle(obstacle)
+            if trace.obstacle is not None:
+                raise Obstacle(trace.obstacle)
+            check_for_hidden_inputs(trace)
             replay = Replay(trace, result, self._moving, self._name)
             self._accept(replay)
         except Unrepeatable as change:
@@ -165,7 +178,7 @@ class CompiledFunction(Generic[Parameters, Result]):
         summary = fingerprint(trace, replay, result) if self._checks else None
         del result
         if expected is not None:
-            compare_traces(self._name, expected.fingerprint, summary, trace)
+            compare_traces(self._name, expected.fingerprint, summary)
             self._variants.remove(expected)
         else:
             self._history.append(f"Compiled because {reason}.")
@@ -173,7 +186,7 @@ class CompiledFunction(Generic[Parameters, Result]):
         variant.fingerprint = summary
         self._promote(variant)
         for label in counters:
-            self._warn(f"it changes {label}, which happens only on the calls that are traced")
+            self._warn(f"{label} counts only the calls that are traced")
         return result
 
     def _promote(self, variant: Variant) -> None:
@@ -210,17 +223,3 @@ def _apart(value: Any) -> Any:
     storage: Storage = value._storage.with_own_version()
     storage.owner = (value._storage,)
     return make_tensor(storage, value._address, value._spec)
-
-
-def _hidden_input(trace: Trace) -> str | None:
-    """Data that a replay would silently go on using as it was."""
-    for spot in trace.watcher.spots:
-        if isinstance(spot.value, Iterator):
-            return f"{spot.label} is an iterator; take the next item outside, and pass it in"
-        if isinstance(spot.value, Tensor) and not is_dense_tensor(spot.value):
-            return f"{spot.label} is a sparse or quantized tensor"
-        if isinstance(spot.value, np.ndarray) and spot.value.nbytes > LARGEST_COMPARED_ARRAY:
-            return (
-                f"{spot.label} is a large NumPy array, whose changes it could not see; use a tensor"
-            )
-    return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,9 +15,9 @@ from workbench.core.graph import Edges, Gradients, Leaf, Node, next_order, resto
 from workbench.core.views import node_of
 from workbench.jit.compiler.executable import Executable
 from workbench.jit.compiler.results import Results, tensors_in
+from workbench.jit.compiler.spots import Spot
 from workbench.jit.compiler.tape import regions
 from workbench.jit.compiler.tracing import Obstacle, Recording, Trace
-from workbench.jit.compiler.watching import Spot
 from workbench.kernels import recording
 from workbench.kernels.storage import Storage
 from workbench.spec.spec import Spec, contiguous_spec
@@ -46,6 +47,10 @@ class Derivatives:
             chosen: _Program(self, trace, [outputs[i][1:] for i in chosen], nodes)
             for chosen in choices
         }
+        # The outputs that others were computed from. Part of their gradient never leaves the node.
+        inner = [edge for _, node, _ in outputs for edge in node.edges if edge is not None]
+        below = set(trace.nodes_under(inner))
+        self.feeding = [index for index, (_, node, _) in enumerate(outputs) if node in below]
         # Runs the function again, eagerly. None if that would not give the same result.
         self.rerun: Callable[..., Any] | None = None
 
@@ -55,10 +60,8 @@ class Derivatives:
             if node.hooks or (node.retained and node.retained()):
                 raise Obstacle("one of its tensors has a hook, or retains its gradient")
             return False
-        owners = (x for x in trace.watcher.spots if x.is_checked and isinstance(x.contents, tuple))
-        spot = next(
-            (x for x in owners if isinstance(x.value, Tensor) and node_of(x.value) is node), None
-        )
+        owners = (x for x in trace.watcher.spots if x.is_checked and x.fields)
+        spot = next((x for x in owners if node_of(x.value) is node), None)
         tensor = node.tensor() if isinstance(node, Leaf) else None
         if spot is None and isinstance(node, Leaf) and (tensor is None or tensor._node is not node):
             return False
@@ -73,6 +76,8 @@ class Derivatives:
         node = CompiledNode(self, edges, saved, call)
         for index, output in enumerate(outputs):
             output._node = node.output_node(index, output._spec)
+            if index in self.feeding:
+                output._node.sees_only_part = True
 
 
 class _Program:
@@ -81,18 +86,20 @@ class _Program:
     ) -> None:
         self.name, self.tape = f"the gradient of {owner.name}", Recording()
         tape, self.error = self.tape, None
-        seeds = [allocate(contiguous_spec(x.shape, x.dtype, x.device)) for _, x in roots]
         try:
-            with recording.recording_with(tape), no_grad():
-                start = [(node, seed) for (node, _), seed in zip(roots, seeds, strict=True)]
-                arrived = BackwardPass(True).propagate(start, False, trace.started)
-                grads = [_own(arrived.get(node), tape) for node in ends]  # type: ignore[arg-type]
-        except RuntimeError as error:  # Eager code would raise this only in a backward pass.
-            self.error = type(error), error.args
+            self._record(roots, ends, trace.started)
+        except Obstacle:
+            tape.salvage({buffer.number for buffer in tape.buffers})
+            raise
+        except Exception as error:  # Eager code would raise this only in a backward pass.
+            self.error = error.with_traceback(None)
             tape.clear()
             return
-        self.results = [None if grad is None else tape.region_of(grad) for grad in grads]
-        self.seeds = [tape.buffer_of(seed).number for seed in seeds]
+        for buffer in (x for x in tape.buffers if x.is_fresh or x.number in self.seeds):
+            buffer.kept = None
+            if buffer.ref() is not None:
+                tape.salvage({each.number for each in tape.buffers})
+                raise Obstacle("its backward pass keeps a gradient, which it must do every time")
         if any(buffer.is_written and not buffer.is_fresh for buffer in tape.buffers):
             raise Obstacle("its backward pass writes to a tensor from the forward pass")
         self.saved: dict[int, int] = {}
@@ -111,6 +118,16 @@ class _Program:
         ]
         self.outputs = {x.buffer: x.spec for x in self.results if x is not None}
 
+    def _record(self, roots: Sequence[tuple[Node, Spec]], ends: Edges, oldest: int) -> None:
+        tape = self.tape
+        seeds = [allocate(contiguous_spec(x.shape, x.dtype, x.device)) for _, x in roots]
+        self.seeds = [tape.buffer_of(seed).number for seed in seeds]
+        with recording.recording_with(tape), no_grad():
+            start = [(node, seed) for (node, _), seed in zip(roots, seeds, strict=True)]
+            arrived = BackwardPass(True).propagate(start, False, oldest)
+            grads = [_own(arrived.get(node), tape) for node in ends]  # type: ignore[arg-type]
+        self.results = [None if grad is None else tape.region_of(grad) for grad in grads]
+
     def release_memory(self) -> None:
         for buffer in self.tape.buffers:
             buffer.kept = None
@@ -121,7 +138,7 @@ class _Program:
 
     def run(self, grads: Sequence[Tensor], saved: Sequence[int]) -> Gradients:
         if self.error is not None:
-            raise self.error[0](*self.error[1])
+            raise copy.copy(self.error)
         executable, buffers = self.executable, self.tape.buffers
         addresses, seeds = [0] * len(buffers), list(map(contiguous_values, grads))
         storages: dict[int, Storage] = {}

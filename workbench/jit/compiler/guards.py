@@ -6,30 +6,32 @@ import operator
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Collection, Iterator
+from types import FunctionType
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from workbench.core.base import Tensor
 from workbench.core.graph import Leaf
+from workbench.core.places import is_library
 from workbench.core.views import node_of
-from workbench.jit.compiler.tape import regions, spans_collide
-from workbench.jit.compiler.tracing import Obstacle, Trace
-from workbench.jit.compiler.watching import (
+from workbench.jit.compiler.spots import (
     MISSING,
     Owner,
     Spot,
-    TensorFields,
+    fingerprint_of,
     is_plain,
+    is_record,
+    is_same_key,
     is_same_plain,
-    keys_of,
 )
+from workbench.jit.compiler.tape import regions, spans_collide
+from workbench.jit.compiler.tracing import Obstacle, Trace
+from workbench.kernels import recording
 from workbench.nn.modules.hooks import global_hooks
 from workbench.nn.modules.module import Module
 from workbench.nn.parameter import Parameter
+from workbench.optim.optimizer import Optimizer
 from workbench.spec.spec import Spec
 
-LARGEST_COMPARED_ARRAY = 1 << 20
 SHARED_MEMORY = "the tensors that it uses share memory in another way"
 
 
@@ -41,6 +43,8 @@ class Miss(NamedTuple):
     now: Any = MISSING
     # Whether a tensor that was taken for a fixture has been replaced by another.
     has_moved: bool = False
+    # Whether a model or an optimizer has been replaced, so that the variant only keeps it alive.
+    is_obsolete: bool = False
 
     def reason(self) -> str:
         if not self.then:
@@ -49,6 +53,11 @@ class Miss(NamedTuple):
         if now == self.then:
             return f"{self.label} was replaced or changed"
         return f"{self.label} changed from {self.then} to {now}"
+
+
+def family(label: str) -> str:
+    """The items of a container go by one label, since they tend to be replaced together."""
+    return label.partition("[")[0]
 
 
 def describe(value: Any) -> str:
@@ -82,20 +91,23 @@ class Guards:
 
     def __init__(self, trace: Trace, moving: Collection[str]) -> None:
         self.trace, self.scope, spots = trace, trace.scope, trace.watcher.spots
-        self.tensors = [x for x in spots if isinstance(x.contents, TensorFields)]
+        self.tensors = [x for x in spots if x.fields and x.is_checked]
+        self.storages = {id(x.value._storage.root()): x.value._storage for x in self.tensors}
         self.inputs: dict[Spot, None] = {}
         for spot in spots:
             first = spot.first or spot
-            if isinstance(then := first.contents, TensorFields):
-                is_rebound = spot.read() is not spot.value or self.has_other_memory(first)
-                is_fed = spot.owner is Owner.CALL or spot.label in moving
+            if (then := first.fields) and first.is_checked:
+                is_rebound = any(x.read() is not x.value for x in spot.lineage())
+                is_rebound |= self.has_other_memory(first)
+                is_fixed = spot.owner is Owner.OPTIMIZER or isinstance(spot.value, Parameter)
+                is_fed = spot.owner is Owner.CALL or (family(spot.label) in moving and not is_fixed)
                 if is_fed or is_rebound or not isinstance(then.node, Leaf | None):
                     self.inputs[first] = None
         # For each buffer that is somewhere else on each call: its first input, and how far in.
         self.anchors: dict[int, tuple[Spot, int]] = {}
 
     def has_other_memory(self, spot: Spot) -> bool:
-        then, tensor = spot.contents, spot.value
+        then, tensor = spot.then, spot.value
         return then.storage.root() is not tensor._storage.root() or then.address != tensor._address
 
     def python_checks(self) -> list[str]:
@@ -114,6 +126,15 @@ class Guards:
             if spot.is_checked:
                 lines += self._check(spot)
         lines += [self._unless(f"{scope(holds)}()", why) for holds, why in trace.requirements]
+        differentiable = [x for x in self.tensors if x.then.node is not None]
+        if (
+            trace.has_backward
+            and len(differentiable) > 1
+            and any(x in self.inputs for x in differentiable)
+        ):
+            distinct = ", ".join(f"id({x.name})" for x in differentiable)
+            test = f"len({{{distinct}}}) == {len(differentiable)}"
+            lines.append(self._unless(test, "two tensors that were distinct are now the same"))
         gone = scope(Miss("something that it uses was deleted"))
         errors = "(AttributeError, LookupError, TypeError, ValueError)"
         return [
@@ -136,7 +157,7 @@ class Guards:
             test = f"{x} is {spot.first.name}"
         elif is_plain(value):
             test = f"{x} is {scope(value)} or {scope(is_same_plain)}({x}, {scope(value)})"
-        elif isinstance(fields := spot.contents, TensorFields):
+        elif fields := spot.fields:
             is_leaf = isinstance(fields.node, Leaf | None)
             then = _describe_tensor(fields.spec, fields.node is not None, is_leaf)
             test = self._input_test(spot) if spot in self.inputs else self._fixture_test(spot)
@@ -148,39 +169,47 @@ class Guards:
         elif isinstance(value, list | tuple | dict | deque):
             test = self._container_test(spot)
         elif isinstance(value, Module):
-            attributes, hooks = spot.contents
-            test = f"{x} is {scope(value)} and len({scope(vars(value))}) == {attributes}"
-            test += f" and len({scope(value._hook_options)}) == {hooks}"
-        elif isinstance(value, set):
-            test = f"{x} == {scope(set(value))}"
-        elif isinstance(value, np.ndarray) and value.nbytes <= LARGEST_COMPARED_ARRAY:
-            same = f"{x}.shape == {scope(value.shape)} and {x}.dtype == {scope(value.dtype)}"
-            test = f"{same} and {x}.tobytes() == {scope(value.tobytes())}"
-        elif spot.expression == scope(value):
-            return
+            count = len(spot.attributes or ())
+            test = f"{x} is {scope(value)} and len({scope(vars(value))}) == {count}"
+            test += f" and len({scope(value._hook_options)}) == {len(value._hook_options)}"
+        elif spot.fingerprint is not None:
+            test = f"{scope(fingerprint_of)}({x}) == {scope(spot.fingerprint)}"
+            if any(storage in recording.exposed for storage in self.trace.foreign):
+                test += f" and {x} is {scope(value)}"  # A kernel may be reading this very memory.
+        elif spot.owner is Owner.CALL and is_record(value):
+            test = f"type({x}) is {scope(type(value))} and len(vars({x})) == {len(vars(value))}"
         else:
             test = f"{x} is {scope(value)}"
-        miss = f"{scope(Miss)}({scope(spot.label)}, {scope(then)}, {x}, {has_moved})"
+            if isinstance(value, FunctionType) and not is_library(value.__code__):
+                test += f" and {x}.__code__ is {scope(value.__code__)}"  # For %autoreload.
+            elif spot.attributes is not None:
+                absent = self.trace.watcher.names.read - spot.attributes
+                test += f" and {scope(absent)}.isdisjoint({scope(vars(value))})"
+        is_held = (
+            isinstance(value, Module | Optimizer) and spot.lineage()[-1].owner is not Owner.CALL
+        )
+        is_obsolete = f"{x} is not {scope(value)}" if is_held else "False"
+        miss = f"{scope(Miss)}({scope(spot.label)}, {scope(then)}, {x}, {has_moved}, {is_obsolete})"
         yield f"if not ({test}): return {miss}"
 
     def _container_test(self, spot: Spot) -> str:
         scope, x, value = self.scope, spot.name, spot.value
         test = f"type({x}) is {scope(type(value))}"
-        if spot.contents is None:
+        if spot.keys is None:
             items = f"{x}.values()" if isinstance(value, dict) else x
             then = list(value.values() if isinstance(value, dict) else value)
             same = f"all(map({scope(operator.is_)}, {items}, {scope(then)}))"
             return f"{test} and len({x}) == {len(then)} and {same}"
-        if keys_of(value) != spot.contents:  # The function appends to it, and checks none of it.
+        if spot.is_log:
             return test
         if spot.owner is Owner.OPTIMIZER:  # A replay reads these very objects.
             test = f"{x} is {scope(value)}"
         elif isinstance(value, dict):
-            test += f" and all(map({scope(is_same_key)}, {x}, {scope(spot.contents)}))"
-        return f"{test} and len({x}) == {len(value)}"
+            test += f" and all(map({scope(is_same_key)}, {x}, {scope(spot.keys)}))"
+        return f"{test} and len({x}) == {len(spot.keys)}"
 
     def _input_test(self, spot: Spot) -> str:
-        scope, x, (_, _, spec, node) = self.scope, spot.name, spot.contents
+        scope, x, (_, _, spec, node) = self.scope, spot.name, spot.then
         same = f"{x}._spec is {scope(spec)} or {scope(_is_same_spec)}({x}._spec, {scope(spec)})"
         edge = node_expression(spot, self.trace)
         if node is None:
@@ -189,10 +218,13 @@ class Guards:
             kind = f"type({edge}) is {scope(Leaf)}"
         else:
             kind = f"not isinstance({edge}, {scope(Leaf | None)})"
+        if self.trace.watcher.names.mentions("as_strided", "storage_offset"):
+            offset = spot.then.address - spot.then.storage.address
+            kind += f" and {x}._address - {x}._storage.address == {offset}"
         return f"type({x}) is {scope(type(spot.value))} and ({same}) and {kind}"
 
     def _fixture_test(self, spot: Spot) -> str:
-        scope, x, tensor, then = self.scope, spot.name, spot.value, spot.contents
+        scope, x, tensor, then = self.scope, spot.name, spot.value, spot.then
         node = f"{x}._node" if tensor._base is None else node_expression(spot, self.trace)
         return (
             f"{x} is {scope(tensor)} and {x}._storage is {scope(tensor._storage)} "
@@ -208,14 +240,14 @@ class Guards:
         trace, lines = self.trace, []
         sharing: dict[int, list[Spot]] = {}
         for spot in self.tensors:
-            if buffer := trace.find(spot.contents.storage):
+            if buffer := trace.find(spot.then.storage):
                 sharing.setdefault(buffer.number, []).append(spot)
         used: dict[int, list[Any]] = {}
         for region in (*(x for step in trace.steps for x in regions(step)), *also_used):
             used.setdefault(region.buffer, []).append(region)
         for number, spots in sharing.items():
             inputs, start = [x for x in spots if x in self.inputs], trace.buffers[number].address
-            spans = [(x.contents.address - start, x.contents.spec.nbytes) for x in inputs]
+            spans = [(x.then.address - start, x.then.spec.nbytes) for x in inputs]
             is_inside = all(
                 any(
                     low <= x.offset and x.offset + x.spec.nbytes <= low + size
@@ -230,13 +262,13 @@ class Guards:
                 self.anchors[number] = inputs[0], spans[0][0]
                 origin, start, inputs = (
                     f"{inputs[0].name}._address",
-                    inputs[0].contents.address,
+                    inputs[0].then.address,
                     inputs[1:],
                 )
             else:
                 start = 0
             for spot in inputs:
-                test = f"{spot.name}._address - {origin} == {spot.contents.address - start}"
+                test = f"{spot.name}._address - {origin} == {spot.then.address - start}"
                 lines.append(self._unless(test, SHARED_MEMORY))
         return lines + self._overlap_checks(sharing)
 
@@ -247,12 +279,12 @@ class Guards:
             if buffer.number not in self.anchors:
                 fixed.append((buffer.address, buffer.nbytes, buffer.is_written))
                 continue
-            fields = [spot.contents for spot in sharing[buffer.number]]
+            fields = [spot.then for spot in sharing[buffer.number]]
             low = min(each.address for each in fields)
             nbytes = max(each.address + each.spec.nbytes for each in fields) - low
             now.append((low, nbytes, buffer.is_written))
             anchor = self.anchors[buffer.number][0]
-            fed.append((f"{anchor.name}._address + {low - anchor.contents.address}", *now[-1][1:]))
+            fed.append((f"{anchor.name}._address + {low - anchor.then.address}", *now[-1][1:]))
         if spans_collide(fixed + now):
             raise Obstacle(SHARED_MEMORY)
         tests = []
@@ -276,7 +308,3 @@ class Guards:
             distinct = ", ".join(f"id({owner.name})" for owner in owners)
             tests.append(f"len({{{distinct}}}) == {len(owners)}")
         return [self._unless(test, SHARED_MEMORY) for test in tests]
-
-
-def is_same_key(a: object, b: object) -> bool:
-    return a is b or (is_plain(b) and is_same_plain(a, b))

@@ -113,6 +113,10 @@ def _moved(kernel: Kernel, slot: int, move: Move) -> Kernel:
     found = translated(kernel, slot, (outer, size, stride), (block, stride, 1), (block, 1, size))
     if found is None or access.offset % itemsize:
         raise _Unsuitable
+    if kernel.uses("running") and found[0].roles.count(Role.REDUCED) > kernel.roles.count(
+        Role.REDUCED
+    ):
+        raise _Unsuitable  # A scan over several axes would follow memory, and not the index.
     kernel, offset, strides = found
     new = access._replace(offset=offset * itemsize, strides=strides)
     position = slot - len(kernel.strided()) + len(kernel.writes)

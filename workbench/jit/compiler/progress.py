@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
@@ -17,9 +18,10 @@ def with_progress(items: Sequence[Item], name: str) -> Iterator[Item]:
     `TQDM_DISABLE=1` in the environment turns it off.
     """
     started, bar = time.perf_counter(), None
+    is_wanted = not os.environ.get("TQDM_DISABLE")  # tqdm's own notebook bar ignores it.
     try:
         for done, item in enumerate(items):
-            if bar is None and time.perf_counter() - started > _PATIENCE_SECONDS:
+            if bar is None and is_wanted and time.perf_counter() - started > _PATIENCE_SECONDS:
                 bar = _bar(f"Compiling {name}", done, len(items))
             yield item
             if bar is not None:

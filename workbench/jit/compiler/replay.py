@@ -1,7 +1,21 @@
-"""From a finished trace to a function that checks a call, runs it and builds its results."""
+"""From a finished trace to a function that checks a call, runs it and builds its results.
+
+For `lambda x: x * w`, where `w` is a global that needs no gradient, it is about this:
+
+    v0 = args[0]                                    # v: a watched value
+    if not v0._spec is c0: return c1                # c: an object from the scope; here, a Miss
+    v1 = c2[c3]
+    if not (v1 is c4 and v1._address == 94208): return c5
+    s2 = c6()                                       # s: new storage; a: an arena
+    status = c7(v0._address, s2.address)            # all the kernels
+    t0 = c8(c9)                                     # t: a new tensor; w: a view
+    t0._storage, t0._spec = s2, c0
+    return t0
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +27,7 @@ from workbench.jit.compiler.guards import Guards, Miss, node_expression
 from workbench.jit.compiler.results import Results, tensors_in
 from workbench.jit.compiler.tracing import Action, Obstacle, Trace, undo_actions
 from workbench.kernels.backend import FAULT_BITS
+from workbench.kernels.interrupts import uninterrupted
 from workbench.spec.devices import META
 
 _PARAMETERS = ("args", "kwargs")
@@ -69,6 +84,8 @@ class Replay:
         bumps = list(self._bumps())
         ending = [*results.construction(), *self._attachment(), *results.finished]
         variables = {spot.name: spot.value for spot in trace.watcher.spots}
+        # With the traced tensors out of the program's variables, whatever memory is still alive is
+        # either in `self.kept` or out of our sight. The rest is scratch.
         trace.restore()
         storages = trace.living()
         living = [x.number for x in trace.buffers if storages[x.number] is not None]
@@ -78,17 +95,19 @@ class Replay:
             for x in trace.buffers
             if x.kept and x.number not in self.guards.anchors
         }
-        try:
-            executable = Executable(trace, living, fixed, self.name)
-        except BaseException:
-            undo_actions(trace.actions)
-            raise
+        executable = Executable(trace, living, fixed, self.name)
         fail = partial(_failure, executable, trace.actions)
-        executable.run_on([buffer.address for buffer in trace.buffers], trace.numbers, fail)
+        with uninterrupted():
+            try:
+                executable.run_on([x.address for x in trace.buffers], trace.numbers, fail)
+            except Exception:
+                trace.abandon(None)
+                raise
+            trace.is_replayed = False
 
         variant = Variant(trace, self.checks)
         variant.executable, variant.derivatives = executable, self.derivatives
-        spots = ((trace.find(spot.contents.storage), spot.label) for spot in self.guards.tensors)
+        spots = ((trace.find(spot.then.storage), spot.label) for spot in self.guards.tensors)
         variant.labels = {buffer.number: label for buffer, label in spots if buffer}
         running = self._running(executable, fresh, fail)
         variant.replay = scope.function(_PARAMETERS, [*self.checks, *running, *bumps, *ending])
@@ -98,7 +117,7 @@ class Replay:
             self._allow_rerun(self.derivatives, variant.check)
         variables |= {f"s{number}": storages[number] for number in fresh}
         variables |= {"args": trace.args, "kwargs": trace.kwargs}
-        used = {name: value for name, value in variables.items() if any(name in x for x in ending)}
+        used = {x: variables[x] for x in re.findall(r"\w+", " ".join(ending)) if x in variables}
         return variant, scope.function(used, ending)(**used)
 
     def _running(self, executable: Executable, fresh: Sequence[int], fail: Any) -> Iterator[str]:
@@ -115,7 +134,7 @@ class Replay:
 
     def _bumps(self) -> Iterator[str]:
         """Count a write wherever the traced call did, so that autograd notices it."""
-        inputs = {id(spot.contents.storage): spot for spot in self.guards.inputs}
+        inputs = {id(spot.then.storage): spot for spot in self.guards.inputs}
         for reference, version in self.trace.versions.values():
             if (storage := reference()) is not None and storage.version != version:
                 spot = inputs.get(id(storage))
@@ -127,7 +146,7 @@ class Replay:
             return
         edges = "".join(
             f"{spot.name}._node, "
-            if isinstance(spot.contents.node, Leaf | None)
+            if isinstance(spot.then.node, Leaf | None)
             else f"{node_expression(spot, self.trace)}, "
             for spot in derivatives.inputs
         )

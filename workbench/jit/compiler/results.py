@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import types
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -13,25 +12,18 @@ from workbench.core.base import Tensor, TensorData, new
 from workbench.core.graph import Leaf, Node
 from workbench.core.mutation import set_data
 from workbench.jit.compiler.guards import Guards
-from workbench.jit.compiler.tape import Region
-from workbench.jit.compiler.tracing import Obstacle, Trace
-from workbench.jit.compiler.watching import (
-    MISSING,
-    Owner,
+from workbench.jit.compiler.spots import (
     Spot,
     is_dense_tensor,
     is_plain,
+    is_record,
     is_same_plain,
-    keys_of,
 )
-from workbench.nn.modules.module import Module
+from workbench.jit.compiler.tape import Region
+from workbench.jit.compiler.tracing import Obstacle, Trace
 from workbench.spec.spec import Spec
 
 DEEPEST_RESULT = 6
-
-
-class Unrepeatable(Exception):
-    """The call changed the program's state so that no later call will be like it."""
 
 
 def parts(value: Any) -> dict[Any, Any] | None:
@@ -40,10 +32,7 @@ def parts(value: Any) -> dict[Any, Any] | None:
         return dict(enumerate(value))
     if type(value) in (dict, OrderedDict):
         return dict(value)
-    is_record = dataclasses.is_dataclass(value) and not isinstance(value, type | dict)
-    if isinstance(value, types.SimpleNamespace) or (is_record and hasattr(value, "__dict__")):
-        return dict(vars(value))
-    return None
+    return dict(vars(value)) if is_record(value) else None
 
 
 def assemble(kind: Any, keys: Any, *items: Any) -> Any:
@@ -63,45 +52,6 @@ def tensors_in(value: Any, around: tuple[int, ...] = ()) -> Iterator[Tensor]:
     elif not is_plain(value) and id(value) not in around and len(around) < DEEPEST_RESULT:
         for part in (parts(value) or {}).values():
             yield from tensors_in(part, (*around, id(value)))
-
-
-def note_changes(trace: Trace) -> list[str]:
-    """Stop checking what the function itself counts or collects. Returns the counters' labels.
-
-    Such effects happen only while tracing. A change to a model or an optimizer is part of the
-    answer, though, so it is never left out: it makes the call unrepeatable.
-    """
-    counters = []
-    for spot in trace.watcher.options_passed_at_run_time():
-        spot.is_checked = False
-    for spot in trace.watcher.spots:
-        parent, then, now = spot.parent, spot.value, spot.read()
-        if parent is not None and (not parent.is_checked or _has_other_keys(parent)):
-            spot.is_checked, spot.write = False, None
-        if not spot.is_checked:
-            continue
-        is_state = spot.owner in (Owner.MODEL, Owner.OPTIMIZER)
-        if _has_other_keys(spot) and (is_state or isinstance(then, dict)):
-            raise Unrepeatable(f"it adds to {spot.label} or takes from it")
-        if isinstance(then, Module) and spot.contents and len(vars(then)) != spot.contents[0]:
-            raise Unrepeatable(f"it gives {spot.label} a new attribute")
-        if now is then or (is_plain(then) and is_same_plain(now, then)):
-            continue
-        if type(then) in (int, float) and type(now) in (int, float) and not is_state:
-            spot.value = now
-            counters.append(spot.label)
-        elif then is MISSING or not any(True for x in (then, now) for _ in tensors_in(x)):
-            raise Unrepeatable(f"it changes {spot.label}")
-    return counters
-
-
-def _has_other_keys(spot: Spot) -> bool:
-    then = spot.contents
-    return isinstance(then, list) and list(map(_key, keys_of(spot.value))) != list(map(_key, then))
-
-
-def _key(key: object) -> object:
-    return key if is_plain(key) else id(key)
 
 
 class Results:
@@ -128,17 +78,25 @@ class Results:
     def _effects(self, spot: Spot) -> Iterator[str]:
         now, what = spot.read(), f"it sets {spot.label} to"
         is_gradient = spot.parent is not None and spot.expression.endswith("._grad")
-        is_changed = now is not spot.value and not (is_plain(now) and is_plain(spot.value))
+        is_changed = now is not spot.value and not (
+            is_plain(now) and is_same_plain(now, spot.value)
+        )
+        if spot.is_checked and spot.has_other_keys() and not spot.is_log:
+            items = self.expression(spot.value.copy(), what)
+            yield f"{self.scope(_refill)}({spot.name}, {items})"
         if spot.write is not None and is_changed and (spot.is_checked or is_gradient):
             yield f"{spot.expression} = {self.expression(now, what)}"
         if spot not in self.guards.tensors or not spot.is_checked:
             return
-        tensor, then = spot.value, spot.contents
+        tensor, then = spot.value, spot.then
         if self.guards.has_other_memory(spot) or tensor._spec is not then.spec:
             self.guards.inputs[spot] = None
             source = self._make(self.trace.region_of(tensor))
             yield f"{self.scope(set_data)}({spot.name}, {source})"
         if (node := views.node_of(tensor)) is not then.node:
+            if node is None and not isinstance(then.node, Leaf):
+                self.flags.append(f"{spot.name}.detach_()")
+                return
             if not (isinstance(node, Leaf | None) and isinstance(then.node, Leaf | None)):
                 raise Obstacle(f"it changes {spot.label} in place, in a way that autograd records")
             self.flags.append(f"{spot.name}.requires_grad_({node is not None})")
@@ -215,9 +173,16 @@ class Results:
         if buffer.is_fresh:
             return f"s{number}", f"s{number}.address"
         if number not in self.guards.anchors:
-            return self.scope(buffer.kept), str(buffer.address)
+            # After `p.data = ...`, writes are counted on the tensor's own storage, not on its root.
+            storage = self.guards.storages.get(id(buffer.kept), buffer.kept)
+            return self.scope(storage), str(buffer.address)
         spot, offset = self.guards.anchors[number]
         return f"{spot.name}._storage", f"{spot.name}._address" + (f" - {offset}" if offset else "")
+
+
+def _refill(container: Any, items: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict) else container.extend)(items)
 
 
 def _is_closure(function: Any) -> bool:

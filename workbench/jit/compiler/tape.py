@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from types import FrameType
 from typing import Any, NamedTuple
 
-import workbench
+import numpy as np
+
 from workbench.core.base import Tensor
+from workbench.core.places import user_frame
 from workbench.jit.graph import Location
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.faults import fault_error
@@ -20,8 +19,6 @@ from workbench.kernels.work import LoopWork, OpaqueWork, ProductWork
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import device
 from workbench.spec.spec import Spec
-
-LIBRARY_FOLDER = str(Path(workbench.__file__).parent) + "/"
 
 
 class Buffer:
@@ -87,12 +84,10 @@ def written_operands(launch: Launch) -> tuple[int, ...]:
     return (*in_place, *range(len(work.program.inputs), len(work.strides)))
 
 
-def user_location() -> Location | None:
+def user_location() -> Location:
     """The innermost line that is running outside this library."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(LIBRARY_FOLDER):
-        frame = frame.f_back
-    return frame and Location(frame.f_code.co_filename, frame.f_lineno)
+    frame = user_frame()
+    return Location(frame.f_code.co_filename, frame.f_lineno)
 
 
 def describe_location(location: Location | None) -> str:
@@ -186,6 +181,31 @@ class Tape(Recorder):
                 for number in used:
                     if last_use[number] == position:
                         storages[number] = None
+
+    def salvage(self, unavailable: set[int]) -> None:
+        """Give values to the fresh buffers that are still alive, and change no other.
+
+        Those that depend on an `unavailable` buffer, or on a write to an old one, become NaN.
+        """
+        storages, possible = self.living(), []
+        for step in self.steps:
+            written = {step.operands[index].buffer for index in written_operands(step.launch)}
+            is_known = unavailable.isdisjoint(region.buffer for region in regions(step))
+            if is_known and all(self.buffers[number].is_fresh for number in written):
+                possible.append((step, written))
+            else:
+                unavailable |= written
+        wanted, self.steps = set(), []
+        for buffer, storage in zip(self.buffers, storages, strict=True):
+            if buffer.is_fresh and storage is not None and buffer.nbytes:
+                ones = np.full(buffer.nbytes, 255, np.uint8)
+                backend_for(buffer.device).write(storage, buffer.address, ones)
+                wanted |= {buffer.number} - unavailable
+        for step, written in reversed(possible):
+            if wanted & written:
+                wanted.update(region.buffer for region in regions(step))
+                self.steps.insert(0, step)
+        self.run_in_order(on_fault=lambda step, error: None)
 
     def _run(self, step: Step, storages: list[Storage | None]) -> None:
         def argument(operand: Any) -> Any:

@@ -15,8 +15,9 @@ from workbench.core.graph import Leaf, Node, next_order
 from workbench.core.views import node_of
 from workbench.interception import intercept
 from workbench.jit.compiler.source import Scope
+from workbench.jit.compiler.spots import MISSING, Owner, Spot, is_dense_tensor, is_plain
 from workbench.jit.compiler.tape import Region, Tape, describe_location, user_location
-from workbench.jit.compiler.watching import Owner, Spot, Watcher, is_dense_tensor
+from workbench.jit.compiler.watching import Watcher
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
@@ -73,6 +74,12 @@ class Recording(Tape):
         elif is_current and is_write:
             self.give_up(f"it does something that a replay would skip at {line}")
 
+    def before_gradient(self, tensor: Tensor, is_read: bool) -> None:
+        self.give_up("its backward pass uses a tensor's .grad")
+
+    def before_backward(self, roots: Sequence[Node], targets: Collection[Node] | None) -> None:
+        self.give_up("its backward pass starts another")
+
     def each_call(
         self, function: Callable[[], Iterable[Any]], undo: Callable[[], None] | None = None
     ) -> Sequence[Any]:
@@ -96,14 +103,15 @@ class Trace(Recording):
         self.function, self.args, self.kwargs = function, args, kwargs
         self.started = next_order()
         self.scope = scope = Scope()
-        self.watcher = watcher = Watcher(scope, function)
+        self.watcher = watcher = Watcher(scope, function, self._is_local)
         self.obstacle: str | None = None
         self.requirements: list[tuple[Callable[[], bool], str]] = []
         self.gradients: dict[int, Spot] = {}
         self.leaves: set[Leaf] = set()  # Those that a backward pass inside the function reached.
         self.foreign: list[Storage] = []  # Made during the call, over someone else's memory.
         self.gradient_regions: list[Region] = []  # What a backward pass outside the call reads.
-        self._is_acting = False
+        self.has_backward = self.steps_a_scheduler = self._is_acting = False
+        self._new_modules: dict[int, Module] = {}
         for expression, label, read in (
             (f"{scope(state)}.enabled", "grad mode", lambda: state.enabled),
             (f"{scope(get_default_dtype)}()", "the default dtype", get_default_dtype),
@@ -119,6 +127,7 @@ class Trace(Recording):
         try:
             with (
                 intercept([Module.__call__, call_with_hooks], self._on_module),
+                intercept([Module.__init__, Optimizer.__init__], self._on_creation),
                 intercept(repeated, self._on_repeated),
                 recording.recording_with(self),
             ):
@@ -127,10 +136,10 @@ class Trace(Recording):
             self.run_eagerly()
             raise
         except BaseException:  # An interrupt should not have to wait for kernels to compile.
-            if self.is_replayed:
-                self.restore()
-                undo_actions(self.actions)
+            self.abandon()
             raise
+        finally:
+            self._new_modules.clear()
 
     def give_up(self, reason: str) -> None:
         self.obstacle = self.obstacle or reason
@@ -139,27 +148,51 @@ class Trace(Recording):
     def run_eagerly(self) -> None:
         """Run what has been recorded, and record no more."""
         if self.is_replayed:
-            self.is_replayed = False
             try:
                 self.run_in_order()
             except BaseException:
-                self.restore()
-                undo_actions(self.actions, self.position)
+                self.abandon(self.position)
                 raise
+            self.is_replayed = False
+
+    def abandon(self, failed_at: int | None = -1) -> None:
+        """Give the call up, after an interrupt or a fault, and leave no garbage within reach.
+
+        Actions past `failed_at` on the tape are undone, or none if it is None.
+        """
+        if not self.is_replayed:
+            return
+        self.is_replayed = False
+        self.restore()
+        undo_actions(self.actions, len(self.steps) if failed_at is None else failed_at)
+        # The program may have kept a tensor, such as a cached table. Compute it if that takes no
+        # argument, and otherwise fill it with NaN.
+        given = (x.value for x in self.watcher.spots if x.owner is Owner.CALL)
+        found = (self.find(x._storage) for x in given if is_dense_tensor(x))
+        self.salvage({buffer.number for buffer in found if buffer is not None})
 
     def restore(self) -> None:
         """Take the results that have not been computed back out of the program's variables."""
         for spot in self.watcher.spots:
             now = spot.read()
-            if spot.write is not None and now is not spot.value and self.holds_fresh(now):
+            is_own = spot.owner is not Owner.OPTIMIZER and spot.is_checked and is_plain(now)
+            if (
+                spot.write is not None
+                and now is not spot.value
+                and spot.value is not MISSING
+                and (is_own or self.holds_fresh(now))
+            ):
                 spot.write(spot.value)
-            elif isinstance(spot.value, Tensor) and spot.contents and self.holds_fresh(spot.value):
+            elif spot.fields and self.holds_fresh(spot.value):
                 tensor = spot.value
-                tensor._storage, tensor._address, tensor._spec = spot.contents[:3]
+                tensor._storage, tensor._address, tensor._spec = spot.then[:3]
 
     def holds_fresh(self, value: Any) -> bool:
         if isinstance(value, list | tuple | dict):
             return any(map(self.holds_fresh, value.values() if isinstance(value, dict) else value))
+        return self._is_local(value)
+
+    def _is_local(self, value: Any) -> bool:
         return is_dense_tensor(value) and self.is_fresh(value._storage)
 
     # What the core reports.
@@ -168,10 +201,20 @@ class Trace(Recording):
         self.foreign.append(storage)
 
     def watch(self, value: object, label: str) -> None:
-        spot = self.watcher.constant(value, label)
+        if not self.is_replayed:
+            return
+        if isinstance(value, dict):
+            # A fused optimizer reports its state only once its first step has made that.
+            for spot in list(self.watcher.spots):
+                if (
+                    isinstance(spot.value, Optimizer)
+                    and spot.value.state is value
+                    and not spot.first
+                ):
+                    self.watcher.attribute(spot, "state", Owner.OPTIMIZER)
+            return
+        self.watcher.constant(value, label)
         if isinstance(value, Optimizer):
-            # Only now, so that the state that a first step makes does not count as a change.
-            self.watcher.attribute(spot, "state", Owner.OPTIMIZER)
             hooks = value._pre_hooks, value._post_hooks
             self.require(lambda: not any(hooks), "the optimizer was given a hook")
             if any(hooks):
@@ -197,9 +240,10 @@ class Trace(Recording):
         spot.is_checked = is_read
 
     def before_backward(self, roots: Sequence[Node], targets: Collection[Node] | None) -> None:
+        self.has_backward = True
         for node in self.nodes_under(roots) if self.is_replayed else ():
             is_old = node.order < self.started and not isinstance(node, Leaf)
-            if is_old and (targets is None or node not in targets):
+            if is_old and (targets is None or node not in targets or len(targets) > 1):
                 self.give_up("its backward pass goes on into ops from before the call")
             elif node.hooks or (isinstance(node, Leaf) and node.after_accumulating):
                 self.give_up("a tensor in its backward pass has a hook, which must run every time")
@@ -230,11 +274,19 @@ class Trace(Recording):
 
     def _on_module(self, function: Any, proceed: Any, args: Any, kwargs: Any) -> Any:
         module = args[0]
-        if id(module) not in self.watcher.by_identity:
+        if id(module) not in self.watcher.by_identity and id(module) not in self._new_modules:
             self.watcher.constant(module, type(module).__name__)
         if function is call_with_hooks:
-            label = self.watcher.by_identity[id(module)].label
+            spot = self.watcher.by_identity.get(id(module))
+            label = spot.label if spot else type(module).__name__
             self.give_up(f"{label} has hooks, which must run on every call")
+        return proceed(*args, **kwargs)
+
+    def _on_creation(self, _: Any, proceed: Any, args: Any, kwargs: Any) -> Any:
+        if isinstance(args[0], Module):
+            self._new_modules[id(args[0])] = args[0]
+        else:
+            self.give_up(f"it makes a new optimizer at {describe_location(user_location())}")
         return proceed(*args, **kwargs)
 
     def _on_repeated(self, function: Any, proceed: Any, args: Any, kwargs: Any) -> Any:
@@ -242,6 +294,7 @@ class Trace(Recording):
         if self._is_acting or not self.is_replayed:
             return proceed(*args, **kwargs)
         self._is_acting = True
+        self.steps_a_scheduler |= isinstance(args[0], LRScheduler)
         try:
             result = proceed(*args, **kwargs)
         finally:

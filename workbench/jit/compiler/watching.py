@@ -6,113 +6,62 @@ reach from those: items of containers, members of modules, and attributes that s
 
 from __future__ import annotations
 
-import dis
-import enum
-import functools
+import contextlib
 import inspect
+import keyword
 import sys
 import sysconfig
 import types
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from workbench.core.base import Tensor
-from workbench.core.views import node_of
+from workbench.core.places import LIBRARY_FOLDER
+from workbench.distributions.distribution import Distribution
+from workbench.jit.compiler.naming import Names, names_in
 from workbench.jit.compiler.source import Scope
-from workbench.jit.compiler.tape import LIBRARY_FOLDER
+from workbench.jit.compiler.spots import (
+    MISSING,
+    Owner,
+    Spot,
+    TensorFields,
+    fingerprint_of,
+    is_dense_tensor,
+    is_plain,
+    is_record,
+    keys_of,
+    own_attributes,
+)
 from workbench.nn.modules.module import Module
 from workbench.optim.fused import FusedOptimizer
 from workbench.optim.lr_scheduler import LRScheduler
 from workbench.optim.optimizer import Optimizer
-from workbench.spec.devices import device
-from workbench.spec.dtypes import dtype
 
-MISSING = object()
 # Of a longer container, only the identity of each item is checked.
 LONGEST_CONTAINER = 4096
 
-_PLAIN = (type(None), int, float, complex, str, bytes, range, frozenset, enum.Enum, np.generic)
 _INSTALLED = (LIBRARY_FOLDER, *(sysconfig.get_path(x) for x in ("stdlib", "purelib", "platlib")))
 _MODULE_MACHINERY = set(vars(Module())) - {"training"}
-# Python, autograd and `Module` call these without any code naming them.
-_CALLED_UNNAMED = ("forward", "backward", "__call__", "__getitem__", "__getattr__")
+_READS_ANY_ATTRIBUTE = ("vars", "getattr", "asdict", "__dict__")
 # Code that names one of these may use a learning rate as a plain number.
-_READS_RATES = ("param_groups", "get_last_lr")
-
-
-def is_plain(value: object) -> bool:
-    """Whether a value is immutable, and as good as any other that equals it."""
-    if isinstance(value, slice):
-        return is_plain((value.start, value.stop, value.step))
-    if isinstance(value, tuple):
-        return all(map(is_plain, value))
-    return isinstance(value, (*_PLAIN, dtype, device))
-
-
-def is_same_plain(a: object, b: object) -> bool:
-    if isinstance(a, tuple) and isinstance(b, tuple) and type(a) is type(b):
-        return len(a) == len(b) and all(map(is_same_plain, a, b))
-    return type(a) is type(b) and (repr(a) == repr(b) if isinstance(a, float) else bool(a == b))
-
-
-class Owner(enum.Enum):
-    """Whose state a spot is, which decides how it is checked and what a change to it means."""
-
-    CALL, PROGRAM, MODEL, OPTIMIZER = range(4)
-
-
-@dataclass(eq=False)
-class Spot:
-    """A place that holds a value. Generated code fetches it by `expression`, into `name`."""
-
-    name: str
-    expression: str
-    label: str
-    owner: Owner
-    parent: Spot | None
-    value: Any  # When it was first seen.
-    read: Callable[[], Any]
-    write: Callable[[Any], None] | None = None
-    # The type and keys of a container, the fields of a tensor or the bytes of an array, then.
-    contents: Any = None
-    # An earlier spot that held the same object.
-    first: Spot | None = None
-    is_checked: bool = True
-    children: dict[Any, Spot] = field(default_factory=dict)
-
-
-class TensorFields(NamedTuple):
-    storage: Any
-    address: int
-    spec: Any
-    node: Any
-
-    @classmethod
-    def of(cls, tensor: Tensor) -> TensorFields:
-        return cls(tensor._storage, tensor._address, tensor._spec, node_of(tensor))
-
-
-def is_dense_tensor(value: object) -> bool:
-    return isinstance(value, Tensor) and not (value.is_sparse or value.is_quantized)
-
-
-def keys_of(container: Any) -> list[Any]:
-    return list(container if isinstance(container, dict) else range(len(container)))
+READS_RATES = ("param_groups", "get_last_lr")
 
 
 class Watcher:
-    def __init__(self, scope: Scope, function: Callable[..., Any]) -> None:
-        self.scope = scope
+    def __init__(
+        self, scope: Scope, function: Callable[..., Any], is_local: Callable[[Any], bool]
+    ) -> None:
+        """`is_local` tells a tensor that the call itself has made."""
+        self.scope, self._is_local = scope, is_local
         # Installed code is taken to be constant, except in the function's own file.
         self._home = getattr(inspect.unwrap(function), "__globals__", None)
         self.spots: list[Spot] = []
         self.by_identity: dict[int, Spot] = {}
-        self.names_read: set[str] = set()
-        self.names_called: set[str] = set(_CALLED_UNNAMED)
+        self.names = Names(called={"forward", "backward"})  # `Module` and autograd call these.
         self._objects: list[Spot] = []
         self._variables: set[tuple[int, object]] = set()
 
@@ -146,15 +95,20 @@ class Watcher:
         self.spots.append(spot)
         if value is MISSING or is_plain(value):
             return spot
-        if self.by_identity.setdefault(id(value), spot) is not spot:
+        if self._is_local(value):
+            spot.is_checked = False
+        elif self.by_identity.setdefault(id(value), spot) is not spot:
             spot.first = self.by_identity[id(value)]
         elif is_dense_tensor(value):
-            spot.contents = TensorFields.of(value)
+            spot.fields, spot.attributes = TensorFields.of(value), own_attributes(value)
+            self._objects += [spot] if spot.attributes else []
         elif isinstance(value, list | tuple | dict | deque):
-            spot.contents = keys_of(value) if len(value) <= LONGEST_CONTAINER else None
-            for key in spot.contents or ():
+            spot.keys = keys_of(value) if len(value) <= LONGEST_CONTAINER else None
+            for key in spot.keys or ():
                 self._item(spot, value, spot.name, key, f"{label}[{_describe_key(key)}]", owner)
-        elif not isinstance(value, Tensor | np.ndarray):
+        elif isinstance(value, set | np.ndarray):
+            spot.fingerprint = fingerprint_of(value)
+        elif not isinstance(value, Tensor):
             self._look_inside(spot)
         return spot
 
@@ -165,7 +119,7 @@ class Watcher:
             is_there = key in holder if isinstance(holder, dict) else key < len(holder)
             return holder[key] if is_there else MISSING
 
-        write = None if isinstance(holder, tuple) else functools.partial(holder.__setitem__, key)
+        write = None if isinstance(holder, tuple) else partial(holder.__setitem__, key)
         spot = self.add(f"{name}[{self.scope(key)}]", label, owner, parent, read, write)
         if parent is not None:
             parent.children[key] = spot
@@ -176,20 +130,25 @@ class Watcher:
             return
         if isinstance(holder, Module) and name in vars(holder):
             self._item(parent, vars(holder), self.scope(vars(holder)), name, label, owner)
-        elif name.isidentifier():
-            read = functools.partial(getattr, holder, name, MISSING)
-            write = functools.partial(setattr, holder, name)
-            spot = self.add(f"{parent.name}.{name}", label, owner, parent, read, write)
+        else:
+            read = partial(getattr, holder, name, MISSING)
+            write = partial(setattr, holder, name)
+            expression = f"{parent.name}.{name}"
+            if keyword.iskeyword(name) or not (name.isidentifier() and name.isascii()):
+                expression = f"{parent.name}.__dict__[{self.scope(name)}]"
+            spot = self.add(expression, label, owner, parent, read, write)
             parent.children[name] = spot
 
     def _look_inside(self, spot: Spot) -> None:
         value = spot.value
         if isinstance(value, types.FunctionType):
             self._code_of(value)
+        elif isinstance(value, staticmethod | classmethod):
+            self._inner(value.__func__, spot.label)
         elif isinstance(value, types.MethodType):
             self._inner(value.__self__, "self")
             self._inner(value.__func__, spot.label)
-        elif isinstance(value, functools.partial):
+        elif isinstance(value, partial):
             self._inner((value.func, value.args, value.keywords), spot.label)
         elif isinstance(value, Module):
             self._module(spot)
@@ -200,6 +159,11 @@ class Watcher:
             self.attribute(spot, "optimizer", Owner.OPTIMIZER)
         elif not isinstance(value, types.ModuleType) or not _is_installed(value):
             self._objects.append(spot)
+            if not (isinstance(value, type | types.ModuleType) or _is_ours(type(value))):
+                spot.attributes = own_attributes(value) if hasattr(value, "__dict__") else None
+            # Like a tuple, a record among the arguments may be another one on each call.
+            for name in vars(value) if spot.owner is Owner.CALL and is_record(value) else ():
+                self.attribute(spot, name, Owner.CALL)
         if (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")) is not None:
             self._inner(wrapped, spot.label)
 
@@ -209,7 +173,7 @@ class Watcher:
 
     def _module(self, spot: Spot) -> None:
         module = spot.value
-        spot.contents = len(vars(module)), len(module._hook_options)
+        spot.attributes = own_attributes(module)
         ours = [x for x in type(module).__mro__ if issubclass(x, Module) and x is not Module]
         # Installed code is not read for names, so all the settings of its layers count.
         is_layer = any(map(_is_installed, ours))
@@ -225,18 +189,24 @@ class Watcher:
         self._objects.append(spot)
 
     def _optimizer(self, spot: Spot) -> None:
+        kind = type(spot.value)
         self.attribute(spot, "param_groups", Owner.OPTIMIZER)
         if not isinstance(spot.value, FusedOptimizer):
             self.attribute(spot, "state", Owner.OPTIMIZER)
-            self._inner(type(spot.value).step, spot.label)
+        if not _is_ours(kind):
+            self._methods(kind, "step", spot.label)
             self._objects.append(spot)
 
     def options_passed_at_run_time(self) -> Iterator[Spot]:
         """The options of fused optimizers, which each replay reads afresh."""
-        if self.names_called.isdisjoint(_READS_RATES) and self.names_read.isdisjoint(_READS_RATES):
-            for spot in self.spots:
-                if isinstance(spot.value, FusedOptimizer) and spot.first is None:
-                    for group in spot.children["param_groups"].children.values():
+        if self.names.mentions(*READS_RATES):
+            return
+        named_elsewhere = {spot.first for spot in self.spots}
+        for spot in self.spots:
+            if isinstance(spot.value, FusedOptimizer) and spot.first is None:
+                groups = spot.children["param_groups"]
+                for group in groups.children.values():
+                    if named_elsewhere.isdisjoint([groups, group]):
                         yield from (x for x in group.children.values() if is_plain(x.value))
 
     def _code_of(self, function: types.FunctionType) -> None:
@@ -244,16 +214,14 @@ class Watcher:
         is_others = code.co_filename.startswith(_INSTALLED) and space is not self._home
         if is_others or code.co_filename.startswith(LIBRARY_FOLDER):
             return
-        variables, read, called = _names_in(code)
-        self.names_read |= read
-        self.names_called |= called
-        for name, is_set in variables.items():
+        self.names.include(names_in(code))
+        for name, is_set in names_in(code).globals.items():
             if (name in space or is_set) and self._is_new(space, name):
                 self._item(None, space, self.scope(space), name, name, Owner.PROGRAM)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if name != "__class__" and self._is_new(cell, None):
-                fetch = functools.partial(_cell_contents, cell)
-                store = functools.partial(setattr, cell, "cell_contents")
+                fetch = partial(_cell_contents, cell)
+                store = partial(setattr, cell, "cell_contents")
                 self.add(
                     f"{self.scope(cell)}.cell_contents", name, Owner.PROGRAM, None, fetch, store
                 )
@@ -268,36 +236,75 @@ class Watcher:
 
     def follow_names(self) -> None:
         """Watch each named attribute of each object, until that turns up no more of either."""
-        progress = None
-        while progress != (progress := (len(self.spots), len(self.names_read | self.names_called))):
+        known = -1
+        while known < len(self.spots):
+            known = len(self.spots)
             for spot in list(self._objects):
-                names = (self.names_read | self.names_called) - spot.children.keys()
-                for name in sorted(names.intersection(_attribute_names(spot.value))):
+                for name in sorted(self._wanted_from(spot.value) - spot.children.keys()):
                     self._named_attribute(spot, name)
 
+    def _wanted_from(self, value: Any) -> set[str]:
+        named = self.names.read | self.names.called
+        if isinstance(value, Tensor):
+            return named & own_attributes(value)
+        kind = value if isinstance(value, type) else type(value)
+        members = {name for base in kind.__mro__ for name in vars(base)}
+        wanted = named & (members | own_attributes(value))
+        # Python calls these without any code naming them. An object that exists has had its init.
+        special = (
+            x for base in kind.__mro__ if not _is_installed(base) for x in vars(base).items()
+        )
+        wanted |= {name for name, x in special if name.startswith("__") and inspect.isfunction(x)}
+        wanted -= set() if kind is value else {"__init__", "__repr__"}
+        if isinstance(value, Mapping | Distribution) or (
+            self.names.mentions(*_READS_ANY_ATTRIBUTE) and _is_settings(value)
+        ):
+            wanted |= own_attributes(value)
+        if "__getattr__" in members and _is_installed(kind) and not _is_ours(kind):
+            wanted |= self.names.read
+        return wanted
+
     def _named_attribute(self, spot: Spot, name: str) -> None:
-        holder = spot.value
+        holder, label = spot.value, f"{spot.label}.{name}"
         found = inspect.getattr_static(holder, name, MISSING)
         is_own = name in getattr(holder, "__dict__", ()) and not isinstance(holder, type)
-        if isinstance(found, property):
-            self._inner(found.fget, f"{spot.label}.{name}")
-        elif (
-            not is_own and hasattr(type(found), "__get__") and not inspect.ismemberdescriptor(found)
-        ):
-            # A method, of this class and of any that `super()` leads to.
-            for kind in (holder if isinstance(holder, type) else type(holder)).__mro__:
-                method = getattr(vars(kind).get(name), "__func__", vars(kind).get(name))
-                if method is not None and not _is_installed(kind):
-                    self._inner(method, f"{spot.label}.{name}")
-        elif name in self.names_read or callable(found):
-            is_state = isinstance(holder, Module | Optimizer | LRScheduler)
-            if name not in _MODULE_MACHINERY or not isinstance(holder, Module):
-                self.attribute(spot, name, Owner.MODEL if is_state else Owner.PROGRAM)
+        is_stored = is_own or inspect.ismemberdescriptor(found) or not hasattr(found, "__get__")
+        if isinstance(holder, Module) and name in _MODULE_MACHINERY:
+            return
+        if is_stored and found is not MISSING:
+            if name not in self.names.called or name in self.names.read or callable(found):
+                self.attribute(spot, name, _owner_of_attributes(spot))
+        elif isinstance(found, property) and not _is_installed(found.fget):
+            self._inner(found.fget, label)
+        elif found is MISSING or inspect.isdatadescriptor(found):
+            # Code that is out of sight makes this value, as for a widget's, so ask for it.
+            with contextlib.suppress(Exception):
+                if not _is_ours(type(holder)) and is_plain(getattr(holder, name)):
+                    self.attribute(spot, name, _owner_of_attributes(spot))
+        else:
+            self._methods(holder if isinstance(holder, type) else type(holder), name, label)
+
+    def _methods(self, kind: type, name: str, label: str) -> None:
+        """A method, of this class and of any that `super()` leads to."""
+        for base in kind.__mro__:
+            if name in vars(base) and not _is_installed(base) and self._is_new(base, name):
+                expression = f"{self.scope(vars(base))}[{self.scope(name)}]"
+                self.add(expression, label, Owner.PROGRAM, None, partial(vars(base).get, name))
 
 
-def _attribute_names(value: object) -> set[str]:
-    kinds = (value if isinstance(value, type) else type(value)).__mro__
-    return {*getattr(value, "__dict__", ()), *(name for kind in kinds for name in vars(kind))}
+def _owner_of_attributes(spot: Spot) -> Owner:
+    if isinstance(spot.value, Optimizer | LRScheduler):
+        return Owner.OPTIMIZER
+    return Owner.MODEL if isinstance(spot.value, Module) else Owner.PROGRAM
+
+
+def _is_ours(value: Any) -> bool:
+    return str(value.__module__).startswith("workbench.")
+
+
+def _is_settings(value: object) -> bool:
+    is_code = callable(value) or isinstance(value, types.ModuleType)
+    return not is_code and not _is_ours(type(value))
 
 
 def _cell_contents(cell: types.CellType) -> Any:
@@ -308,7 +315,7 @@ def _cell_contents(cell: types.CellType) -> Any:
 
 
 def _is_installed(value: Any) -> bool:
-    """Whether a module or class is part of Python, of this library or of an installed package."""
+    """Whether a module, class or function belongs to Python or to an installed package."""
     module = value if isinstance(value, types.ModuleType) else sys.modules.get(value.__module__)
     name, file = getattr(module, "__name__", ""), getattr(module, "__file__", None)
     return name in sys.builtin_module_names or (file or "").startswith(_INSTALLED)
@@ -316,27 +323,3 @@ def _is_installed(value: Any) -> bool:
 
 def _describe_key(key: object) -> str:
     return repr(key) if is_plain(key) else "..."
-
-
-@functools.lru_cache(maxsize=512)
-def _names_in(code: types.CodeType) -> tuple[dict[str, bool], set[str], set[str]]:
-    """The globals that code names and whether it sets each; the attributes it reads, and calls."""
-    variables: dict[str, bool] = {}
-    read = {each for each in code.co_consts if isinstance(each, str) and each.isidentifier()}
-    called = set()
-    for instruction in dis.get_instructions(code):
-        kind, name = instruction.opname, instruction.argval
-        if kind in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
-            variables[name] = variables.get(name, False) or kind == "STORE_GLOBAL"
-        elif kind in ("LOAD_METHOD", "LOAD_SUPER_ATTR") or "NULL|self" in instruction.argrepr:
-            called.add(name)
-        elif kind in ("LOAD_ATTR", "STORE_ATTR"):
-            read.add(name)
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            more = _names_in(inner)
-            variables |= {
-                name: is_set or variables.get(name, False) for name, is_set in more[0].items()
-            }
-            read, called = read | more[1], called | more[2]
-    return variables, read, called
