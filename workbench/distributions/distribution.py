@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import workbench as wb
 from workbench.distributions.constraints import Constraint
+from workbench.ops.composing import holds
 from workbench.spec.shapes import Size
 from workbench.tensor import Tensor
 
@@ -50,7 +51,7 @@ class Distribution:
         return {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}
 
     def _require(self, constraint: Constraint, value: Tensor, what: str) -> None:
-        if not value.is_meta and not constraint.check(value.detach()).all():
+        if not holds(constraint.check(value.detach())):
             raise ValueError(
                 f"Expected {what} of {type(self).__name__} ({value._spec}) to be {constraint}, "
                 f"but found invalid values:\n{value}"

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from workbench.core.base import Tensor
+from workbench.core.formula import Pointwise
 from workbench.core.graph import Derivative, Gradients, node_name
 from workbench.core.views import recording_edges
+from workbench.kernels import recording, scalar
+from workbench.kernels.faults import Fault
 from workbench.spec.devices import META
 from workbench.spec.names import Names
 from workbench.spec.spec import Spec
@@ -24,6 +27,18 @@ def named(tensor: Tensor, names: Names) -> Tensor:
     if tensor._spec.names == names:
         return tensor
     return tensor.rename(None) if names is None else tensor.rename(*names)
+
+
+_CHECK = Pointwise("check", lambda type: type, lambda x: scalar.require(x, Fault.VALUE, x, False))
+
+
+def holds(condition: Tensor) -> bool:
+    """Whether a check of some values passes. Under `wb.compile` it is made, and raises, later."""
+    recorder = recording.current()
+    if recorder is not None and recorder.is_replayed:
+        _CHECK(condition)
+        return True
+    return condition._spec.device is META or bool(condition.all())
 
 
 def length_along(spec: Spec, dim: int) -> int:

@@ -14,13 +14,13 @@ from workbench.core.generator import Generator
 from workbench.kernels import noise, rows, scalar
 from workbench.kernels.expression import Expr, Scalar, cast, where
 from workbench.kernels.faults import Fault
-from workbench.ops.composing import named, unnamed, with_zero_derivative
+from workbench.ops.composing import holds, named, unnamed, with_zero_derivative
 from workbench.ops.creation import blank, blank_like, finish
 from workbench.ops.random import draw, normal_, rand
 from workbench.ops.searching import bisect
 from workbench.spec import dtypes
 from workbench.spec import names as name_rules
-from workbench.spec.devices import META, DeviceLike
+from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind, float64
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.names import NamesLike
@@ -133,7 +133,7 @@ def normal(
         raise TypeError("normal() takes its size, dtype and device from a tensor mean or std")
     centre, spread = (each.detach() if isinstance(each, Tensor) else each for each in (mean, std))
     if isinstance(spread, Tensor):
-        if spread.is_complex() or (spread.device is not META and not (spread >= 0).all()):
+        if spread.is_complex() or not holds(spread >= 0):
             raise RuntimeError(f"normal expects all elements of std >= 0.0, in {spread._spec}")
     elif not spread.real >= 0:
         raise RuntimeError(f"normal expects std >= 0.0, but found std {spread}")

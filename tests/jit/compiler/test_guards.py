@@ -171,6 +171,22 @@ def test_constants_are_fresh_and_random_numbers_follow_the_seed():
     compare(scenario, compiles=2)
 
 
+def test_checks_of_values_are_compiled_too():
+    def scenario(compile):
+        @compile
+        def function(mean, spread):
+            sample = wb.distributions.Normal(mean, spread).rsample() + wb.normal(mean, spread)
+            action = wb.distributions.Categorical(logits=sample).sample()
+            chance = nn.functional.binary_cross_entropy(sample.sigmoid(), spread)
+            return chance, nn.functional.one_hot(action, 3)
+
+        yield from (function(wb.randn(3), wb.rand(3)) for _ in range(2))
+        with pytest.raises((ValueError, RuntimeError)):
+            function(wb.randn(3), -wb.ones(3))
+
+    compare(scenario, compiles=1)
+
+
 def test_names_survive():
     function = wb.compile(lambda x, y: (x + y).sum("time"))
     x, y = wb.randn(2, 3, names=("batch", "time")), wb.randn(3, 2, names=("time", "batch"))

@@ -10,6 +10,7 @@ from workbench.kernels.expression import Expr, where
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.functional.vectors import at_least
 from workbench.nn.teaching.losses import warn_if_broadcast, warn_if_paired
+from workbench.ops.composing import holds
 from workbench.tensor import Tensor
 
 __all__ = [
@@ -158,7 +159,7 @@ def gaussian_nll_loss(
 ) -> Tensor:
     """The negative log-likelihood of `target`, given the mean `input` and the variance `var`."""
     var = var if isinstance(var, Tensor) else wb.full_like(input, var)
-    if var.device.type != "meta" and (var < 0).any():
+    if not holds(~(var < 0)):
         raise ValueError("gaussian_nll_loss: var has negative entry/entries")
     if var.shape != input.shape and var.shape == input.shape[:-1]:
         var = var.unsqueeze(-1)
