@@ -53,7 +53,8 @@ def restorer(definition: Class, setter: Function, state: Any) -> Callable[[], di
 def fill_at_first_use(blank: Instance, attributes: Callable[[], dict[str, Any]]) -> None:
     """Give `blank` the result of `attributes()` when anything first reads or writes it."""
     vars(blank)["_script_waiting"] = attributes
-    object.__setattr__(blank, "__class__", _waiting_class(type(blank)))
+    usual: type = type(blank)
+    object.__setattr__(blank, "__class__", _waiting_class(usual))
 
 
 @cache
