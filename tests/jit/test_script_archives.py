@@ -48,6 +48,12 @@ def test_unknown_ops_load_and_raise_only_when_they_run():
             each(wb.ones(1, 1))
 
 
+def test_a_class_written_in_cpp_has_an_empty_file():
+    code = "class M(Module):\n  a : Optional[__torch__.torch.classes.quantized.Packed]\n"
+    empty = {"code/__torch__/torch/classes/quantized.py": ""}
+    assert wb.jit.load(archive_of(code, {"a": None}, **empty)).a is None
+
+
 def test_extra_files_and_shared_memory(tmp_path):
     eager = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
     eager[1].weight = eager[0].weight

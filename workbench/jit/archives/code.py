@@ -30,9 +30,10 @@ class ArchiveCode:
     def definition(self, dotted: str) -> Function | Type | None:
         """`__torch__.a.B` is `B` in the file `__torch__.a`."""
         prefix, _, name = dotted.rpartition(".")
+        if re.fullmatch(rf"{re.escape(NATIVE_CLASSES)}\w+\.\w+", dotted):
+            return UNKNOWN  # PyTorch may write a file for its package, but leaves that empty.
         if prefix not in self.files:
-            is_native = re.fullmatch(rf"{re.escape(NATIVE_CLASSES)}\w+\.\w+", dotted)
-            return UNKNOWN if is_native else None
+            return None
         if prefix not in self._parsed:
             path = f"code/{prefix.replace('.', '/')}.py"
             try:
