@@ -49,8 +49,9 @@ check: $(call needs,dev) ## Lint, type-check and check the layers
 	$(RUN) -m mypy
 	lint-imports
 
-bench: $(call needs,lab torch $(filter cuda,$(DEVICE))) ## Measure beside PyTorch; takes DEVICE=cuda
+bench: $(call needs,lab torch jax $(filter cuda,$(DEVICE))) ## Measure beside PyTorch; takes DEVICE=cuda
 	$(RUN) -m benchmarks --device $(DEVICE)
+	$(RUN) -m benchmarks.compiled --device $(DEVICE)
 	$(RUN) -m benchmarks.startup --device $(DEVICE)
 	$(RUN) -m benchmarks.memory --device $(DEVICE)
 
@@ -75,6 +76,10 @@ $(VENV)/bin/pip:
 
 $(call needs,lab dev browser cuda mpi): $(STAMPS)/%: pyproject.toml | $(VENV)/bin/pip
 	$(RUN) -m pip install --quiet --editable '.[$*]'
+	@mkdir -p $(@D) && touch $@
+
+$(STAMPS)/jax: Makefile | $(VENV)/bin/pip
+	$(RUN) -m pip install --quiet jax
 	@mkdir -p $(@D) && touch $@
 
 $(STAMPS)/torch: Makefile | $(VENV)/bin/pip

@@ -88,6 +88,7 @@ class Module(HasMembers, HasHooks):
         except Exception as error:
             from workbench.nn.teaching.errors import explain
 
+            __tracebackhide__ = True  # IPython then leaves this frame out.
             explain(error, self, args, kwargs)
             raise
 

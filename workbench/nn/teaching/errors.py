@@ -72,6 +72,12 @@ def _reworded(
         name = kind if not path else f"layer {path}" if path[0].isdigit() else path
         rows += [("fix", lesson.fix), ("cause", headline)]
         headline, rest = f"{name} {lesson.problem}", []
+        # The lesson says it all, and would be a screen further down after the library's frames.
+        last = error.__traceback__
+        for _ in range(own[-1] if own else 0):
+            last = last and last.tb_next
+        if last is not None:
+            last.tb_next = None
     return "\n".join([headline, *(f"  {label}: {text}" for label, text in rows), *rest])
 
 
