@@ -47,7 +47,7 @@ def _with_epilogue(product: Kernel, epilogue: Kernel) -> Bound | None:
             return None
         step *= axis.size
     launch = with_epilogue(contraction_of(product), loop)
-    return launch and (launch, [*_factors(product), *operands])
+    return None if launch is None else (launch, [*_factors(product), *operands])
 
 
 def _factors(kernel: Kernel) -> list[Access | None]:

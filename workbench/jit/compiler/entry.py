@@ -13,7 +13,7 @@ AnyModule = TypeVar("AnyModule", bound=Module)
 
 
 @overload
-def compile(model: AnyModule, **settings: Any) -> AnyModule: ...  # type: ignore[overload-overlap]
+def compile(model: AnyModule, **settings: Any) -> AnyModule: ...
 @overload
 def compile(
     model: Callable[Parameters, Result], **settings: Any

@@ -308,7 +308,7 @@ class Trace(Recording):
         return result
 
 
-def _subclasses(kind: type) -> Iterator[type]:
+def _subclasses(kind: Any) -> Iterator[type]:
     yield kind
-    for each in type.__subclasses__(kind):
+    for each in kind.__subclasses__():
         yield from _subclasses(each)

@@ -21,6 +21,9 @@ ALIGNMENT = 64
 LARGEST_SMALL_BLOCK = 2048
 LARGEST_POOLED_BLOCK = 64 << 20
 POOL_LIMIT = 256 << 20
+# Blocks up to this size are not counted as they come back; each size has a limit of its own.
+LARGEST_UNCOUNTED_BLOCK = 64 << 10
+LIMIT_PER_SIZE = 2 << 20
 
 Block = tuple[int, NDArray[np.uint8]]
 
@@ -42,6 +45,12 @@ class PooledStorage(Storage):
         _spare_bytes += self.capacity
         if _spare_bytes > POOL_LIMIT and spare_bytes() > POOL_LIMIT:
             release_spare_blocks()
+
+
+class UncountedStorage(Storage):
+    """Its destructor is C code. Python drops a Ctrl-C that arrives during one written in Python."""
+
+    __slots__ = ("__del__",)
 
 
 def spare_bytes() -> int:
@@ -76,7 +85,7 @@ def allocator(place: device, nbytes: int) -> Callable[[], Storage]:
         return partial(_allocate_alone, nbytes)
     new, address_of = object.__new__, ctypes.addressof
 
-    # These two run for every op, so they fill in the fields themselves to save a call.
+    # These run for every op, so they fill in the fields themselves to save a call.
     def allocate_small() -> Storage:
         storage = new(Storage)
         storage.owner = owner = block_type()
@@ -98,14 +107,28 @@ def allocator(place: device, nbytes: int) -> Callable[[], Storage]:
         storage.version = 0
         return storage
 
+    def allocate_uncounted() -> Storage:
+        try:
+            block = spare.pop()
+        except IndexError:
+            block = _new_block(capacity)
+        storage = new(UncountedStorage)
+        storage.__del__ = partial(give_back, block)  # type: ignore[attr-defined]
+        storage.address, storage.owner = block
+        storage.nbytes = nbytes
+        storage.version = 0
+        return storage
+
     if nbytes <= LARGEST_SMALL_BLOCK:
         block_type = ctypes.c_int64 * (nbytes // 16 * 2 + 2)
         return allocate_small
     # Eight sizes between powers of two, so that similar tensors share blocks.
     granule = 1 << (nbytes.bit_length() - 4)
     capacity = round_up(nbytes, granule)
-    spare = _spare.setdefault(capacity, deque())
-    return allocate_pooled
+    most = LIMIT_PER_SIZE // capacity if capacity <= LARGEST_UNCOUNTED_BLOCK else None
+    spare = _spare.setdefault(capacity, deque(maxlen=most))
+    give_back = spare.append
+    return allocate_pooled if most is None else allocate_uncounted
 
 
 class _Window:
