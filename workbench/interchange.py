@@ -131,9 +131,8 @@ def to_dlpack(
     managed, _ = _open(capsule)
     managed.tensor.data, managed.tensor.code = interface["data"][0], _CODES[spec.dtype]
     managed.tensor.device_type, managed.tensor.device_id = dlpack_device(shared)
-    managed.flags = (not shared._storage.writable) * _READ_ONLY | (
-        shared is not tensor
-    ) * _IS_COPIED
+    is_read_only, is_copied = not shared._storage.writable, shared is not tensor
+    managed.flags = is_read_only * _READ_ONLY | is_copied * _IS_COPIED
     return capsule
 
 
@@ -189,10 +188,8 @@ def _take(capsule: object) -> Tensor:
     steps = (
         [step * type.itemsize for step in given.strides[: given.ndim]] if given.strides else None
     )
-    address, place = (
-        (given.data or 0) + given.byte_offset,
-        _place(given.device_type, given.device_id),
-    )
+    address = (given.data or 0) + given.byte_offset
+    place = _place(given.device_type, given.device_id)
     spec = foreign_spec(address, given.shape[: given.ndim], steps, type, place)
     # Up to here an error leaves the capsule untaken, and so it frees the memory itself.
     _rename(capsule, used_name)

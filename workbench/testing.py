@@ -21,7 +21,7 @@ from workbench.tensor import Tensor
 __all__ = ["assert_close", "make_tensor"]
 
 # The default rtol and atol. Integers have to be equal.
-_TOLERANCES = {
+TOLERANCES = {
     dtypes.float16: (1e-3, 1e-5),
     dtypes.bfloat16: (1.6e-2, 1e-5),
     dtypes.float32: (1.3e-6, 1e-5),
@@ -59,10 +59,8 @@ def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Ten
     both = (actual, expected)
     are_flags = [isinstance(each, bool | np.bool_) for each in both]
     if all(isinstance(each, _NUMBERS) for each in both) and are_flags[0] == are_flags[1]:
-        numbers = [each.item() if isinstance(each, np.generic) else each for each in both]
-        return tensor(numbers[0], dtype=type(numbers[0])), tensor(
-            numbers[1], dtype=type(numbers[1])
-        )
+        first, second = (each.item() if isinstance(each, np.generic) else each for each in both)
+        return tensor(first, dtype=type(first)), tensor(second, dtype=type(second))
     if allow_subclasses or type(actual) is type(expected):
         if all(isinstance(each, Tensor) for each in both):
             return actual, expected
@@ -84,7 +82,7 @@ def _difference(
     if actual.is_meta or expected.is_meta:
         return None
     if tolerances is None:
-        each = [_TOLERANCES.get(x.dtype.to_real(), (0.0, 0.0)) for x in (actual, expected)]
+        each = [TOLERANCES.get(x.dtype.to_real(), (0.0, 0.0)) for x in (actual, expected)]
         tolerances = max(each[0][0], each[1][0]), max(each[0][1], each[1][1])
     (rtol, atol), common = tolerances, dtypes.promote_types(actual.dtype, expected.dtype)
     actual, expected = actual.to(expected.device, common), expected.to(common)
@@ -167,10 +165,11 @@ def _random_values(result: Tensor, low: float | None, high: float | None) -> Non
         bounds = 0, 2, 0, 2
     else:
         bounds = -9, 10, iinfo(type).min, iinfo(type).max + (type is not dtypes.int64)
-    low, high = bounds[0] if low is None else low, bounds[1] if high is None else high
-    if not low < high or high < bounds[2] or low >= bounds[3]:
+    usual_low, usual_high, lowest, highest = bounds
+    low, high = usual_low if low is None else low, usual_high if high is None else high
+    if not low < high or high < lowest or low >= highest:
         raise ValueError(f"make_tensor: no {type.name} value lies in [{low}, {high})")
-    low, high = max(low, bounds[2]), min(high, bounds[3])
+    low, high = max(low, lowest), min(high, highest)
     if type.is_floating_point:
         (view_as_real(result) if result.is_complex() else result).uniform_(low, high)
     else:

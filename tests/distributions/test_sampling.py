@@ -78,3 +78,8 @@ def test_divergence_of_subclasses_and_of_unknown_pairs():
         d.kl_divergence(Mine(0, 1), d.Bernoulli(0.5))
     d.register_kl(Mine, d.Bernoulli)(lambda p, q: q.probs)
     assert d.kl_divergence(Mine(0, 1), d.Bernoulli(0.5)).item() == 0.5
+
+
+def test_a_multinomial_count_of_an_impossible_class_has_no_chance():
+    counts = wb.distributions.Multinomial(2, logits=wb.tensor([0.0, -wb.inf]))
+    assert counts.log_prob(wb.tensor([[2.0, 0.0], [1.0, 1.0]])).tolist() == [0, -wb.inf]

@@ -161,3 +161,12 @@ def test_clipping_can_refuse_a_non_finite_norm():
     with pytest.raises(RuntimeError, match="non-finite"):
         nn.utils.clip_grad_norm_(x, 1.0, error_if_nonfinite=True)
     assert x.grad.tolist() == [1, math.inf]
+
+
+@pytest.mark.parametrize("loss", [F.cross_entropy, F.nll_loss])
+def test_class_losses_treat_their_reduction_as_the_other_losses_do(loss):
+    scores, target = wb.zeros(3, 2), wb.tensor([0, 1, 0])
+    with pytest.warns(UserWarning, match="use reduction='none'"):
+        assert loss(scores, target, reduce=False).shape == (3,)
+    with pytest.raises(ValueError, match="not a valid value for reduction"):
+        loss(scores, target, reduction="average")

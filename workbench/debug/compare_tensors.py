@@ -17,7 +17,7 @@ from workbench.display.notation import brief
 from workbench.display.outline import Outline, Row
 from workbench.display.snapshot import Array, Index, Snapshot
 from workbench.tensor import Tensor
-from workbench.testing import _TOLERANCES
+from workbench.testing import TOLERANCES
 
 MOST_LISTED = 5
 
@@ -65,7 +65,7 @@ def compare(
     `wb.testing.assert_close` for the coarser dtype. Dtypes and devices may differ.
     """
     first, second = _as_tensor(a, "a"), _as_tensor(b, "b")
-    defaults = max(_TOLERANCES.get(each.dtype.to_real(), (0.0, 0.0)) for each in (first, second))
+    defaults = max(TOLERANCES.get(each.dtype.to_real(), (0.0, 0.0)) for each in (first, second))
     rtol, atol = defaults[0] if rtol is None else rtol, defaults[1] if atol is None else atol
     if not (rtol >= 0 and atol >= 0):
         raise ValueError(f"compare(): rtol and atol cannot be negative, got {rtol} and {atol}")

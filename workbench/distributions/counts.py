@@ -92,7 +92,9 @@ class Multinomial(Choice):
         """The logarithm of the probability of the counts in `value`."""
         self._validate_sample(value)
         orders = (value.sum(-1) + 1).lgamma() - (value + 1).lgamma().sum(-1)
-        return orders + (value * self._finite_logits()).sum(-1)
+        # An impossible class costs nothing while its count is 0, and everything otherwise.
+        logits = wb.where(value == 0, self._finite_logits(), self.logits)
+        return orders + (value * logits).sum(-1)
 
     def entropy(self) -> Tensor:
         """Not implemented: it has no closed form."""

@@ -27,14 +27,9 @@ class Independent(Distribution):
             raise ValueError(
                 f"cannot reinterpret {reinterpreted_batch_ndims} dimensions of {list(shape)}"
             )
-        self.base_dist, self.reinterpreted_batch_ndims = (
-            base_distribution,
-            reinterpreted_batch_ndims,
-        )
-        self.has_rsample, kept = (
-            base_distribution.has_rsample,
-            len(shape) - reinterpreted_batch_ndims,
-        )
+        self.base_dist, self.has_rsample = base_distribution, base_distribution.has_rsample
+        self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
+        kept = len(shape) - reinterpreted_batch_ndims
         super().__init__(shape[:kept], shape[kept:] + base_distribution.event_shape, validate_args)
 
     def _total(self, terms: Tensor) -> Tensor:

@@ -67,9 +67,8 @@ class _DeviceScan(Scan):
         if values.is_complex():
             magnitudes = values.abs()
             finite = magnitudes.clamp(max=float(np.finfo(magnitudes.dtype.numpy).max))
-            return where(values.isfinite(), finite, magnitudes).masked_fill(
-                values.isnan(), math.nan
-            )
+            magnitudes = where(values.isfinite(), finite, magnitudes)
+            return magnitudes.masked_fill(values.isnan(), math.nan)
         if values.dtype is dtypes.bool:
             return values.to(dtypes.uint8)
         return values.float() if values.is_floating_point() and values.itemsize < 4 else values
@@ -91,10 +90,8 @@ class _DeviceScan(Scan):
             if count == 0:
                 return tally
             finite = flags == 0
-            for_least, for_greatest = (
-                where(finite, values, math.inf),
-                where(finite, values, -math.inf),
-            )
+            for_least = where(finite, values, math.inf)
+            for_greatest = where(finite, values, -math.inf)
             low, high = _number(for_least.amin()), _number(for_greatest.amax())
         self.pool_into(self.cells[0], np.fmin, for_least, block)
         self.pool_into(self.cells[1], np.fmax, for_greatest, block)

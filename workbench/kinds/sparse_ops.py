@@ -9,6 +9,7 @@ from workbench.core.execution import common_device
 from workbench.core.host import expect_operand
 from workbench.kinds import coordinates
 from workbench.ops.attributes import result_type
+from workbench.ops.composing import named
 from workbench.ops.joining import cat
 from workbench.ops.products import add_product, check_factors
 from workbench.spec import dtypes
@@ -37,10 +38,6 @@ def _paired(function: str, a: Tensor, b: Tensor) -> tuple[Any, Any, name_rules.N
     return a, b, name_rules.pair_from_right([a._spec.names, b._spec.names], a.ndim)
 
 
-def _named(result: Tensor, names: name_rules.Names) -> Tensor:
-    return result.rename(*names) if names else result
-
-
 def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     """`input + alpha * other`: sparse if both are, and dense if one is."""
     if not isinstance(input, Tensor) or not isinstance(other, Tensor):
@@ -61,7 +58,7 @@ def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     # The leading dimension lets a tensor without sparse dimensions be indexed like any other.
     where = (sparse._positions.new_zeros(sparse._nnz()), *sparse._positions)
     result = dense.rename(None).unsqueeze(0).index_put(where, sparse._entries, accumulate=True)
-    return _named(result.squeeze(0), names)
+    return named(result.squeeze(0), names)
 
 
 def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
@@ -93,7 +90,7 @@ def mul(input: Operand, other: Operand) -> Tensor:
         factor = factor.align_as(sparse).expand(sparse.shape)
     _, factor, names = _paired("mul", sparse, factor)
     there = factor.rename(None)[tuple(sparse._positions)]
-    return _named(sparse._with_values(sparse._entries * there, "MulBackward0"), names)
+    return named(sparse._with_values(sparse._entries * there, "MulBackward0"), names)
 
 
 def div(input: Operand, other: Operand) -> Tensor:
@@ -169,7 +166,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         matrix = matrix.t() if dense.ndim == 2 else matrix.unsqueeze(1)
         result = coordinates.PRODUCT(values, matrix, column, row, b.shape[1]).t().contiguous()
     result = result if dense.ndim == 2 else result.flatten()
-    return _named(result.to(a.dtype), name_rules.tidy(input.names[:-1] + other.names[1:]))
+    return named(result.to(a.dtype), name_rules.tidy(input.names[:-1] + other.names[1:]))
 
 
 def _check_ranks(function: str, a: Tensor, b: Tensor, rank: int) -> None:

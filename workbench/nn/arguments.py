@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from workbench.core.base import Tensor, expect_tensor
 from workbench.spec import dtypes
+from workbench.spec.shapes import per_dimension
 from workbench.spec.spec import Spec
 
 # One size for every spatial dimension, or one each.
@@ -15,11 +15,8 @@ Sizes: TypeAlias = int | Sequence[int]
 
 
 def one_each(value: Any, count: int, argument: str) -> tuple[int, ...]:
-    """`3` or `(3,)` as `(3, 3)`, for two dimensions."""
-    values = tuple(map(operator.index, value if isinstance(value, Iterable) else (value,)))
-    if len(values) not in (1, count):
-        raise RuntimeError(f"{argument} must be one integer or {count}, got {value}")
-    return values * (count // len(values))
+    """`3` or `(3,)` as `(3, 3)`, for two dimensions. A layer takes any iterable."""
+    return per_dimension(tuple(value) if isinstance(value, Iterable) else value, count, argument)
 
 
 def check_choice(

@@ -205,8 +205,7 @@ def sparse_(
 ) -> Tensor:
     """Normal values, with the fraction `sparsity` of each column set to zero."""
     _expect_matrix(tensor, "sparse_")
-    ranks = (
-        tensor.new_empty(tensor.shape, dtype=wb.float32).uniform_(generator=generator).argsort(0)
-    )
+    lots = tensor.new_empty(tensor.shape, dtype=wb.float32).uniform_(generator=generator)
+    ranks = lots.argsort(0)
     tensor.normal_(0, std, generator=generator)
     return tensor.masked_fill_(ranks < math.ceil(sparsity * tensor.shape[0]), 0)

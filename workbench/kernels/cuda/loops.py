@@ -31,7 +31,7 @@ _pointwise_kernel = plan_cache(elements.pointwise_kernel)
 _row_kernel = plan_cache(teams.row_kernel)
 
 
-class Shape(NamedTuple):
+class Teamwork(NamedTuple):
     """How a block's threads make teams, and how many blocks share each row."""
 
     team: Team
@@ -72,23 +72,24 @@ def _pointwise(gpu: Gpu, work: Loop) -> Callable[..., int]:
     variant = _variant(
         work, is_long=count(work.kept) >= _UNROLL * threads * resident and threads > 1
     )
-    blocks = min(_parts(count(work.kept), threads * variant.unroll), max_blocks)
+    blocks = min(_divide_up(count(work.kept), threads * variant.unroll), max_blocks)
     return _bind(gpu, work, _pointwise_kernel(work.body, variant), (blocks, 1), (threads, 1))
 
 
 def _rows(gpu: Gpu, work: Loop) -> Callable[..., int]:
     body, rows, length = work.body, count(work.kept), count(work.reduced)
-    shape = _shape(work, gpu.limits)
-    is_long = length >= _UNROLL * shape.lanes and rows * length >= gpu.limits.threads**2 > 1
-    variant = _variant(work, is_long)._replace(team=shape.team)
-    block = (shape.lanes, shape.teams) if shape.team is Team.X else (shape.teams, shape.lanes)
-    blocks = min(_parts(rows, shape.teams), gpu.limits.max_blocks)
-    if shape.splits == 1:
+    teamwork = _teamwork(work, gpu.limits)
+    is_long = length >= _UNROLL * teamwork.lanes and rows * length >= gpu.limits.threads**2 > 1
+    variant = _variant(work, is_long)._replace(team=teamwork.team)
+    lanes_first = teamwork.lanes, teamwork.teams
+    block = lanes_first if teamwork.team is Team.X else lanes_first[::-1]
+    blocks = min(_divide_up(rows, teamwork.teams), gpu.limits.max_blocks)
+    if teamwork.splits == 1:
         return _bind(gpu, work, _row_kernel(body, variant, None), (blocks, 1), block)
 
     # Whole tiles, so that only the last split of a scan has threads without an element.
-    chunk = _parts(length, shape.splits * shape.lanes) * shape.lanes
-    splits, stages = _parts(length, chunk), teams.stages(body)
+    chunk = _divide_up(length, teamwork.splits * teamwork.lanes) * teamwork.lanes
+    splits, stages = _divide_up(length, chunk), teams.stages(body)
     ends_per_row = any(store.per_row for store in body.stores)
     launches = [
         _bind(
@@ -110,12 +111,12 @@ def _rows(gpu: Gpu, work: Loop) -> Callable[..., int]:
     return run
 
 
-def _shape(work: Loop, limits: Limits) -> Shape:
+def _teamwork(work: Loop, limits: Limits) -> Teamwork:
     rows, length = count(work.kept), count(work.reduced)
     warp = min(_WARP, max(limits.threads // 2, 1))
     # Enough threads to a row to fill the device, provided that each has something to do.
-    wanted = _power_of_two_above(_parts(limits.threads * limits.resident_blocks, rows))
-    useful = _power_of_two_above(_parts(max(length, 1), 2 * _LEAST_PER_LANE))
+    wanted = _power_of_two_above(_divide_up(limits.threads * limits.resident_blocks, rows))
+    useful = _power_of_two_above(_divide_up(max(length, 1), 2 * _LEAST_PER_LANE))
     if is_across_memory(work.body, work.reduced[0], work.kept[0]):
         team, side_by_side = Team.Y, min(warp, _power_of_two_above(rows))
         lanes = min(wanted, useful, limits.threads // side_by_side)
@@ -123,11 +124,12 @@ def _shape(work: Loop, limits: Limits) -> Shape:
         team, lanes = Team.X, min(max(wanted, warp), useful, limits.threads)
     per_block = limits.threads // lanes
     splits = min(
-        limits.resident_blocks // _parts(rows, per_block), length // (4 * _LEAST_PER_LANE * lanes)
+        limits.resident_blocks // _divide_up(rows, per_block),
+        length // (4 * _LEAST_PER_LANE * lanes),
     )
     if any(step.op == "running" for step in work.body.steps):
         splits = min(splits, _MOST_SPLITS_OF_A_SCAN) if teams.can_split(work.body) else 1
-    return Shape(Team.ALONE if lanes == 1 else team, lanes, per_block, max(splits, 1))
+    return Teamwork(Team.ALONE if lanes == 1 else team, lanes, per_block, max(splits, 1))
 
 
 def _variant(work: Loop, is_long: bool) -> Variant:
@@ -163,7 +165,7 @@ def _bind(
     return gpu.bind(kernel, grid, block, constants)
 
 
-def _parts(size: int, part: int) -> int:
+def _divide_up(size: int, part: int) -> int:
     return -(-size // part)
 
 

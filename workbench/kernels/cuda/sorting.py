@@ -66,9 +66,8 @@ def sort(gpu: Gpu, rows: int, length: int) -> Launch:
     def run(keys: int, order: int) -> int:
         buffers = allocate(keys)
         new_keys, new_order = (buffer.address for buffer in buffers)
-        if (
-            len(launches) % 2
-        ):  # The buffers change roles each time, and the last write is to `order`.
+        # The buffers change roles each time, and the last write must be to `order`.
+        if len(launches) % 2:
             order, new_order = new_order, order
         for launch in launches:
             launch(keys, order, new_keys, new_order)

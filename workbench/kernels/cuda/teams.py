@@ -139,9 +139,8 @@ class _TeamPrinter(ElementPrinter):
                 return
             self.publish(totals)
         if per_row := [store for store in self.body.stores if store.per_row]:
-            if (
-                not self.is_alone
-            ):  # A teammate may yet have to read what is about to be overwritten.
+            # A teammate may yet have to read what is about to be overwritten.
+            if not self.is_alone:
                 self.line("cuda.syncthreads()")
             with self.block("if live and lane == 0"):
                 self.print_stores(per_row)

@@ -86,15 +86,15 @@ THRESHOLD = Pointwise(
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`x` where it is above `threshold`, and `value` elsewhere."""
-    return _run(THRESHOLD, input, inplace, *_like(input, threshold, value))
+    return _run(THRESHOLD, input, inplace, *_whole_for_integers(input, threshold, value))
 
 
 def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
     """In-place `threshold`."""
-    return _run(THRESHOLD, input, True, *_like(input, threshold, value))
+    return _run(THRESHOLD, input, True, *_whole_for_integers(input, threshold, value))
 
 
-def _like(input: Tensor, *settings: float) -> tuple[float, ...]:
+def _whole_for_integers(input: Tensor, *settings: float) -> tuple[float, ...]:
     """An integer tensor stays one, so its settings are cut to whole numbers."""
     is_float = expect_elements(input, "activation").dtype.is_floating_point
     return settings if is_float else tuple(map(int, settings))
@@ -116,7 +116,7 @@ def hardtanh(
         raise ValueError(f"min_val ({min_val}) cannot be greater than max_val ({max_val})")
     if min_val < 0 and not expect_elements(input, "hardtanh").dtype.is_signed:
         raise RuntimeError(f"hardtanh: the limit {min_val} does not suit {input._spec}")
-    return _run(HARDTANH, input, inplace, *_like(input, min_val, max_val))
+    return _run(HARDTANH, input, inplace, *_whole_for_integers(input, min_val, max_val))
 
 
 def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
@@ -129,9 +129,11 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0.0, 6.0, inplace)
 
 
-LEAKY_RELU = Pointwise(
-    "leaky_relu", promotion.floats, lambda x, slope: where(x > 0, x, x * slope), settings=["slope"]
-)
+def _leak(x: Expr, slope: Expr) -> Expr:
+    return where(x > 0, x, x * slope)
+
+
+LEAKY_RELU = Pointwise("leaky_relu", promotion.floats, _leak, settings=["slope"])
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
@@ -144,12 +146,7 @@ def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
     return leaky_relu(input, negative_slope, inplace=True)
 
 
-PRELU = Pointwise(
-    "prelu",
-    promotion.floats,
-    lambda x, slope: where(x > 0, x, x * slope),
-    node="PreluKernelBackward0",
-)
+PRELU = Pointwise("prelu", promotion.floats, _leak, node="PreluKernelBackward0")
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -162,12 +159,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return PRELU(input, weight.reshape(shape))
 
 
-RRELU = Pointwise(
-    "rrelu",
-    promotion.floats,
-    lambda x, slope: where(x > 0, x, x * slope),
-    node="RreluWithNoiseBackward0",
-)
+RRELU = Pointwise("rrelu", promotion.floats, _leak, node="RreluWithNoiseBackward0")
 
 
 def rrelu(

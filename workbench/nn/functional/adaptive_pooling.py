@@ -169,9 +169,8 @@ def _fractional_positions(
         if min(count, length) <= 0 or count + length - 1 > size:
             raise RuntimeError(f"{function}: {counts} windows of {lengths} do not fit {spec}")
         step, offset = (size - length) / max(count - 1, 1), offset.unsqueeze(-1)
-        starts = ((wb.arange(count, device=spec.device) + offset) * step).long() - (
-            offset * step
-        ).long()
+        shifted = (wb.arange(count, device=spec.device) + offset) * step
+        starts = shifted.long() - (offset * step).long()
         starts[..., -1] = size - length
         positions.append(starts.unsqueeze(-1) + wb.arange(length, device=spec.device))
     return positions

@@ -9,6 +9,7 @@ from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
+from workbench.nn.arguments import with_names
 from workbench.ops.creation import counting
 from workbench.ops.products import check_factors
 from workbench.ops.random import rand_like
@@ -101,15 +102,10 @@ def scaled_dot_product_attention(
         (scores.ndim - 1,), True, scores, factor, 0.0 if attn_mask is None else attn_mask
     )
     if dropout_p:
-        weights = (
-            weights
-            * (rand_like(weights) >= dropout_p)
-            * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
-        )
+        is_kept = rand_like(weights) >= dropout_p
+        weights = weights * is_kept * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
     result = (weights @ value).to(specs[0].dtype)
     if result.ndim == 4 == query.ndim and query.stride(1) < query.stride(2):
         # Heads side by side, as in the query, so that they can be merged again by a view.
         result = result.transpose(1, 2).contiguous().transpose(1, 2)
-    return (
-        result.rename(*query.names) if query.has_names() and query.ndim == result.ndim else result
-    )
+    return with_names(result, query._spec.names) if query.ndim == result.ndim else result

@@ -9,6 +9,7 @@ from workbench.core.grad_mode import state
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.faults import Fault
+from workbench.nn.functional.reducing import chosen_reduction, reduced
 from workbench.nn.teaching.losses import class_target_fix, fix_line
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
@@ -25,9 +26,8 @@ def _picked(x: Expr, target: Expr, weight: Expr, ignored: Expr) -> tuple[Expr, E
     is_known = (target == ignored) | ((target >= 0) & (target < rows.length(ignored)))
     chosen = _is_target(target, ignored)
     loss = -rows.sum(where(chosen, x * weight, 0)) + 0.0  # Adding 0 turns -0 into 0.
-    return scalar.require(is_known, Fault.INDEX, loss), scalar.detach(
-        rows.sum(where(chosen, weight, 0))
-    )
+    share = scalar.detach(rows.sum(where(chosen, weight, 0)))
+    return scalar.require(is_known, Fault.INDEX, loss), share
 
 
 PICK = RowOp(
@@ -44,14 +44,6 @@ PICK = RowOp(
 WEIGHTED_MEAN = RowOp(
     "nll_loss", promotion.floats, lambda loss, weight: rows.sum(loss) / rows.sum(weight)
 )
-
-
-def _reduction(reduction: str, size_average: bool | None, reduce: bool | None) -> str:
-    if size_average is not None or reduce is not None:  # The old way to say it.
-        return "none" if reduce is False else "sum" if size_average is False else "mean"
-    if reduction not in ("none", "mean", "sum"):
-        raise ValueError(f"{reduction!r} is not a valid value for reduction")
-    return reduction
 
 
 def _class_dim(function: str, input: Tensor) -> int:
@@ -76,11 +68,8 @@ def _class_weights(function: str, spec: Spec, weight: Tensor | None) -> Operand:
 def _sample_losses(
     function: str, scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
 ) -> list[Tensor]:
-    dim, spec, labels = (
-        _class_dim(function, scores),
-        scores._spec,
-        expect_tensor(target, function, "target"),
-    )
+    dim, spec = _class_dim(function, scores), scores._spec
+    labels = expect_tensor(target, function, "target")
     if spec.ndim == 1 and labels.shape == (1,):
         target = target.squeeze(0)
     elif labels.shape != spec.shape[:dim] + spec.shape[dim + 1 :]:
@@ -115,10 +104,10 @@ def _sample_losses(
         ) from None
 
 
-def _reduced(losses: Tensor, weights: Tensor, reduction: str) -> Tensor:
+def _weighted_reduction(losses: Tensor, weights: Tensor, reduction: str) -> Tensor:
     if reduction == "mean":
         return WEIGHTED_MEAN(tuple(range(losses.ndim)), False, losses, weights.detach())[0]
-    return losses.sum() if reduction == "sum" else losses
+    return reduced(losses, reduction)
 
 
 def nll_loss(
@@ -132,7 +121,7 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability in `input[batch, classes, ...]` of each sample's `target` class."""
     losses, weights = _sample_losses("nll_loss", input, target, weight, ignore_index)
-    return _reduced(losses, weights, _reduction(reduction, size_average, reduce))
+    return _weighted_reduction(losses, weights, chosen_reduction(size_average, reduce, reduction))
 
 
 def cross_entropy(
@@ -149,7 +138,8 @@ def cross_entropy(
 
     `target` holds a class index for each sample, or probabilities in the shape of `input`.
     """
-    how, dim = _reduction(reduction, size_average, reduce), _class_dim("cross_entropy", input)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    dim = _class_dim("cross_entropy", input)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0, got {label_smoothing}")
     spec, scores = input._spec, input.log_softmax(dim)
@@ -162,10 +152,10 @@ def cross_entropy(
             )
         wanted = target * (1 - label_smoothing) + even_share if label_smoothing else target
         losses = -(scores * wanted * _class_weights("cross_entropy", spec, weight)).sum(dim)
-        return losses.mean() if how == "mean" else losses.sum() if how == "sum" else losses
+        return reduced(losses, reduction)
     losses, weights = _sample_losses("cross_entropy", scores, target, weight, ignore_index)
     if label_smoothing:
         everywhere = -(scores * _class_weights("cross_entropy", spec, weight)).sum(dim)
         counted = everywhere.masked_fill(target.reshape(everywhere.shape) == ignore_index, 0)
         losses = losses * (1 - label_smoothing) + counted * even_share
-    return _reduced(losses, weights, how)
+    return _weighted_reduction(losses, weights, reduction)

@@ -45,7 +45,7 @@ def _batched(function: str, input: Tensor, dims: int) -> Tensor:
     return input if spec.ndim == dims + 2 else input.unsqueeze(0)
 
 
-def _like(result: Tensor, input: Tensor) -> Tensor:
+def _batched_and_named_like(result: Tensor, input: Tensor) -> Tensor:
     result = result if result.ndim == input.ndim else result.squeeze(0)
     return result.rename(*input.names) if input._spec.names else result
 
@@ -147,7 +147,7 @@ def _convolve(
         geometry = geometry._replace(
             sliding=uneven, output=geometry.output[:2] + geometry.input[2:]
         )
-    return _like(OUTPUT(x, weight, bias, geometry), input)
+    return _batched_and_named_like(OUTPUT(x, weight, bias, geometry), input)
 
 
 def _convolve_transposed(
@@ -162,10 +162,8 @@ def _convolve_transposed(
     dilation: ShapeLike,
 ) -> Tensor:
     function = f"conv_transpose{dims}d"
-    x, sliding = (
-        _batched(function, input, dims),
-        _sliding(function, dims, weight, stride, padding, dilation),
-    )
+    x = _batched(function, input, dims)
+    sliding = _sliding(function, dims, weight, stride, padding, dilation)
     extra = per_dimension(output_padding, dims, "output_padding")
     geometry = _geometry(
         function,
@@ -177,7 +175,7 @@ def _convolve_transposed(
         extra,
     )
     result = INPUT(x, weight, geometry)
-    return _like(
+    return _batched_and_named_like(
         result if bias is None else result + bias.rename(None).view(-1, *[1] * dims), input
     )
 

@@ -193,17 +193,17 @@ def interpolate(
         expect_floats(input, "interpolate")
 
     # Channels that are last stay so, and are then gathered a whole pixel at a time.
-    last = suggested_format(spec.shape, spec.strides) is not wb.contiguous_format
-    result = unnamed(input).movedim(1, -1) if last else unnamed(input)
+    channels_last = suggested_format(spec.shape, spec.strides) is not wb.contiguous_format
+    result = unnamed(input).movedim(1, -1) if channels_last else unnamed(input)
     if not is_nearest:
         result = result.float() if spec.dtype is wb.uint8 else widened(result)
-    for dim, (count, step) in reversed(list(enumerate(plan, 1 if last else 2))):
+    for dim, (count, step) in reversed(list(enumerate(plan, 1 if channels_last else 2))):
         if is_nearest:
             result = _nearest(result, dim, count, step, mode == "nearest-exact")
         elif count != result.shape[dim] or (mode == "bicubic" and not antialias):
             result = _resample(result, dim, count, step, mode, bool(align_corners), antialias)
             result = result.round().clamp(0, 255) if spec.dtype is wb.uint8 else result
-    result = result.movedim(-1, 1) if last else result
+    result = result.movedim(-1, 1) if channels_last else result
     is_untouched = result._storage is input._storage
     return with_names(result.to(spec.dtype, copy=is_untouched), spec.names)
 

@@ -49,9 +49,8 @@ def _plan(x: Spec, weight: Spec, bias: Spec | None) -> tuple[Spec, Launch]:
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     spec, launch = _plan(x._spec, weight._spec, None if bias is None else bias._spec)
     if needs_float32(spec):
-        return _linear(x.float(), weight.float(), None if bias is None else bias.float()).to(
-            spec.dtype
-        )
+        wide = _linear(x.float(), weight.float(), None if bias is None else bias.float())
+        return wide.to(spec.dtype)
     result = allocate(spec)
     run_product(launch, x, weight, bias, result)
     return result

@@ -150,15 +150,9 @@ def multi_head_attention_forward(
         scores = q * head_size**-0.5 @ k.mT
         weights = dropout((scores if mask is None else scores + mask).softmax(-1), p)
         mixed = weights @ v
-        weights = with_names(
-            weights,
-            (
-                query.names[1] if is_batched else None,
-                None,
-                query.names[0],
-                None if key.names[0] == query.names[0] else key.names[0],
-            ),
-        )
+        batch_name = query.names[1] if is_batched else None
+        key_name = None if key.names[0] == query.names[0] else key.names[0]
+        weights = with_names(weights, (batch_name, None, query.names[0], key_name))
         weights = weights.mean(1) if average_attn_weights else weights
         weights = weights if is_batched else weights.squeeze(0)
     elif is_causal and key_padding_mask is None:

@@ -10,6 +10,7 @@ from workbench.core.execution import duplicate
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr
+from workbench.nn.arguments import with_names
 from workbench.ops.composing import unnamed
 from workbench.spec import dtypes
 from workbench.spec.limits import finfo
@@ -118,10 +119,8 @@ def layer_norm(
     """Give the last dimensions mean 0 and variance 1, then scale by `weight` and add `bias`."""
     spec, shape = expect_tensor(input, "layer_norm"), integers(normalized_shape)
     dims = _last_dims("layer_norm", spec, shape)
-    scale, shift = (
-        _parameter("layer_norm", spec, weight, shape, 1.0),
-        _parameter("layer_norm", spec, bias, shape, 0.0),
-    )
+    scale = _parameter("layer_norm", spec, weight, shape, 1.0)
+    shift = _parameter("layer_norm", spec, bias, shape, 0.0)
     return LAYER_NORM(dims, False, input, scale, shift, float(eps))[0]
 
 
@@ -134,12 +133,10 @@ def rms_norm(
     """Divide the last dimensions by their root mean square, then scale by `weight`."""
     spec, shape = expect_tensor(input, "rms_norm"), integers(normalized_shape)
     dims = _last_dims("rms_norm", spec, shape)
-    small = (
-        finfo(dtypes.in_registers(promotion.floats_or_complex(spec.dtype))).eps
-        if eps is None
-        else float(eps)
-    )
-    return RMS_NORM(dims, False, input, _parameter("rms_norm", spec, weight, shape, 1.0), small)[0]
+    if eps is None:
+        eps = finfo(dtypes.in_registers(promotion.floats_or_complex(spec.dtype))).eps
+    scale = _parameter("rms_norm", spec, weight, shape, 1.0)
+    return RMS_NORM(dims, False, input, scale, float(eps))[0]
 
 
 def _per_channel(function: str, spec: Spec, *tensors: tuple[Tensor | None, float]) -> list[Operand]:
@@ -228,7 +225,7 @@ def _normalize_groups(
     weights = [_shaped(each, groups, channels // groups, 1) for each in (scale, shift)]
     result, mean, variance = GROUP_NORM((2, 3), False, grouped, *weights, float(eps))
     result = result.view(input.shape)
-    return [result.rename(*input.names) if input.has_names() else result, mean, variance]
+    return [with_names(result, input._spec.names), mean, variance]
 
 
 def group_norm(

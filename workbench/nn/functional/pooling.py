@@ -117,18 +117,19 @@ def _max_pool(
     function = f"max_pool{dims}d"
     spec = expect_tensor(input, function)
     counts = _counts(function, spec, sliding, ceil_mode)
-    last = _has_channels_last(spec, dims)
-    windows = _windows(input, sliding, counts, rows.extremes(spec.dtype.to_real())[0], last)
+    channels_last = _has_channels_last(spec, dims)
+    lowest = rows.extremes(spec.dtype.to_real())[0]
+    windows = _windows(input, sliding, counts, lowest, channels_last)
     within, edges = tuple(range(spec.ndim, spec.ndim + dims)), recording_edges([input])
     if not edges and not return_indices:
         values = MAX(within, False, windows)[0]
-        return _named(_channels_second(values) if last else values, spec)
+        return _named(_channels_second(values) if channels_last else values, spec)
 
     area = math.prod(spec.shape[-dims:])
-    plane = arange(area, device=spec.device).view(*[1, 1] * last, *spec.shape[-dims:])
-    places = _windows(plane, sliding, counts, _NOWHERE, last)
+    plane = arange(area, device=spec.device).view(*[1, 1] * channels_last, *spec.shape[-dims:])
+    places = _windows(plane, sliding, counts, _NOWHERE, channels_last)
     values, indices = MAX_AND_PLACE(within, False, windows, places)
-    if last:
+    if channels_last:
         values, indices = _channels_second(values), _channels_second(indices)
     if max(sliding.dilation) > 1:  # Such a window can step over the whole input.
         indices.clamp_(max=area - 1)
@@ -143,11 +144,8 @@ def _max_pool(
             values._spec,
             lambda grad: [spread_gradient(grad, planes, selection).view(spec.shape)],
         )
-    return (
-        (_named(values, spec), _named(indices.clone(), spec))
-        if return_indices
-        else _named(values, spec)
-    )
+    values = _named(values, spec)
+    return (values, _named(indices.clone(), spec)) if return_indices else values
 
 
 def _named(result: Tensor, input: Spec) -> Tensor:
@@ -223,13 +221,13 @@ def _avg_pool(
         source = ZERO_PAD(input, margins)
     else:
         source = input.contiguous(suggested_format(spec.shape, spec.strides))
-    last = _has_channels_last(spec, dims)
-    windows = AS_STRIDED(source, *_window_layout(source._spec, sliding, counts, last), 0)
+    channels_last = _has_channels_last(spec, dims)
+    windows = AS_STRIDED(source, *_window_layout(source._spec, sliding, counts, channels_last), 0)
     sizes = divisor or _window_sizes(spec, sliding, counts, count_include_pad)
-    if last and isinstance(sizes, Tensor):
+    if channels_last and isinstance(sizes, Tensor):
         sizes = sizes.unsqueeze(-1)
     result = AVERAGES[dims](tuple(range(spec.ndim, spec.ndim + dims)), False, windows, sizes)[0]
-    return _named(result.movedim(-1, 1) if last else result, spec)
+    return _named(result.movedim(-1, 1) if channels_last else result, spec)
 
 
 def max_pool1d(

@@ -162,10 +162,8 @@ def kl_div(
     `reduction="batchmean"` gives the Kullback-Leibler divergence, averaged over the batch.
     """
     warn_if_paired(input, target, "kl_div")
-    loss, reduction = (
-        KL_DIV_OF_LOGS if log_target else KL_DIV,
-        chosen_reduction(size_average, reduce, reduction),
-    )
+    loss = KL_DIV_OF_LOGS if log_target else KL_DIV
+    reduction = chosen_reduction(size_average, reduce, reduction)
     if reduction == "batchmean":
         return loss("sum", input, target) / (input.shape[0] if input.ndim else 1)
     if reduction == "mean":
@@ -194,10 +192,8 @@ def linear_cross_entropy(
     as there, giving any `options` keeps half-precision scores in float32.
     """
     expect_rank(input, (1, 2), "linear_cross_entropy")
-    *outputs, _ = shape = expect_tensor(
-        linear_weight, "linear_cross_entropy", "linear_weight"
-    ).shape
-    if not outputs or (linear_bias is not None and linear_bias.shape != shape[:-1]):
+    outputs = expect_tensor(linear_weight, "linear_cross_entropy", "linear_weight").shape[:-1]
+    if not outputs or (linear_bias is not None and linear_bias.shape != outputs):
         raise RuntimeError(
             f"linear_cross_entropy: the weight {linear_weight._spec} must be "
             "[class, ..., feature], and a bias [class, ...]"

@@ -83,10 +83,8 @@ def l1_loss(
 ) -> Tensor:
     """The absolute error, `|input - target|`."""
     warn_if_broadcast(input, target, "l1_loss")
-    losses, reduction = (
-        _errors(input, target).abs(),
-        chosen_reduction(size_average, reduce, reduction),
-    )
+    losses = _errors(input, target).abs()
+    reduction = chosen_reduction(size_average, reduce, reduction)
     if weight is not None:
         return _weighted_mean_or_other(losses, weight, reduction)
     return reduced(losses, reduction)

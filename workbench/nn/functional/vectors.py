@@ -76,9 +76,8 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     """`input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`."""
     outputs, *inputs = expect_rank(weight, (3,), "bilinear").shape
     leading = input1.shape[:-1]
-    if [input1.shape, input2.shape] != [
-        (*leading, size) for size in inputs
-    ] or input1.dtype is not input2.dtype:
+    wanted = [(*leading, size) for size in inputs]
+    if [input1.shape, input2.shape] != wanted or input1.dtype is not input2.dtype:
         raise RuntimeError(
             f"bilinear: {input1._spec} and {input2._spec} do not suit the weight {weight._spec}"
         )
@@ -87,8 +86,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
             f"bilinear: the bias {bias._spec} does not suit the weight {weight._spec}"
         )
     count = math.prod(leading)
-    halfway = linear(unnamed(input2), unnamed(weight).flatten(0, 1)).reshape(
-        count, outputs, inputs[0]
-    )
+    halfway = linear(unnamed(input2), unnamed(weight).flatten(0, 1))
+    halfway = halfway.reshape(count, outputs, inputs[0])
     result = (halfway @ unnamed(input1).reshape(count, inputs[0], 1)).reshape(*leading, outputs)
     return with_names(result if bias is None else result + unnamed(bias), input1.names)

@@ -6,8 +6,8 @@ import workbench as wb
 from workbench.nn import functional as F
 from workbench.nn import init
 from workbench.nn.arguments import expect_rank
-from workbench.nn.modules.linear import new_parameter
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.weights import new_parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from workbench.nn import functional as F
 from workbench.nn import init
-from workbench.nn.modules.linear import Linear, new_parameter
+from workbench.nn.modules.linear import Linear
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.weights import new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike

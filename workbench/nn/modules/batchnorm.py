@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 import workbench as wb
 from workbench.nn import functional as F
 from workbench.nn.arguments import expect_rank
-from workbench.nn.modules.linear import new_parameter
 from workbench.nn.modules.module import Module
-from workbench.nn.modules.normalization import reset_affine
+from workbench.nn.modules.weights import new_parameter, reset_affine
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike

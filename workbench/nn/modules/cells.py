@@ -12,8 +12,8 @@ from workbench.kernels.expression import Expr
 from workbench.kernels.scalar import sigmoid, tanh
 from workbench.nn import functional as F
 from workbench.nn.arguments import check_choice, expect_rank, with_names
-from workbench.nn.modules.linear import fill_for_fan_in, new_parameter
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.ops.composing import unnamed
 from workbench.spec.devices import DeviceLike

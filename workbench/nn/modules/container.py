@@ -318,9 +318,8 @@ class ParameterDict(Module):
 
     def update(self, parameters: Any) -> None:
         """Add or replace parameters, from a mapping or from pairs."""
-        for key, value in (
-            sorted(parameters.items()) if type(parameters) is dict else _pairs(parameters)
-        ):
+        pairs = sorted(parameters.items()) if type(parameters) is dict else _pairs(parameters)
+        for key, value in pairs:
             self[key] = value
 
     def pop(self, key: str) -> Any:

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 
 from workbench.nn import functional as F
 from workbench.nn.arguments import Sizes, check_choice, one_each
-from workbench.nn.modules.linear import fill_for_fan_in, new_parameter
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike

@@ -7,8 +7,8 @@ from typing import Self
 from workbench.nn import functional as F
 from workbench.nn import init
 from workbench.nn.arguments import expect_rank
-from workbench.nn.modules.linear import new_parameter
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.weights import new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
@@ -164,7 +164,6 @@ class EmbeddingBag(_Table):
         )
 
     def extra_repr(self) -> str:
-        text = (
-            f"{self._describe('max_norm', 'norm_type', 'scale_grad_by_freq')}, mode={self.mode!r}"
-        )
+        text = self._describe("max_norm", "norm_type", "scale_grad_by_freq")
+        text += f", mode={self.mode!r}"
         return text + ("" if self.padding_idx is None else f", padding_idx={self.padding_idx}")

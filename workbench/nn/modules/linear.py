@@ -2,34 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-import workbench as wb
 from workbench.nn import functional as F
-from workbench.nn import init
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
 
 __all__ = ["Bilinear", "Identity", "Linear"]
-
-
-def new_parameter(
-    shape: tuple[int, ...], device: DeviceLike | None, dtype: DTypeLike | None
-) -> Parameter:
-    """A parameter that waits for `reset_parameters` to fill it."""
-    return Parameter(wb.empty(shape, device=device, dtype=dtype))
-
-
-def fill_for_fan_in(fan_in: int, *parameters: Tensor | None) -> None:
-    """PyTorch's default for most weights and biases: uniform within `±1 / sqrt(fan_in)`."""
-    bound = 1 / math.sqrt(fan_in) if fan_in else 0.0
-    for parameter in parameters:
-        if parameter is not None:
-            init.uniform_(parameter, -bound, bound)
 
 
 class Identity(Module):

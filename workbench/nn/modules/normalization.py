@@ -6,24 +6,15 @@ import operator
 from collections.abc import Sequence
 
 from workbench.nn import functional as F
-from workbench.nn import init
 from workbench.nn.arguments import Sizes
-from workbench.nn.modules.linear import new_parameter
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.weights import new_parameter, reset_affine
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
 
 __all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
-
-
-def reset_affine(weight: Tensor | None, bias: Tensor | None) -> None:
-    """A norm starts with a scale and shift that change nothing."""
-    if weight is not None:
-        init.ones_(weight)
-    if bias is not None:
-        init.zeros_(bias)
 
 
 def _as_shape(sizes: Sizes) -> tuple[int, ...]:
@@ -48,10 +39,8 @@ class LayerNorm(Module):
         super().__init__()
         self.normalized_shape = shape = _as_shape(normalized_shape)
         self.eps, self.elementwise_affine = eps, elementwise_affine
-        for name, is_wanted in (
-            ("weight", elementwise_affine),
-            ("bias", elementwise_affine and bias),
-        ):
+        wanted = {"weight": elementwise_affine, "bias": elementwise_affine and bias}
+        for name, is_wanted in wanted.items():
             self.register_parameter(
                 name, new_parameter(shape, device, dtype) if is_wanted else None
             )

@@ -19,8 +19,8 @@ from workbench.nn.modules.cells import (
     initial_state,
     plain_mode,
 )
-from workbench.nn.modules.linear import fill_for_fan_in, new_parameter
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.nn.utils.rnn import PackedSequence
 from workbench.ops.composing import unnamed
@@ -118,9 +118,8 @@ class RNNBase(Module):
         rows, state = self._run(unnamed(x).flatten(0, -2), [size] * steps, state)
         output = with_names(rows.unflatten(0, (steps, *batch)), x.names)
         state = state if batch else [each.squeeze(1) for each in state]
-        return output.transpose(0, 1) if is_swapped else output, final_state(
-            state, (None, *x.names[1:])
-        )
+        output = output.transpose(0, 1) if is_swapped else output
+        return output, final_state(state, (None, *x.names[1:]))
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
         expect_rank(input.data, (2,), f"{type(self).__name__} of a PackedSequence")
@@ -136,9 +135,9 @@ class RNNBase(Module):
 
     def _initial_state(self, hx: Any, batch: Sequence[int], input: Tensor) -> State:
         runs = self.num_layers * len(self._suffixes(0))
-        widths = [self.proj_size or self.hidden_size, self.hidden_size][
-            : 2 if self.mode == "LSTM" else 1
-        ]
+        widths = [self.proj_size or self.hidden_size]
+        if self.mode == "LSTM":
+            widths.append(self.hidden_size)  # The cell state is never projected.
         return initial_state(hx, [(runs, *batch, width) for width in widths], input)
 
     def _run(self, rows: Tensor, sizes: list[int], state: State) -> tuple[Tensor, State]:
