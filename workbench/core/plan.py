@@ -176,10 +176,8 @@ class FormulaNode(Node):
             results[input] = self.spread(grads[output], input, output)
         if how.formula is not None:
             operands = self.operands_for(how, grads)
-            computed = _backward_plans[how.formula, plan.space, signatures(operands)].apply(
-                operands
-            )
-            for input, result in zip(how.computes, computed, strict=True):
+            backward = _backward_plans[how.formula, plan.space, signatures(operands)]
+            for input, result in zip(how.computes, backward.apply(operands), strict=True):
                 results[input] = result
         return results
 

@@ -52,6 +52,19 @@ class TypedFormula:
         (out,) = self.program.outputs
         return dataclasses.replace(self.program, outputs=(dataclasses.replace(out, into=0),))
 
+    def explicit_gradients(self, grad: Expr, inputs: Sequence[Expr]) -> list[Expr | None]:
+        """What `explicit` gives where this op is a step of a larger formula, on these inputs."""
+        assert self.explicit is not None
+        placeholder = operand(len(inputs), self.program.outputs[0].value.dtype)
+        actual = {**dict(zip(self.leaves, inputs, strict=True)), placeholder: grad}
+        gradients: list[Expr | None] = []
+        for input, found in zip(inputs, self.explicit(placeholder), strict=False):
+            if found is not None:
+                found = found if input.dtype.is_complex else scalar.real(found)
+                found = cast(substitute([found], actual)[0], input.dtype)
+            gradients.append(found)
+        return gradients
+
     def _mentioned(self, needed: Mask) -> list[int]:
         only_first = (self.differentiable[0], *(False for _ in self.differentiable[1:]))
         cases = [self.backward[arrived, needed] for arrived in (only_first, self.differentiable)]

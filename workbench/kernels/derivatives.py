@@ -14,6 +14,8 @@ from typing import NamedTuple
 from workbench.kernels import rows
 from workbench.kernels import scalar as s
 from workbench.kernels.expression import Expr, Scalar, cast, steps, where
+from workbench.kernels.special.gamma import digamma
+from workbench.kernels.special.routines import partials_of_call
 from workbench.spec.dtypes import Kind
 
 # The derivative by each argument, given the result and the arguments. For complex values
@@ -45,6 +47,8 @@ PARTIALS: dict[str, Callable[..., Sequence[Scalar]]] = {
     "atanh": lambda out, x: [1 / (1 - x * x)],
     "erf": lambda out, x: [2 / math.sqrt(math.pi) * s.exp(-x * x)],
     "erfc": lambda out, x: [-2 / math.sqrt(math.pi) * s.exp(-x * x)],
+    "lgamma": lambda out, x: [digamma(x)],
+    "call": partials_of_call,
     "hypot": lambda out, a, b: [a / out, b / out],
     "fmod": lambda out, a, b: [1, -s.trunc(a / b)],
     "copysign": lambda out, a, b: [_or_zero(out, a), 0],
@@ -53,6 +57,11 @@ PARTIALS: dict[str, Callable[..., Sequence[Scalar]]] = {
         where((a == 0) & (s.real(b) >= 0), 0, out * s.log(a)),
     ],
 }
+
+# A step that marks the result of an op with a gradient of its own, such as `relu`, whose slope at 0
+# is a convention. Its arguments are the result and then the op's operands. Its detail is a function
+# from the result's gradient and the operands to the operands' gradients.
+OWN_GRADIENT = "own_gradient"
 
 # The gradient of each argument, given the result's gradient too. None stands for zero.
 GRADIENTS: dict[str, Callable[..., Sequence[Expr | None]]] = {
@@ -68,6 +77,7 @@ GRADIENTS: dict[str, Callable[..., Sequence[Expr | None]]] = {
     "complex": lambda g, out, a, b: [s.real(g), s.imag(g)],
     "real": lambda g, out, z: [s.make_complex(g, 0)],
     "imag": lambda g, out, z: [s.make_complex(0, g)],
+    OWN_GRADIENT: lambda g, out, result, *operands: [None, *out.detail(g, operands)],
     **dict.fromkeys(("detach", "floor", "ceil", "trunc", "rint"), lambda g, out, x: [None]),
 }
 

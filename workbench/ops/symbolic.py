@@ -15,8 +15,9 @@ from workbench.core.formula import Pointwise
 from workbench.core.host import expect_operand
 from workbench.core.stand_in import StandIn
 from workbench.core.typed_formula import TypedFormula
-from workbench.kernels import derivatives, scalar
-from workbench.kernels.expression import Expr, cast, constant, node, operand, rewrite, substitute
+from workbench.kernels import scalar
+from workbench.kernels.derivatives import OWN_GRADIENT
+from workbench.kernels.expression import Expr, cast, constant, node, rewrite, substitute
 from workbench.ops import arithmetic, choosing, comparison, logic, rounding
 from workbench.spec import dtypes
 from workbench.spec.devices import META
@@ -24,26 +25,6 @@ from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Spec, contiguous_spec
 
 __all__: list[str] = []
-
-# A step that marks the result of an op with a gradient of its own, such as `relu`, whose slope
-# at 0 is a convention. Its arguments are the result and then the op's operands.
-_OWN_GRADIENT = "own_gradient"
-
-
-def _own_gradient(grad: Expr, step: Expr, result: Expr, *inputs: Expr) -> list[Expr | None]:
-    formula: TypedFormula = step.detail
-    assert formula.explicit is not None
-    placeholder = operand(len(inputs), step.dtype)
-    actual = {**dict(zip(formula.leaves, inputs, strict=True)), placeholder: grad}
-    gradients: list[Expr | None] = [None]
-    for input, found in zip(inputs, formula.explicit(placeholder), strict=False):
-        if found is not None:
-            (found,) = substitute([found if input.dtype.is_complex else scalar.real(found)], actual)
-        gradients.append(None if found is None else cast(found, input.dtype))
-    return gradients
-
-
-derivatives.GRADIENTS[_OWN_GRADIENT] = _own_gradient
 
 
 def without_marks(values: Iterable[Expr]) -> list[Expr]:
@@ -54,7 +35,7 @@ def without_marks(values: Iterable[Expr]) -> list[Expr]:
 def _plain_step(step: Expr) -> Expr | None:
     if step.op == "cast" and step.args[0].op == "constant" and step.dtype.is_floating_point:
         return constant(step.args[0].detail.real, step.dtype)  # So that the source reads well.
-    return step.args[0] if step.op == _OWN_GRADIENT else None
+    return step.args[0] if step.op == OWN_GRADIENT else None
 
 
 def reduced_signature(signature: Signature) -> Signature:
@@ -193,5 +174,5 @@ def _apply(formula: TypedFormula, elements: Sequence[Element], signature: Signat
     actual = dict(zip(formula.leaves, inputs, strict=True))
     (value,) = substitute([formula.program.outputs[0].value], actual)
     if formula.explicit is not None:
-        value = node(_OWN_GRADIENT, value.dtype, value, *inputs, detail=formula)
+        value = node(OWN_GRADIENT, value.dtype, value, *inputs, detail=formula.explicit_gradients)
     return Element(cast(value, dtypes.in_registers(stored_dtype(signature))), signature)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from workbench.kernels import scalar as s
-from workbench.kernels.derivatives import PARTIALS
 from workbench.kernels.expression import Expr, cast, where
 from workbench.kernels.special.routines import ROUTINE_PARTIALS, in_double
 from workbench.spec.dtypes import float64
@@ -34,9 +33,6 @@ def digamma(x: Expr) -> Expr:
     angle = math.pi * (x - s.rint(x))
     reflected = result - math.pi * s.cos(angle) / s.sin(angle)
     return where(x < 0, reflected + where(_is_whole(x), math.nan, 0.0), result)
-
-
-PARTIALS["lgamma"] = lambda out, x: [digamma(x)]
 
 
 def _hurwitz_sum(power: float, start: float) -> float:

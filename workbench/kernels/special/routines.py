@@ -6,22 +6,19 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from workbench.kernels.derivatives import PARTIALS
 from workbench.kernels.expression import Expr, Scalar, cast
 from workbench.spec.dtypes import float64
 
-# For a routine that `scalar.call` runs: its derivative by each argument, as in `PARTIALS`.
+# For a routine that `scalar.call` runs: its derivative by each argument, as in
+# `derivatives.PARTIALS`. Each entry stands beside its routine.
 ROUTINE_PARTIALS: dict[Callable[..., Any], Callable[..., Sequence[Scalar]]] = {}
 
 
-def _partials_of_call(out: Expr, *args: Expr) -> Sequence[Scalar]:
+def partials_of_call(out: Expr, *args: Expr) -> Sequence[Scalar]:
     if out.detail not in ROUTINE_PARTIALS:
         name = out.detail.__name__.strip("_").replace("_", " ")
         raise NotImplementedError(f"the derivative of the {name} is not implemented")
     return ROUTINE_PARTIALS[out.detail](out, *args)
-
-
-PARTIALS["call"] = _partials_of_call
 
 
 def in_double(formula: Callable[..., Expr]) -> Callable[..., Expr]:
