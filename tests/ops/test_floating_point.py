@@ -50,3 +50,12 @@ def test_common_divisors():
 
 def test_isclose_without_tolerance_tells_large_integers_apart():
     assert not wb.allclose(wb.tensor([2**40]), wb.tensor([2**40 + 1]), rtol=0, atol=0)
+
+
+def test_round_to_more_decimals_than_an_integer_holds():
+    x = wb.tensor([1.26e-25, 1.26e25], dtype=wb.float64)
+    assert x[0].round(decimals=26).item() == pytest.approx(1.3e-25, abs=0)
+    assert x[1].round(decimals=-24).item() == pytest.approx(1.3e25)
+    assert x.round(decimals=400).isnan().all()
+    with pytest.raises(NotImplementedError):
+        wb.tensor([15]).round(decimals=-1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 from workbench.core import mutation, promotion
@@ -94,15 +95,20 @@ def frac_(input: Tensor) -> Tensor:
 
 
 ROUND = Pointwise("round", promotion.real_numbers, _on_floats(scalar.rint))
-ROUND_FINER = Pointwise("round", promotion.floats, lambda x, unit: scalar.rint(x * unit) / unit)
-ROUND_COARSER = Pointwise("round", promotion.floats, lambda x, unit: scalar.rint(x / unit) * unit)
+ROUND_FINER = Pointwise(
+    "round", promotion.floats, lambda x, unit: scalar.rint(x * unit) / unit, settings=["unit"]
+)
+ROUND_COARSER = Pointwise(
+    "round", promotion.floats, lambda x, unit: scalar.rint(x / unit) * unit, settings=["unit"]
+)
 
 
 def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """Each element rounded to `decimals` places, with ties going to the even neighbour."""
     if decimals == 0:
         return ROUND.unary(input, out)
-    return (ROUND_FINER if decimals > 0 else ROUND_COARSER).binary(input, 10 ** abs(decimals), out)
+    unit = float(f"1e{abs(operator.index(decimals))}")  # Infinite where `10.0 ** n` would raise.
+    return (ROUND_FINER if decimals > 0 else ROUND_COARSER).binary(input, unit, out)
 
 
 def round_(input: Tensor, *, decimals: int = 0) -> Tensor:
