@@ -35,7 +35,7 @@ erf, erfc, lgamma = _library("erf"), _library("erfc"), _library("lgamma")
 floor, ceil, trunc, rint = _library("floor"), _library("ceil"), _library("trunc"), _library("rint")
 pow, fmod, nextafter = _library("pow"), _library("fmod"), _library("nextafter")
 # A step of its own until lowering: the derivative of 1 / (1 + exp(-x)) would meet inf / inf.
-_sigmoid = _library("sigmoid")
+sigmoid = _library("sigmoid")
 # a * b + c, rounded once where the processor can do that.
 fma = _library("fma")
 
@@ -67,10 +67,6 @@ def sign(x: Expr) -> Expr:
     if x.dtype.is_complex:
         return where(x == 0, 0, scale(x, 1 / abs(x)))
     return x if x.dtype is dtypes.bool else cast(x > 0, x.dtype) - cast(x < 0, x.dtype)
-
-
-def sigmoid(x: Expr) -> Expr:
-    return _sigmoid(x)
 
 
 def make_complex(real: Scalar, imag: Scalar) -> Expr:

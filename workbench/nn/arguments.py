@@ -44,14 +44,6 @@ def with_names(tensor: Tensor, names: Sequence[str | None] | None) -> Tensor:
     return tensor.rename(*names) if names and any(names) else tensor
 
 
-def expect_floats(input: Tensor, function: str) -> Spec:
-    """The spec of a tensor that must hold real floating-point numbers."""
-    spec = expect_tensor(input, function)
-    if not spec.dtype.is_floating_point:
-        raise NotImplementedError(f"{function}: not implemented for {spec}")
-    return spec
-
-
 def widened(tensor: Tensor) -> Tensor:
     """A half tensor as float32, so that a chain of ops rounds only once, at its end."""
     return tensor.to(dtypes.in_registers(tensor._spec.dtype))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from workbench.core.base import Tensor
+from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import Pointwise
 from workbench.core.graph import Derivative, Gradients, node_name
 from workbench.core.views import recording_edges
@@ -15,6 +15,14 @@ from workbench.spec.names import Names
 from workbench.spec.spec import Spec
 
 __all__: list[str] = []
+
+
+def expect_floats(input: Tensor, function: str) -> Spec:
+    """The spec of a tensor that must hold real floating-point numbers."""
+    spec = expect_tensor(input, function)
+    if not spec.dtype.is_floating_point:
+        raise NotImplementedError(f"{function} is not implemented for {spec}; use a float dtype")
+    return spec
 
 
 def unnamed(tensor: Tensor) -> Tensor:

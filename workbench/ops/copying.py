@@ -86,7 +86,7 @@ def _copy(target: Tensor, source: Tensor) -> None:
     copy_values(target, source)
 
 
-def no_gradient(grad: Tensor) -> Tensor:
+def zero_gradient(grad: Tensor) -> Tensor:
     """What was overwritten no longer matters."""
     return grad.new_zeros(()).expand(grad._spec.shape)
 
@@ -96,10 +96,10 @@ COPY = Mutation(
     _copy,
     node="CopyBackwards",
     is_elementwise=True,
-    target=no_gradient,
+    target=zero_gradient,
     source=lambda grad: grad,
 )
-FILL = Mutation("fill", copy_values, is_fill=True, target=no_gradient, source=lambda grad: grad)
+FILL = Mutation("fill", copy_values, is_fill=True, target=zero_gradient, source=lambda grad: grad)
 
 
 def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:

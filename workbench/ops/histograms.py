@@ -9,13 +9,18 @@ from typing import Any, NamedTuple
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor
-from workbench.ops.composing import expect_values, laid_along, unnamed, without_derivative
+from workbench.ops.composing import (
+    expect_floats,
+    expect_values,
+    laid_along,
+    unnamed,
+    without_derivative,
+)
 from workbench.ops.searching import bisect
 from workbench.ops.spacing import linspace
 from workbench.spec import dtypes
 from workbench.spec.devices import META
 from workbench.spec.dtypes import Kind
-from workbench.spec.spec import Spec
 
 __all__ = ["bincount", "histc", "histogram", "histogramdd"]
 
@@ -53,13 +58,6 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     return totals.float() if is_single else totals
 
 
-def _expect_floats(input: Tensor, function: str) -> Spec:
-    spec = expect_tensor(input, function)
-    if not spec.dtype.is_floating_point:
-        raise NotImplementedError(f"{function} is not implemented for {spec}; convert it to float")
-    return spec
-
-
 def _bin_count(bins: Any, function: str) -> int:
     if operator.index(bins) <= 0:
         raise RuntimeError(f"{function}: bins must be > 0, but got {bins}")
@@ -85,7 +83,7 @@ def histc(
     input: Tensor, bins: int = 100, min: float = 0, max: float = 0, *, out: Tensor | None = None
 ) -> Tensor:
     """The counts in equal bins from `min` to `max`, or over all the values if the two are equal."""
-    spec, count = _expect_floats(input, "histc"), _bin_count(bins, "histc")
+    spec, count = expect_floats(input, "histc"), _bin_count(bins, "histc")
     values = input.detach().flatten().to(dtypes.in_registers(spec.dtype))
     limits = _limits(values, None if min == max and spec.numel else (min, max), 1, "histc")
     low, high = (values.new_full((), each) for each in limits)
@@ -124,7 +122,7 @@ def histogramdd(
 
     `range` lists the lowest and highest edge of each dimension in turn.
     """
-    spec = _expect_floats(points, "histogramdd")
+    spec = expect_floats(points, "histogramdd")
     if spec.ndim < 2:
         raise RuntimeError(f"histogramdd: expected at least 2 dimensions, got {spec}")
     columns = unnamed(points.detach()).flatten(0, -2).unbind(1)
@@ -166,7 +164,7 @@ def histogram(
 
     A bin includes its left edge, and the last one its right edge too.
     """
-    spec = _expect_floats(input, "histogram")
+    spec = expect_floats(input, "histogram")
     if weight is not None and expect_tensor(weight, "histogram", "weight").numel != spec.numel:
         raise RuntimeError(f"histogram: the weights {weight._spec} do not match {spec}")
     choice: Any = [bins]

@@ -27,7 +27,7 @@ from workbench.kernels.faults import Fault, fault_error
 from workbench.kernels.program import Output, Program
 from workbench.ops.complex_numbers import view_as_real
 from workbench.ops.composing import with_zero_derivative
-from workbench.ops.copying import check_fill_value, no_gradient
+from workbench.ops.copying import check_fill_value, zero_gradient
 from workbench.ops.creation import blank, blank_like, finish
 from workbench.spec import dtypes, shapes
 from workbench.spec.caching import PlanTable, plan_cache
@@ -93,7 +93,7 @@ def _draw(
         copy_values(target, draft)
 
 
-DRAW = Mutation("random", _draw, target=no_gradient)
+DRAW = Mutation("random", _draw, target=zero_gradient)
 
 
 def draw(

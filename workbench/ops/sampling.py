@@ -7,14 +7,14 @@ import operator
 from typing import Any
 
 from workbench.core import mutation, promotion
-from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.base import Operand, Tensor
 from workbench.core.execution import common_device
 from workbench.core.formula import Pointwise, RowOp
 from workbench.core.generator import Generator
 from workbench.kernels import noise, rows, scalar
 from workbench.kernels.expression import Expr, Scalar, cast, where
 from workbench.kernels.faults import Fault
-from workbench.ops.composing import holds, named, unnamed, with_zero_derivative
+from workbench.ops.composing import expect_floats, holds, named, unnamed, with_zero_derivative
 from workbench.ops.creation import blank, blank_like, finish
 from workbench.ops.random import draw, normal_, rand
 from workbench.ops.searching import bisect
@@ -25,7 +25,6 @@ from workbench.spec.dtypes import DTypeLike, Kind, float64
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
-from workbench.spec.spec import Spec
 from workbench.spec.strides import contiguous_format
 
 __all__ = [
@@ -38,13 +37,6 @@ __all__ = [
     "normal",
     "poisson",
 ]
-
-
-def _expect_floats(tensor: Tensor, function: str) -> Spec:
-    spec = expect_tensor(tensor, function)
-    if not spec.dtype.is_floating_point:
-        raise NotImplementedError(f"{function} is not implemented for {spec}; use a float dtype")
-    return spec
 
 
 def _positive(value: float, argument: str, function: str) -> float:
@@ -65,7 +57,7 @@ def _exponential(key: Expr, type: dtypes.dtype, rate: Scalar) -> Expr:
 
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with waiting times between events that occur at the rate `lambd`."""
-    _expect_floats(self, "exponential_")
+    expect_floats(self, "exponential_")
     return draw(self, _exponential, generator, _positive(lambd, "lambd", "exponential_"))
 
 
@@ -90,7 +82,7 @@ def cauchy_(
     self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill from the Cauchy distribution, half of which lies within `sigma` of `median`."""
-    _expect_floats(self, "cauchy_")
+    expect_floats(self, "cauchy_")
     return draw(self, _cauchy, generator, float(median), _positive(sigma, "sigma", "cauchy_"))
 
 
@@ -102,7 +94,7 @@ def log_normal_(
     self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with numbers whose logarithms are normal, with this `mean` and `std`."""
-    _expect_floats(self, "log_normal_")
+    expect_floats(self, "log_normal_")
     return draw(self, _log_normal, generator, float(mean), _positive(std, "std", "log_normal_"))
 
 
@@ -190,7 +182,7 @@ def _poisson(key: Expr, type: dtypes.dtype, given: Expr) -> Expr:
 
 def poisson(rates: Tensor, /, generator: Generator | None = None) -> Tensor:
     """For each rate, how many events occur when that many are expected."""
-    _expect_floats(rates, "poisson")
+    expect_floats(rates, "poisson")
     result = draw(blank_like(rates, None, None, contiguous_format), _poisson, generator, rates)
     return with_zero_derivative(result, "poisson", [rates])
 
@@ -209,7 +201,7 @@ def _binomial(key: Expr, type: dtypes.dtype, count: Expr, chance: Expr) -> Expr:
 
 def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
     """For each pair, the number of successes in `count` trials that each have chance `prob`."""
-    common_device([_expect_floats(each, "binomial") for each in (count, prob)], "binomial")
+    common_device([expect_floats(each, "binomial") for each in (count, prob)], "binomial")
     zeros = count.detach().clone().zero_() + prob.detach().clone().zero_()
     result = blank_like(zeros, count.dtype, None, contiguous_format)
     draw(result, _binomial, generator, zeros + count, zeros + prob)
@@ -238,7 +230,7 @@ def multinomial(
     out: Tensor | None = None,
 ) -> Tensor:
     """Draw positions along the last dimension, each as likely as its weight is large."""
-    spec, count = _expect_floats(input, "multinomial"), operator.index(num_samples)
+    spec, count = expect_floats(input, "multinomial"), operator.index(num_samples)
     if spec.ndim not in (1, 2):
         raise RuntimeError(f"multinomial: the weights must be a vector or a matrix, got {spec}")
     if count <= 0 or not spec.shape[-1] or (count > spec.shape[-1] and not replacement):

@@ -32,7 +32,7 @@ __all__ = ["index_put", "index_put_"]
 Advanced = dict[int, Tensor]
 
 
-def _is_mask(item: Tensor) -> bool:
+def is_mask(item: Tensor) -> bool:
     return item._spec.dtype in (dtypes.bool, dtypes.uint8)
 
 
@@ -48,7 +48,7 @@ def _as_item(item: Any) -> Any:
         return item
     if isinstance(item, bool | np.bool_ | list | tuple | range | np.ndarray):
         item = tensor(item)
-        if not _is_mask(item) and (item.dtype.kind is dtypes.Kind.INTEGER or not item.numel()):
+        if not is_mask(item) and (item.dtype.kind is dtypes.Kind.INTEGER or not item.numel()):
             item = item.long()
     if isinstance(item, Tensor):
         spec = item._spec
@@ -56,7 +56,7 @@ def _as_item(item: Any) -> Any:
             not spec.ndim
             and spec.device is CPU
             and spec.dtype.kind is dtypes.Kind.INTEGER
-            and not _is_mask(item)
+            and not is_mask(item)
         )
         return item.item() if is_number else item
     if hasattr(item, "__index__"):
@@ -74,20 +74,20 @@ def _items(spec: Spec, subscript: Any) -> list[Any]:
     elif (
         isinstance(subscript, list)
         and len(subscript) < 32
-        and any(_makes_list_a_tuple(each) for each in subscript)
+        and any(makes_list_a_tuple(each) for each in subscript)
     ):
         subscript = tuple(subscript)
     return list(map(_as_item, subscript if isinstance(subscript, tuple) else (subscript,)))
 
 
-def _makes_list_a_tuple(item: object) -> bool:
+def makes_list_a_tuple(item: object) -> bool:
     """PyTorch reads a short list that holds more than plain numbers as one index per dimension."""
     return item is None or item is ... or isinstance(item, Tensor | Sequence | slice | np.ndarray)
 
 
-def _dims_used(item: Any) -> int:
+def dims_used(item: Any) -> int:
     if isinstance(item, Tensor):
-        return item._spec.ndim if _is_mask(item) else 1
+        return item._spec.ndim if is_mask(item) else 1
     return 0 if item is None or item is ... else 1
 
 
@@ -105,7 +105,7 @@ def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
     if len(parts) <= input._spec.ndim and all(map(_is_positions, parts)):
         return input, dict(enumerate(parts))
     items = _items(input._spec, subscript)
-    spare = input._spec.ndim - sum(map(_dims_used, items))
+    spare = input._spec.ndim - sum(map(dims_used, items))
     if spare < 0:
         raise IndexError(f"too many indices for tensor of dimension {input.ndim}: {input._spec}")
     view, dim, advanced = input, 0, {}
@@ -120,13 +120,13 @@ def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
         elif item is None:
             view, dim = view.unsqueeze(dim), dim + 1
         else:
-            if not _dims_used(item):  # A lone True or False adds a dimension and masks it.
+            if not dims_used(item):  # A lone True or False adds a dimension and masks it.
                 view, item = view.unsqueeze(dim), item.view(1)
-            if view._spec.names and _is_mask(item):
+            if view._spec.names and is_mask(item):
                 item = aligned(item, view._spec.names[dim : dim + item.ndim])
             advanced[dim] = item
-            dim += _dims_used(item)
-            if _is_mask(item) and item._spec.shape != view._spec.shape[dim - item.ndim : dim]:
+            dim += dims_used(item)
+            if is_mask(item) and item._spec.shape != view._spec.shape[dim - item.ndim : dim]:
                 raise IndexError(
                     f"The shape of the mask {item._spec} does not match dimension "
                     f"{dim - item.ndim} and on of the indexed tensor {view._spec}"
@@ -137,7 +137,7 @@ def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
 def _selection(spec: Spec, advanced: Advanced) -> Selection:
     indices: Advanced = {}
     for first, item in advanced.items():
-        if _is_mask(item):
+        if is_mask(item):
             indices.update(enumerate(item.nonzero(as_tuple=True), first))
         else:
             indices[first] = item
@@ -243,12 +243,12 @@ def set_item(input: Tensor, subscript: Any, new: Any) -> None:
 
 
 def _put_arguments(spec: Spec, advanced: Advanced, value: Operand) -> tuple[Selection, Operand]:
-    if spec.device is META and any(map(_is_mask, advanced.values())):
+    if spec.device is META and any(map(is_mask, advanced.values())):
         # How many elements a mask marks is unknown here, and changes no shape: write one.
         advanced = {
             dim: item.new_zeros((), dtype=dtypes.int64)
             for first, item in advanced.items()
-            for dim in range(first, first + _dims_used(item))
+            for dim in range(first, first + dims_used(item))
         }
         value = value.sum(dtype=value.dtype) if isinstance(value, Tensor) else value
     selection = _selection(spec, advanced)
@@ -263,8 +263,8 @@ def _index_tensors(input: Tensor, indices: Sequence[Tensor]) -> Advanced:
     advanced, dim = {}, 0
     for index in indices:
         advanced[dim] = index
-        shape = input._spec.shape[dim : dim + _dims_used(index)]
-        if not shape or (_is_mask(index) and shape != index._spec.shape):
+        shape = input._spec.shape[dim : dim + dims_used(index)]
+        if not shape or (is_mask(index) and shape != index._spec.shape):
             raise IndexError(
                 f"index_put: {index._spec} cannot index dimension {dim} of {input._spec}"
             )

@@ -10,7 +10,7 @@ import numpy as np
 import workbench as wb
 from workbench.jit.operators import aten
 from workbench.jit.tracing.reports import refusal
-from workbench.ops.subscripts import _dims_used, _is_mask, _makes_list_a_tuple
+from workbench.ops.subscripts import dims_used, is_mask, makes_list_a_tuple
 from workbench.tensor import Tensor
 
 
@@ -21,14 +21,14 @@ def _items(input: Tensor, subscript: Any) -> list[Any]:
     elif (
         isinstance(subscript, list)
         and len(subscript) < 32
-        and any(map(_makes_list_a_tuple, subscript))
+        and any(map(makes_list_a_tuple, subscript))
     ):
         subscript = tuple(subscript)
     items = list(subscript) if isinstance(subscript, tuple) else [subscript]
     for place, item in enumerate(items):
         if isinstance(item, bool | np.bool_ | list | tuple | range | np.ndarray):
             made = wb.tensor(item)
-            items[place] = made if _is_mask(made) else made.long()
+            items[place] = made if is_mask(made) else made.long()
         elif not (item is None or item is ... or isinstance(item, int | slice | Tensor)):
             items[place] = operator.index(item)
     return items
@@ -37,17 +37,17 @@ def _items(input: Tensor, subscript: Any) -> list[Any]:
 def _basic_part(input: Tensor, subscript: Any) -> tuple[Tensor, list[Tensor | None]]:
     """The view that ints, slices, `None` and `...` give, and the index tensors that are left."""
     items = _items(input, subscript)
-    spare = input.ndim - sum(map(_dims_used, items))
+    spare = input.ndim - sum(map(dims_used, items))
     if spare < 0:
         raise IndexError(f"too many indices for tensor of dimension {input.ndim}: {input._spec}")
     view, dim = input, 0
     indices: list[Tensor | None] = []
     for item in items:
-        if isinstance(item, Tensor) and (item.ndim or _is_mask(item)):
+        if isinstance(item, Tensor) and (item.ndim or is_mask(item)):
             if not item.ndim:
                 view, item = aten.unsqueeze(view, dim), item.view(1)
             indices.append(item)
-            dim += _dims_used(item)
+            dim += dims_used(item)
         elif isinstance(item, int | Tensor):
             view = aten.select(view, dim, item)
         elif item is ...:

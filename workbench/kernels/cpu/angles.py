@@ -9,7 +9,7 @@ import math
 from functools import cache
 
 from workbench.kernels.cpu import host
-from workbench.kernels.cpu.elementary import _polynomial
+from workbench.kernels.cpu.elementary import polynomial
 from workbench.kernels.expression import Expr, cast, constant, where
 from workbench.kernels.scalar import fma, rint
 from workbench.spec.dtypes import float64, int32
@@ -67,8 +67,8 @@ def _reduce(x: Expr) -> tuple[Expr, Expr]:
 
 def _sine(quarters: Expr, angle: Expr) -> Expr:
     square = angle * angle
-    odd = _polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 9)])
-    even = _polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in range(9)])
+    odd = polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 9)])
+    even = polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in range(9)])
     sine = where(angle == 0, angle, fma(angle * square, odd, angle))
     value = where((quarters & 1) == 0, sine, even)
     return where((quarters & 2) == 0, value, -value)

@@ -29,7 +29,7 @@ _LN2_HIGH = 45426 / 65536
 _LN2_LOW = 1.4286068203094172321e-06
 
 
-def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     """Horner's rule, with the constant term first."""
     result = constant(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
@@ -50,9 +50,7 @@ def _split_exp(x: Expr, terms: int | None = None) -> tuple[Expr, Expr]:
     shifted = fma(x, 1 / math.log(2), rounder)
     n = shifted - rounder
     r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
-    series = _polynomial(
-        r, [1 / math.factorial(k) for k in range(2, (terms or form.exp_terms) + 1)]
-    )
+    series = polynomial(r, [1 / math.factorial(k) for k in range(2, (terms or form.exp_terms) + 1)])
     exponent = reinterpret(shifted, form.integer) - reinterpret(rounder, form.integer)
     return exponent, fma(series, r * r, r)
 
@@ -98,7 +96,7 @@ def log(x: Expr, terms: int | None = None) -> Expr:
     n = where(is_subnormal, n - form.fraction_bits, n)
     # log(1 + f) = 2 atanh(s), arranged so that the exact f carries most of the result.
     s = f / (2 + f)
-    tail = s * s * _polynomial(s * s, [2 / (2 * k + 3) for k in range(terms or form.log_terms)])
+    tail = s * s * polynomial(s * s, [2 / (2 * k + 3) for k in range(terms or form.log_terms)])
     result = fma(n, _LN2_HIGH, fma(n, _LN2_LOW, fma(s, tail - f, f)))
     unusual = where(x == 0, -math.inf, where(x < 0, math.nan, x))
     return where((x > 0) & (x < math.inf), result, unusual)
@@ -180,15 +178,15 @@ _ERF_FITS = {float32: (4, _ERF_NEAR, _ERF_FAR), float64: (6, _WIDE_ERF_NEAR, _WI
 def erf(x: Expr) -> Expr:
     limit, near_fit, far_fit = _ERF_FITS[x.dtype]
     size = _at_most(abs(x), limit)
-    near = fma(size, _polynomial(size * size, near_fit), size)
-    n, q = _split_exp(_polynomial(size - 1, far_fit))
+    near = fma(size, polynomial(size * size, near_fit), size)
+    n, q = _split_exp(polynomial(size - 1, far_fit))
     return copysign(where(size < 1, near, 1 - (1 + q) * _power_of_two(n, x.dtype)), x)
 
 
-_PI = Fraction("3.141592653589793238462643383279502884197169399375105820974944592307816406286")
+PI = Fraction("3.141592653589793238462643383279502884197169399375105820974944592307816406286")
 # 1 / (2 pi) in pieces of 29 bits: a float32 has 24, so its product with one is an exact float64.
 _TURN_PIECES: list[float] = [
-    int(2 ** (29 * k) / (2 * _PI)) % 2**29 / 2 ** (29 * k) for k in range(1, 8)
+    int(2 ** (29 * k) / (2 * PI)) % 2**29 / 2 ** (29 * k) for k in range(1, 8)
 ]
 
 
@@ -204,7 +202,7 @@ def _turns(x: Expr) -> Expr:
 def _sine_of_turns(turns: Expr) -> Expr:
     angle = turns * (2 * math.pi)
     series: list[float] = [(-1) ** k / math.factorial(2 * k + 1) for k in range(7)]
-    return cast(angle * _polynomial(angle * angle, series), float32)
+    return cast(angle * polynomial(angle * angle, series), float32)
 
 
 def sin(x: Expr) -> Expr:

@@ -41,7 +41,6 @@ def loop(place: device, loop: Loop) -> Launch:
     return launch
 
 
-@uninterrupted()  # The first call imports the compiler.
 @uninterrupted()  # It may be the first to import the compiler.
 def _compiled(loop: Loop) -> Callable[..., int]:
     from workbench.kernels.cpu import loader, variants

@@ -80,6 +80,9 @@ def split(loop: Loop, bind: Callable[[Loop], Any]) -> Callable[..., int]:
     def load(fold: Expr, slot: int, varies: bool) -> Expr:
         return node("load", fold.dtype, detail=(slot, 0), varies=varies)
 
+    def row_store(slot: int, value: Expr) -> Store:
+        return Store(slot, 0, value, per_row=True, offset=None)
+
     def given_totals(stores: list[Store]) -> list[Store]:
         pairs = zip(stores, substitute([store.value for store in stores], totals), strict=True)
         return [dataclasses.replace(store, value=value) for store, value in pairs]
@@ -87,20 +90,18 @@ def split(loop: Loop, bind: Callable[[Loop], Any]) -> Callable[..., int]:
     totals: dict[Expr, Expr] = {}
     for each in schedule(body):
         pairs = zip(each.folds, substitute(each.folds, totals), strict=True)
-        partial = [Store(pieces_of[fold], 0, value, True, None) for fold, value in pairs]
-        partial += given_totals(each.stores)
-        add_stage(partial, (between,), (*inner, outer._replace(size=length)))
+        per_piece = [row_store(pieces_of[fold], value) for fold, value in pairs]
+        per_piece += given_totals(each.stores)
+        add_stage(per_piece, (between,), (*inner, outer._replace(size=length)))
         if leftover:
-            add_stage(partial, (), (*inner, outer._replace(size=leftover)), pieces)
+            add_stage(per_piece, (), (*inner, outer._replace(size=leftover)), pieces)
         combined = [
-            Store(
-                total_of[fold], 0, with_args(fold, [load(fold, pieces_of[fold], True)]), True, None
-            )
+            row_store(total_of[fold], with_args(fold, [load(fold, pieces_of[fold], varies=True)]))
             for fold in each.folds
         ]
         if combined:
             add_stage(combined, (), (widened(pieces + bool(leftover), (0,) * own, rows),))
-        totals |= {fold: load(fold, total_of[fold], False) for fold in each.folds}
+        totals |= {fold: load(fold, total_of[fold], varies=False) for fold in each.folds}
     if per_row := [store for store in body.stores if store.per_row]:
         add_stage(given_totals(per_row), (), ())
     stages = loader.handwritten("runtime", "make_stages")

@@ -73,9 +73,8 @@ def _operand(loop: Loop, arguments: tuple[Any, ...], index: int, part: int) -> N
     sizes = [axis.size for axis in loop.kept]
     strides = [axis.strides[index] * slot.step for axis in loop.kept]
     if slot.source is Source.COUNTER:
-        return start + np.dot(strides, np.indices(sizes).reshape(-1, count(loop.kept))).reshape(
-            sizes
-        )
+        positions = np.indices(sizes).reshape(-1, count(loop.kept))
+        return start + np.dot(strides, positions).reshape(sizes)
     reach = sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
     window = memory.read(None, start, reach + slot.step)
     return np.ndarray(sizes, slot.dtype.numpy, window, part * slot.dtype.itemsize, strides)

@@ -6,14 +6,14 @@ turns, which do not matter, and the late ones make too little to matter: 96 in b
 
 import math
 
-from workbench.kernels.cpu.elementary import _PI, _polynomial
+from workbench.kernels.cpu.elementary import PI, polynomial
 from workbench.kernels.expression import Expr, cast, constant, where
 from workbench.kernels.scalar import fma, reinterpret
 from workbench.spec.dtypes import float32, int32, int64
 
 _LOW_HALF = (1 << 32) - 1
 # 1 / (2 pi) in words of 32 bits, after one word of zeros.
-_TURN_WORDS = [int(2 ** (32 * k) / (2 * _PI)) & _LOW_HALF for k in range(8)]
+_TURN_WORDS = [int(2 ** (32 * k) / (2 * PI)) & _LOW_HALF for k in range(8)]
 _RADIANS_PER_UNIT = math.pi / 2 / 2**62
 
 
@@ -43,8 +43,8 @@ def _reduce(size: Expr) -> tuple[Expr, Expr]:
 
 def _sine(quarters: Expr, angle: Expr) -> Expr:
     square = angle * angle
-    odd = _polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 5)])
-    even = _polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in range(6)])
+    odd = polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 5)])
+    even = polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in range(6)])
     value = where((quarters & 1) == 0, fma(angle * square, odd, angle), even)
     return where((quarters & 2) == 0, value, -value)
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import workbench as wb
-from workbench.nn.arguments import Sizes, expect_floats, expect_rank, one_each, widened, with_names
-from workbench.ops.composing import unnamed
+from workbench.nn.arguments import Sizes, expect_rank, one_each, widened, with_names
+from workbench.ops.composing import expect_floats, unnamed
 from workbench.tensor import Tensor
 
 __all__ = [

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 import workbench as wb
-from workbench.nn.arguments import expect_floats, expect_rank, widened
+from workbench.nn.arguments import expect_rank, widened
 from workbench.nn.functional.padding import pad
 from workbench.nn.functional.reducing import reduced
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import expect_floats, unnamed
 from workbench.spec import shapes
 from workbench.tensor import Tensor
 

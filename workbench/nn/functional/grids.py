@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Sequence
 
 import workbench as wb
-from workbench.nn.arguments import check_choice, expect_floats, expect_rank, widened, with_names
+from workbench.nn.arguments import check_choice, expect_rank, widened, with_names
 from workbench.nn.functional.interpolation import cubic
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import expect_floats, unnamed
 from workbench.tensor import Tensor
 
 __all__ = ["affine_grid", "grid_sample"]

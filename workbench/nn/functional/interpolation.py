@@ -13,9 +13,9 @@ from workbench.core.base import expect_tensor
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast
-from workbench.nn.arguments import Sizes, check_choice, expect_floats, widened, with_names
+from workbench.nn.arguments import Sizes, check_choice, widened, with_names
 from workbench.nn.functional.adaptive_pooling import adaptive_average
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import expect_floats, unnamed
 from workbench.ops.creation import counting
 from workbench.spec import shapes
 from workbench.spec.strides import suggested_format

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import workbench as wb
-from workbench.nn.arguments import check_choice, expect_floats, expect_rank, with_names
+from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
 from workbench.nn.functional.vectors import pairwise_distance
 from workbench.nn.teaching.losses import warn_if_paired
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import expect_floats, unnamed
 from workbench.tensor import Tensor
 
 __all__ = [

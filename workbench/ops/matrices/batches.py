@@ -107,7 +107,7 @@ def check_info(info: Tensor, A: Tensor, function: str, problem: str) -> None:
     raise LinAlgError(f"{function}: {which} {problem.format(statuses[tuple(at)])}")
 
 
-def no_gradient(function: str) -> Callable[[], NoReturn]:
+def refusing_gradient(function: str) -> Callable[[], NoReturn]:
     def refuse() -> NoReturn:
         raise NotImplementedError(f"the derivative of {function} is not implemented")
 

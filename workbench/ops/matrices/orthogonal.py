@@ -82,7 +82,7 @@ def _reflectors(a: Tensor) -> tuple[Tensor, ...]:
     return on_host(routine, [a], [column_major(spec, spec.shape), scales])
 
 
-REFLECTORS = Primitive("geqrf", _reflectors, a=batches.no_gradient("geqrf"))
+REFLECTORS = Primitive("geqrf", _reflectors, a=batches.refusing_gradient("geqrf"))
 
 
 def reflections(input: Tensor, tau: Tensor, function: str) -> list[Pair]:

@@ -134,7 +134,7 @@ def _ldl(a: Tensor, hermitian: bool) -> tuple[Tensor, ...]:
     return batches.each_matrix(routine, [a], results)
 
 
-LDL = Primitive("linalg_ldl_factor_ex", _ldl, a=batches.no_gradient("linalg.ldl_factor"))
+LDL = Primitive("linalg_ldl_factor_ex", _ldl, a=batches.refusing_gradient("linalg.ldl_factor"))
 
 
 def ldl_factor_ex(
@@ -171,7 +171,7 @@ def _ldl_solve(packed: Tensor, pivots: Tensor, b: Tensor, hermitian: bool) -> Te
     return batches.each_matrix(routine, [packed, pivots, b], [solution_spec(packed, b)])[0]
 
 
-_refuse = batches.no_gradient("linalg.ldl_solve")
+_refuse = batches.refusing_gradient("linalg.ldl_solve")
 LDL_SOLVE = Primitive("linalg_ldl_solve", _ldl_solve, packed=_refuse, b=_refuse)
 
 
