@@ -22,6 +22,15 @@ def test_the_derivatives_of_a_whole_power_end_in_zeros(exponent, expected):
         assert y.item() == value
 
 
+@pytest.mark.parametrize("exponent", [-0.5, -1, -2])
+def test_the_derivatives_of_a_negative_power_are_infinite_at_zero(exponent):
+    x = wb.tensor(0.0, requires_grad=True)
+    y = x**exponent
+    for value in ("-inf", "inf"):
+        (y,) = wb.autograd.grad(y, x, create_graph=True)
+        assert y.item() == float(value)
+
+
 def test_the_divisor_and_quotient_of_a_number_may_be_overwritten():
     start = wb.tensor([1.0, 2.0], requires_grad=True)
     x = start * 1

@@ -275,9 +275,10 @@ _COMMON_POWERS: dict[Number, Pointwise] = {
     3: _fixed_power(lambda x: x * x * x, lambda x: 3 * x * x),
     # Scaled by 1 so that the slope is not read from the result, which a program may overwrite.
     0.5: _fixed_power(scalar.sqrt, lambda x: 0.5 / scalar.sqrt(scalar.scale(x, 1))),
-    -0.5: _fixed_power(lambda x: 1 / scalar.sqrt(x), lambda x: -0.5 / (x * scalar.sqrt(x))),
-    -1: _fixed_power(lambda x: 1 / x, lambda x: -1 / (x * x)),
-    -2: _fixed_power(lambda x: 1 / (x * x), lambda x: -2 / (x * x * x)),
+    # One division at a time: the derivative of a product in the divisor would be inf * 0 at 0.
+    -0.5: _fixed_power(lambda x: 1 / scalar.sqrt(x), lambda x: -0.5 / x / scalar.sqrt(x)),
+    -1: _fixed_power(lambda x: 1 / x, lambda x: -1 / x / x),
+    -2: _fixed_power(lambda x: 1 / (x * x), lambda x: -2 / x / x / x),
 }
 
 
