@@ -20,8 +20,8 @@ from workbench.kernels.program import Output, Program
 from workbench.spec import dtypes
 from workbench.spec import names as name_rules
 from workbench.spec.caching import PlanTable, plan_cache
-from workbench.spec.devices import CPU
-from workbench.spec.dtypes import dtype
+from workbench.spec.devices import CPU, device
+from workbench.spec.dtypes import Number, dtype
 from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, contiguous_spec
 
@@ -33,9 +33,9 @@ Carried = tuple[int | None, ...]
 class Selection(NamedTuple):
     """For each position of `shape`, one element of a tensor.
 
-    `indices[k]`, which broadcasts to `shape`, gives the position along `dims[k]`. They come from
-    `checked_index`, so they are in range and nobody else can write to them. `carried` has, for each
-    dimension of `shape`, the tensor's dimension that moves along with it, or None.
+    `indices[k]`, which broadcasts to `shape`, gives the position along `dims[k]`. They must be in
+    range, and nobody else may write to them: a user's go through `checked_index`. `carried` has,
+    for each dimension of `shape`, the tensor's dimension that moves along with it, or None.
     """
 
     indices: tuple[Tensor, ...]
@@ -103,6 +103,22 @@ def checked_index(
             f"with size {size}, in {spec}"
         )
     return result
+
+
+@plan_cache
+def _table_plan(
+    program: Program, shape: Shape, place: device, numbers: tuple[Signature, ...]
+) -> tuple[list[Spec], Launch]:
+    specs = [contiguous_spec(shape, out.dtype, place) for out in program.outputs]
+    return specs, prepared(program, shape, *numbers, *specs)
+
+
+def tabulate(program: Program, shape: Shape, place: device, *numbers: Number) -> list[Tensor]:
+    """The outputs of a program of `element_index()` and some numbers, such as positions to take."""
+    specs, kernel = _table_plan(program, shape, place, tuple(map(type, numbers)))
+    tables = list(map(allocate, specs))
+    launch(kernel, *numbers, *tables)
+    return tables
 
 
 def _offset(count: int) -> Expr:

@@ -8,8 +8,14 @@ import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.core.execution import copy_values
 from workbench.core.primitive import Primitive
+from workbench.kernels import scalar
+from workbench.kernels.expression import operand, where
+from workbench.kernels.program import Output, Program
 from workbench.nn.arguments import check_choice
+from workbench.ops.gathering import with_names_of
+from workbench.ops.selection import Selection, tabulate, taker
 from workbench.spec import shapes
+from workbench.spec.caching import plan_cache
 from workbench.tensor import Tensor
 
 __all__ = ["pad"]
@@ -52,9 +58,26 @@ CONSTANT_PAD: Primitive[Tensor] = Primitive(
 )
 
 
+_PAD_BY_COPYING = taker("pad")
+
+
+@plan_cache
+def _sources_program(mode: str) -> Program:
+    before, size, kept = (operand(index, wb.int64) for index in range(3))
+    position, last = scalar.element_index() - before, size - 1
+    if mode == "reflect":
+        position = last - abs(last - abs(position))
+    elif mode == "circular":
+        first = scalar.maximum(-before, 0)
+        position += where(position < first, kept, where(position >= first + kept, -kept, 0))
+    inside = scalar.maximum(scalar.minimum(position, last), 0)
+    return Program("pad", (wb.int64,) * 3, (Output(inside, wb.int64),))
+
+
 def _sources(input: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:
     """For each position of the padded dimension, the position that it copies."""
-    size = input.shape[dim]
+    spec = input._spec
+    size = spec.shape[dim]
     kept = size + min(before, 0) + min(after, 0)
     widest = {"reflect": size - 1, "circular": kept}.get(mode)
     if size == 0 or (widest is not None and max(before, after) > widest):
@@ -66,13 +89,8 @@ def _sources(input: Tensor, dim: int, before: int, after: int, mode: str) -> Ten
         raise RuntimeError(
             f"pad: ({before}, {after}) leaves nothing of dimension {dim} of {input._spec}"
         )
-    positions = wb.arange(-before, size + after, device=input.device)
-    if mode == "replicate":
-        return positions.clamp(0, size - 1)
-    if mode == "reflect":
-        return size - 1 - (size - 1 - positions.abs()).abs()
-    first = max(-before, 0)
-    return (positions - first) % max(kept, 1) + first
+    shape = (size + before + after,) + (1,) * (spec.ndim - dim - 1)
+    return tabulate(_sources_program(mode), shape, spec.device, before, size, kept)[0]
 
 
 def pad(
@@ -105,6 +123,11 @@ def pad(
             f"pad: mode {mode!r} pads all dimensions after the channel and the optional batch, "
             f"but got {amounts} for {spec}"
         )
+    dims, indices, shape = [], [], list(spec.shape)
     for dim, before, after in margins:
-        input = input.index_select(dim, _sources(input, dim, before, after, mode))
-    return input
+        dims.append(dim)
+        indices.append(_sources(input, dim, before, after, mode))
+        shape[dim] += before + after
+    carried = (*range(spec.ndim - len(dims)), *[None] * len(dims))
+    selection = Selection(tuple(indices), tuple(dims), tuple(shape), carried)
+    return with_names_of(_PAD_BY_COPYING(input, selection), input)
