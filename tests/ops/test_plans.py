@@ -82,3 +82,32 @@ def test_a_random_factory_draws_what_its_in_place_form_does(factory, fill):
     made = factory()
     wb.manual_seed(0)
     assert made.tolist() == fill(wb.empty_like(made)).tolist()
+
+
+@pytest.mark.parametrize(
+    "choose", [lambda x: x.sort(), lambda x: x.topk(2), lambda x: x.median(0, keepdim=True)]
+)
+def test_the_indices_of_chosen_elements_may_be_overwritten_before_the_backward_pass(choose):
+    x = wb.tensor([3.0, 1.0, 2.0], requires_grad=True)
+    values, indices = choose(x)
+    expected = [float(index in indices.tolist()) for index in range(3)]
+    indices.fill_(10**9)
+    values.sum().backward()
+    assert x.grad.tolist() == expected
+
+
+def test_a_mask_may_be_overwritten_after_an_assignment_or_be_its_target():
+    start = wb.ones(3, requires_grad=True)
+    x, mask = start * 1, wb.tensor([True, False, True])
+    x[mask] = 5.0
+    mask[mask] = False
+    x.sum().backward()
+    assert (x.tolist(), start.grad.tolist(), mask.any().item()) == ([5, 1, 5], [0, 1, 0], False)
+
+
+@pytest.mark.parametrize(
+    ("mode", "theirs"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")]
+)
+def test_padding_two_dimensions_of_a_transposed_tensor(mode, theirs):
+    padded = wb.nn.functional.pad(wb.tensor(GRID).t()[None], (2, 1, 0, 3), mode)
+    assert padded[0].tolist() == np.pad(GRID.T, [(0, 3), (2, 1)], theirs).tolist()

@@ -6,7 +6,8 @@ import operator
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, aligned, expect_tensor, restride
-from workbench.core.execution import common_device
+from workbench.core.execution import common_device, duplicate
+from workbench.core.views import recording_edges
 from workbench.ops.composing import expect_values, length_along, named, unnamed
 from workbench.ops.creation import arange
 from workbench.ops.searching import bisect
@@ -99,6 +100,15 @@ def gather(input: Tensor, dim: Dim, index: Tensor, *, out: Tensor | None = None)
     """For `dim=1`, `result[i, j] = input[i, index[i, j]]`, and likewise for other dimensions."""
     selection = elementwise_selection(expect_tensor(input, "gather"), dim, index, "gather")
     return mutation.deliver(with_names_of(GATHER(input, selection), input), out)
+
+
+def gather_own(input: Tensor, at: int, index: Tensor) -> Tensor:
+    """`gather` for new int64 indices that an op has found in `input`, and so need no check."""
+    carried = _elementwise_layout(input._spec, at, index._spec, "gather")
+    # The caller hands the indices on to the user, so a backward pass needs its own.
+    index = duplicate(index) if recording_edges([input]) else index
+    selection = Selection((index,), (at,), index._spec.shape, carried)
+    return with_names_of(GATHER(input, selection), input)
 
 
 def index_select(input: Tensor, dim: Dim, index: Tensor, *, out: Tensor | None = None) -> Tensor:

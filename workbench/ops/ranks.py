@@ -13,6 +13,7 @@ from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.ops.composing import length_along, named, unnamed
 from workbench.ops.extremes import ValuesAndIndices, deliver_pair
+from workbench.ops.gathering import gather_own
 from workbench.ops.sorting import argsort, run_starts
 from workbench.spec import dtypes
 from workbench.spec import names as name_rules
@@ -37,7 +38,8 @@ def _chosen(
     input: Tensor, at: int, indices: Tensor, keepdim: bool, out: Pair | None
 ) -> ValuesAndIndices:
     """The result for `indices` of size 1 along `at`."""
-    values, indices = input.gather(at, indices), indices.contiguous()
+    indices = indices.contiguous()
+    values = gather_own(input, at, indices)
     if not keepdim or not input.ndim:
         values, indices = values.squeeze(at), indices.squeeze(at)
     return deliver_pair(values, indices, out)
@@ -70,15 +72,17 @@ def mode(
     return _chosen(input, at, order.gather(at, end_of_longest), keepdim, out)
 
 
-def _middle_rank(x: Expr, skips_nan: Expr) -> Expr:
+def _middle(order: Expr, x: Expr, skips_nan: Expr) -> Expr:
+    """The index of the median, among the indices that sort the row."""
     # NaN sorts last, so the first one has the rank that counts the other elements.
     count = rows.count(~scalar.isnan(x))
     middle = scalar.maximum(count - 1, 0) >> 1
-    return where(skips_nan | (count == rows.length(count)), middle, count)
+    rank = where(skips_nan | (count == rows.length(count)), middle, count)
+    return rows.sum(where(rows.position() == rank, order, 0))
 
 
-_MIDDLE_RANK = RowOp(
-    "median", promotion.floats, _middle_rank, own_dtype=["skips_nan"], per_row=["skips_nan"]
+_MIDDLE = RowOp(
+    "median", promotion.ordered, _middle, own_dtype=["order", "skips_nan"], per_row=["skips_nan"]
 )
 
 
@@ -89,17 +93,15 @@ def _median(
     if dim is None:
         return _overall_median(input, function, skips_nan)
     order, at = _ranking(input, dim, function)
-    length = order.shape[at]
-    if not input.is_floating_point():
-        return _chosen(input, at, order.narrow_copy(at, (length - 1) // 2, 1), keepdim, out)
-    (ranks,) = _MIDDLE_RANK((at,), True, input if input.ndim else input.unsqueeze(0), skips_nan)
-    return _chosen(input, at, order.gather(at, ranks), keepdim, out)
+    return _chosen(input, at, _MIDDLE((at,), True, order, input, skips_nan)[0], keepdim, out)
 
 
 def _overall_median(input: Tensor, function: str, skips_nan: bool) -> Tensor:
     if not expect_tensor(input, function).numel:
         return input.sum().to(input.dtype) * (math.nan if input.is_floating_point() else 0)
-    value = _median(input.detach().flatten(), 0, False, None, skips_nan)[0]
+    flat = unnamed(input.detach()).flatten()
+    (index,) = _MIDDLE((0,), False, argsort(flat), flat, skips_nan)
+    value = gather_own(flat, 0, index)
     if not input.requires_grad:
         return value
     # Every element that equals the median gets an equal share of the gradient.

@@ -10,6 +10,7 @@ from workbench.core.execution import signatures
 from workbench.core.host import expect_operand
 from workbench.core.promotion import common_dtype
 from workbench.ops.composing import expect_values, named, unnamed, without_derivative
+from workbench.ops.gathering import gather_own
 from workbench.ops.joining import cat
 from workbench.ops.masks import true_positions
 from workbench.ops.searching import bisect
@@ -46,12 +47,17 @@ def _distinct(
     count = source.size(at)
     if dim is not None and (spec.shape.count(0) > 1 or (count and not spec.numel)):
         raise RuntimeError(f"{function}: only dimension {at} of {spec} may be empty")
-    source = source.movedim(at, 0)
-    rows = source.reshape(count, spec.numel // count if count else 1)
-    order = _dictionary_order(rows) if sorts else None
-    is_new = run_starts((rows if order is None else rows.index_select(0, order)).t()).any(0)
+    source = source.movedim(at, 0) if at else source
+    if source.ndim == 1:
+        order = argsort(source) if sorts else None
+        is_new = run_starts(source if order is None else gather_own(source, 0, order))
+    else:
+        rows = source.reshape(count, spec.numel // count if count else 1)
+        order = _dictionary_order(rows) if sorts else None
+        is_new = run_starts((rows if order is None else rows.index_select(0, order)).t()).any(0)
     starts = true_positions(is_new, function)
-    values = source.index_select(0, starts if order is None else order.take(starts)).movedim(0, at)
+    values = source.index_select(0, starts if order is None else gather_own(order, 0, starts))
+    values = values.movedim(0, at) if at else values
     results = [
         without_derivative(named(values, None if dim is None else spec.names), function, input)
     ]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor, allocate, expect_tensor
-from workbench.core.execution import launch
+from workbench.core.execution import copy_values, filled, launch
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch, backend_for
@@ -15,10 +15,11 @@ from workbench.kernels.faults import fault_error
 from workbench.kernels.work import OpaqueWork
 from workbench.ops.composing import length_along
 from workbench.ops.extremes import ValuesAndIndices, deliver_pair
+from workbench.ops.gathering import gather_own
 from workbench.ops.joining import cat
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
-from workbench.spec.spec import Dim, Spec
+from workbench.spec.spec import Dim, Spec, contiguous_spec
 
 __all__ = ["argsort", "msort", "sort", "topk"]
 
@@ -83,7 +84,7 @@ def sort(
     """The elements in order along `dim`, and where each came from. NaN counts as the largest."""
     dim = dim if axis is None else axis
     order = argsort(input, dim, descending)
-    return deliver_pair(input.gather(dim, order), order, out)
+    return deliver_pair(gather_own(input, input._spec.dim(dim), order), order, out)
 
 
 def _next_in_order(key: Expr, last_key: Expr, last_place: Expr) -> tuple[Expr, Expr]:
@@ -126,7 +127,7 @@ def topk(
     else:
         order = argsort(input, at, largest)
         order = order.narrow_copy(at, 0, k) if spec.ndim else order
-    return deliver_pair(input.gather(dim, order), order, out)
+    return deliver_pair(gather_own(input, at, order), order, out)
 
 
 def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -136,9 +137,9 @@ def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 def run_starts(values: Tensor, dim: int = -1) -> Tensor:
     """Whether each element along `dim` is the first, or differs from the one before it."""
-    starts, rest = values.new_ones(values.shape, dtype=dtypes.bool), values.shape[dim] - 1
-    if rest > 0:
-        starts.narrow(dim, 1, rest).copy_(
-            values.narrow(dim, 1, rest) != values.narrow(dim, 0, rest)
-        )
+    spec = values._spec
+    starts = filled(contiguous_spec(spec.shape, dtypes.bool, spec.device), True)
+    if (rest := spec.shape[dim] - 1) > 0:
+        differs = values.narrow(dim, 1, rest) != values.narrow(dim, 0, rest)
+        copy_values(starts.narrow(dim, 1, rest), differs)
     return starts
