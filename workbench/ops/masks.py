@@ -15,12 +15,13 @@ from workbench.kernels.expression import Expr, operand, where
 from workbench.kernels.program import Output, Program
 from workbench.ops.composing import expect_values, unnamed
 from workbench.ops.creation import arange, ones_like
-from workbench.ops.gathering import check_source, take
+from workbench.ops.gathering import FLAT_TAKE, check_source, take
 from workbench.ops.joining import stack
 from workbench.ops.scans import RUNNING_SUM
 from workbench.ops.searching import bisect
+from workbench.ops.selection import Selection
 from workbench.spec import dtypes, shapes
-from workbench.spec.devices import META
+from workbench.spec.devices import CPU, META
 from workbench.spec.dtypes import Kind
 from workbench.spec.shapes import Shape, ShapeLike
 from workbench.spec.spec import contiguous_spec
@@ -135,6 +136,8 @@ def _lined_up(input: Tensor, mask: Tensor, function: str) -> tuple[Tensor, Tenso
         mask = ones_like(input, dtype=dtypes.bool) & mask
         if spec.names is not None and None not in mask.names + spec.names:
             input = input.align_as(mask)
+    if input._spec.shape == mask._spec.shape:
+        return input, mask
     shape = shapes.broadcast([input._spec.shape, mask._spec.shape])
     return input.expand(shape), mask.expand(shape)
 
@@ -142,7 +145,10 @@ def _lined_up(input: Tensor, mask: Tensor, function: str) -> tuple[Tensor, Tenso
 def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
     """A vector of the elements where `mask` is true. The two broadcast."""
     source, marks = _lined_up(input, mask, "masked_select")
-    return take(source, true_positions(marks, "masked_select"), out=out)
+    positions = true_positions(marks, "masked_select")
+    positions = positions.to(source._spec.device) if marks._spec.device is CPU else positions
+    selection = Selection((positions,), (0,), positions._spec.shape, (None,))
+    return mutation.deliver(FLAT_TAKE(source.reshape(source._spec.numel), selection), out)
 
 
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:

@@ -71,6 +71,9 @@ def run_product(launch: Launch, a: Tensor, b: Tensor, bias: Tensor | None, out: 
 @plan_cache
 def _plan(a: Spec, b: Spec) -> tuple[Spec, Launch]:
     check_factors("matmul", [a, b])
+    if b.ndim == 1:  # One column, which the result of a matrix and a vector then lacks.
+        out, launch = _plan(a, b.with_layout((*b.shape, 1), (*b.strides, 1)))
+        return out.with_shape(out.shape[:1], name_rules.follow(out.names, [0])), launch
     if a.shape[-1] != b.shape[-2]:
         raise RuntimeError(
             f"matmul: shapes cannot be multiplied, because {a.shape[-1]} is not {b.shape[-2]}: "
@@ -131,6 +134,9 @@ def _left_gradient(grad: Tensor, a_spec: Spec, b: Tensor) -> Tensor:
 
 MM: Primitive[Tensor] = Primitive("mm", _product, a=lambda grad, b: grad @ b.mH, b=_right_gradient)
 BMM: Primitive[Tensor] = Primitive("bmm", _product, a=_left_gradient, b=_right_gradient)
+MV: Primitive[Tensor] = Primitive(
+    "mv", _product, a=lambda grad, b: outer(grad, b.conj()), b=lambda grad, a: a.mH @ grad
+)
 DOT = RowOp("dot", promotion.numbers, lambda a, b: rows.sum(a * b))
 
 
@@ -151,6 +157,8 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
     elif a.ndim == 1 == b.ndim:
         check_factors("matmul", [a, b])
         (result,) = DOT((0,), False, input, other)
+    elif a.ndim == 2 and not recorders:  # A recorded graph knows products of matrices only.
+        result = MV(input, other)
     elif b.ndim == 1:
         result = matmul(input, other.unsqueeze(-1)).squeeze(-1)
     else:

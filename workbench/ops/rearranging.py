@@ -12,8 +12,9 @@ from workbench.ops.gathering import with_names_of
 from workbench.ops.joining import cat
 from workbench.ops.selection import Selection, taker
 from workbench.spec import shapes, strides
+from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import ShapeLike
-from workbench.spec.spec import Dim, Dims
+from workbench.spec.spec import Dim, Dims, Spec
 
 __all__ = ["flip", "fliplr", "flipud", "roll", "rot90"]
 
@@ -28,13 +29,21 @@ def flip(input: Tensor, *order: Dim | Sequence[Dim], dims: Sequence[Dim] | None 
     flipped = spec.dims(dims if dims is not None else order[0] if len(order) == 1 else order)
     if not spec.ndim or not flipped:
         return input.clone()
-    if not spec.is_contiguous:
-        # The result keeps the input's order in memory, so that `channels_last` survives.
-        slowest_first = strides.memory_order(spec.shape, [spec.strides])[::-1]
-        positions = [slowest_first.index(dim) for dim in range(spec.ndim)]
-        result = _reversed(input.permute(slowest_first), tuple(positions[dim] for dim in flipped))
-        return result.permute(positions)
-    return _reversed(input, flipped)
+    if (reordering := _reordering(spec)) is None:
+        return _reversed(input, flipped)
+    # The result keeps the input's order in memory, so that `channels_last` survives.
+    slowest_first, positions = reordering
+    result = _reversed(input.permute(slowest_first), tuple(positions[dim] for dim in flipped))
+    return result.permute(positions)
+
+
+@plan_cache
+def _reordering(spec: Spec) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """The permutation into memory order and its inverse, or None if the tensor is in that order."""
+    slowest_first = tuple(strides.memory_order(spec.shape, [spec.strides])[::-1])
+    if spec.is_contiguous or slowest_first == tuple(range(spec.ndim)):
+        return None
+    return slowest_first, tuple(map(slowest_first.index, range(spec.ndim)))
 
 
 def _reversed(input: Tensor, dims: tuple[int, ...]) -> Tensor:

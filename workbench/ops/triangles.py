@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.formula import Pointwise
-from workbench.kernels.expression import where
+from workbench.core.formula import Pointwise, RowOp
+from workbench.kernels.expression import Expr, where
+from workbench.kernels.rows import position
 from workbench.ops.creation import arange, counting
 from workbench.ops.joining import stack
 from workbench.spec import dtypes
@@ -16,48 +18,63 @@ from workbench.spec.dtypes import DTypeLike
 
 __all__ = ["tril", "tril_", "tril_indices", "triu", "triu_", "triu_indices"]
 
-_INDICES = ["row", "column"]
-TRIL = Pointwise(
-    "tril",
-    promotion.any_dtype,
-    lambda x, row, column: where(column <= row, x, 0),
-    own_dtype=_INDICES,
-)
-TRIU = Pointwise(
-    "triu",
-    promotion.any_dtype,
-    lambda x, row, column: where(column >= row, x, 0),
-    own_dtype=_INDICES,
-)
+
+def _lower(x: Expr, row: Expr, column: Expr) -> Expr:
+    return where(column <= row, x, 0)
 
 
-def _coordinates(input: Tensor, diagonal: int, function: str) -> tuple[Tensor, Tensor]:
+def _upper(x: Expr, row: Expr, column: Expr) -> Expr:
+    return where(column >= row, x, 0)
+
+
+def _forms(name: str, formula: Callable[..., Expr]) -> tuple[RowOp, Pointwise]:
+    """A row op knows its columns without a tensor of them, but cannot write in place."""
+    by_row = RowOp(
+        name,
+        promotion.any_dtype,
+        lambda x, row: formula(x, row, position()),
+        own_dtype=["row"],
+        per_row=["row"],
+        contiguous=True,
+    )
+    return by_row, Pointwise(name, promotion.any_dtype, formula, own_dtype=["row", "column"])
+
+
+TRIL, TRIL_IN_PLACE = _forms("tril", _lower)
+TRIU, TRIU_IN_PLACE = _forms("triu", _upper)
+
+
+def _rows(input: Tensor, diagonal: int, function: str) -> Tensor:
+    """For each row, the column at which the diagonal crosses it."""
     spec = expect_tensor(input, function)
     if spec.ndim < 2:
         raise RuntimeError(f"{function}: input tensor must have at least 2 dimensions, got {spec}")
     rows, columns = spec.shape[-2:]
-    shift = max(-rows, min(operator.index(diagonal), columns))
-    return counting((rows, 1), spec.device, shift), counting((columns,), spec.device)
+    return counting((rows, 1), spec.device, max(-rows, min(operator.index(diagonal), columns)))
 
 
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """`input` with zeros above the given diagonal of its last two dimensions."""
-    return mutation.deliver(TRIL(input, *_coordinates(input, diagonal, "tril")).contiguous(), out)
+    rows = _rows(input, diagonal, "tril")
+    return mutation.deliver(TRIL((input.ndim - 1,), True, input, rows)[0], out)
 
 
 def tril_(self: Tensor, diagonal: int = 0) -> Tensor:
     """In-place `tril`."""
-    return TRIL.in_place(self, *_coordinates(self, diagonal, "tril_"))
+    rows = _rows(self, diagonal, "tril_")
+    return TRIL_IN_PLACE.in_place(self, rows, counting(self._spec.shape[-1:], self.device))
 
 
 def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """`input` with zeros below the given diagonal of its last two dimensions."""
-    return mutation.deliver(TRIU(input, *_coordinates(input, diagonal, "triu")).contiguous(), out)
+    rows = _rows(input, diagonal, "triu")
+    return mutation.deliver(TRIU((input.ndim - 1,), True, input, rows)[0], out)
 
 
 def triu_(self: Tensor, diagonal: int = 0) -> Tensor:
     """In-place `triu`."""
-    return TRIU.in_place(self, *_coordinates(self, diagonal, "triu_"))
+    rows = _rows(self, diagonal, "triu_")
+    return TRIU_IN_PLACE.in_place(self, rows, counting(self._spec.shape[-1:], self.device))
 
 
 def _triangle_indices(

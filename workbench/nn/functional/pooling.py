@@ -182,16 +182,18 @@ AVERAGES = {
 }
 
 
+@plan_cache
+def _counts_whole_windows(spec: Spec, sliding: Sliding, counts: Shape, with_padding: bool) -> bool:
+    margins = sliding.margins(spec.shape[-len(counts) :], counts)
+    return all(max(pair) <= (pair[0] if with_padding else 0) for pair in margins)
+
+
 def _window_sizes(spec: Spec, sliding: Sliding, counts: Shape, with_padding: bool) -> Tensor | int:
     """How many of each window's positions count: never those past the padding."""
-    lengths = spec.shape[-len(counts) :]
-    after = [margin[1] for margin in sliding.margins(lengths, counts)]
-    limits = sliding.padding if with_padding else (0,) * len(counts)
-    if all(
-        max(pad, end) <= limit
-        for pad, end, limit in zip(sliding.padding, after, limits, strict=True)
-    ):
+    if _counts_whole_windows(spec, sliding, counts, with_padding):
         return math.prod(sliding.size)
+    lengths = spec.shape[-len(counts) :]
+    limits = sliding.padding if with_padding else (0,) * len(counts)
     sizes = arange(1, 2, device=spec.device).view(())
     for count, length, limit, size, step, pad in zip(
         counts, lengths, limits, *sliding[:3], strict=True
