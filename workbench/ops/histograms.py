@@ -45,14 +45,15 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     expect_values(spec, "bincount")
     if spec.dtype.kind is not Kind.INTEGER:
         raise NotImplementedError(f"bincount is not implemented for {spec}: it counts integers")
-    if spec.ndim != 1 or minlength < 0 or (input < 0).any():
+    lowest, highest = (x.item() for x in input.aminmax()) if spec.numel else (0, -1)
+    if spec.ndim != 1 or minlength < 0 or lowest < 0:
         raise RuntimeError(
             f"bincount takes a vector and a minlength with no negative values, got {spec} and "
             f"{minlength}"
         )
     if weights is not None and expect_tensor(weights, "bincount", "weights").shape != spec.shape:
         raise RuntimeError(f"bincount: the weights {weights._spec} do not match {spec}")
-    count = max(input.max().item() + 1 if spec.numel else 0, minlength)
+    count = max(highest + 1, minlength)
     totals = _totals(unnamed(input).long(), count, weights if spec.numel else None)
     is_single = spec.numel and weights is not None and weights.dtype is dtypes.float32
     return totals.float() if is_single else totals
