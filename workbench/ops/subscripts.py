@@ -14,6 +14,7 @@ import numpy as np
 
 from workbench.core.base import Operand, Tensor, aligned, restride
 from workbench.core.host import as_operand
+from workbench.core.mutation import shares_memory
 from workbench.ops.conversion import tensor
 from workbench.ops.copying import check_fill_value
 from workbench.ops.gathering import check_source
@@ -170,9 +171,9 @@ def _layout(
 
 def _marks_elements(mask: Spec, spec: Spec) -> bool:
     """Whether flat positions will do, which spares working out one index for each dimension."""
-    is_flat = spec.is_contiguous and spec.numel > 0 and mask.names is spec.names is None
+    is_plain = spec.numel > 0 and mask.names is spec.names is None
     is_alike = mask.shape == spec.shape and mask.device is spec.device
-    return mask.dtype is dtypes.bool and is_flat and is_alike
+    return mask.dtype is dtypes.bool and is_plain and is_alike
 
 
 def get_item(input: Tensor, subscript: Any) -> Tensor:
@@ -183,8 +184,8 @@ def get_item(input: Tensor, subscript: Any) -> Tensor:
     if subscript is None:
         return input.unsqueeze(0)
     if isinstance(subscript, Tensor) and _marks_elements(subscript._spec, input._spec):
-        positions = true_positions(subscript, "indexing by a mask")
-        return TAKE(input.view(-1), Selection((positions,), (0,), positions._spec.shape, (None,)))
+        flat, positions = input.reshape(-1), true_positions(subscript, "indexing by a mask")
+        return TAKE(flat, Selection((positions,), (0,), positions._spec.shape, (None,)))
     view, advanced = _apply_basic(input, subscript)
     if not advanced:
         return RENAME(view, view._spec.names) if view is input else view
@@ -214,6 +215,14 @@ def set_item(input: Tensor, subscript: Any, new: Any) -> None:
     value = as_operand(new)
     if value is None:
         raise TypeError(f"can't assign a {type(new).__name__} to {input._spec}")
+    if (
+        isinstance(subscript, Tensor)
+        and not isinstance(value, Tensor)
+        and _marks_elements(subscript._spec, input._spec)
+        and not (input.requires_grad or shares_memory(subscript, input))
+    ):
+        input.masked_fill_(subscript, value)  # Nothing keeps or changes the mask, so skip its copy.
+        return
     view, advanced = _apply_basic(input, subscript)
     spec = view._spec
     if not advanced:
