@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
 import warnings
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import workbench as wb
@@ -12,12 +14,15 @@ from workbench.core import promotion
 from workbench.core.base import expect_tensor
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows, scalar
-from workbench.kernels.expression import Expr, cast
+from workbench.kernels.expression import Expr, cast, operand, where
+from workbench.kernels.program import Output, Program
 from workbench.nn.arguments import Sizes, check_choice, widened, with_names
 from workbench.nn.functional.adaptive_pooling import adaptive_average
 from workbench.ops.composing import expect_floats, unnamed
 from workbench.ops.creation import counting
+from workbench.ops.selection import Selection, tabulate, taker
 from workbench.spec import shapes
+from workbench.spec.caching import plan_cache
 from workbench.spec.strides import suggested_format
 from workbench.tensor import Tensor
 
@@ -38,11 +43,18 @@ MODES = {
 }
 
 
-def cubic(distance: Tensor, a: float = -0.75) -> Tensor:
-    """Keys' cubic filter, for distances from 0 to 2."""
+def _cubic(distance: Expr, a: Expr | float = -0.75) -> Expr:
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = ((distance - 5) * distance + 8) * distance * a - 4 * a
-    return wb.where(distance <= 1, near, far)
+    return where(distance <= 1, near, far)
+
+
+_CUBIC = Pointwise("cubic", promotion.floats, _cubic, settings=["a"])
+
+
+def cubic(distance: Tensor, a: float = -0.75) -> Tensor:
+    """Keys' cubic filter, for distances from 0 to 2."""
+    return _CUBIC.binary(distance, a)
 
 
 def _lanczos(distance: Tensor) -> Tensor:
@@ -58,13 +70,22 @@ SMOOTHING: dict[str, tuple[int, Filter]] = {
 }
 
 
-def _plain_taps(centres: Tensor, size: int, is_cubic: bool) -> tuple[Tensor, Tensor]:
+@plan_cache
+def _plain_taps(type: wb.dtype, taps: int) -> Program:
     """The positions and weights `[tap, output]` of the 2 or 4 samples around each centre."""
-    centres = centres if is_cubic else centres.clamp(min=0)
-    left = centres.floor().clamp(max=size - 1)
-    offsets = wb.arange(*((-1, 3) if is_cubic else (0, 2)), device=centres.device).unsqueeze(1)
-    distances = ((centres - left).clamp(0, 1) - offsets).abs()
-    return left.long() + offsets, cubic(distances) if is_cubic else 1 - distances
+    count, last = operand(0, wb.int64), operand(1, wb.int64)
+    step, shift = (cast(operand(index, wb.float64), type) for index in (2, 3))
+    index, is_cubic = scalar.element_index(), taps == 4
+    # `index // count`, without a division, which would be the slowest step.
+    tap = reduce(operator.add, [cast(index >= count * k, wb.int64) for k in range(1, taps)])
+    centre = (cast(index - tap * count, type) + shift) * step - shift
+    centre, offset = (centre, tap - 1) if is_cubic else (scalar.maximum(centre, 0), tap)
+    left = scalar.minimum(scalar.floor(centre), cast(last, type))
+    distance = abs(scalar.minimum(centre - left, 1) - cast(offset, type))
+    position = scalar.maximum(scalar.minimum(cast(left, wb.int64) + offset, last), 0)
+    weight = _cubic(distance) if is_cubic else 1 - distance
+    inputs = (wb.int64, wb.int64, wb.float64, wb.float64)
+    return Program("upsample", inputs, (Output(position, wb.int64), Output(weight, type)))
 
 
 def _smoothing_taps(centres: Tensor, size: int, step: float, mode: str) -> tuple[Tensor, Tensor]:
@@ -75,9 +96,10 @@ def _smoothing_taps(centres: Tensor, size: int, step: float, mode: str) -> tuple
     distances = ((positions - centres) / stretch).abs()
     weights = wb.where((distances < radius) & (positions < size), weigh(distances), 0)
     totals = weights.sum(0)
-    return positions, weights / wb.where(totals == 0, 1, totals)
+    return positions.clamp(max=size - 1), weights / wb.where(totals == 0, 1, totals)
 
 
+_SAMPLES = taker("upsample")
 _WEIGHTED_SUM = RowOp(
     "upsample", promotion.floats, lambda x, weight: rows.sum(x * weight), settings=["weight"]
 )
@@ -92,18 +114,23 @@ def _resample(
     align_corners: bool,
     antialias: bool,
 ) -> Tensor:
-    size = input.shape[dim]
-    outputs = wb.arange(count, dtype=input.dtype, device=input.device)
+    spec = input._spec
+    size, before, after = spec.shape[dim], spec.shape[:dim], spec.shape[dim + 1 :]
     if align_corners:
         step = (size - 1) / (count - 1) if count > 1 else 0.0
-    centres = outputs * step if align_corners and not antialias else (outputs + 0.5) * step - 0.5
+    along = (count,) + (1,) * len(after)
     if antialias:
-        positions, weights = _smoothing_taps(centres, size, step, mode)
+        centres = (wb.arange(count, dtype=spec.dtype, device=spec.device) + 0.5) * step - 0.5
+        taps = _smoothing_taps(centres, size, step, mode)
+        positions, weights = (each.view(-1, *along) for each in taps)
     else:
-        positions, weights = _plain_taps(centres, size, mode == "bicubic")
-    samples = input.index_select(dim, positions.clamp(0, size - 1).flatten())
-    weights = weights.reshape(*weights.shape, *[1] * (input.ndim - dim - 1))
-    return _WEIGHTED_SUM((dim,), False, samples.unflatten(dim, positions.shape), weights)[0]
+        count_of_taps, shift = 4 if mode == "bicubic" else 2, 0.0 if align_corners else 0.5
+        program, table = _plain_taps(spec.dtype, count_of_taps), (count_of_taps, *along)
+        positions, weights = tabulate(program, table, spec.device, count, size - 1, step, shift)
+    shape = (*before, *positions._spec.shape[:2], *after)
+    carried = (*range(dim), None, None, *range(dim + 1, spec.ndim))
+    samples = _SAMPLES(input, Selection((positions,), (dim,), shape, carried))
+    return _WEIGHTED_SUM((dim,), False, samples, weights)[0]
 
 
 def _nearest_position(output: Expr, shift: Expr, step: Expr, last: Expr) -> Expr:
