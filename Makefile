@@ -35,7 +35,7 @@ lab: $(call needs,lab) ## Open the tour in JupyterLab
 
 test: $(call needs,lab dev $(EXTRAS)) ## Run the tests and the notebooks, without PyTorch
 	$(RUN) -m pytest $(PARALLEL) tests --ignore tests/conformance --ignore tests/browser
-	$(RUN) -m pytest --nbval notebooks
+	$(RUN) -m pytest $(PARALLEL) --dist loadscope --nbval notebooks
 
 test-browser: $(call needs,lab dev browser) ## Drive JupyterLab in Chromium, found on PATH
 	$(RUN) -m pytest tests/browser
