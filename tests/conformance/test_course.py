@@ -35,7 +35,9 @@ def is_pytorchs(path):
 
 def is_feature(path):
     """Of the classes that PyTorch has too, only `Tensor` has new members that are features."""
-    owner = path.rpartition(".")[0]
+    owner, _, name = path.rpartition(".")
+    if hasattr(torch.nn.Module, name) and owner.endswith("Module"):
+        return False
     return owner == "wb.Tensor" or not (owner.split(".")[-1][0].isupper() and is_pytorchs(owner))
 
 

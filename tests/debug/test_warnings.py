@@ -183,3 +183,9 @@ def test_the_in_place_error_knows_layers_and_optimizers():
     optimizer, loss = sgd(model), model(wb.ones(1, 2))
     train(model, optimizer, steps=1)
     assert "optimizer.step()\n  An optimizer's step" in overwritten(loss)
+
+
+def test_a_power_whose_base_needs_no_gradient_is_no_squared_error():
+    exponent = wb.zeros(3, requires_grad=True)
+    wb.pow(wb.full((3,), 2.0), exponent).mean().backward()
+    wb.testing.assert_close(exponent.grad, wb.full((3,), 2.0).log() / 3)

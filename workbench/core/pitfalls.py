@@ -62,11 +62,14 @@ def _check_errors(node: Any) -> None:
     while node.name in _SCALINGS and not all(node.edges):
         node = node.edges[0] or node.edges[1]
     name, edges = node.name, node.edges
-    is_square = name == "PowBackward0" or (name == "MulBackward0" and edges[0] is edges[1])
+    is_product = name == "MulBackward0" and len(edges) == 2  # A sparse product has one edge.
+    is_square = name == "PowBackward0" or (is_product and edges[0] is edges[1])
     if not is_square and name != "AbsBackward0":
         return
     difference = edges[0]
-    if difference.name != "SubBackward0" or all(difference.edges) or difference.is_checked:
+    if not hasattr(difference, "plan") or difference.name != "SubBackward0":
+        return
+    if all(difference.edges) or difference.is_checked:
         return
     first, second = difference.plan.operands[:2]
     if not (isinstance(first, Spec) and isinstance(second, Spec)):

@@ -75,7 +75,7 @@ def _factorial(n: int) -> int:
     return math.factorial(min(n, 66))
 
 
-def _power_of_ints(base: int, exponent: int) -> Any:
+def _power(base: float, exponent: float) -> Any:
     if base == 0 and exponent < 0:
         raise RuntimeError("0 cannot be raised to a negative power")
     return _ieee(math.pow, np.power)(base, exponent)
@@ -86,8 +86,7 @@ _FLOATS = _pairs("float", "float", "float")
 for _name in ("add", "sub", "mul"):
     define(_name, _wrapping(getattr(operator, _name)), *_ARITHMETIC, _COMPLEX)
 define("div", _ieee(operator.truediv, np.divide), *_FLOATS, _COMPLEX)
-define("pow", _ieee(math.pow, np.power), *_FLOATS[1:])
-define("pow", _power_of_ints, _FLOATS[0])
+define("pow", _power, *_FLOATS)
 define("pow", _ieee(operator.pow, np.power), _COMPLEX)
 define("floordiv", _dividing(operator.floordiv, np.floor_divide), *_ARITHMETIC)
 define("remainder", _dividing(operator.mod, np.remainder), *_ARITHMETIC)
