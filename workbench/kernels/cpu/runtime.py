@@ -160,8 +160,7 @@ def make_chain_entry() -> Any:
         thread_state = release_gil() if table[1] else 0
         link, status = advance(table, 2), 0
         for _ in range(table[0]):
-            launch = advance(link, 2)
-            sources = advance(launch, link[1])
+            launch, sources = pointer(link[1], int64), advance(link, 2)
             for index in range(launch[abi.ARGUMENTS]):
                 operands[index] = words[sources[2 * index]] + sources[2 * index + 1]
             status = _run(launch, operands)
