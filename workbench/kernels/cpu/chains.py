@@ -31,7 +31,8 @@ def chain(place: device, calls: Sequence[Call]) -> Callable[..., int]:
     packed: dict[tuple[int, str], int] = {}
     layouts: dict[bytes, Any] = {}  # Like layers share one, which then stays in the cache.
     for position, _, launch, arguments in calls:
-        layout = layouts.setdefault(launch.run.__self__, launch.run.__self__)  # type: ignore[attr-defined]
+        own: bytes = launch.run.__self__  # type: ignore[attr-defined]
+        layout: Any = layouts.setdefault(own, own)
         words = memoryview(layout).cast("q")
         table[1] |= words[abi.CHUNKS] > 0
         table += [position << FAULT_BITS, ctypes.cast(layout, ctypes.c_void_p).value or 0]
