@@ -24,3 +24,11 @@ def test_program(seed):
         assert_same(observe(compiled, values), expected, source)
         assert_same(observe(lazy, values), expected, source)
     assert len(compiled.explain().reasons) == 1, source
+
+
+def test_float16_between_float64_steps():
+    def function(x):
+        return x.tanh().float().half().double().softmax(1)
+
+    x = wb.randn(4, 6, dtype=wb.float64)
+    wb.testing.assert_close(wb.compile(function)(x), function(x))

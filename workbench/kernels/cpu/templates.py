@@ -56,15 +56,17 @@ class Variant(NamedTuple):
 def kernel_source(body: Body, variant: Variant) -> str:
     body = park_costly_value(body)
     values = [store.value for store in body.stores]
-    values = rewrite(values, _expand_conversion)
+    values = rewrite(values, lambda step: _expand_conversion(body, step))
     values = rewrite(rewrite(values, expand_elementary), expand_angles)
     pairs = zip(body.stores, values, strict=True)
     stores = tuple(dataclasses.replace(store, value=value) for store, value in pairs)
     return _Template(dataclasses.replace(body, stores=stores), variant).print()
 
 
-def _expand_conversion(step: Expr) -> Expr | None:
+def _expand_conversion(body: Body, step: Expr) -> Expr | None:
     is_native = step.detail is dtypes.float16 and host.converts_float16()
+    # LLVM would go between float64 and float16 in one step, by a routine that is not linked in.
+    is_native = is_native and all(x.dtype is not dtypes.float64 or not x.args for x in body.steps)
     return None if is_native else expand_halves(step)
 
 
