@@ -69,9 +69,10 @@ NAMES = sorted(entries.ENTRIES)
     "name", NAMES if os.environ.get("WORKBENCH_FULL") else random.Random(0).sample(NAMES, 25)
 )
 def test_samples_through_scripts_and_traces(name):
-    if name in ("to_sparse", "unravel_index"):
-        pytest.xfail("the tracer refuses it, with a message that says so")
     faults = {call.source: call.faults() for call in script_calls.calls(name, 3)}
+    if name in ("to_sparse", "unravel_index"):  # The tracer refuses these two; the rest must work.
+        refusals = [each.pop("our trace") for each in faults.values() if "our trace" in each]
+        assert refusals and all("cannot trace" in message for message in refusals), refusals
     assert not any(faults.values()), faults
 
 

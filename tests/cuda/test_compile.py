@@ -8,10 +8,10 @@ from unittest.mock import patch
 import pytest
 
 import workbench as wb
-import workbench.nn.functional as F
 from benchmarks import models
 from support import programs
 from support.script_archives import saved
+from support.training import training_step
 from workbench import nn
 from workbench.jit.compiler import blocks
 from workbench.kernels.cuda import loader
@@ -34,23 +34,15 @@ def network(name):
     return model, lambda: (wb.randint(5, (2, 3)), wb.randint(5, (6,)))
 
 
-def training_step(model):
+def adam_step(model):
     # A bias before a norm has a gradient of pure rounding error, which a smaller eps would magnify.
     optimizer = wb.optim.Adam(model.parameters(), lr=0.02, eps=1e-3)
-
-    def step(x, y):
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        return loss
-
-    return step, optimizer
+    return training_step(model, optimizer), optimizer
 
 
 def trained(name, device, wrap):
     model, batch = network(name)
-    step, optimizer = training_step(model.to(device))
+    step, optimizer = adam_step(model.to(device))
     step, losses = wrap(step), []
     for _ in range(4):
         losses.append(step(*(x.to(device) for x in batch())))
@@ -162,7 +154,7 @@ def test_a_step_goes_on_after_a_bad_index_and_raises_later(cuda_or_driver, bad):
 
 def test_a_bad_label_is_reported_by_a_replayed_step(cuda_or_driver):
     model, batch = network("mlp")
-    step = wb.compile(training_step(model.cuda())[0])
+    step = wb.compile(adam_step(model.cuda())[0])
     x, y = (each.cuda() for each in batch())
     for _ in range(2):
         step(x, y).item()

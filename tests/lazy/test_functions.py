@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from support.lazy_operations import operation
 from workbench import lazy, nn
 from workbench.lazy import FunctionRef, Operation, Shape
 from workbench.testing import assert_close
@@ -209,15 +210,6 @@ def test_identity_and_add_n(on_numpy):
         lazy.add_n([wb.ones(2), wb.ones(1)])
     with pytest.raises(ValueError, match="non-empty"):
         lazy.add_n([])
-
-
-def operation(kind, *inputs, outputs=1, **attributes):
-    op = Operation(kind, outputs=outputs)
-    for name, value in attributes.items():
-        op.set_attr(name, value)
-    for each in inputs:
-        (op.add_input_list if isinstance(each, list) else op.add_input)(each)
-    return op
 
 
 M = wb.tensor([[1.0, 2], [0, 4]])

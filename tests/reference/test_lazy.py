@@ -3,20 +3,12 @@
 import textwrap
 
 import workbench as wb
-from workbench.lazy import FunctionRef, Operation, Shape
+from support.lazy_operations import operation
+from workbench.lazy import FunctionRef, Shape
 
 
 def check(results, name, expected):
     assert str(wb.lazy.function(results, name)) == textwrap.dedent(expected)
-
-
-def operation(kind, outputs, *inputs, **attributes):
-    op = Operation(kind, outputs=outputs)
-    for name, value in attributes.items():
-        op.set_attr(name, value)
-    for each in inputs:
-        (op.add_input_list if isinstance(each, list) else op.add_input)(each)
-    return op
 
 
 def check_node(op, name, placeholders, *lines):
@@ -71,26 +63,26 @@ def test_sequence():
 
 
 def test_bool_attribute():
-    op = operation("MatrixInverse", 1, wb.tensor(10.0), adjoint=True)
+    op = operation("MatrixInverse", wb.tensor(10.0), adjoint=True)
     line = "MatrixInverse_1 = MatrixInverse[T=float, adjoint=true](placeholder_0)"
     check_node(op, "boolAttr", 1, line)
 
 
 def test_int_attribute():
-    op = operation("Unpack", 1, wb.tensor(10.0), axis=0, num=1, T=wb.float32)
+    op = operation("Unpack", wb.tensor(10.0), axis=0, num=1, T=wb.float32)
     check_node(op, "intAttr", 1, "Unpack_1 = Unpack[T=float, axis=0, num=1](placeholder_0)")
 
 
 def test_float_attribute():
     a, b = wb.tensor(10.0), wb.tensor(20.0)
-    op = operation("ApproximateEqual", 1, a, b, T=wb.float32, tolerance=0.01)
+    op = operation("ApproximateEqual", a, b, T=wb.float32, tolerance=0.01)
     call = "ApproximateEqual[T=float, tolerance=0.01](placeholder_0, placeholder_1)"
     check_node(op, "floatAttr", 2, f"ApproximateEqual_2 = {call}")
 
 
 def test_string_attribute():
     check_node(
-        operation("PrintV2", 0, "Hello!", output_stream="stream"),
+        operation("PrintV2", "Hello!", outputs=0, output_stream="stream"),
         "stringAttr",
         0,
         "Const_0 = Const[dtype=string, value=Tensor<type: string shape: [] values: Hello!>]()",
@@ -99,13 +91,13 @@ def test_string_attribute():
 
 
 def test_shape_attribute():
-    op = operation("EnsureShape", 1, wb.tensor(10.0), shape=Shape([5, 6]), T=wb.float32)
+    op = operation("EnsureShape", wb.tensor(10.0), shape=Shape([5, 6]), T=wb.float32)
     line = "EnsureShape_1 = EnsureShape[T=float, shape=[5,6]](placeholder_0)"
     check_node(op, "shapeAttr", 1, line)
 
 
 def test_list_attributes():
-    op = operation("PrelinearizeTuple", 0, [wb.tensor(10.0), wb.tensor(20.0)])
+    op = operation("PrelinearizeTuple", [wb.tensor(10.0), wb.tensor(20.0)], outputs=0)
     op.set_attr("dtypes", [wb.float32, wb.float32])
     op.set_attr("shapes", [Shape([1, 2]), Shape(None)])
     op.set_attr("layouts", [3, 4])
@@ -115,14 +107,14 @@ def test_list_attributes():
 
 
 def test_tensor_attribute():
-    op = operation("Const", 0, dtype=wb.float32, value=wb.tensor(5.5))
+    op = operation("Const", outputs=0, dtype=wb.float32, value=wb.tensor(5.5))
     line = "Const_0 = Const[dtype=float, value=Tensor<type: float shape: [] values: 5.5>]()"
     check_node(op, "constTensorAttr", 0, line)
 
 
 def test_function_attributes():
     functions = {"cond": FunctionRef("cond"), "body": FunctionRef("body")}
-    op = operation("StatelessWhile", 1, [wb.tensor(10.0)], T=[wb.float32], **functions)
+    op = operation("StatelessWhile", [wb.tensor(10.0)], T=[wb.float32], **functions)
     settings = "T={float}, body=body, cond=cond, output_shapes=[], parallel_iterations=10"
     line = f"StatelessWhile_1 = StatelessWhile[{settings}](placeholder_0)"
     check_node(op, "statelessWhile", 1, line)

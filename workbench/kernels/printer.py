@@ -6,10 +6,15 @@ is printed as a call, `exp(x)` or `where(c, a, b)`, to a function that the back 
 """
 
 from __future__ import annotations
+import __future__
 
+import hashlib
 import inspect
+import linecache
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from workbench.kernels.expression import Expr, steps
 from workbench.spec import dtypes
@@ -22,6 +27,16 @@ _COMPARISONS = {"lt": "<", "le": "<=", "eq": "=="}
 
 def type_name(type: dtype) -> str:
     return "boolean" if type is dtypes.bool else type.name
+
+
+def define(source: str, vocabulary: dict[str, Any]) -> Any:
+    """The function `kernel` in printed source, with lines that tracebacks can show."""
+    filename = f"<kernel {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    namespace = {**vocabulary, "inf": math.inf, "nan": math.nan, "__name__": __name__}
+    # The routines that a formula calls may have annotations that mean nothing here.
+    exec(compile(source, filename, "exec", __future__.annotations.compiler_flag), namespace)
+    return namespace["kernel"]
 
 
 class Printer:

@@ -84,7 +84,7 @@ class Runner:
             # not stop half way, or later writes would be lost.
             overwrites = any(x.is_written and not x.is_fresh for x in tape.buffers)
             with uninterrupted() if overwrites else nullcontext():
-                at_risk = {tape.buffers[parts[number][0]] for number in _at_risk(executable)}
+                at_risk = {tape.buffers[parts[number][0]] for number in executable.buffers_at_risk}
                 is_safe = sum(buffer.nbytes for buffer in at_risk) <= _MOST_BYTES_SAVED
                 error = _try(executable, addresses, tape.numbers, at_risk) if is_safe else None
                 if error is not None or not is_safe:
@@ -132,16 +132,6 @@ class Runner:
             return f"it goes on to {what}"
         before = _step(*old.steps[at], None)
         return f"it has {what}, where another had {before.name} of {_describe(before.operands)}"
-
-
-def _at_risk(executable: Executable) -> set[int]:
-    """The buffers that may have been overwritten by the time of a fault, like a norm's averages."""
-    if not executable.writes_before_checking:
-        return set()
-    kernels = executable.program.kernels
-    last = max(index for index, kernel in enumerate(kernels) if kernel.can_fail)
-    written = (state.memory for kernel in kernels[: last + 1] for state in kernel.outputs())
-    return {x.buffer for x in written if x.is_overwritten and x.buffer is not None}
 
 
 def _try(

@@ -9,6 +9,7 @@ import pytest
 
 import workbench as wb
 import workbench.nn.functional as F
+from support.training import training_step
 from support.twins import compare, snapshot
 from workbench import nn
 from workbench.jit.compiler import executable
@@ -20,17 +21,6 @@ def classifier():
 
 def batch(size=16):
     return wb.randn(size, 4), wb.randint(3, (size,))
-
-
-def training_step(model, optimizer):
-    def step(x, y):
-        optimizer.zero_grad()
-        loss = F.cross_entropy(model(x), y)
-        loss.backward()
-        optimizer.step()
-        return loss
-
-    return step
 
 
 OPTIMIZERS = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -124,9 +125,7 @@ class _Builder:
             elif (name := _IMPLICIT[index - count]) in implicit:
                 reads.append(Counter(implicit[name]))
             else:
-                length = 1
-                for dim in reduced:
-                    length *= shape[dim]
+                length = math.prod(shape[dim] for dim in reduced)
                 reads.append(self.read(length, None, dtypes.int64, False))
         own, writes = iter(range(count, len(given))), []
         for out in outputs:

@@ -19,7 +19,6 @@ from workbench.jit.compiler.pure import (
     Program,
 )
 from workbench.jit.compiler.tape import Tape, step_failure
-from workbench.kernels import cache
 from workbench.kernels.backend import FAULT_BITS, Argument, Call, backend_for
 from workbench.kernels.chain import chain
 from workbench.kernels.recording import recording_with
@@ -42,7 +41,7 @@ class Executable:
     def __init__(
         self, tape: Tape, living: Collection[int], fixed: Mapping[int, int], name: str
     ) -> None:
-        started, compiling = time.perf_counter(), cache.compile_seconds()
+        started = time.perf_counter()
         self.recorded = build(tape, living)
         self.program = optimise(self.recorded)
         kernels = self.program.kernels
@@ -62,16 +61,14 @@ class Executable:
             ]
             self.run: Callable[..., int] = chain(calls)
         self.seconds = time.perf_counter() - started
-        self.kernel_seconds = cache.compile_seconds() - compiling
 
     @cached_property
-    def writes_before_checking(self) -> bool:
-        """Whether a fault could come after a tensor from before the tape has been overwritten."""
+    def buffers_at_risk(self) -> set[int]:
+        """Those that may have been overwritten by the time of a fault, like a norm's averages."""
         kernels = self.program.kernels
         last = max((index for index, kernel in enumerate(kernels) if kernel.can_fail), default=-1)
-        return any(
-            x.memory.is_overwritten for kernel in kernels[: last + 1] for x in kernel.outputs()
-        )
+        written = (state.memory for kernel in kernels[: last + 1] for state in kernel.outputs())
+        return {x.buffer for x in written if x.is_overwritten and x.buffer is not None}
 
     def run_on(
         self,

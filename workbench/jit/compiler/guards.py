@@ -81,6 +81,15 @@ def _is_same_spec(a: Spec, b: Spec) -> bool:
     return bool(fields(a) == fields(b))
 
 
+def _is_fixed(spot: Spot) -> bool:
+    return spot.owner is Owner.OPTIMIZER or isinstance(spot.value, Parameter)
+
+
+def _distinct_test(spots: Collection[Spot]) -> str:
+    identities = ", ".join(f"id({spot.name})" for spot in spots)
+    return f"len({{{identities}}}) == {len(spots)}"
+
+
 def node_expression(spot: Spot, trace: Trace) -> str:
     x = spot.name
     return f"({x}._node if {x}._base is None else {trace.scope(node_of)}({x}))"
@@ -99,8 +108,8 @@ class Guards:
             if (then := first.fields) and first.is_checked:
                 is_rebound = any(x.read() is not x.value for x in spot.lineage())
                 is_rebound |= self.has_other_memory(first)
-                is_fixed = spot.owner is Owner.OPTIMIZER or isinstance(spot.value, Parameter)
-                is_fed = spot.owner is Owner.CALL or (family(spot.label) in moving and not is_fixed)
+                is_moving = family(spot.label) in moving and not _is_fixed(spot)
+                is_fed = spot.owner is Owner.CALL or is_moving
                 if is_fed or is_rebound or not isinstance(then.node, Leaf | None):
                     self.inputs[first] = None
         # For each buffer that is somewhere else on each call: its first input, and how far in.
@@ -132,8 +141,7 @@ class Guards:
             and len(differentiable) > 1
             and any(x in self.inputs for x in differentiable)
         ):
-            distinct = ", ".join(f"id({x.name})" for x in differentiable)
-            test = f"len({{{distinct}}}) == {len(differentiable)}"
+            test = _distinct_test(differentiable)
             lines.append(self._unless(test, "two tensors that were distinct are now the same"))
         gone = scope(Miss("something that it uses was deleted"))
         errors = "(AttributeError, LookupError, TypeError, ValueError)"
@@ -161,9 +169,8 @@ class Guards:
             is_leaf = isinstance(fields.node, Leaf | None)
             then = _describe_tensor(fields.spec, fields.node is not None, is_leaf)
             test = self._input_test(spot) if spot in self.inputs else self._fixture_test(spot)
-            if spot.owner is not Owner.OPTIMIZER and spot not in self.inputs:
-                is_other = "" if isinstance(value, Parameter) else f"{x} is not {scope(value)}"
-                has_moved = is_other or "False"
+            if not _is_fixed(spot) and spot not in self.inputs:
+                has_moved = f"{x} is not {scope(value)}"
             if fields.node in self.trace.leaves:
                 test += f" and not ({x}._node.hooks or {x}._node.after_accumulating)"
         elif isinstance(value, list | tuple | dict | deque):
@@ -305,6 +312,5 @@ class Guards:
                 tests.append(f"{following} >= {address} + {nbytes}")
         owners = [spot.parent for spot in self.trace.gradients.values() if spot.parent]
         if len(owners) > 1 and any(owner in self.inputs for owner in owners):
-            distinct = ", ".join(f"id({owner.name})" for owner in owners)
-            tests.append(f"len({{{distinct}}}) == {len(owners)}")
+            tests.append(_distinct_test(owners))
         return [self._unless(test, SHARED_MEMORY) for test in tests]

@@ -38,7 +38,6 @@ class Variant:
 
     replay: Callable[..., Any]
     executable: Executable | None = None
-    derivatives: Derivatives | None = None
     labels: dict[int, str]
     fingerprint: Any = None
 
@@ -106,7 +105,7 @@ class Replay:
             trace.is_replayed = False
 
         variant = Variant(trace, self.checks)
-        variant.executable, variant.derivatives = executable, self.derivatives
+        variant.executable = executable
         spots = ((trace.find(spot.then.storage), spot.label) for spot in self.guards.tensors)
         variant.labels = {buffer.number: label for buffer, label in spots if buffer}
         running = self._running(executable, fresh, fail)

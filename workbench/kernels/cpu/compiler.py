@@ -1,9 +1,6 @@
 """Numba functions to object code that runs without Numba. Imported only on a cache miss."""
 
-import __future__
-
 import ctypes
-import linecache
 import math
 import re
 from typing import Any
@@ -19,7 +16,7 @@ Words = types.CPointer(types.int64)
 # kernel(layout, operands, start, stop) -> Fault bits
 KERNEL = types.int64(Words, Words, types.int64, types.int64)
 
-__all__ = ["KERNEL", "Words", "from_source", "object_code", "positive", "routine"]
+__all__ = ["KERNEL", "VOCABULARY", "Words", "object_code", "positive", "routine"]
 
 
 def _positive(step: int) -> int:
@@ -30,12 +27,10 @@ def _positive(step: int) -> int:
 positive = routine(_positive)
 
 _TYPE_NAMES = "boolean uint8 int8 int16 int32 int64 uint64 float32 float64"
-_GLOBALS = {
+VOCABULARY = {
     **FUNCTIONS,
     **{name: getattr(types, name) for name in _TYPE_NAMES.split()},
     "math": math,
-    "inf": math.inf,
-    "nan": math.nan,
     "routine": routine,
 }
 
@@ -51,15 +46,6 @@ _HINTS = {
     # One vector at a turn and not several, which is less to compile.
     "narrow": '!"llvm.loop.interleave.count", i32 1',
 }
-
-
-def from_source(source: str, symbol: str) -> Any:
-    """The function `kernel` that a loop template printed."""
-    filename = f"<{symbol}>"
-    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    namespace = {**_GLOBALS, "__name__": __name__}
-    exec(compile(source, filename, "exec", __future__.annotations.compiler_flag), namespace)
-    return namespace["kernel"]
 
 
 def _with_loop_hints(text: str) -> str:

@@ -18,6 +18,7 @@ import llvmlite.binding as llvm
 from workbench.kernels import cache as disk
 from workbench.kernels import listing
 from workbench.kernels.cpu.host import processor, target_machine
+from workbench.kernels.printer import define
 
 _FOLDER = Path(__file__).parent
 _addresses: dict[str, int] = {}
@@ -65,7 +66,7 @@ def generated(source: str) -> int:
     def build(symbol: str) -> bytes:
         from workbench.kernels.cpu import compiler
 
-        return compiler.object_code(compiler.from_source(source, symbol), symbol)
+        return compiler.object_code(define(source, compiler.VOCABULARY), symbol)
 
     listing.note(source)
     return _load(source, build)

@@ -13,7 +13,8 @@ from numba import cuda, types
 
 from workbench.kernels.cuda.gpu import Kernel, Size2D
 from workbench.kernels.cuda.intrinsics import FUNCTIONS
-from workbench.kernels.cuda.vocabulary import TYPE_NAMES, define
+from workbench.kernels.cuda.vocabulary import TYPE_NAMES
+from workbench.kernels.printer import define
 
 _GLOBALS = {
     **FUNCTIONS,

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from workbench.kernels.cpu import memory as host_memory
 from workbench.kernels.cuda.gpu import STREAM, Gemm, Gpu, Kernel, Limits, Marker, Matrix, Size2D
 from workbench.kernels.cuda.interpreted import VOCABULARY, pointer
-from workbench.kernels.cuda.vocabulary import define
+from workbench.kernels.printer import define
 from workbench.spec import dtypes
 
 _ORIGIN, _ONE = SimpleNamespace(x=0, y=0), SimpleNamespace(x=1, y=1)

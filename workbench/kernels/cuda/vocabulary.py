@@ -9,13 +9,6 @@ compare_and_swap(address, expected, new)   returns what was there
 decode_float16, encode_float16, where, reinterpret, quotient, the types and C's math functions
 """
 
-import __future__
-
-import hashlib
-import linecache
-import math
-from typing import Any
-
 INTEGER_NAMES = ("uint8", "int8", "int16", "int32", "uint32", "int64", "uint64")
 TYPE_NAMES = ("boolean", *INTEGER_NAMES, "float32", "float64")
 MATH = (
@@ -30,13 +23,3 @@ def magic_number(divisor: int) -> tuple[int, int]:
     """The factor and shift that divide any `n < 2**31`. A GPU has no instruction for division."""
     shift = 31 + (divisor - 1).bit_length()
     return (1 << shift) // divisor + 1, shift
-
-
-def define(source: str, vocabulary: dict[str, Any]) -> Any:
-    """The function `kernel` in printed source, with lines that tracebacks can show."""
-    filename = f"<cuda kernel {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
-    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    namespace = {**vocabulary, "inf": math.inf, "nan": math.nan, "__name__": __name__}
-    # The routines that a formula calls may have annotations that mean nothing here.
-    exec(compile(source, filename, "exec", __future__.annotations.compiler_flag), namespace)
-    return namespace["kernel"]
