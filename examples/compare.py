@@ -35,7 +35,7 @@ def prepare(library, device):
     _tasks["ResNet-18, one photo"] = lambda: classifier(photo)
     _tasks["ResNet-18, 8 photos"] = lambda: classifier(photos)
     _tasks["DistilGPT2, logits of 128 tokens"] = lambda: writer(page)[0]
-    _tasks["DistilGPT2, writing 20 tokens"] = lambda: gpt2.generate(writer, prompt, 20)
+    _tasks["DistilGPT2, writing 50 tokens"] = lambda: gpt2.generate(writer, prompt, 50)
     return list(_tasks)
 
 
