@@ -1,4 +1,4 @@
-"""What `pickle` made of tensors in the first release must stay readable."""
+"""What `pickle` made of our objects in the first release must stay readable."""
 
 import pickle
 from pathlib import Path
@@ -24,3 +24,44 @@ def test_the_first_releases_pickle():
     wb.manual_seed(7)
     wb.rand(1)
     assert wb.equal(resumed, wb.rand(3))
+
+
+def unpickled(name):
+    return pickle.loads(Path(__file__).with_name(f"sample.{name}.pickle").read_bytes())
+
+
+def test_the_first_releases_modules():
+    saved = unpickled("modules")
+    modules = saved["modules"]
+    assert list(modules.state_dict()) == saved["keys"]
+    states, _ = modules["lstm"](modules["embedding"](wb.tensor([0, 2, 1])))
+    output = modules["layers"][0](states + modules["extra"][0])
+    wb.testing.assert_close(output, wb.tensor(saved["output"]))
+
+
+def test_training_resumes_from_the_first_releases_pickle():
+    saved = unpickled("training")
+    model, optimizer = saved["model"], saved["optimizer"]
+    optimizer.zero_grad()
+    model(wb.arange(10.0).sin().view(2, 1, 5)).square().sum().backward()
+    optimizer.step()
+    saved["scheduler"].step()
+    assert optimizer.param_groups[0]["lr"] == 0.025
+    assert model.scratch.tolist() == [1]
+    assert list(model.state_dict()) == list(saved["next"])
+    # The bias before a batch norm has a gradient of rounding errors, which Adam magnifies.
+    del saved["next"]["0.bias"]
+    for name, values in saved["next"].items():
+        wb.testing.assert_close(model.state_dict()[name], wb.tensor(values), atol=1e-4, rtol=0)
+
+
+def test_the_first_releases_generator_goes_on_as_it_would_have():
+    saved = unpickled("generator")
+    assert saved["generator"].initial_seed() == 7
+    assert wb.rand(3, generator=saved["generator"]).tolist() == saved["next"]
+
+
+def test_the_first_releases_generator_state():
+    saved = wb.load(Path(__file__).with_name("sample.generator.pt"))
+    generator = wb.Generator().set_state(saved["state"])
+    assert wb.rand(3, generator=generator).tolist() == saved["next"]
