@@ -111,8 +111,21 @@ def test_alignment_agrees_with_xarray():
     for left, right in itertools.product(orders, repeat=2):
         x, y = named(*left), named(*right)
         expected = xarray.DataArray(x.numpy(), dims=left) - xarray.DataArray(y.numpy(), dims=right)
+        if len(expected.dims) > max(x.ndim, y.ndim):
+            x = x.align_to(*expected.dims)
         order = right if set(right) > set(left) else expected.dims
         xarray.testing.assert_identical((x - y).to_xarray(), expected.transpose(*order))
+
+
+@pytest.mark.parametrize("op", [wb.sub, wb.eq, wb.broadcast_tensors, wb.Tensor.add_, wb.dist])
+def test_an_outer_product_must_be_asked_for(op):
+    message = r"\[a, batch\] and \[bacth\].*align_to\('a', 'batch', 'bacth'\)"
+    with pytest.raises(RuntimeError, match=message):
+        op(named("a", "batch"), named("bacth"))
+
+
+def test_any_one_operand_may_hold_all_the_names():
+    assert wb.where(named("a") > 0, named("c"), named("c", "a")).names == ("c", "a")
 
 
 def test_gradients_of_aligned_operands():

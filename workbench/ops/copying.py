@@ -16,8 +16,8 @@ from workbench.core.graph import Derivative
 from workbench.core.host import expect_operand
 from workbench.core.primitive import Mutation
 from workbench.core.views import recording_edges
+from workbench.ops.pairing import paired
 from workbench.spec import dtypes, shapes
-from workbench.spec import names as name_rules
 from workbench.spec.devices import CPU, DeviceLike, as_device
 from workbench.spec.devices import device as Device
 from workbench.spec.dtypes import DTypeLike, Kind
@@ -106,19 +106,7 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with `src`, which may have another dtype or device, and broadcasts."""
     if not isinstance(src, Tensor):
         return fill_(self, src)
-    return COPY.in_place(self, _lined_up(src, self) if src._spec.names else src)
-
-
-def _lined_up(source: Tensor, target: Tensor) -> Tensor:
-    """`source` with its dimensions where arithmetic with `target` would pair them."""
-    have, want = source.names, target.names
-    if None not in have + want and set(have) <= set(want):
-        return source.align_to(*want)
-    try:
-        name_rules.pair_from_right([have, want], max(len(have), len(want)))
-    except RuntimeError as error:
-        raise RuntimeError(f"copy_: {error}, from {source._spec} to {target._spec}") from None
-    return source
+    return COPY.in_place(self, paired(src, self._spec, "copy_"))
 
 
 def fill_(input: Tensor, value: Operand) -> Tensor:

@@ -263,5 +263,5 @@ def contract(a: Tensor, b: Tensor, *names: str | Sequence[str]) -> Tensor:
         tuple((side, at) if name is None else name for at, name in enumerate(operand.names))
         for side, operand in enumerate((a, b))
     )
-    output = tuple(label for label in name_rules.union(terms) if label not in summed)
+    output = tuple(label for label in name_rules.merged(terms) if label not in summed)
     return sum_of_products("contract", (a, b), terms, output)

@@ -14,7 +14,7 @@ from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.names import Names
 from workbench.spec.shapes import Shape, ShapeLike, Size, parse_sizes
-from workbench.spec.spec import Dim, Dims, Spec, make_spec
+from workbench.spec.spec import Dim, Dims, Spec, describe, make_spec
 
 __all__ = [
     "adjoint",
@@ -332,6 +332,10 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     if named and len(named) == sum(spec.ndim > 0 for spec in specs):
         tensors = tuple(each.align_to(*name_rules.union(named)) for each in tensors)
     shape = shapes.broadcast(each._spec.shape for each in tensors)
+    try:
+        name_rules.pair_from_right((each._spec.names for each in tensors), len(shape))
+    except RuntimeError as error:
+        raise RuntimeError(f"{error}; the operands are {describe(specs)}") from None
     return tuple(EXPAND(each, shape) for each in tensors)
 
 

@@ -38,15 +38,24 @@ def follow(names: Names, sources: Iterable[int | None]) -> Names:
     return tidy(None if source is None else names[source] for source in sources)
 
 
+def merged(operands: Sequence[tuple[str | None, ...]]) -> tuple[str | None, ...]:
+    """The names of the first operand that has them all, or else each name as it first appears."""
+    every = tuple(dict.fromkeys(name for names in operands for name in names))
+    return next((names for names in operands if len(names) == len(every)), every)
+
+
 def union(operands: Sequence[tuple[str | None, ...]]) -> tuple[str | None, ...]:
-    """The order in which fully named operands line up."""
-    result = operands[0]
-    for names in operands[1:]:
-        if set(names) > set(result):
-            result = names
-        else:
-            result += tuple(name for name in names if name not in result)
-    return result
+    """The order in which fully named operands line up: that of the first with all the names."""
+    order = merged(operands)
+    if order not in operands:
+        # `[batch] - [bacth]` is far more often a slip than an outer product.
+        listed = " and ".join(f"[{', '.join(map(str, names))}]" for names in operands)
+        raise RuntimeError(
+            f"cannot line up {listed}: no operand has all the names. If two names mean one "
+            "dimension, rename one. For an outer product, give one operand all the names "
+            f"with .align_to({', '.join(map(repr, order))})"
+        )
+    return order
 
 
 def pair_from_right(operands: Iterable[Names], ndim: int) -> Names:
