@@ -6,10 +6,19 @@ Each is the other's derivative.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from workbench.core.base import Operand, Tensor, allocate
-from workbench.core.execution import Signature, filled, launch, prepared, signatures, stored_dtype
+from workbench.core.execution import (
+    Signature,
+    copy_values,
+    filled,
+    launch,
+    prepared,
+    signatures,
+    stored_dtype,
+)
 from workbench.core.primitive import Mutation, Primitive
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch
@@ -177,13 +186,31 @@ def _take(source: Tensor, selection: Selection) -> Tensor:
     return result
 
 
+def _put(target: Tensor, selection: Selection, values: Operand, combine: rows.Fold | None) -> None:
+    indices, _, shape, carried = selection
+    kernel = _puts[target._spec, shape, carried, signatures((*indices, values)), combine]
+    selection.start(kernel, target, values)
+
+
 def put_values(
     target: Tensor, selection: Selection, values: Operand, combine: rows.Fold | None
 ) -> None:
     """Write `values`, which broadcast to the selection, or combine them with what is there."""
-    indices, _, shape, carried = selection
-    kernel = _puts[target._spec, shape, carried, signatures((*indices, values)), combine]
-    selection.start(kernel, target, values)
+    spec = target._spec
+    working = dtypes.in_registers(spec.dtype)
+    if working is spec.dtype or combine not in (rows.SUM, rows.PRODUCT):
+        _put(target, selection, values, combine)
+        return
+    # In bfloat16, 256 + 1 is 256. So half types add up in float32, and are rounded once.
+    totals = allocate(contiguous_spec(spec.shape, working, spec.device))
+    if math.prod(selection.shape) >= spec.numel:
+        copy_values(totals, target)
+        _put(totals, selection, values, combine)
+        copy_values(target, totals)
+    else:  # A few rows of a large table: the rest of `totals` is never touched.
+        _put(totals, selection, _take(target, selection), None)
+        _put(totals, selection, values, combine)
+        _put(target, selection, _take(totals, selection), None)
 
 
 def spread_gradient(grad: Tensor, source_spec: Spec, selection: Selection) -> Tensor:
