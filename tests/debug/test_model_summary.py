@@ -78,7 +78,7 @@ def test_nothing_changes(fail):
     assert model.norm.weight.grad is None
     assert (model.calls, model.seen, fired, model.drop.training) == (0, [], [], False)
     assert isinstance(model.lazy, nn.LazyLinear)
-    assert not any(module._hook_options for module in model.modules())
+    assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
     assert nn.Module.__call__.__code__ is code
     pending.backward()  # No version has moved on.
 

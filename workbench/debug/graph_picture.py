@@ -160,7 +160,7 @@ def _models(
         (name, value)
         for name, value in variables.items()
         if issubclass(type(value), Module)
-        and "_parameter_names" in vars(value)
+        and "_parameters" in vars(value)
         and any(_known_node(parameter) in present for parameter in value.parameters())
     ]
     found: dict[str, Module] = {}

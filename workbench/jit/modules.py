@@ -12,8 +12,9 @@ from workbench.jit.definitions import Class, Function, Instance
 from workbench.jit.errors import ArgumentError
 from workbench.jit.language.meanings import PythonCall
 from workbench.jit.runtime.structure import Unsupported
-from workbench.nn.modules.hooks import call_with_hooks, global_hooks
+from workbench.nn.modules.hooks import call_with_hooks, global_hook_ids, has_hooks, hook_tables
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.registration import dict_holding
 from workbench.nn.parameter import Parameter
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ class _OfForward:
         self.name = name
 
     def __get__(self, module: ScriptModule | None, owner: type) -> Any:
+        if module is not None and self.name in (holder := dict_holding(module, self.name)):
+            return holder[self.name]
         return self if module is None else getattr(module.forward, self.name)
 
 
@@ -51,11 +54,11 @@ class ScriptModule(Module, Instance):
         attributes = vars(self)
         attributes.update(vars(Module()))
         attributes.update(state)
-        self._parameter_names.update(dict.fromkeys(definition.parameters))
-        self._buffer_names.update(dict.fromkeys(definition.buffers))
+        self._parameters.update({name: attributes.pop(name) for name in definition.parameters})
+        self._buffers.update({name: attributes.pop(name) for name in definition.buffers})
         for name in definition.attributes:
-            if isinstance(attributes[name], ScriptModule):
-                self._module_names[name] = None
+            if isinstance(attributes.get(name), ScriptModule):
+                self._modules[name] = attributes.pop(name)
         # The epoch, the hook tables of this module and all beneath, and `forward` if it is plain.
         attributes["_script_cache"] = -1, [], None
 
@@ -72,14 +75,14 @@ class ScriptModule(Module, Instance):
         is_usual = forward and epoch == ScriptModule._script_epoch and not kwargs
         if (
             is_usual
-            and not (any(tables) or global_hooks._hook_options)
+            and not (any(tables) or global_hook_ids)
             and are_tensors(args, forward.tensor_count)
         ):
             return forward.run((self, *args))[0]
         for name in definition.pre_hooks:
             if (changed := call_method(self, name, (args,), {})) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
-        if self._hook_options or global_hooks._hook_options:
+        if has_hooks(self):
             result = call_with_hooks(self, args, kwargs)
         else:
             result = call_method(self, "forward", args, kwargs)
@@ -92,11 +95,11 @@ class ScriptModule(Module, Instance):
         epoch, tables, _ = self._script_cache
         if epoch != ScriptModule._script_epoch:
             definition = self._script_class
-            tables = [each._hook_options for each in Module.modules(self)]
+            tables = [table for each in Module.modules(self) for table in hook_tables(each)]
             is_plain = not (definition.pre_hooks or definition.hooks or self._script_returns)
             forward = definition.method("forward") if is_plain else None
             vars(self)["_script_cache"] = ScriptModule._script_epoch, tables, forward
-        return bool(global_hooks._hook_options) or any(tables[1:])
+        return bool(global_hook_ids) or any(tables[4:])  # The first four are this module's.
 
     def invoke(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """Call the compiled method of this name."""
@@ -127,6 +130,8 @@ class ScriptModule(Module, Instance):
         save(self, f, _extra_files)
 
     def __getattr__(self, name: str) -> Any:
+        if name in (holder := dict_holding(self, name)):
+            return holder[name]
         if name == "original_name":
             return self._script_class.short_name
         definition = vars(self).get("_script_class")
@@ -141,8 +146,11 @@ class ScriptModule(Module, Instance):
             raise AttributeError(f"{owner}.{name} is a constant, which is part of the code")
         if wanted is None and isinstance(value, Parameter | Module):
             raise RuntimeError(f"cannot add {name} to {owner}: its compiled code would not use it")
-        if name in self._module_names:
-            if getattr(value, "_script_class", None) is not vars(self)[name]._script_class:
+        if name in self._modules:
+            if (
+                getattr(value, "_script_class", None)
+                is not dict_holding(self, name)[name]._script_class
+            ):
                 raise RuntimeError(
                     f"cannot replace {owner}.{name}, whose code is compiled into its owner's. "
                     "Assign new parameters to it instead, or use its neighbours in a new nn.Module"
@@ -153,9 +161,9 @@ class ScriptModule(Module, Instance):
                 value = to_script(value, wanted)
             except TypeError as error:
                 raise ArgumentError(f"cannot set {owner}.{name}: {error}") from None
-        if name in self._parameter_names and value is not None:
+        if name in self._parameters and value is not None:
             value = value if isinstance(value, Parameter) else self._as_parameter(name, value)
-        vars(self)[name] = value
+        dict_holding(self, name)[name] = value
 
     def __delattr__(self, name: str) -> None:
         if name in self._script_class.attributes:
@@ -178,7 +186,7 @@ class ScriptModule(Module, Instance):
     def _members(self) -> dict[str, Any]:
         if not self._script_class.container:
             raise TypeError(f"{self._script_class.short_name} is not a container of modules")
-        return {name: vars(self)[name] for name in self._module_names or self._parameter_names}
+        return self._modules or self._parameters
 
     def __bool__(self) -> bool:
         return True

@@ -5,6 +5,7 @@ import typing as _typing
 
 from workbench.core import namespaces as _namespaces
 from workbench.nn import functional, init, utils
+from workbench.nn.modules import paths as _paths
 from workbench.nn.modules.activation import (
     CELU,
     ELU,
@@ -330,6 +331,8 @@ __all__ = [
     "init",
     "utils",
 ]
+
+_paths.publish(globals())
 
 if _typing.TYPE_CHECKING:
     from workbench.nn import parallel as parallel

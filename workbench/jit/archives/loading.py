@@ -132,7 +132,9 @@ def _instance(definition: Class, state: dict[str, Any]) -> Instance:
         # Other attributes may hold this very tensor, so it becomes a parameter where it is.
         if type(state.get(name)) is Tensor:
             state[name].__class__ = Parameter
-    result = ScriptModule(definition, state) if definition.is_module else Instance(definition)
+    if definition.is_module:
+        return ScriptModule(definition, state)
+    result = Instance(definition)
     vars(result).update(state)
     return result
 

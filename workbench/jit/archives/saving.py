@@ -24,6 +24,7 @@ from workbench.jit.graph import Graph, Value
 from workbench.jit.language.printer import Printer
 from workbench.jit.modules import ScriptModule
 from workbench.jit.types import ANY, BOOL, Type, has_type, members, type_of
+from workbench.nn.modules.registration import all_attributes
 from workbench.serialization import Describer, File, checked_file
 
 
@@ -100,7 +101,7 @@ def _pickle(value: Any, printer: Printer) -> tuple[bytes, Pickler]:
 
 
 def _state(item: Instance, printer: Printer) -> Any:
-    definition, attributes = item._script_class, vars(item)
+    definition, attributes = item._script_class, all_attributes(item)
     if "_script_state" in attributes:
         return _tagged(attributes["_script_state"], ANY, printer)
     if {"__getstate__", "__setstate__"} <= set(definition.declared_methods):

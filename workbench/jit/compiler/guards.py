@@ -26,7 +26,7 @@ from workbench.jit.compiler.spots import (
 from workbench.jit.compiler.tape import regions, spans_collide
 from workbench.jit.compiler.tracing import Obstacle, Trace
 from workbench.kernels import recording
-from workbench.nn.modules.hooks import global_hooks
+from workbench.nn.modules.hooks import global_hook_ids, hook_tables
 from workbench.nn.modules.module import Module
 from workbench.nn.parameter import Parameter
 from workbench.optim.optimizer import Optimizer
@@ -129,7 +129,7 @@ class Guards:
                 "it was called with other arguments",
             )
         ]
-        hooks = f"len({scope(global_hooks._hook_options)}) == {len(global_hooks._hook_options)}"
+        hooks = f"len({scope(global_hook_ids)}) == {len(global_hook_ids)}"
         lines.append(self._unless(hooks, "a hook on all modules was added or removed"))
         for spot in trace.watcher.spots:
             if spot.is_checked:
@@ -178,7 +178,12 @@ class Guards:
         elif isinstance(value, Module):
             count = len(spot.attributes or ())
             test = f"{x} is {scope(value)} and len({scope(vars(value))}) == {count}"
-            test += f" and len({scope(value._hook_options)}) == {len(value._hook_options)}"
+            for table in (*hook_tables(value), value._parameters, value._buffers, value._modules):
+                test += (
+                    f" and len({scope(table)}) == {len(table)}"
+                    if table
+                    else f" and not {scope(table)}"
+                )
         elif spot.fingerprint is not None:
             test = f"{scope(fingerprint_of)}({x}) == {scope(spot.fingerprint)}"
             if any(storage in recording.exposed for storage in self.trace.foreign):

@@ -37,6 +37,7 @@ from workbench.jit.compiler.spots import (
     own_attributes,
 )
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.registration import all_attributes, dict_holding
 from workbench.optim.fused import FusedOptimizer
 from workbench.optim.lr_scheduler import LRScheduler
 from workbench.optim.optimizer import Optimizer
@@ -128,8 +129,8 @@ class Watcher:
         holder, label = parent.value, f"{parent.label}.{name}"
         if name in parent.children:
             return
-        if isinstance(holder, Module) and name in vars(holder):
-            self._item(parent, vars(holder), self.scope(vars(holder)), name, label, owner)
+        if isinstance(holder, Module) and name in (table := dict_holding(holder, name)):
+            self._item(parent, table, self.scope(table), name, label, owner)
         else:
             read = partial(getattr, holder, name, MISSING)
             write = partial(setattr, holder, name)
@@ -179,11 +180,11 @@ class Watcher:
         is_layer = any(map(_is_installed, ours))
         members = {
             "training",
-            *module._parameter_names,
-            *module._buffer_names,
-            *module._module_names,
+            *module._parameters,
+            *module._buffers,
+            *module._modules,
         }
-        for name in list(vars(module)):
+        for name in all_attributes(module):
             if name in members or (is_layer and name not in _MODULE_MACHINERY):
                 self.attribute(spot, name, Owner.MODEL)
         self._objects.append(spot)

@@ -7,11 +7,10 @@ little is left but the tensor ops, which is what makes a script as quick as eage
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from operator import attrgetter
 from typing import Any
 
 from workbench.core.grad_mode import is_grad_enabled, set_grad_enabled
-from workbench.jit.definitions import Function
+from workbench.jit.definitions import Class, Function
 from workbench.jit.errors import CompileError
 from workbench.jit.graph import Block, Graph, Value
 from workbench.jit.runtime.fusing import fused
@@ -20,6 +19,8 @@ from workbench.jit.runtime.steps import Program, assemble
 from workbench.jit.types import BOOL
 
 MAX_SETTINGS = 8
+# The way to an attribute: each name, with the dict that holds it if it is a module's member.
+Path = tuple[tuple[str, str], ...]
 
 
 def prepare_function(function: Function) -> Program:
@@ -49,14 +50,14 @@ def keeping_grad_mode(program: Program, graph: Graph) -> Program:
     return run
 
 
-def _lift_attributes(graph: Graph) -> dict[Value, str]:
+def _lift_attributes(graph: Graph) -> dict[Value, Path]:
     """Make an input of each attribute that cannot change during a call, and give their paths."""
     nodes = list(graph.walk())
     if any(isinstance(node.function, Function) or node.kind == "prim::PythonOp" for node in nodes):
         return {}
     written = {node.attributes["name"] for node in nodes if node.kind == "prim::SetAttr"}
-    paths = {graph.inputs[0]: ""}
-    inputs: dict[str, Value] = {}
+    paths: dict[Value, Path] = {graph.inputs[0]: ()}
+    inputs: dict[Path, Value] = {}
     renamed: dict[Value, Value] = {}
 
     def lift(block: Block) -> None:
@@ -70,7 +71,7 @@ def _lift_attributes(graph: Graph) -> dict[Value, str]:
                 # The owner's own class is asked, since a cast may have claimed another.
                 name, declared = node.attributes["name"], owner.type.definition.attributes
                 if name in declared and name not in written:
-                    path = f"{paths[owner]}.{name}".removeprefix(".")
+                    path = (*paths[owner], (name, _table_of(owner.type.definition, name)))
                     renamed[node.outputs[0]] = inputs.setdefault(path, Value(declared[name], name))
                     paths[inputs[path]] = path
                     continue
@@ -82,14 +83,27 @@ def _lift_attributes(graph: Graph) -> dict[Value, str]:
     return {value: path for path, value in inputs.items()}
 
 
-def _reader(paths: Sequence[str]) -> Callable[[Any], tuple[Any, ...]]:
-    if not paths:
-        return lambda module: ()
-    read = attrgetter(*paths)
-    return read if len(paths) > 1 else lambda module: (read(module),)
+def _table_of(owner: Class, name: str) -> str:
+    if name in owner.parameters:
+        return "_parameters"
+    return "_buffers" if name in owner.buffers else "_modules"
 
 
-def _with_attributes(graph: Graph, paths: dict[Value, str]) -> Program:
+def _reader(paths: Sequence[Path]) -> Callable[[Any], tuple[Any, ...]]:
+    def read(module: Any) -> tuple[Any, ...]:
+        found = []
+        for path in paths:
+            value = module
+            for name, table in path:
+                own = value.__dict__
+                value = own[name] if name in own else own[table][name]
+            found.append(value)
+        return tuple(found)
+
+    return read
+
+
+def _with_attributes(graph: Graph, paths: dict[Value, Path]) -> Program:
     count, owner = len(graph.inputs) - len(paths), graph.inputs[0].type.definition
     flags = [value for value in paths if value.type == BOOL]
     read_flags = _reader([paths[each] for each in flags]) if flags else None

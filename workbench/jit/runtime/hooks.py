@@ -9,7 +9,7 @@ from workbench.jit.definitions import Function
 from workbench.jit.runtime.attributes import keeping_grad_mode
 from workbench.jit.runtime.simplifying import simplify
 from workbench.jit.runtime.steps import Program, assemble
-from workbench.nn.modules.hooks import call_with_hooks, global_hooks
+from workbench.nn.modules.hooks import call_with_hooks, has_hooks
 from workbench.nn.modules.module import Module
 
 
@@ -23,7 +23,7 @@ def prepare_with_hooks(function: Function) -> Program:
 
 def _call(function: Function, *inputs: Any) -> Any:
     module = inputs[0] if function.name.partition("__")[0] == "forward" and inputs else None
-    if not (isinstance(module, Module) and (module._hook_options or global_hooks._hook_options)):
+    if not (isinstance(module, Module) and has_hooks(module)):
         return function.run_with_hooks(inputs)[0]
     pairs = list(zip(function.arguments, inputs, strict=True))[1:]
     args = tuple(item for each, item in pairs if not each.is_keyword_only)

@@ -11,6 +11,7 @@ from workbench.jit.definitions import Instance
 from workbench.jit.errors import Error, error_class
 from workbench.jit.graph import Node
 from workbench.jit.types import Type, has_type
+from workbench.nn.modules.registration import dict_holding
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def _attributes(owner: Any, name: str) -> dict[str, Any]:
     # A cast can lie about a type, so this test is what keeps a script off Python's attributes.
     if not isinstance(owner, Instance) or name not in owner._script_class.attributes:
         raise AttributeError(f"a {type(owner).__name__} has no attribute {name!r} in a script")
-    return vars(owner)
+    return dict_holding(owner, name)
 
 
 def _get(name: str, owner: Any) -> Any:

@@ -230,5 +230,5 @@ def derived_constants(module: nn.Module) -> dict[str, Any]:
     if isinstance(module, conv._ConvTranspose):
         return {"_reach": tuple(module._reach())}
     if isinstance(module, nn.RNNBase):
-        return {"_weight_names": tuple(module._parameter_names)}
+        return {"_weight_names": tuple(module._parameters)}
     return {}

@@ -23,6 +23,7 @@ from workbench.jit.scripting.layers import derived_constants
 from workbench.jit.scripting.library import is_constant, is_library
 from workbench.jit.scripting.names import Session
 from workbench.jit.types import BOOL, Type
+from workbench.nn.modules.registration import all_attributes
 
 _BOOKS = set(vars(nn.Module()))
 
@@ -32,7 +33,7 @@ def tensors_and_children(
 ) -> tuple[Class, dict[str, Any]]:
     """A class and a state that have a module's parameters, buffers, children and mode."""
     made = Class(name, is_module=True)
-    made.parameters, made.buffers = list(module._parameter_names), list(module._buffer_names)
+    made.parameters, made.buffers = list(module._parameters), list(module._buffers)
     state = {**module._parameters, **module._buffers, "training": module.training, **children}
     for key, item in state.items():
         check_attribute_name(key)
@@ -140,8 +141,8 @@ class ModuleScripter:
         is_layer = not made.container and any(map(is_library, bases))
         assigned = _assigned_attributes(bases) if is_layer else set()
         made.constants |= derived_constants(module)
-        for name, item in vars(module).items():
-            if name in _BOOKS or name in module._module_names or name in made.constants:
+        for name, item in all_attributes(module).items():
+            if name in _BOOKS or name in module._modules or name in made.constants:
                 continue
             hint, scope = hints.get(name, (None, None))
             is_final = _is_final(hint) or name in getattr(module, "__constants__", ())

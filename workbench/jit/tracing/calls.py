@@ -25,6 +25,7 @@ from workbench.jit.tracing.building import leaves, map_leaves
 from workbench.jit.tracing.recorder import Recorder, tensors_in
 from workbench.jit.tracing.reports import refusal, report_frozen, warn
 from workbench.jit.tracing.sizes import TracedNumber, plain
+from workbench.nn.modules.registration import all_attributes
 from workbench.spec.dtypes import as_dtype
 from workbench.tensor import Tensor
 
@@ -90,7 +91,7 @@ def _twin(module: Any, input: Any, hx: Any = None) -> Any:
     name = "forward__1" if isinstance(input, nn.utils.rnn.PackedSequence) else "forward"
     layer = next(each for each in type(module).__mro__ if each in _RECURRENT)
     self = SimpleNamespace(
-        **vars(module) | layers.derived_constants(module) | {"mode": module.mode}
+        **all_attributes(module) | layers.derived_constants(module) | {"mode": module.mode}
     )
     return layers.class_member(layer, name)(self, input, hx)
 

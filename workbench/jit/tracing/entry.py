@@ -20,6 +20,7 @@ from workbench.jit.tracing.recorder import tensors_in
 from workbench.jit.tracing.reports import TracingCheckError, warn
 from workbench.jit.tracing.sizes import TracedNumber
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.registration import all_attributes, dict_holding
 from workbench.tensor import Tensor
 
 _thread = threading.local()
@@ -184,7 +185,9 @@ def _check(
 ) -> None:
     """Run both from the same state and random numbers, and put these back after each."""
     owners = [each for module in modules or () for each in module.modules()]
-    members = [{k: v for k, v in vars(each).items() if isinstance(v, Tensor)} for each in owners]
+    members = [
+        {k: v for k, v in all_attributes(each).items() if isinstance(v, Tensor)} for each in owners
+    ]
     buffers = [buffer for each in owners for buffer in each.buffers(recurse=False)]
     saved = [(tensor, tensor.detach().clone()) for tensor in [*written, *buffers]]
     generator, results = wb.get_rng_state(), []
@@ -205,7 +208,8 @@ def _check(
                     if not tensor.is_meta and not tensor.equal(old):
                         tensor.copy_(old)
                 for owner, before in zip(owners, members, strict=True):
-                    vars(owner).update(before)
+                    for name, tensor in before.items():
+                        dict_holding(owner, name)[name] = tensor
     try:
         wb.testing.assert_close(*results[::-1], rtol=tolerance, atol=1e-5, equal_nan=True)
     except AssertionError as error:

@@ -18,6 +18,7 @@ from workbench.jit.types import TENSOR
 from workbench.kinds.base import CompoundTensor
 from workbench.nn.modules.lazy import _Lazy
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.registration import all_attributes, dict_holding
 from workbench.tensor import Tensor
 
 # These change how a tensor views its memory, and no element.
@@ -65,7 +66,7 @@ class Recorder:
                 if isinstance(owner, _Lazy):
                     raise RuntimeError(f"cannot trace {type(owner).__name__} before its first call")
                 self.paths[id(owner)] = path
-                for key, item in vars(owner).items():
+                for key, item in all_attributes(owner).items():
                     if isinstance(item, Tensor):
                         self.paths.setdefault(id(item), f"{path}.{key}".lstrip("."))
                         self._state.append((path, owner, key, item))
@@ -242,9 +243,9 @@ class Recorder:
         replaced = [
             (path, key, new)
             for path, owner, key, old in self._state
-            if isinstance(new := vars(owner).get(key), Tensor)
+            if isinstance(new := dict_holding(owner, key).get(key), Tensor)
             and new is not old
-            and (id(old) in self._aliases or key in owner._buffer_names)
+            and (id(old) in self._aliases or key in owner._buffers)
         ]
         self.symbols([result, [new for _, _, new in replaced]])
         for group in self._outside.values():

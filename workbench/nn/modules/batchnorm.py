@@ -8,6 +8,7 @@ import workbench as wb
 from workbench.nn import functional as F
 from workbench.nn.arguments import expect_rank
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.registration import shortcut
 from workbench.nn.modules.weights import new_parameter, reset_affine
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
@@ -29,11 +30,11 @@ class _NormBase(Module):
 
     _version = 2
     ranks: ClassVar[tuple[int, ...]]
-    weight: Parameter | None
-    bias: Parameter | None
-    running_mean: Tensor | None
-    running_var: Tensor | None
-    num_batches_tracked: Tensor | None
+    weight: Parameter | None = shortcut()
+    bias: Parameter | None = shortcut()
+    running_mean: Tensor | None = shortcut("_buffers")
+    running_var: Tensor | None = shortcut("_buffers")
+    num_batches_tracked: Tensor | None = shortcut("_buffers")
 
     def __init__(
         self,
@@ -77,14 +78,19 @@ class _NormBase(Module):
         reset_affine(self.weight, self.bias)
 
     def _load_from_state_dict(
-        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *args: Any
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        *args: Any,
+        **kwargs: Any,
     ) -> None:
         # Many published checkpoints are older than this counter.
         counter = self.num_batches_tracked
         if local_metadata.get("version", 1) < 2 and counter is not None:
             start = wb.tensor(0) if counter.device.type == "meta" else counter
             state_dict.setdefault(prefix + "num_batches_tracked", start)
-        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
 
     def extra_repr(self) -> str:
         return (

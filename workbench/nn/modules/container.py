@@ -7,6 +7,7 @@ import operator
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self, overload
 
+from workbench.core.other_libraries import refuse_foreign
 from workbench.nn.modules.module import Module
 from workbench.nn.parameter import Parameter
 from workbench.tensor import Tensor
@@ -29,8 +30,10 @@ def _pairs(source: Any) -> Iterable[tuple[str, Any]]:
 class _ModuleSequence(Module):
     """Children in order, named "0", "1" and so on."""
 
+    _modules: dict[str, Module]  # type: ignore[assignment]
+
     def _name_at(self, index: int) -> str:
-        return list(self._module_names)[_position(index, len(self))]
+        return list(self._modules)[_position(index, len(self))]
 
     def _slice(self, index: slice) -> Self:
         raise NotImplementedError
@@ -40,17 +43,19 @@ class _ModuleSequence(Module):
         self.extend(modules)
 
     def __len__(self) -> int:
-        return len(self._module_names)
+        return len(self._modules)
 
     def __iter__(self) -> Iterator[Module]:
-        return map(vars(self).__getitem__, self._module_names)
+        return iter(self._modules.values())
 
     @overload
     def __getitem__(self, index: int) -> Module: ...
     @overload
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Module:
-        return self._slice(index) if isinstance(index, slice) else vars(self)[self._name_at(index)]
+        return (
+            self._slice(index) if isinstance(index, slice) else self._modules[self._name_at(index)]
+        )
 
     def __setitem__(self, index: int, module: Module) -> None:
         setattr(self, self._name_at(index), module)
@@ -66,7 +71,7 @@ class _ModuleSequence(Module):
     def append(self, module: Module) -> Self:
         """Add a module at the end."""
         names = map(str, itertools.count(len(self)))
-        self.add_module(next(name for name in names if name not in self._module_names), module)
+        self.add_module(next(name for name in names if name not in self._modules), module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
@@ -78,6 +83,7 @@ class _ModuleSequence(Module):
     def insert(self, index: int, module: Module) -> Self:
         """Add a module before position `index`."""
         if not isinstance(module, Module):
+            refuse_foreign(module, f"{type(self).__name__}.insert")
             raise TypeError(f"expected a Module, got {type(module).__name__}")
         modules = list(self)
         modules.insert(index if index == len(self) else _position(index, len(self)), module)
@@ -107,7 +113,7 @@ class Sequential(_ModuleSequence):
         return input
 
     def _slice(self, index: slice) -> Self:
-        return self.__class__({name: vars(self)[name] for name in list(self._module_names)[index]})
+        return self.__class__(dict(list(self._modules.items())[index]))
 
     def __add__(self, other: Sequential) -> Sequential:
         if not isinstance(other, Sequential):
@@ -157,7 +163,8 @@ class ModuleDict(Module):
         self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
     ) -> None:
         super().__init__()
-        self.update(() if modules is None else modules)
+        if modules is not None:
+            self.update(modules)
 
     def __getitem__(self, key: str) -> Any:
         return self._modules[key]
@@ -169,13 +176,13 @@ class ModuleDict(Module):
         del self._modules[key]
 
     def __len__(self) -> int:
-        return len(self._module_names)
+        return len(self._modules)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._module_names)
+        return iter(self._modules)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._module_names
+        return key in self._modules
 
     def keys(self) -> KeysView[str]:
         """The names, in the order they were added."""
@@ -265,7 +272,8 @@ class ParameterDict(Module):
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
         self._keys: dict[str, None] = {}
-        self.update(() if parameters is None else parameters)
+        if parameters is not None:
+            self.update(parameters)
 
     def __getitem__(self, key: str) -> Any:
         if key not in self:

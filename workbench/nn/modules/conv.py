@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from workbench.nn import functional as F
 from workbench.nn.arguments import Sizes, check_choice, one_each
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.registration import shortcut
 from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
@@ -21,7 +22,8 @@ __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "
 class _ConvNd(Module):
     spatial_dims: ClassVar[int]
     transposed: ClassVar[bool]
-    bias: Parameter | None
+    weight: Parameter = shortcut()
+    bias: Parameter | None = shortcut()
     groups: int
 
     def __init__(

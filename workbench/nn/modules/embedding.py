@@ -8,6 +8,7 @@ from workbench.nn import functional as F
 from workbench.nn import init
 from workbench.nn.arguments import expect_rank
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.registration import shortcut
 from workbench.nn.modules.weights import new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
@@ -19,6 +20,8 @@ __all__ = ["Embedding", "EmbeddingBag"]
 
 class _Table(Module):
     """A learned vector for each of `num_embeddings` indices."""
+
+    weight: Parameter = shortcut()
 
     def __init__(
         self,

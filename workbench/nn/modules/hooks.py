@@ -15,6 +15,13 @@ from workbench.tensor import Tensor
 Hook: TypeAlias = Callable[..., Any]
 HookTable: TypeAlias = "OrderedDict[int, Hook]"
 
+_CALL_TABLES = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
+_OPTION_TABLES = (
+    "_forward_pre_hooks_with_kwargs",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+)
+
 
 class HookOptions(NamedTuple):
     with_kwargs: bool = False
@@ -24,25 +31,45 @@ class HookOptions(NamedTuple):
 def add_to(
     table: HookTable, hook: Hook, *others: dict[int, Any], prepend: bool = False
 ) -> RemovableHandle:
-    """Enter a hook in `table`. Removing it also removes its entry from the `others`."""
+    """Enter a hook in `table` and its id in the `others`, until the handle removes both."""
     if not callable(hook):
         raise TypeError(f"a hook must be callable, got {type(hook).__name__}")
     handle = RemovableHandle(table, *others)
     table[handle.id] = hook
-    table.move_to_end(handle.id, last=not prepend)
+    if prepend:
+        table.move_to_end(handle.id, last=False)
+    for other in others:
+        other[handle.id] = True
     return handle
 
 
 class HasHooks:
     """The part of `Module` that holds the hooks around a call."""
 
+    _forward_pre_hooks: HookTable
+    _forward_hooks: HookTable
+    _backward_pre_hooks: HookTable
+    _backward_hooks: HookTable
+    # The ids of the hooks that were registered with each option.
+    _forward_pre_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks_always_called: dict[int, bool]
+
     def __init__(self) -> None:
-        self._forward_pre_hooks: HookTable = OrderedDict()
-        self._forward_hooks: HookTable = OrderedDict()
-        self._backward_pre_hooks: HookTable = OrderedDict()
-        self._backward_hooks: HookTable = OrderedDict()
-        # An entry for each hook of any kind, so that one test tells whether there are any.
-        self._hook_options: dict[int, HookOptions] = {}
+        vars(self).update({name: OrderedDict() for name in (*_CALL_TABLES, *_OPTION_TABLES)})
+        vars(self)["_is_full_backward_hook"] = None  # PyTorch reads it from our pickles.
+
+    def _restore_hook_options(self) -> None:
+        """Pickles from version 0.1 hold the options of all hooks in one dict."""
+        vars(self).setdefault("_is_full_backward_hook", None)
+        for name in _OPTION_TABLES:
+            vars(self).setdefault(name, OrderedDict())
+        for key, options in vars(self).pop("_hook_options", {}).items():
+            table = "_forward_hooks" if key in self._forward_hooks else "_forward_pre_hooks"
+            if options.with_kwargs:
+                vars(self)[f"{table}_with_kwargs"][key] = True
+            if options.always_call:
+                self._forward_hooks_always_called[key] = True
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
@@ -51,7 +78,8 @@ class HasHooks:
 
         With `with_kwargs` it is `hook(module, args, kwargs)`, and may return both.
         """
-        return self._add_hook(self._forward_pre_hooks, hook, prepend, HookOptions(with_kwargs))
+        options = [self._forward_pre_hooks_with_kwargs] if with_kwargs else []
+        return self._add_hook(self._forward_pre_hooks, hook, prepend, *options)
 
     def register_forward_hook(
         self,
@@ -66,22 +94,23 @@ class HasHooks:
         With `with_kwargs` it is `hook(module, args, kwargs, output)`. With `always_call` it runs
         even if `forward` raises.
         """
-        options = HookOptions(with_kwargs, always_call)
-        return self._add_hook(self._forward_hooks, hook, prepend, options)
+        options = [self._forward_hooks_with_kwargs] if with_kwargs else []
+        options += [self._forward_hooks_always_called] if always_call else []
+        return self._add_hook(self._forward_hooks, hook, prepend, *options)
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_output)` when the outputs' gradients are known.
 
         It may return others in their place.
         """
-        return self._add_hook(self._backward_pre_hooks, hook, prepend, HookOptions())
+        return self._add_hook(self._backward_pre_hooks, hook, prepend)
 
     def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call `hook(module, grad_input, grad_output)` when the inputs' gradients are known.
 
         It may return another `grad_input`.
         """
-        return self._add_hook(self._backward_hooks, hook, prepend, HookOptions())
+        return self._add_hook(self._backward_hooks, hook, prepend)
 
     def register_backward_hook(self, hook: Hook) -> RemovableHandle:
         """Deprecated. It acts as `register_full_backward_hook`."""
@@ -94,23 +123,47 @@ class HasHooks:
         return self.register_full_backward_hook(hook)
 
     def _add_hook(
-        self, table: HookTable, hook: Hook, prepend: bool, options: HookOptions
+        self, table: HookTable, hook: Hook, prepend: bool, *options: dict[int, bool]
     ) -> RemovableHandle:
-        handle = add_to(table, hook, self._hook_options, prepend=prepend)
-        self._hook_options[handle.id] = options
-        return handle
+        return add_to(table, hook, *options, prepend=prepend)
 
 
-# These run for every module, before its own.
-global_hooks = HasHooks()
+class _GlobalHooks(HasHooks):
+    """The hooks that run for every module, before its own."""
+
+    def _add_hook(
+        self, table: HookTable, hook: Hook, prepend: bool, *options: dict[int, bool]
+    ) -> RemovableHandle:
+        return add_to(table, hook, global_hook_ids, *options, prepend=prepend)
+
+
+global_hooks = _GlobalHooks()
+global_hook_ids: dict[int, bool] = {}  # Of all four kinds, so that one test tells if there are any.
+
+
+def hook_tables(module: HasHooks) -> list[HookTable]:
+    """A module's own hooks around a call: before and after, forward and backward."""
+    return [getattr(module, name) for name in _CALL_TABLES]
+
+
+def has_hooks(module: HasHooks) -> bool:
+    """Whether calling the module runs any hook."""
+    return bool(global_hook_ids) or any(hook_tables(module))
 
 
 def _hooks_of(module: HasHooks, table: str) -> list[tuple[Hook, HookOptions]]:
     return [
-        (hook, owner._hook_options.get(key, HookOptions()))
+        (hook, _options(owner, key))
         for owner in (global_hooks, module)
         for key, hook in getattr(owner, table).items()
     ]
+
+
+def _options(owner: HasHooks, key: int) -> HookOptions:
+    return HookOptions(
+        key in owner._forward_pre_hooks_with_kwargs or key in owner._forward_hooks_with_kwargs,
+        key in owner._forward_hooks_always_called,
+    )
 
 
 def call_with_hooks(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -34,7 +34,7 @@ class _Lazy(Module):
     size_name: ClassVar[str]  # The argument that is left out.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(0, *args, **kwargs)  # type: ignore[call-arg]
+        super().__init__(0, *args, **kwargs)
         self._arguments = args, kwargs
         for name, each in self._parameters.items():
             if each is not None:
@@ -84,7 +84,10 @@ class _Lazy(Module):
         # Load into a stand-in, so that this layer is still lazy if the load fails.
         built = self._build(self._size_for(weight))
         built._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
-        local_metadata["afterwards"][self] = lambda: self._become(built)
+        if "afterwards" in local_metadata:
+            local_metadata["afterwards"][self] = lambda: self._become(built)
+        else:
+            self._become(built)
 
 
 class LazyLinear(_Lazy, linear.Linear):

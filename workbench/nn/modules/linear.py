@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench.nn import functional as F
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.registration import shortcut
 from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
@@ -28,7 +29,8 @@ class Identity(Module):
 class Linear(Module):
     """`x @ weight.T + bias`: from `[..., in_features]` to `[..., out_features]`."""
 
-    bias: Parameter | None
+    weight: Parameter = shortcut()
+    bias: Parameter | None = shortcut()
 
     def __init__(
         self,
@@ -60,7 +62,8 @@ class Linear(Module):
 class Bilinear(Module):
     """`x1 @ weight[k] @ x2 + bias[k]` for each output feature `k`."""
 
-    bias: Parameter | None
+    weight: Parameter = shortcut()
+    bias: Parameter | None = shortcut()
 
     def __init__(
         self,

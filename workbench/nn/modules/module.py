@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import textwrap
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import workbench as wb
@@ -17,9 +18,10 @@ from workbench.nn.modules.hooks import (
     HookTable,
     add_to,
     call_with_hooks,
+    global_hook_ids,
     global_hooks,
 )
-from workbench.nn.modules.members import HasMembers
+from workbench.nn.modules.registration import TABLES, HasMembers
 from workbench.nn.parameter import Parameter
 from workbench.ops.copying import parse_destination
 from workbench.spec import dtypes
@@ -40,7 +42,7 @@ register_module_forward_pre_hook = global_hooks.register_forward_pre_hook
 register_module_forward_hook = global_hooks.register_forward_hook
 register_module_full_backward_pre_hook = global_hooks.register_full_backward_pre_hook
 register_module_full_backward_hook = global_hooks.register_full_backward_hook
-_global_hook_options = global_hooks._hook_options
+_IncompatibleKeys = state.IncompatibleKeys
 
 
 class Module(HasMembers, HasHooks):
@@ -60,8 +62,11 @@ class Module(HasMembers, HasHooks):
     """
 
     _version = 1
+    call_super_init = False  # Whether to initialise the base classes that are listed after this.
 
-    def __init__(self) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"Module.__init__() takes no arguments, got {[*args, *kwargs]}")
         HasMembers.__init__(self)
         HasHooks.__init__(self)
         self.training = True
@@ -69,6 +74,19 @@ class Module(HasMembers, HasHooks):
         self._state_dict_hooks: HookTable = OrderedDict()
         self._load_state_dict_pre_hooks: HookTable = OrderedDict()
         self._load_state_dict_post_hooks: HookTable = OrderedDict()
+        if self.call_super_init:
+            super(HasHooks, self).__init__(*args, **kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._restore_tables()
+
+    def _restore_tables(self) -> None:
+        super()._restore_tables()
+        self._restore_hook_options()
 
     if TYPE_CHECKING:
         forward: Callable[..., Any]  # Each subclass has a signature of its own.
@@ -81,14 +99,25 @@ class Module(HasMembers, HasHooks):
             )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        own = self.__dict__
         try:
-            if self._hook_options or _global_hook_options:
+            # `has_hooks`, written out because every call of every layer pays for it.
+            if (
+                global_hook_ids
+                or own["_forward_hooks"]
+                or own["_forward_pre_hooks"]
+                or own["_backward_hooks"]
+                or own["_backward_pre_hooks"]
+            ):
                 return call_with_hooks(self, args, kwargs)
             return self.forward(*args, **kwargs)
         except Exception as error:
             from workbench.nn.teaching.errors import explain
 
             __tracebackhide__ = True  # IPython then leaves this frame out.
+            if "_forward_hooks" not in own:
+                name = type(self).__name__
+                raise AttributeError(f"start {name}.__init__ with super().__init__()") from None
             explain(error, self, args, kwargs)
             raise
 
@@ -120,23 +149,26 @@ class Module(HasMembers, HasHooks):
         if remove_duplicate:
             memo.add(self)
         yield prefix, self
-        for name in self._module_names:
-            if (child := vars(self)[name]) is not None:
+        for name, child in self._modules.items():
+            if child is not None:
                 yield from child.named_modules(memo, _joined(prefix, name), remove_duplicate)
 
     def modules(self) -> Iterator[Module]:
         """This module and all beneath it."""
         return (module for _, module in self.named_modules())
 
-    def _named_tensors(
-        self, names: str, prefix: str, recurse: bool, remove_duplicate: bool
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
         seen = set()
         owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
         for path, owner in owners:
-            attributes = vars(owner)
-            for name in attributes[names]:
-                if (tensor := attributes[name]) is not None and id(tensor) not in seen:
+            for name, tensor in get_members_fn(owner):
+                if tensor is not None and id(tensor) not in seen:
                     if remove_duplicate:
                         seen.add(id(tensor))
                     yield _joined(path, name), tensor
@@ -145,7 +177,9 @@ class Module(HasMembers, HasHooks):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Every parameter with its dotted name. A tied weight comes once."""
-        return self._named_tensors("_parameter_names", prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda each: each._parameters.items(), prefix, recurse, remove_duplicate
+        )
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Every parameter: what an optimizer takes."""
@@ -155,7 +189,9 @@ class Module(HasMembers, HasHooks):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """Every buffer with its dotted name."""
-        return self._named_tensors("_buffer_names", prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda each: each._buffers.items(), prefix, recurse, remove_duplicate
+        )
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Every buffer."""
@@ -191,10 +227,14 @@ class Module(HasMembers, HasHooks):
         return buffer
 
     def _member(self, kind: str, name: str) -> Any:
-        names = getattr(self, f"_{kind}_names")
-        if name not in names or (vars(self)[name] is None and kind != "buffer"):
-            raise AttributeError(f"{self._get_name()} has no {kind} `{name}`, only {list(names)}")
-        return vars(self)[name]
+        members = getattr(self, TABLES[kind])
+        if name in members and (members[name] is not None or kind == "buffer"):
+            return members[name]
+        # A wrapper may pass on the members of the module that it wraps.
+        found = getattr(self, name, None)
+        if kind != "buffer" and isinstance(found, Module if kind == "module" else Parameter):
+            return found
+        raise AttributeError(f"{self._get_name()} has no {kind} `{name}`, only {list(members)}")
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every module, children first: a way to initialise weights."""
@@ -236,7 +276,9 @@ class Module(HasMembers, HasHooks):
         """Convert every tensor. Parameters stay the same objects, so an optimizer keeps working."""
         for child in self.children() if recurse else ():
             child._apply(fn)
-        for parameter in self.parameters(recurse=False):
+        for parameter in self._parameters.values():
+            if parameter is None:
+                continue
             with no_grad():
                 grad, converted = parameter.grad, fn(parameter)
                 if converted is not parameter:
@@ -310,7 +352,6 @@ class Module(HasMembers, HasHooks):
 
     def state_dict(
         self,
-        *,
         destination: dict[str, Any] | None = None,
         prefix: str = "",
         keep_vars: bool = False,
@@ -330,8 +371,8 @@ class Module(HasMembers, HasHooks):
                     destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
                 )
         for hook in self._state_dict_hooks.values():
-            if hook(self, destination, prefix, notes) is not None:
-                raise RuntimeError("a state_dict post-hook must change the dict and return None")
+            if (replacement := hook(self, destination, prefix, notes)) is not None:
+                destination = replacement
         return destination
 
     def _save_to_state_dict(
@@ -339,8 +380,16 @@ class Module(HasMembers, HasHooks):
     ) -> None:
         for name, tensor in state.own_state(self):
             destination[prefix + name] = tensor if keep_vars else tensor.detach()
-        if hasattr(self, "get_extra_state"):
+        if type(self).get_extra_state is not Module.get_extra_state:
             destination[prefix + state.EXTRA_STATE] = self.get_extra_state()
+
+    def get_extra_state(self) -> Any:
+        """Override this to put any object in the `state_dict`."""
+        raise RuntimeError(f"{self._get_name()} does not define get_extra_state")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Override this to take back what `get_extra_state` gave."""
+        raise RuntimeError(f"{self._get_name()} does not define set_extra_state")
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
@@ -362,14 +411,18 @@ class Module(HasMembers, HasHooks):
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        """Check this module's own entries and queue them. A subclass may edit them first."""
-        keys = state.IncompatibleKeys(missing_keys, unexpected_keys)
+        """Load this module's own entries. A subclass may edit them first."""
+        lists = missing_keys, unexpected_keys, error_msgs
         for hook in self._load_state_dict_pre_hooks.values():
-            hook(self, state_dict, prefix, local_metadata, strict, *keys, error_msgs)
-        assign = local_metadata["assign_to_params_buffers"]
-        local_metadata["writes"] += state.check_own_entries(
-            self, state_dict, prefix, assign, keys, error_msgs
+            hook(self, state_dict, prefix, local_metadata, strict, *lists)
+        assign = local_metadata.get("assign_to_params_buffers", False)
+        keys = _IncompatibleKeys(*lists[:2]) if strict else _IncompatibleKeys([], [])
+        has_extra = type(self).set_extra_state is not Module.set_extra_state
+        writes = state.check_own_entries(
+            self, state_dict, prefix, assign, has_extra, keys, error_msgs
         )
+        # `load_state_dict` passes a function that puts off writing until all entries are checked.
+        local_metadata.get("write", state.write_all)(writes, assign)
 
     def register_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, prefix, keep_vars)` before `state_dict`."""
@@ -377,6 +430,10 @@ class Module(HasMembers, HasHooks):
 
     def register_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, state_dict, prefix, local_metadata)`, which may edit the dict."""
+        return self._register_state_dict_hook(partial(_call_for_effect, hook))
+
+    def _register_state_dict_hook(self, hook: Hook) -> RemovableHandle:
+        """The same, but the hook may return another dict."""
         return add_to(self._state_dict_hooks, hook)
 
     def register_load_state_dict_pre_hook(self, hook: Hook) -> RemovableHandle:
@@ -384,6 +441,13 @@ class Module(HasMembers, HasHooks):
         unexpected_keys, error_msgs)` before loading. It may edit the dict.
         """
         return add_to(self._load_state_dict_pre_hooks, hook)
+
+    def _register_load_state_dict_pre_hook(
+        self, hook: Hook, with_module: bool = False
+    ) -> RemovableHandle:
+        """The same, but the hook's first argument is `state_dict` unless `with_module`."""
+        hook = hook if with_module else partial(_call_without_module, hook)
+        return self.register_load_state_dict_pre_hook(hook)
 
     def register_load_state_dict_post_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(module, incompatible_keys)` after loading. It may edit both lists."""
@@ -416,6 +480,15 @@ class Module(HasMembers, HasHooks):
 
         # A class that writes its own text has chosen how it wants to be seen.
         return tree_html(self) if type(self).__repr__ is Module.__repr__ else None
+
+
+def _call_for_effect(hook: Hook, *args: Any) -> None:
+    if hook(*args) is not None:
+        raise RuntimeError("a state_dict post-hook must change the dict and return None")
+
+
+def _call_without_module(hook: Hook, module: Module, *args: Any) -> None:
+    hook(*args)
 
 
 def _joined(prefix: str, name: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from workbench.nn import functional as F
 from workbench.nn.arguments import Sizes
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.registration import shortcut
 from workbench.nn.modules.weights import new_parameter, reset_affine
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
@@ -24,8 +25,8 @@ def _as_shape(sizes: Sizes) -> tuple[int, ...]:
 class LayerNorm(Module):
     """Give the last dimensions, `normalized_shape`, mean 0 and variance 1, then rescale."""
 
-    weight: Parameter | None
-    bias: Parameter | None
+    weight: Parameter | None = shortcut()
+    bias: Parameter | None = shortcut()
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class LayerNorm(Module):
 class RMSNorm(Module):
     """Divide the last dimensions, `normalized_shape`, by their root mean square, then rescale."""
 
-    weight: Parameter | None
+    weight: Parameter | None = shortcut()
 
     def __init__(
         self,
@@ -93,8 +94,8 @@ class RMSNorm(Module):
 class GroupNorm(Module):
     """Normalise each of `num_groups` groups of channels in each sample, then rescale."""
 
-    weight: Parameter | None
-    bias: Parameter | None
+    weight: Parameter | None = shortcut()
+    bias: Parameter | None = shortcut()
 
     def __init__(
         self,

@@ -76,6 +76,7 @@ class RNNBase(Module):
             for suffix in self._suffixes(layer):
                 for name, shape in shapes.items():
                     self.register_parameter(name + suffix, new_parameter(shape, device, dtype))
+        self._flat_weights_names = list(self._parameters)
         self.reset_parameters()
 
     def _suffixes(self, layer: int) -> list[str]:
@@ -90,6 +91,14 @@ class RNNBase(Module):
             for layer in range(self.num_layers)
             for suffix in self._suffixes(layer)
         ]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        vars(self).setdefault("_flat_weights_names", list(self._parameters))
+
+    @property
+    def _flat_weights(self) -> list[Tensor | None]:
+        return [getattr(self, name, None) for name in self._flat_weights_names]
 
     def reset_parameters(self) -> None:
         """Draw new weights."""
@@ -160,7 +169,7 @@ class RNNBase(Module):
         """One layer, in one direction."""
         names = "weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr"
         weight_ih, weight_hh, bias_ih, bias_hh, weight_hr = (
-            vars(self).get(name + suffix) for name in names
+            getattr(self, name + suffix, None) for name in names
         )
         assert weight_ih is not None and weight_hh is not None
         step, order = MODES[self.mode][1], -1 if suffix.endswith("reverse") else 1

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.core import mutation
 from workbench.core.grad_mode import no_grad
+from workbench.core.other_libraries import refuse_foreign
 from workbench.nn.modules.hooks import Hook
 from workbench.nn.parameter import Parameter
 from workbench.tensor import Tensor
@@ -46,17 +47,19 @@ def own_state(module: Module) -> Iterator[tuple[str, Tensor]]:
             yield name, tensor
 
 
+@no_grad()
 def check_own_entries(
     module: Module,
     state: Mapping[str, Any],
     prefix: str,
     assign: bool,
+    has_extra_state: bool,
     keys: IncompatibleKeys,
     errors: list[str],
 ) -> list[Write]:
     """Compare the entries for `module` itself with what it holds, and note every difference."""
     writes, expected = [], dict[str, Tensor | None](own_state(module))
-    if hasattr(module, "set_extra_state"):
+    if has_extra_state:
         expected[EXTRA_STATE] = None
     for name, current in expected.items():
         key = prefix + name
@@ -81,6 +84,7 @@ def check_own_entries(
 
 def _problem(key: str, value: object, current: Tensor, assign: bool) -> str | None:
     if not isinstance(value, Tensor):
+        refuse_foreign(value, f'load_state_dict, entry "{key}"')
         return f'expected a Tensor for "{key}", but the checkpoint holds {type(value).__name__}.'
     if value.shape != current.shape:
         return (
@@ -117,26 +121,37 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
         raise TypeError(f"the keys of a state_dict must be strings, got {strange[0]!r}")
     metadata = getattr(state, "_metadata", {})
     keys, errors = IncompatibleKeys([], []), list[str]()
-    writes: list[Write] = []
+    waiting: list[Write] = []
+    undo: list[Write] = []
     afterwards: dict[Module, Callable[[], None]] = {}  # What a module does once all is loaded.
     post_hooks: list[tuple[Hook, Module]] = []
-    for module, entries, prefix in _modules_with_entries(root, OrderedDict(state), ""):
-        notes = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
-        notes |= {"writes": writes, "afterwards": afterwards}
-        module._load_from_state_dict(entries, prefix, notes, True, *keys, errors)
-        # In front, so that a child's hooks run before its parent's.
-        post_hooks[:0] = [(hook, module) for hook in module._load_state_dict_post_hooks.values()]
-    if errors or not post_hooks:
-        _raise_if_wrong(root, keys, errors, strict)
-    # A post-hook sees the loaded values and may still excuse keys, so the verdict has to wait.
-    undo = [_current(write, assign) for write in writes] if post_hooks else []
+
+    def write_later(writes: list[Write], assign: bool) -> None:
+        waiting.extend(writes)
+
+    def write_now(writes: list[Write], assign: bool) -> None:
+        undo[:0] = [_current(write, assign) for write in writes]
+        write_all(writes, assign)
+
     try:
-        _write_all(writes, assign)
+        for module, entries, prefix in _modules_with_entries(root, OrderedDict(state), ""):
+            # A user's override may read the loaded values as soon as its `super()` call returns.
+            is_ours = module._load_from_state_dict.__module__.startswith("workbench.")
+            notes = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
+            notes |= {"write": write_later if is_ours else write_now, "afterwards": afterwards}
+            module._load_from_state_dict(entries, prefix, notes, True, *keys, errors)
+            # In front, so that a child's hooks run before its parent's.
+            hooks = module._load_state_dict_post_hooks.values()
+            post_hooks[:0] = [(hook, module) for hook in hooks]
+        if errors or not post_hooks:
+            _raise_if_wrong(root, keys, errors, strict)
+        # A post-hook sees the loaded values and may still excuse keys, so the verdict has to wait.
+        (write_now if post_hooks else write_all)(waiting, assign)
         for hook, module in post_hooks:
             hook(module, keys)
         _raise_if_wrong(root, keys, errors, strict)
     except BaseException:
-        _write_all(undo, assign)
+        write_all(undo, assign)
         raise
     for action in afterwards.values():
         action()
@@ -167,7 +182,7 @@ def _raise_if_wrong(root: Module, keys: IncompatibleKeys, errors: list[str], str
 
 
 def _current(write: Write, assign: bool) -> Write:
-    module: Any = write.module
+    module = write.module
     if write.name == EXTRA_STATE:
         return write._replace(value=module.get_extra_state())
     tensor = getattr(module, write.name)
@@ -180,7 +195,8 @@ def _memory_of(value: object) -> int | None:
     return value._storage.address
 
 
-def _write_all(writes: list[Write], assign: bool) -> None:
+@no_grad()
+def write_all(writes: list[Write], assign: bool) -> None:
     targets = [getattr(module, name, None) for module, name, _ in writes]
     overwritten = {_memory_of(target) for target in targets} - {None}
     # An entry may be one of the module's own tensors, as when two layers trade weights.
@@ -190,7 +206,7 @@ def _write_all(writes: list[Write], assign: bool) -> None:
     ]
     for (module, name, _), target, value in zip(writes, targets, values, strict=True):
         if not isinstance(target, Tensor):
-            module.set_extra_state(value)  # type: ignore[attr-defined]
+            module.set_extra_state(value)
         elif not assign:
             target.copy_(value)
         elif isinstance(target, Parameter):

@@ -124,7 +124,8 @@ class DistributedDataParallel(Module):
         return {name: value for name, value in vars(self).items() if name != "_reducer"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _reducer=Reducer(state["_number"], state["bucket_bytes_cap"]))
+        super().__setstate__(state)
+        self._reducer = Reducer(state["_number"], state["bucket_bytes_cap"])
 
 
 def _check_trainable(module: Module) -> None:

@@ -64,7 +64,7 @@ def _reworded(
         operands = {**operands, **dict(weights[:1])}
 
     kind = type(layer).__name__
-    described = kind if layer._module_names else f"{kind}({layer.extra_repr()})"
+    described = kind if layer._modules else f"{kind}({layer.extra_repr()})"
     rows = [("layer", f"{path} in {type(root).__name__}, {described}" if path else described)]
     rows += [row for name, value in operands.items() for row in _tensor_rows(name, value)]
     headline, *rest = str(error).split("\n")
@@ -89,7 +89,7 @@ def _locate(layer: Module) -> tuple[Module, str]:
         if frame.f_code.co_varnames[:1] == ("self",) and frame.f_code.co_name != "<module>"
     ]
     for root in reversed(running):
-        if isinstance(root, Module) and "_module_names" in vars(root):
+        if isinstance(root, Module) and "_modules" in vars(root):
             for path, module in root.named_modules():
                 if module is layer:
                     return root, path

@@ -52,7 +52,6 @@ class _Reparametrization:
         if key is None:
             raise ValueError(f"{function} of '{name}' not found in {module}")
         hook: Any = module._forward_pre_hooks.pop(key)
-        del module._hook_options[key]
         weight = hook.weight(module, is_call=False).detach()
         for suffix in ("", *cls.suffixes):
             delattr(module, name + suffix)
