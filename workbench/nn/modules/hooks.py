@@ -54,14 +54,13 @@ class HasHooks:
     _forward_pre_hooks_with_kwargs: dict[int, bool]
     _forward_hooks_with_kwargs: dict[int, bool]
     _forward_hooks_always_called: dict[int, bool]
+    _is_full_backward_hook: bool | None = None  # For libraries to read. All are full hooks here.
 
     def __init__(self) -> None:
         vars(self).update({name: OrderedDict() for name in (*_CALL_TABLES, *_OPTION_TABLES)})
-        vars(self)["_is_full_backward_hook"] = None  # PyTorch reads it from our pickles.
 
     def _restore_hook_options(self) -> None:
         """Pickles from version 0.1 hold the options of all hooks in one dict."""
-        vars(self).setdefault("_is_full_backward_hook", None)
         for name in _OPTION_TABLES:
             vars(self).setdefault(name, OrderedDict())
         for key, options in vars(self).pop("_hook_options", {}).items():
