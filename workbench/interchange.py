@@ -145,8 +145,10 @@ def _moved(tensor: Tensor, place: Device, copy: bool | None) -> Tensor:
 class _Loan:
     """Tells the producer when the last tensor over its memory has gone."""
 
+    deleter: Any = None  # An interrupt can come before `__init__` has set it.
+
     def __init__(self, managed: Any) -> None:
-        self.deleter, self.address = managed.deleter, ctypes.addressof(managed)
+        self.address, self.deleter = ctypes.addressof(managed), managed.deleter
 
     def __del__(self) -> None:
         if self.deleter:

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from support.interrupts import interrupt, moments
 from workbench.kernels import cache
 from workbench.kernels.cpu import memory
 
@@ -164,6 +165,21 @@ def test_memory_is_freed_at_once_without_the_garbage_collector():
         assert [each() for each in watched] == [None] * 4
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: wb.empty(10),
+        lambda: wb.empty(10_000),
+        lambda: wb.empty(100_000),
+        lambda: wb.from_dlpack(np.ones(3)),
+    ],
+)
+def test_no_destructor_trips_over_an_interrupted_allocation(make):
+    make()
+    for moment in moments(make, 1000):
+        assert interrupt(make, moment) == moment
 
 
 def test_an_array_keeps_its_tensors_memory():

@@ -41,6 +41,8 @@ def interrupt(function, moment, inside=""):
     finally:
         sys.setprofile(None)
         sys.unraisablehook = hook
+    errors = [each.exc_value for each in ignored if each.exc_type is not KeyboardInterrupt]
+    assert not errors, f"after an interrupt in {place}, a destructor raised {errors}"
     return passed
 
 

@@ -41,8 +41,12 @@ class PooledStorage(Storage):
         global _spare_bytes
         if _spare is None:  # The interpreter is shutting down.
             return
-        _spare[self.capacity].append((self.address, self.owner))
-        _spare_bytes += self.capacity
+        try:
+            capacity, block = self.capacity, (self.address, self.owner)
+        except AttributeError:  # An interrupt came before the fields were filled in.
+            return
+        _spare[capacity].append(block)
+        _spare_bytes += capacity
         if _spare_bytes > POOL_LIMIT and spare_bytes() > POOL_LIMIT:
             release_spare_blocks()
 

@@ -283,17 +283,19 @@ def _in_range(argument: Any, cell: str) -> Any:
     return c_float(argument).value if cell == _CELLS["float32"] else argument
 
 
+def _destroy_event(driver: Any, handle: c_void_p) -> None:
+    """This fails only in a forked child, or if the context is lost."""
+    if handle:
+        with contextlib.suppress(CudaError):
+            driver.cuEventDestroy_v2(handle)
+
+
 class _Event(Marker):
     def __init__(self, gpu: Hardware, stream: int) -> None:
         self.gpu, self.handle = gpu, c_void_p()
-        self._destroy = gpu.driver().cuEventDestroy_v2
+        weakref.finalize(self, _destroy_event, gpu.driver(), self.handle).atexit = False
         gpu.driver().cuEventCreate(byref(self.handle), 0)
         gpu.driver().cuEventRecord(self.handle, stream)
-
-    def __del__(self) -> None:
-        # This fails only in a forked child or at exit, when there is nothing left to destroy.
-        with contextlib.suppress(RuntimeError):
-            self._destroy(self.handle)
 
     def is_reached(self) -> bool:
         try:

@@ -50,8 +50,12 @@ class _PooledStorage(DeviceStorage):
     counted: int
 
     def __del__(self) -> None:
-        self.gpu.pool.allocated -= self.counted
-        self.owner.append(self.address)
+        try:
+            pool, counted, address = self.gpu.pool, self.counted, self.address
+        except AttributeError:  # An interrupt came before the fields were filled in.
+            return
+        pool.allocated -= counted
+        self.owner.append(address)
 
 
 class Pool:
@@ -73,12 +77,12 @@ class Pool:
 
         # This runs for every op, so it fills in the fields itself to save two calls.
         def allocate() -> Storage:
+            storage = new(_PooledStorage)
             try:
                 address = spare.pop()
             except IndexError:
                 address = self.reserve(capacity)
                 self.reserved += capacity
-            storage = new(_PooledStorage)
             storage.gpu, storage.owner, storage.counted = gpu, spare, counted
             storage.address, storage.nbytes, storage.version = address, nbytes, 0
             self.allocated += counted
