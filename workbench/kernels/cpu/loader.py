@@ -48,8 +48,10 @@ def _sources(module: str) -> str:
 
 
 def _load(description: str, build: Callable[[str], bytes]) -> int:
-    with disk.lock:
-        if description not in _addresses:
+    if description in _addresses:
+        return _addresses[description]
+    with disk.compiling():
+        if description not in _addresses:  # Another thread may have been first.
             key = _toolchain() + description
             symbol = "workbench_" + hashlib.sha256(key.encode()).hexdigest()[:32]
             code = disk.cached(key, lambda: build(symbol))

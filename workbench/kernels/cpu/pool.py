@@ -74,9 +74,11 @@ def set_num_threads(count: int) -> None:
 def _start_workers() -> None:
     """Start any missing threads. One that fails to start leaves its chunks to the others."""
     global _threads_running
-    from workbench.kernels.cpu import loader
+    if _threads_running >= _pool[abi.THREADS]:
+        return
+    with disk.compiling():
+        from workbench.kernels.cpu import loader
 
-    with disk.lock:
         while _threads_running < _pool[abi.THREADS]:
             work = loader.handwritten("runtime", "make_worker")
             line = abi.WORKERS + _threads_running * abi.LINE

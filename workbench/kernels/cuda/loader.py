@@ -43,7 +43,7 @@ def ptx(kernel: Kernel, capability: Size2D) -> str:
 
         return compiler.to_ptx(kernel, ENTRY, capability).encode()
 
-    with disk.lock:
+    with disk.compiling():
         return disk.cached(repr(("ptx", _toolchain(), capability, kernel)), build).decode()
 
 
@@ -56,5 +56,5 @@ def machine_code(kernel: Kernel, capability: Size2D) -> bytes:
 
         return compiler.assemble(assembly, capability)
 
-    with disk.lock:
+    with disk.compiling():
         return disk.cached(repr(("cubin", _toolchain(), capability, assembly)), build)
