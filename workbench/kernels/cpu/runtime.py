@@ -2,6 +2,10 @@
 
 The pool is written here because Numba's own layers do not suit notebooks: its workqueue aborts
 when two Python threads launch at once, and GNU OpenMP hangs in a forked child.
+
+Every atomic operation is sequentially consistent, and plain reads and writes are ordered by them:
+taking a chunk's claim shows a thread the job, and counting UNFINISHED down shows the caller its
+results. A word that is read with no such order must be atomic on both sides.
 """
 
 from typing import Any
@@ -84,14 +88,16 @@ def _run_chunks(pool: Any, thread: int) -> None:
 @routine
 def _run(launch: Any, operands: Any) -> int:
     pool = pointer(launch[abi.POOL], int64)
-    threads = min(launch[abi.CHUNKS], pool[abi.THREADS])
+    threads = min(launch[abi.CHUNKS], atomic_load(pool, abi.THREADS))
     # When another Python thread has the pool, this one does its own work.
     if threads < 2 or atomic_swap(pool, abi.BUSY, 1):
         layout = advance(launch, abi.HEADER)
         return int(call_kernel(launch[abi.KERNEL], layout, operands, 0, launch[abi.ITEMS]))
     chunks = min(launch[abi.CHUNKS], threads * abi.CHUNKS_PER_THREAD)
     pool[abi.JOB_LAUNCH], pool[abi.JOB_OPERANDS] = address_of(launch), address_of(operands)
-    pool[abi.JOB_CHUNKS], pool[abi.JOB_THREADS] = chunks, threads
+    # A thread that is late for the last job reads these two before it has claimed anything.
+    atomic_swap(pool, abi.JOB_CHUNKS, chunks)
+    atomic_swap(pool, abi.JOB_THREADS, threads)
     pool[abi.STATUS], pool[abi.UNFINISHED] = 0, chunks
     for chunk in range(chunks):
         atomic_swap(pool, abi.CLAIMS + chunk * abi.LINE, 1)
