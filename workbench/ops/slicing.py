@@ -18,7 +18,7 @@ from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike
-from workbench.spec.spec import Dim, Spec
+from workbench.spec.spec import Dim, Spec, contiguous_spec
 from workbench.spec.strides import Strides
 
 __all__ = [
@@ -210,20 +210,22 @@ def diagonal(input: Tensor, offset: int = 0, dim1: Dim = 0, dim2: Dim = 1) -> Te
 
 @plan_cache
 def _add_into_program(type: dtypes.dtype) -> Program:
-    here = constant(0, dtypes.int64)
-    output = Output(operand(0, type), type, into=1, offset=here, combine=rows.SUM)
-    return Program("add_overlapping", (type, type), (output,))
+    here, working = constant(0, dtypes.int64), dtypes.in_registers(type)
+    output = Output(operand(0, type), working, into=1, offset=here, combine=rows.SUM)
+    return Program("add_overlapping", (type, working), (output,))
 
 
 def _add_overlapping(values: Tensor, length: int, steps: Strides, offset: int) -> Tensor:
     spec = values._spec
-    flat = filled(spec.with_shape((length,)), 0)
+    overlaps = strides.may_overlap(spec.shape, steps)
+    working = dtypes.in_registers(spec.dtype) if overlaps else spec.dtype
+    flat = filled(contiguous_spec((length,), working, spec.device), 0)
     target = restride(flat, spec.shape, steps, offset)
-    if strides.may_overlap(spec.shape, steps):
+    if overlaps:
         execute(_add_into_program(spec.dtype), spec.shape, values, target)
     else:
         copy_values(target, values)
-    return flat
+    return flat.to(spec.dtype)
 
 
 # The reverse of `as_strided` on a flat tensor: each value is added to the slot it stands for.
@@ -247,8 +249,9 @@ def _strided_gradient(
     flat = ADD_OVERLAPPING(grad, length, steps, start)
     if strides.may_overlap(spec.shape, spec.strides):
         # Indices that share a slot split its gradient.
-        ones = grad.new_ones(()).expand(spec.shape)
-        flat = flat / ADD_OVERLAPPING(ones, length, spec.strides, own_start).real.clamp(min=1)
+        ones = grad.new_ones((), dtype=dtypes.in_registers(spec.dtype)).expand(spec.shape)
+        counts = ADD_OVERLAPPING(ones, length, spec.strides, own_start).real.clamp(min=1)
+        flat = (flat / counts).to(grad.dtype)
     return AS_STRIDED(flat, spec.shape, spec.strides, own_start)
 
 
