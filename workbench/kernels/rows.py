@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.kernels import scalar
-from workbench.kernels.expression import Expr, cast, node, steps, where
+from workbench.kernels.expression import Expr, cast, constant, node, steps, where
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind, Number, dtype
 
@@ -67,6 +67,23 @@ def length(like: Expr) -> Expr:
 def mean(x: Expr) -> Expr:
     total = sum(x)
     return scalar.scale(total, 1 / length(x)) if x.dtype.is_complex else total / length(x)
+
+
+def sum_if(condition: Expr, x: Expr) -> Expr:
+    """The sum of a row for which `condition` holds. Other rows get 0, and cost no pass."""
+    return sum(where(condition, x, 0))
+
+
+def condition_of(folds: Values) -> Expr | None:
+    """The condition of these folds, if all are a `sum_if` with the same one."""
+    conditions = set()
+    for fold in folds:
+        term = fold.args[0]
+        is_sum = all(each == 0 for each in fold.detail[0].identity(term.dtype))
+        if not is_sum or term.op != "where" or term.args[2] is not constant(0, term.dtype):
+            return None
+        conditions.add(term.args[0])
+    return conditions.pop() if [each.varies for each in conditions] == [False] else None
 
 
 def count(condition: Expr) -> Expr:

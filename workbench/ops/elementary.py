@@ -6,6 +6,7 @@ from workbench.core import promotion
 from workbench.core.base import Operand, Tensor
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
+from workbench.kernels.expression import Expr, where
 
 __all__ = [
     "acos",
@@ -297,7 +298,13 @@ def tanh_(input: Tensor) -> Tensor:
     return TANH.in_place(input)
 
 
-ASINH = Pointwise("asinh", promotion.int_to_float, lambda x: scalar.asinh(x))
+def _asinh_gradient(grad: Expr, out: Expr, x: Expr) -> Expr:
+    if x.dtype.is_complex:
+        return grad / scalar.conj(scalar.sqrt(x * x + 1))
+    return grad / scalar.hypot(x, 1)
+
+
+ASINH = Pointwise("asinh", promotion.int_to_float, lambda x: scalar.asinh(x), _asinh_gradient)
 
 
 def asinh(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -398,7 +405,16 @@ def erfc_(input: Tensor) -> Tensor:
     return ERFC.in_place(input)
 
 
-ATAN2 = Pointwise("atan2", promotion.int_to_real_float, lambda y, x: scalar.atan2(y, x))
+def _atan2_gradient(grad: Expr, out: Expr, y: Expr, x: Expr) -> tuple[Expr, Expr]:
+    """Dividing by the radius twice, since its square may be out of range."""
+    radius = scalar.hypot(x, y)
+    by_y, by_x = (where(radius == 0, 0, grad * (side / radius) / radius) for side in (x, -y))
+    return by_y, by_x
+
+
+ATAN2 = Pointwise(
+    "atan2", promotion.int_to_real_float, lambda y, x: scalar.atan2(y, x), _atan2_gradient
+)
 
 
 def atan2(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:

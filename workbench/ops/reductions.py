@@ -7,6 +7,7 @@ from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
+from workbench.ops import rescaling
 from workbench.spec import dtypes, shapes
 from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import DTypeLike
@@ -51,22 +52,34 @@ def reduce(
 
 
 SUM = RowOp("sum", promotion.int_to_long, lambda x: rows.sum(x))
-MEAN = RowOp("mean", promotion.floats_or_complex, rows.mean)
+MEAN = RowOp(
+    "mean",
+    promotion.floats_or_complex,
+    lambda x: rescaling.mean(x, rows.length(x)),
+    gradient=lambda grad, out, x: rescaling.over(grad, rows.length(x)),
+)
 PROD = RowOp("prod", promotion.int_to_long, lambda x: rows.product(x))
 ALL = RowOp("all", promotion.any_dtype, lambda x: rows.min(cast(x != 0, dtypes.uint8)) != 0)
 ANY = RowOp("any", promotion.any_dtype, lambda x: rows.max(cast(x != 0, dtypes.uint8)) != 0)
 COUNT_NONZERO = RowOp("count_nonzero", promotion.any_dtype, lambda x: rows.count(x != 0))
 
 
-def _nansum(x: Expr) -> Expr:
-    return rows.sum(where(scalar.isnan(x), 0, x))
+def _without_nan(x: Expr) -> Expr:
+    return where(scalar.isnan(x), 0, x)
 
 
-NANSUM = RowOp("nansum", promotion.int_to_long, _nansum)
+def _count_numbers(x: Expr) -> Expr:
+    return cast(rows.count(~scalar.isnan(x)), x.dtype.to_real())
+
+
+NANSUM = RowOp("nansum", promotion.int_to_long, lambda x: rows.sum(_without_nan(x)))
 NANMEAN = RowOp(
     "nanmean",
     promotion.floats_or_complex,
-    lambda x: _nansum(x) / cast(rows.count(~scalar.isnan(x)), x.dtype),
+    lambda x: rescaling.mean(_without_nan(x), _count_numbers(x)),
+    gradient=lambda grad, out, x: where(
+        scalar.isnan(x), 0, rescaling.over(grad, _count_numbers(x))
+    ),
 )
 
 

@@ -52,7 +52,7 @@ def _cumprod_gradient(grad: Tensor, x: Tensor, dim: int) -> Tensor:
     """An element gets the product before it, times each later gradient and the factors between."""
     if not x.ndim or not x.numel():
         return grad
-    x = x.conj()
+    grad, x = (each.to(dtypes.in_registers(x.dtype)) for each in (grad, x.conj()))
     before = _shifted(CUMPROD(x, dim), dim, -1, 1)
     return before * _discounted_sums(grad, _shifted(x, dim, 1, 0), dim)
 
@@ -76,8 +76,12 @@ def _logcumsumexp_gradient(grad: Tensor, out: Tensor, x: Tensor, dim: int) -> Te
     """Element i gets `grad[j] * exp(x[i] - out[j])` from each j >= i. No factor here exceeds 1."""
     if not x.ndim or not x.numel():
         return grad
-    factors = (out - _shifted(out, dim, 1, math.inf)).exp()
-    return (x - out).exp() * _discounted_sums(grad, factors, dim)
+    grad, out, x = (each.to(dtypes.in_registers(x.dtype)) for each in (grad, out, x))
+    shares, factors = (x - out).exp(), (out - _shifted(out, dim, 1, math.inf)).exp()
+    # The shares of each j add up to 1 only as far as `out` is exact: 1e8 + log(2) rounds to 1e8.
+    backwards = shares.flip(dim), _shifted(factors, dim, -1, 0).flip(dim)
+    totals = _discounted_sums(*backwards, dim).flip(dim)
+    return shares * _discounted_sums(grad / totals.nan_to_num(1), factors, dim)
 
 
 CUMSUM: Primitive[Tensor] = Primitive(

@@ -33,6 +33,13 @@ def _logsumexp(x: Expr) -> Expr:
     return scalar.log(rows.sum(scalar.exp(x - shift))) + shift
 
 
+def _logsumexp_gradient(grad: Expr, out: Expr, x: Expr) -> Expr:
+    # The shares add up to 1 only as far as `out` is exact, and 1e8 + log(2) rounds to 1e8.
+    share = scalar.exp(x - out)
+    total = rows.sum(share)
+    return scalar.conj(share) * (grad / scalar.conj(where(scalar.isnan(total), 1, total)))
+
+
 def softmax_gradient(grad: Expr, out: Expr, *operands: Expr) -> Expr:
     return out * (grad - rows.sum(grad * out))
 
@@ -45,12 +52,7 @@ LOG_SOFTMAX = RowOp(
     gradient=lambda grad, out, x: grad - scalar.exp(out) * rows.sum(grad),
     contiguous=True,
 )
-LOGSUMEXP = RowOp(
-    "logsumexp",
-    promotion.int_to_float,
-    _logsumexp,
-    gradient=lambda grad, out, x: grad * scalar.conj(scalar.exp(x - out)),
-)
+LOGSUMEXP = RowOp("logsumexp", promotion.int_to_float, _logsumexp, _logsumexp_gradient)
 
 
 def softmax(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from workbench.core import mutation, promotion
@@ -11,8 +13,10 @@ from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
+from workbench.ops import rescaling
 from workbench.ops.matrices.singular import nuclear_norm
 from workbench.ops.reductions import MEAN, reduced_dims
+from workbench.spec import dtypes
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim, Dims
 
@@ -23,30 +27,62 @@ def _degrees_of_freedom(x: Expr, correction: Expr) -> Expr:
     return scalar.maximum(rows.length(x) - scalar.real(correction), 0)
 
 
+def _centre(x: Expr) -> Expr:
+    return rescaling.mean(x, rows.length(x))
+
+
+def _centred_squares(deviation: Expr, sum: Callable[[Expr], Expr]) -> Expr:
+    """The deviations add up to the mean's rounding error, which is taken out again."""
+    error = sum(deviation)
+    excess = scalar.real(rescaling.over(error, rows.length(error)) * scalar.conj(error))
+    return scalar.maximum(sum(scalar.squared_magnitude(deviation)) - excess, 0)
+
+
+def _scaled_variance(x: Expr, correction: Expr) -> tuple[Expr, Expr]:
+    """The variance of `x * factor`, and the factor."""
+    # The mean comes first: the one-pass E[x*x] - E[x]**2 cancels to nothing when it is large.
+    deviation = x - _centre(x)
+    factor = rescaling.factor_for(rows.sum(scalar.squared_magnitude(deviation)))
+    scaled = rescaling.difference(x, _centre(x), factor)
+    squares = where(
+        factor != 1,
+        _centred_squares(scaled, partial(rows.sum_if, factor != 1)),
+        _centred_squares(deviation, rows.sum),
+    )
+    return squares / _degrees_of_freedom(x, correction), factor
+
+
 def _variance(x: Expr, correction: Expr) -> Expr:
-    # Two passes: the one-pass E[x*x] - E[x]**2 cancels to nothing when the mean is large.
-    return rows.sum(scalar.squared_magnitude(x - rows.mean(x))) / _degrees_of_freedom(x, correction)
+    variance, factor = _scaled_variance(x, correction)
+    return variance / factor / factor
 
 
-def _spread(factor: Expr, x: Expr, correction: Expr) -> Expr:
-    return scalar.scale(x - rows.mean(x), factor / _degrees_of_freedom(x, correction))
+def _standard_deviation(x: Expr, correction: Expr) -> Expr:
+    variance, factor = _scaled_variance(x, correction)
+    return scalar.sqrt(variance) / factor
+
+
+def _std_gradient(grad: Expr, out: Expr, x: Expr, correction: Expr) -> Expr:
+    factor = rescaling.factor_for(out * out)
+    slope = where(out == 0, 0, grad / (out * factor)) / _degrees_of_freedom(x, correction)
+    return scalar.scale(rescaling.difference(x, _centre(x), factor), slope)
 
 
 VAR = RowOp(
     "var",
     promotion.floats_or_complex,
     _variance,
-    gradient=lambda grad, out, x, correction: _spread(2 * grad, x, correction),
+    gradient=lambda grad, out, x, correction: scalar.scale(
+        x - _centre(x), 2 * grad / _degrees_of_freedom(x, correction)
+    ),
     settings=["correction"],
     per_row=["correction"],
 )
 STD = RowOp(
     "std",
     promotion.floats_or_complex,
-    lambda x, correction: scalar.sqrt(_variance(x, correction)),
-    gradient=lambda grad, out, x, correction: _spread(
-        where(out == 0, 0, grad / out), x, correction
-    ),
+    _standard_deviation,
+    _std_gradient,
     settings=["correction"],
     per_row=["correction"],
 )
@@ -134,6 +170,27 @@ def std_mean(
     return result, MEAN(dims, keepdim, input)[0]
 
 
+def _euclidean_norm(x: Expr, p: Expr) -> Expr:
+    plain = rows.sum(scalar.squared_magnitude(x))
+    factor = rescaling.factor_for(plain)
+    scaled = rows.sum_if(factor != 1, scalar.squared_magnitude(scalar.scale(x, factor)))
+    return scalar.sqrt(where(factor != 1, scaled, plain)) / factor
+
+
+def _euclidean_gradient(grad: Expr, out: Expr, x: Expr, p: Expr) -> Expr:
+    factor = rescaling.factor_for(out * out)
+    return scalar.scale(scalar.scale(x, factor), where(out == 0, 0, grad / (out * factor)))
+
+
+def _p_norm(x: Expr, p: Expr) -> Expr:
+    """In units of the element that counts most. Powers near 0 bring any number into range."""
+    order = scalar.real(p)
+    leading = where(order > 0, rows.max(abs(x)), rows.min(abs(x)))
+    is_scaled = (leading > 0) & (leading < math.inf) & (abs(order) > 0.5)
+    unit = where(is_scaled, leading, 1)
+    return scalar.pow(rows.sum(scalar.pow(abs(x) / unit, order)), 1 / order) * unit
+
+
 def _norm_gradient(grad: Expr, out: Expr, x: Expr, p: Expr) -> Expr:
     slope = where((x == 0) | (out == 0), 0, scalar.pow(abs(x) / out, scalar.real(p) - 1))
     return scalar.scale(scalar.sign(x), grad * slope)
@@ -151,17 +208,11 @@ def _norm(formula: Any, gradient: Any = None) -> RowOp:
     )
 
 
-_P_NORM = _norm(
-    lambda x, p: scalar.pow(rows.sum(scalar.pow(abs(x), scalar.real(p))), 1 / scalar.real(p)),
-    _norm_gradient,
-)
+_P_NORM = _norm(_p_norm, _norm_gradient)
 _COMMON_NORMS = {
     0: _norm(lambda x, p: cast(rows.count(x != 0), x.dtype.to_real())),
     1: _norm(lambda x, p: rows.sum(abs(x))),
-    2: _norm(
-        lambda x, p: scalar.sqrt(rows.sum(scalar.squared_magnitude(x))),
-        lambda grad, out, x, p: scalar.scale(x, where(out == 0, 0, grad / out)),
-    ),
+    2: _norm(_euclidean_norm, _euclidean_gradient),
     math.inf: _norm(lambda x, p: rows.max(abs(x))),
     -math.inf: _norm(lambda x, p: rows.min(abs(x))),
 }
@@ -207,10 +258,13 @@ def renorm(
             f"{maxnorm}"
         )
     at = spec.dim(dim)
-    norms = norm(input, p, [each for each in range(spec.ndim) if each != at], keepdim=True)
+    wide = input.to(dtypes.in_registers(spec.dtype))
+    norms = norm(wide, p, [each for each in range(spec.ndim) if each != at], keepdim=True)
     is_long = norms > maxnorm
-    factors = (maxnorm / (norms.where(is_long, 1) + 1e-7)).where(is_long, 1)
-    return mutation.deliver(input * factors, out)
+    # PyTorch's margin of 1e-7 keeps a result below `maxnorm`. It must not swamp a small norm.
+    divisors = (norms + (norms.detach() * 1e-6).clamp(max=1e-7)).where(is_long, 1)
+    result = wide / divisors * norms.new_ones(()).where(~is_long, maxnorm)
+    return mutation.deliver(result.to(spec.dtype), out)
 
 
 def renorm_(self: Tensor, p: float, dim: Dim, maxnorm: float) -> Tensor:

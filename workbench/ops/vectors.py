@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 
-from workbench.core import mutation
+from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, aligned, expect_tensor
+from workbench.core.formula import Pointwise
+from workbench.kernels import scalar
+from workbench.kernels.expression import Expr, where
 from workbench.ops.composing import unnamed
 from workbench.ops.joining import cat, stack
 from workbench.ops.matrices.batches import common_batch, matrices, named
 from workbench.ops.products import check_factors, outer, zeroed
+from workbench.ops.rescaling import UNIT
 from workbench.spec import dtypes, shapes
 from workbench.spec import names as name_rules
 from workbench.spec.dtypes import Kind, Number
@@ -88,15 +92,29 @@ def addr_(
     return mutation.apply_in_place(addr, self, vec1, vec2, beta=beta, alpha=alpha)
 
 
+def _distance(dot: Expr, a_squared: Expr, b_squared: Expr, a_unit: Expr, b_unit: Expr) -> Expr:
+    """From the products of two points that were each divided by their unit."""
+    unit = scalar.maximum(a_unit, b_unit)
+    a, b = a_unit / unit, b_unit / unit
+    squared = a_squared * a * a + b_squared * b * b - 2 * dot * a * b
+    # The root has no slope at 0; as for any norm, we take 0.
+    return where(squared <= 0, 0, scalar.sqrt(squared) * unit)
+
+
+_DISTANCE = Pointwise("cdist", promotion.floats, _distance)
+
+
 def _distances_by_product(a: Tensor, b: Tensor) -> Tensor:
     """By `|a - b|**2 = |a|**2 - 2 a.b + |b|**2`, which is quick but inexact for close points."""
+    if b.numel():
+        # Far from the origin all points are close. Move it to the nearest corner of their box.
+        low, high = b.detach().aminmax(dim=-2, keepdim=True)
+        corner = (low.clamp(min=0) + high.clamp(max=0)).nan_to_num(0, 0, 0)
+        a, b = a - corner, b - corner
+    a_unit, b_unit = (UNIT((x.ndim - 1,), True, x.detach())[0] for x in (a, b))
+    a, b = a / a_unit, b / b_unit
     a_squared, b_squared = ((x * x).sum(-1, keepdim=True) for x in (a, b))
-    left = cat([a * -2, a_squared, a.new_ones(a_squared.shape)], -1)
-    squared = left @ cat([b, b.new_ones(b_squared.shape), b_squared], -1).mT
-    if not squared.requires_grad:
-        return squared.clamp_min_(0).sqrt_()
-    touching = squared <= 0  # The root has no slope there; as for any norm, we take 0.
-    return squared.masked_fill(touching, 1).sqrt().masked_fill(touching, 0)
+    return _DISTANCE(a @ b.mT, a_squared, b_squared.mT, a_unit, b_unit.mT)
 
 
 def cdist(

@@ -105,7 +105,10 @@ class _Template(Printer):
         folds = work.folds + [step for step in pending if step.op == "running"]
         self.keep_row_values(pending)
         self.start_totals(folds)
+        condition = None if work.stores else rows.condition_of(folds)
         with ExitStack() as nest:
+            if condition is not None and not self.variant.window_strides:
+                nest.enter_context(self.block(f"if {self.anywhere(condition)}"))
             for axis in reversed(range(1, self.column_axis)):
                 nest.enter_context(self.loop(f"r{axis}", axis, self.size(axis)))
             count = "width" if self.inner_axis == self.column_axis else self.size(0)
@@ -121,6 +124,15 @@ class _Template(Printer):
         for fold in work.folds:
             total = self.names[self.totals[_state_key(fold)][fold.detail[1]]]
             self.names[fold] = f"{type_name(fold.dtype)}({total})"
+
+    def anywhere(self, condition: Expr) -> str:
+        """Whether `condition` holds for any of the positions that are being worked on."""
+        if self.variant.by_row:
+            return self.value(condition)
+        found = self.variable("False", "found")
+        with self.innermost([condition], [], "width"):
+            self.line(f"{found} |= boolean({self.value(condition)})")
+        return found
 
     def print_element(self, work: Pass) -> None:
         for fold in {_state_key(fold): fold for fold in work.folds}.values():

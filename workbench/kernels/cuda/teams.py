@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from workbench.kernels import rows
 from workbench.kernels.cuda.elements import ElementPrinter, Team, Variant
 from workbench.kernels.cuda.gpu import MAX_THREADS, Kernel, Parameter
 from workbench.kernels.cuda.rewrites import spell_out
@@ -86,11 +87,11 @@ class _TeamPrinter(ElementPrinter):
 
     def print(self) -> Kernel:
         self.print_geometry()
-        rows = self.constant("kept_count")
+        count = self.constant("kept_count")
         # Whole blocks go round this loop together, because every thread must reach each barrier.
-        with self.block(f"while first_row < {rows}"):
-            self.line(f"live = first_row + team < {rows}")
-            self.line(f"row = {self.index}(where(live, first_row + team, {rows} - 1))")
+        with self.block(f"while first_row < {count}"):
+            self.line(f"live = first_row + team < {count}")
+            self.line(f"row = {self.index}(where(live, first_row + team, {count} - 1))")
             if self.can_fail:
                 self.line("status = 0")
             self.move_to("kept", "row")
@@ -147,7 +148,8 @@ class _TeamPrinter(ElementPrinter):
 
     def print_pass(self, work: Pass, totals: States) -> None:
         self.keep_row_values(_needed(work))
-        with self.block("if live"):
+        condition = None if work.stores else rows.condition_of(work.folds)
+        with self.block("if live" if condition is None else f"if live and {self.value(condition)}"):
             for _ in self.walk("reduced", "start + lane", "stop", "lanes", _needed(work)):
                 self.add_element(totals)
                 self.print_stores(work.stores)

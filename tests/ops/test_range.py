@@ -1,0 +1,114 @@
+"""Reductions and norms are right wherever their result fits the dtype."""
+
+import math
+import os
+
+import numpy as np
+import pytest
+
+import workbench as wb
+
+VALUES = [[1, 2, 1.5, 1.75], [-1, 0.5, 2, 1.25], [1.5, 1, -0.5, 2]]
+# Each op, and the power of its input's scale by which its result grows.
+OPS = {
+    "mean": (lambda x: x.mean(), 1),
+    "mean of columns": (lambda x: x.mean(0), 1),
+    "nanmean": (lambda x: x.nanmean(1), 1),
+    "std": (lambda x: x.std(1), 1),
+    "std of columns": (lambda x: x.std(0), 1),
+    "var": (lambda x: x.var(), 2),
+    "norm": (lambda x: x.norm(dim=1), 1),
+    "norm of columns": (lambda x: x.norm(dim=0), 1),
+    "3-norm": (lambda x: x.norm(3, 1), 1),
+    "-2-norm": (lambda x: wb.linalg.vector_norm(x, -2, 1), 1),
+    "matrix_norm": (lambda x: wb.linalg.matrix_norm(x[:2, :2]), 1),
+    "dist": (lambda x: x[0].dist(x[1]), 1),
+    "cdist": (lambda x: wb.cdist(x[:1], x[1:]), 1),
+    "cdist by product": (lambda x: wb.cdist(x, x[1:], compute_mode="use_mm_for_euclid_dist"), 1),
+    "hypot": (lambda x: x[0].hypot(x[1]), 1),
+    "atan2": (lambda x: x[0].atan2(x[1]), 0),
+    "cov": (wb.cov, 2),
+    "corrcoef": (wb.corrcoef, 0),
+    "trapezoid": (lambda x: wb.trapezoid(x, dx=0.25), 1),
+    "quantile": (lambda x: x.to(wb.promote_types(x.dtype, wb.float32)).quantile(0.5, 1), 1),
+    "renorm": (lambda x: x.renorm(2, 0, x[0, 0].item()), 1),
+}
+FULL = os.environ.get("WORKBENCH_FULL") == "1"
+DTYPES = [wb.float32, wb.float64, wb.float16, wb.bfloat16] if FULL else [wb.float32]
+
+
+def exponents(dtype, degree):
+    """Scales that take a result close to the largest and the smallest normal number."""
+    info = wb.finfo(dtype)
+    ends = math.frexp(info.max)[1] - 2, math.frexp(info.tiny)[1] + 3
+    return [int(share * end / max(degree, 1)) for end in ends for share in (1, 0.6)]
+
+
+def assert_close(actual, expected, dtype):
+    tolerance = 32 * wb.finfo(dtype).eps if dtype.itemsize > 2 else 4 * wb.finfo(dtype).eps
+    np.testing.assert_allclose(actual.tolist(), expected.tolist(), tolerance, tolerance)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", OPS)
+def test_results_and_gradients_scale_with_the_input(name, dtype):
+    op, degree = OPS[name]
+
+    def unscaled(scale):
+        x = (wb.tensor(VALUES, dtype=wb.float64) * scale).to(dtype).requires_grad_()
+        result = op(x)
+        (grad,) = wb.autograd.grad(result, x, wb.ones_like(result))
+        return result.double() / scale**degree, grad.double() / scale ** (degree - 1)
+
+    expected = unscaled(1.0)
+    for exponent in exponents(dtype, degree):
+        for pair in zip(unscaled(2.0**exponent), expected, strict=True):
+            assert_close(*pair, dtype)
+
+
+@pytest.mark.parametrize("scale", [1e20, 1e-23])
+def test_only_the_extreme_rows_are_rescaled(scale):
+    scales = wb.tensor([1, scale, 1])
+    x = wb.tensor([1.0, 2, 1, 2]).repeat(10)[:, None] * scales
+    for deviations in (x.std(0, False), x.T.contiguous().std(1, False)):
+        assert (deviations / scales).tolist() == pytest.approx([0.5] * 3)
+
+
+def test_a_row_that_threads_share():
+    x = wb.tensor([1e38, 3e38]).repeat(150_001)
+    assert [x.mean().item(), x.std().item()] == pytest.approx([2e38, 1e38], rel=1e-5)
+
+
+def test_compiled():
+    norms = wb.compile(lambda x: (x * 2).norm(dim=1) + x.std(1, False))
+    for scale in (1, 1e20, 1e-23):
+        assert norms(wb.tensor([[3.0, 4]]) * scale).item() / scale == pytest.approx(10.5)
+
+
+def test_complex():
+    z = wb.tensor([3e20, 4e20j])
+    assert [z.norm().item(), z.std(None, False).item()] == pytest.approx([5e20, 2.5e20])
+    assert wb.full((4,), 3e38j).mean().item() == pytest.approx(3e38j)
+
+
+def test_infinities_and_nan_still_show():
+    x = wb.tensor([[1, math.inf], [1, math.nan], [0, 0], [math.inf, -math.inf]])
+    np.testing.assert_equal(x.mean(1).tolist(), [math.inf, math.nan, 0, math.nan])
+    np.testing.assert_equal(x.std(1).tolist(), [math.nan, math.nan, 0, math.nan])
+    for p in (2, 3):
+        np.testing.assert_equal(x.norm(p, 1).tolist(), [math.inf, math.nan, 0, math.inf])
+
+
+def test_a_large_constant_has_no_spread():
+    assert wb.full((7,), 1.1e38).std().item() == 0
+
+
+def test_the_shares_of_large_logits_add_up_to_one():
+    x = wb.full((2,), 1e8, requires_grad=True)
+    assert wb.autograd.grad(x.logsumexp(0), x)[0].tolist() == [0.5, 0.5]
+    assert wb.autograd.grad(x.logcumsumexp(0).sum(), x)[0].tolist() == [1.5, 0.5]
+
+
+def test_the_slope_of_asinh_far_out():
+    x = wb.tensor(1e30, requires_grad=True)
+    assert wb.autograd.grad(x.asinh(), x)[0].item() * 1e30 == pytest.approx(1)
