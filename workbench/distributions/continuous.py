@@ -52,13 +52,13 @@ class Uniform(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         is_inside = (self.low <= value) & (self.high > value)
         return is_inside.type_as(self.low).log() - self.entropy()
 
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of an outcome up to `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return ((value - self.low) / (self.high - self.low)).clamp(0, 1)
 
     def icdf(self, value: Tensor) -> Tensor:
@@ -102,12 +102,12 @@ class Exponential(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return self.rate.log() - self.rate * value
 
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of an outcome up to `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return -(-self.rate * value).expm1()
 
     def icdf(self, value: Tensor) -> Tensor:

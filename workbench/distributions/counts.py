@@ -42,7 +42,7 @@ class Poisson(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the probability of `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return wb.xlogy(value, self.rate) - self.rate - (value + 1).lgamma()
 
 
@@ -90,7 +90,7 @@ class Multinomial(Choice):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the probability of the counts in `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         orders = (value.sum(-1) + 1).lgamma() - (value + 1).lgamma().sum(-1)
         # An impossible class costs nothing while its count is 0, and everything otherwise.
         logits = wb.where(value == 0, self._finite_logits(), self.logits)

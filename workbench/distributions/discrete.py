@@ -76,7 +76,7 @@ class Bernoulli(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the probability of `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         logits, value = broadcast_all(self.logits, value)
         return -F.binary_cross_entropy_with_logits(logits, value, reduction="none")
 
@@ -179,7 +179,7 @@ class Categorical(Choice):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the probability of the classes in `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return self._logit_of(value)
 
     def _outcomes(self) -> Tensor:
@@ -213,7 +213,7 @@ class OneHotCategorical(Choice):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the probability of the classes in `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return self._logit_of(value.argmax(-1))
 
     def _outcomes(self) -> Tensor:

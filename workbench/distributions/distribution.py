@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import workbench as wb
+from workbench.core.other_libraries import refuse_foreign
 from workbench.distributions.constraints import Constraint
-from workbench.ops.composing import holds
+from workbench.ops.composing import holds, paired
 from workbench.spec.shapes import Size
 from workbench.tensor import Tensor
 
@@ -57,10 +58,22 @@ class Distribution:
                 f"but found invalid values:\n{value}"
             )
 
+    def _names(self) -> Sequence[str | None]:
+        """The names of the first parameter, whose batch dimensions come first."""
+        return getattr(next(iter(self._parameters().values()), None), "names", ())
+
+    def _checked(self, value: Tensor) -> Tensor:
+        """A valid outcome, with its dimensions in the order of the parameters'."""
+        if isinstance(value, Tensor) and value.has_names():
+            value = paired(value, self._names()[: len(self._extended_shape())], "the value")
+        self._validate_sample(value)
+        return value
+
     def _validate_sample(self, value: Tensor) -> None:
         if not self._validate_args:
             return
         if not isinstance(value, Tensor):
+            refuse_foreign(value, type(self).__name__)
             raise ValueError(f"The value argument must be a Tensor, not {type(value).__name__}")
         pairs = zip(value.shape[::-1], self._extended_shape()[::-1], strict=False)
         event = value.shape[max(value.ndim - len(self.event_shape), 0) :]
@@ -159,6 +172,8 @@ class Distribution:
 def broadcast_all(*values: Any) -> Sequence[Tensor]:
     """Tensors of one shape. Numbers take the dtype and the device of the first tensor."""
     if not all(isinstance(value, Tensor | numbers.Number) for value in values):
+        for value in values:
+            refuse_foreign(value, "a distribution's parameter")
         raise ValueError(f"parameters must be numbers or tensors, got {values}")
     like = next((value for value in values if isinstance(value, Tensor)), None)
     # Beside an integer tensor, a number must not lose its fraction.
@@ -168,5 +183,5 @@ def broadcast_all(*values: Any) -> Sequence[Tensor]:
         value if isinstance(value, Tensor) else wb.tensor(value, dtype=dtype, device=device)
         for value in values
     ]
-    is_aligned = len({tensor.shape for tensor in tensors}) == 1
+    is_aligned = len({(tensor.shape, tensor.names) for tensor in tensors}) == 1
     return tensors if is_aligned else wb.broadcast_tensors(*tensors)

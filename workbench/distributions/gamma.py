@@ -69,7 +69,7 @@ class Gamma(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         shape, rate = self.concentration, self.rate
         return shape * rate.log() - shape.lgamma() + wb.xlogy(shape - 1, value) - rate * value
 
@@ -119,7 +119,7 @@ class Dirichlet(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return wb.xlogy(self.concentration - 1, value).sum(-1) - log_beta(self.concentration)
 
     def entropy(self) -> Tensor:
@@ -163,7 +163,7 @@ class Beta(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return self._pair.log_prob(wb.stack([value, 1 - value], -1))
 
     def entropy(self) -> Tensor:

@@ -32,6 +32,9 @@ class Independent(Distribution):
         kept = len(shape) - reinterpreted_batch_ndims
         super().__init__(shape[:kept], shape[kept:] + base_distribution.event_shape, validate_args)
 
+    def _names(self) -> Sequence[str | None]:
+        return self.base_dist._names()
+
     def _total(self, terms: Tensor) -> Tensor:
         count = self.reinterpreted_batch_ndims
         return terms.sum(tuple(range(-count, 0))) if count else terms

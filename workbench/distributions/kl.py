@@ -15,6 +15,7 @@ from workbench.distributions.independent import Independent
 from workbench.distributions.multivariate_normal import MultivariateNormal
 from workbench.distributions.normal import LogNormal, Normal
 from workbench.nn.functional import logsigmoid
+from workbench.spec import names as name_rules
 from workbench.tensor import Tensor
 
 __all__ = ["kl_divergence", "register_kl"]
@@ -36,6 +37,9 @@ def register_kl(type_p: type, type_q: type) -> Callable[[Formula], Formula]:
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """The expectation under `p` of `p.log_prob(x) - q.log_prob(x)`, for each of the batch."""
+    # Batches line up by name, but the formulas sum over the dimensions after them by position.
+    events = [tuple(each._names()[len(each.batch_shape) :]) for each in (p, q)]
+    name_rules.pair_from_right(events, max(map(len, events)))
     for p_class, q_class in itertools.product(type(p).__mro__, type(q).__mro__):
         if (p_class, q_class) in _formulas:
             return _formulas[p_class, q_class](p, q)

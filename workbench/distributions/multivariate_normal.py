@@ -111,7 +111,7 @@ class MultivariateNormal(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at each vector of `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return -self._squared_lengths((value - self.loc).unsqueeze(-1)) / 2 - self._log_volume()
 
     def entropy(self) -> Tensor:

@@ -36,7 +36,7 @@ class LocationScale(Distribution):
         return self.loc
 
     def _standardised(self, value: Tensor) -> Tensor:
-        self._validate_sample(value)
+        value = self._checked(value)
         return (value - self.loc) / self.scale
 
 
@@ -106,12 +106,12 @@ class LogNormal(LocationScale):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return self.base_dist.log_prob(value.log()) - value.log()
 
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of an outcome up to `value`."""
-        self._validate_sample(value)
+        value = self._checked(value)
         return self.base_dist.cdf(value.log())
 
     def icdf(self, value: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from workbench.core.grad_mode import state as grad_state
 from workbench.core.graph import RemovableHandle, add_hook
 from workbench.kernels import recording
 from workbench.kernels.recording import recorders
+from workbench.ops.composing import paired
 from workbench.optim import staleness
 
 Group: TypeAlias = dict[str, Any]
@@ -200,6 +201,7 @@ def _adapted(value: Any, param: Tensor, key: object = None) -> Any:
     if isinstance(value, Tensor):
         if key == "step":
             return value.clone()
+        value = paired(value, param.names, f"the saved {key}")
         dtype = param.dtype if param.dtype.is_floating_point else value.dtype
         return value.to(param.device, dtype, copy=True)
     if isinstance(value, dict):

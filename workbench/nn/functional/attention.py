@@ -10,6 +10,7 @@ from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.nn.arguments import with_names
+from workbench.ops.composing import paired
 from workbench.ops.creation import counting
 from workbench.ops.products import check_factors
 from workbench.ops.random import rand_like
@@ -87,11 +88,14 @@ def scaled_dot_product_attention(
         raise RuntimeError(
             f"{function}: attn_mask must be bool or match {specs[0]}, got {attn_mask._spec}"
         )
+    value = paired(value, (*key.names[:-1], None), f"{function}'s value")
     if enable_gqa:
         key, value = _shared_heads(key, query.shape[-3]), _shared_heads(value, query.shape[-3])
     if query.dtype in dtypes.HALVES:  # Scores can overflow a half type long before the result does.
         query, key, value = query.float(), key.float(), value.float()
     scores = query @ key.mT
+    if attn_mask is not None:
+        attn_mask = paired(attn_mask, scores.names, "attn_mask")
     if is_causal:
         *_, queries, keys = scores._spec.shape
         is_past = counting((keys,), query.device) <= counting((queries, 1), query.device)

@@ -7,7 +7,7 @@ import math
 import workbench as wb
 from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.functional.linear import embedding
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
 
 __all__ = ["embedding_bag"]
@@ -70,6 +70,8 @@ def embedding_bag(
     rows, features = expect_rank(weight, (2,), "embedding_bag's weight", ValueError).shape
     if mode == "max" and (scale_grad_by_freq or sparse):
         raise ValueError("embedding_bag: mode 'max' supports neither scale_grad_by_freq nor sparse")
+    if per_sample_weights is not None:
+        per_sample_weights = paired(per_sample_weights, input.names, "per_sample_weights")
     if per_sample_weights is not None and per_sample_weights.shape != input.shape:
         raise ValueError(
             f"per_sample_weights {per_sample_weights._spec} must be shaped like {input._spec}"

@@ -11,6 +11,7 @@ from workbench.kernels.expression import Expr, where
 from workbench.kernels.faults import Fault
 from workbench.nn.functional.reducing import chosen_reduction, reduced
 from workbench.nn.teaching.losses import class_target_fix, fix_line
+from workbench.ops.composing import paired
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
 
@@ -62,14 +63,26 @@ def _class_weights(function: str, spec: Spec, weight: Tensor | None) -> Operand:
         raise RuntimeError(
             f"{function}: expected one weight for each class of {spec}, and its dtype, got {given}"
         )
+    weight = paired(weight, (spec.names or ())[min(1, spec.ndim - 1) :][:1], f"{function}'s weight")
     return weight.rename(None).view(classes, *[1] * (spec.ndim - 2))
+
+
+def _lined_up(function: str, input: Tensor, target: Tensor) -> Tensor:
+    """The target in the order of the scores. Indices have no dimension for the classes."""
+    dim, labels = _class_dim(function, input), expect_tensor(target, function, "target")
+    if labels.names is None:
+        return target
+    names = input.names
+    if labels.ndim < len(names) or not target.is_floating_point():
+        names = names[:dim] + names[dim + 1 :]
+    return paired(target, names, f"{function}'s target")
 
 
 def _sample_losses(
     function: str, scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
 ) -> list[Tensor]:
     dim, spec = _class_dim(function, scores), scores._spec
-    labels = expect_tensor(target, function, "target")
+    labels = target._spec
     if spec.ndim == 1 and labels.shape == (1,):
         target = target.squeeze(0)
     elif labels.shape != spec.shape[:dim] + spec.shape[dim + 1 :]:
@@ -120,6 +133,7 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-probability in `input[batch, classes, ...]` of each sample's `target` class."""
+    target = _lined_up("nll_loss", input, target)
     losses, weights = _sample_losses("nll_loss", input, target, weight, ignore_index)
     return _weighted_reduction(losses, weights, chosen_reduction(size_average, reduce, reduction))
 
@@ -139,12 +153,12 @@ def cross_entropy(
     `target` holds a class index for each sample, or probabilities in the shape of `input`.
     """
     reduction = chosen_reduction(size_average, reduce, reduction)
-    dim = _class_dim("cross_entropy", input)
+    dim, target = _class_dim("cross_entropy", input), _lined_up("cross_entropy", input, target)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0, got {label_smoothing}")
     spec, scores = input._spec, input.log_softmax(dim)
     even_share = label_smoothing / max(spec.shape[dim], 1)
-    if expect_tensor(target, "cross_entropy", "target").shape == spec.shape:
+    if target.shape == spec.shape:
         if not target.is_floating_point() or ignore_index >= 0:
             raise RuntimeError(
                 f"cross_entropy: a target shaped like {spec} must hold probabilities, with no "

@@ -9,7 +9,7 @@ from workbench.core.base import expect_tensor
 from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
 from workbench.nn.functional import pooling
 from workbench.nn.functional.padding import pad
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
 
 __all__ = [
@@ -102,7 +102,9 @@ def _max_unpool(
 ) -> Tensor:
     function = f"max_unpool{dims}d"
     spec = expect_rank(input, (dims + 1, dims + 2), function)
-    if expect_tensor(indices, function, "indices").shape != spec.shape:
+    expect_tensor(indices, function, "indices")
+    indices = paired(indices, input.names, f"{function}'s indices")
+    if indices.shape != spec.shape:
         raise RuntimeError(f"{function}: the indices {indices._spec} must be shaped like {spec}")
     kernel, margins = one_each(kernel_size, dims, "kernel_size"), one_each(padding, dims, "padding")
     steps = kernel if stride is None else one_each(stride, dims, "stride")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import workbench as wb
 from workbench.nn.arguments import check_choice, expect_rank, widened, with_names
 from workbench.nn.functional.interpolation import cubic
-from workbench.ops.composing import expect_floats, unnamed
+from workbench.ops.composing import expect_floats, paired, unnamed
 from workbench.tensor import Tensor
 
 __all__ = ["affine_grid", "grid_sample"]
@@ -88,6 +88,7 @@ def grid_sample(
     fits = points.ndim == spec.ndim and (points.shape[0], points.shape[-1]) == (batch, len(sizes))
     if not fits or 0 in sizes or points.dtype is not spec.dtype:
         raise RuntimeError(f"grid_sample: the grid {points} does not suit the input {spec}")
+    grid = paired(grid, (input.names[0], *[None] * (spec.ndim - 1)), "grid_sample's grid")
     pixels = widened(unnamed(input)).flatten(2)
     axes = widened(unnamed(grid)).flatten(1, -2).unsqueeze(1).unbind(-1)[::-1]
     taps = [

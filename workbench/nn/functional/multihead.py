@@ -11,7 +11,7 @@ from workbench.nn.functional.attention import scaled_dot_product_attention
 from workbench.nn.functional.dropouts import dropout
 from workbench.nn.functional.linear import linear
 from workbench.nn.functional.padding import pad
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
 
 __all__ = ["multi_head_attention_forward"]
@@ -123,7 +123,14 @@ def multi_head_attention_forward(
         bias_k is not None and not (static_k is static_v is None)
     ):
         raise AssertionError("bias_k and bias_v come together, and not with static_k or static_v")
-    is_batched = query.ndim == 3
+    is_batched, batch_name = query.ndim == 3, query.names[1:-1]
+    key = paired(key, (None, *batch_name, None), "the key")
+    value = paired(value, (*key.names[:-1], None), "the value")
+    key_name = None if key.names[0] == query.names[0] else key.names[0]
+    if attn_mask is not None:
+        attn_mask = paired(attn_mask, (query.names[0], key_name), "attn_mask")
+    if key_padding_mask is not None:
+        key_padding_mask = paired(key_padding_mask, (*batch_name, key.names[0]), "key_padding_mask")
     batch, head_size = query.shape[1] if is_batched else 1, embed_dim_to_check // num_heads
 
     def as_heads(x: Tensor) -> Tensor:
@@ -150,9 +157,7 @@ def multi_head_attention_forward(
         scores = q * head_size**-0.5 @ k.mT
         weights = dropout((scores if mask is None else scores + mask).softmax(-1), p)
         mixed = weights @ v
-        batch_name = query.names[1] if is_batched else None
-        key_name = None if key.names[0] == query.names[0] else key.names[0]
-        weights = with_names(weights, (batch_name, None, query.names[0], key_name))
+        weights = with_names(weights, (*(batch_name or [None]), None, query.names[0], key_name))
         weights = weights.mean(1) if average_attn_weights else weights
         weights = weights if is_batched else weights.squeeze(0)
     elif is_causal and key_padding_mask is None:

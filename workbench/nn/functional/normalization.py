@@ -11,7 +11,7 @@ from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr
 from workbench.nn.arguments import with_names
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import paired, unnamed
 from workbench.spec import dtypes
 from workbench.spec.limits import finfo
 from workbench.spec.shapes import Shape, ShapeLike, integers
@@ -87,13 +87,18 @@ _MOVING_AVERAGE = Pointwise(
 
 
 def _parameter(
-    function: str, input: Spec, tensor: Tensor | None, shape: Shape, default: float
+    function: str, input: Spec, tensor: Tensor | None, dims: slice, default: float
 ) -> Operand:
-    """A weight, bias or statistic of this shape, or the number that stands in for a missing one."""
+    """A weight, bias or statistic for these dimensions, or a number in place of a missing one."""
     if tensor is None:
         return default
-    spec = expect_tensor(tensor, function, "weight")
-    if spec.shape != shape or spec.dtype not in (input.dtype, dtypes.in_registers(input.dtype)):
+    spec, shape = expect_tensor(tensor, function, "weight"), input.shape[dims]
+    if spec.names and input.names:
+        tensor = paired(tensor, input.names[dims], f"{function}: a weight or statistic")
+    if tensor._spec.shape != shape or spec.dtype not in (
+        input.dtype,
+        dtypes.in_registers(input.dtype),
+    ):
         raise RuntimeError(
             f"{function}: for the input {input}, expected weights and statistics of shape "
             f"{list(shape)} and its dtype, got {spec}"
@@ -119,8 +124,8 @@ def layer_norm(
     """Give the last dimensions mean 0 and variance 1, then scale by `weight` and add `bias`."""
     spec, shape = expect_tensor(input, "layer_norm"), integers(normalized_shape)
     dims = _last_dims("layer_norm", spec, shape)
-    scale = _parameter("layer_norm", spec, weight, shape, 1.0)
-    shift = _parameter("layer_norm", spec, bias, shape, 0.0)
+    scale = _parameter("layer_norm", spec, weight, slice(dims[0], None), 1.0)
+    shift = _parameter("layer_norm", spec, bias, slice(dims[0], None), 0.0)
     return LAYER_NORM(dims, False, input, scale, shift, float(eps))[0]
 
 
@@ -135,7 +140,7 @@ def rms_norm(
     dims = _last_dims("rms_norm", spec, shape)
     if eps is None:
         eps = finfo(dtypes.in_registers(promotion.floats_or_complex(spec.dtype))).eps
-    scale = _parameter("rms_norm", spec, weight, shape, 1.0)
+    scale = _parameter("rms_norm", spec, weight, slice(dims[0], None), 1.0)
     return RMS_NORM(dims, False, input, scale, float(eps))[0]
 
 
@@ -144,9 +149,7 @@ def _per_channel(function: str, spec: Spec, *tensors: tuple[Tensor | None, float
         raise ValueError(
             f"{function}: expected an input of shape [batch, channels, ...], got {spec}"
         )
-    return [
-        _parameter(function, spec, tensor, spec.shape[1:2], default) for tensor, default in tensors
-    ]
+    return [_parameter(function, spec, tensor, slice(1, 2), default) for tensor, default in tensors]
 
 
 def _shaped(value: Operand, *shape: int) -> Operand:

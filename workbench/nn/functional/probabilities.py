@@ -11,12 +11,13 @@ from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.faults import Fault
-from workbench.nn.arguments import expect_rank, widened
+from workbench.nn.arguments import expect_rank, widened, with_names
 from workbench.nn.functional.activation import log_sigmoid_of
 from workbench.nn.functional.classification import cross_entropy
 from workbench.nn.functional.linear import linear
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.teaching.losses import fix_line, target_fix, warn_if_paired
+from workbench.ops.composing import paired
 from workbench.spec import shapes
 from workbench.tensor import Tensor
 
@@ -65,18 +66,23 @@ KL_DIV = Loss(
 KL_DIV_OF_LOGS = Loss("kl_div", lambda x, target: scalar.exp(target) * (target - x))
 
 
-def _check_binary(function: str, input: Tensor, target: Tensor, *weights: Tensor | None) -> None:
+def _binary_target(function: str, input: Tensor, target: Tensor) -> Tensor:
     spec, wanted = expect_tensor(input, function), expect_tensor(target, function, "target")
-    if spec.shape != wanted.shape:
+    target = paired(target, input.names, f"{function}'s target")
+    if spec.shape != target.shape:
         raise ValueError(
             f"{function}: the target size {wanted} must be the input size {spec}"
             + fix_line(target_fix(spec, wanted))
         )
-    for weight in weights:
-        if weight is not None and not shapes.can_expand(weight.shape, spec.shape):
-            raise RuntimeError(
-                f"{function}: the weight {weight._spec} does not broadcast to {spec}"
-            )
+    return target
+
+
+def _binary_weight(function: str, input: Tensor, weight: Tensor) -> Tensor:
+    given = expect_tensor(weight, function, "weight")
+    weight = paired(weight, input.names, f"{function}'s weight")
+    if not shapes.can_expand(weight.shape, input.shape):
+        raise RuntimeError(f"{function}: the weight {given} does not broadcast to {input._spec}")
+    return weight
 
 
 def binary_cross_entropy(
@@ -88,7 +94,7 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """`-target * log(input) - (1 - target) * log(1 - input)`, for probabilities."""
-    _check_binary("binary_cross_entropy", input, target, weight)
+    target = _binary_target("binary_cross_entropy", input, target)
     try:
         losses = BCE(input, target)
     except RuntimeError as error:
@@ -99,7 +105,8 @@ def binary_cross_entropy(
             f"binary_cross_entropy: all elements of {name} should be between 0 and 1. For raw "
             "scores, use binary_cross_entropy_with_logits"
         ) from None
-    losses = losses if weight is None else losses * weight
+    if weight is not None:
+        losses = losses * _binary_weight("binary_cross_entropy", input, weight)
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
@@ -116,8 +123,12 @@ def binary_cross_entropy_with_logits(
 
     `pos_weight` scales the loss of positive targets, to make up for their being rare.
     """
-    _check_binary("binary_cross_entropy_with_logits", input, target, weight, pos_weight)
-    weights = [1.0 if each is None else each for each in (weight, pos_weight)]
+    function = "binary_cross_entropy_with_logits"
+    target = _binary_target(function, input, target)
+    weights = [
+        1.0 if each is None else _binary_weight(function, input, each)
+        for each in (weight, pos_weight)
+    ]
     return BCE_WITH_LOGITS(
         chosen_reduction(size_average, reduce, reduction), input, target, *weights
     )
@@ -132,6 +143,7 @@ def soft_margin_loss(
 ) -> Tensor:
     """`log(1 + exp(-target * input))`: the logistic loss, for targets of 1 and -1."""
     reduction = chosen_reduction(size_average, reduce, reduction)
+    target = paired(target, input.names, "soft_margin_loss's target")
     return SOFT_MARGIN(reduction, input, target.expand(input.shape).to(input.dtype))
 
 
@@ -198,11 +210,15 @@ def linear_cross_entropy(
             f"linear_cross_entropy: the weight {linear_weight._spec} must be "
             "[class, ..., feature], and a bias [class, ...]"
         )
+    if linear_bias is not None:
+        linear_bias = paired(linear_bias, linear_weight.names[:-1], "linear_bias")
     bias, result_dtype = None if linear_bias is None else linear_bias.flatten(), input.dtype
     if options is not None:
         input, linear_weight, target = widened(input), widened(linear_weight), widened(target)
         bias, weight = (None if each is None else widened(each) for each in (bias, weight))
     scores = linear(input, linear_weight.flatten(0, -2), bias).unflatten(-1, outputs)
+    if len(outputs) > 1:
+        scores = with_names(scores, (*input.names[:-1], *linear_weight.names[:-1]))
     ignored = -100 if ignore_index is None else ignore_index
     return cross_entropy(
         scores,

@@ -10,7 +10,7 @@ from workbench.kernels.expression import Expr, where
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.functional.vectors import at_least
 from workbench.nn.teaching.losses import warn_if_broadcast, warn_if_paired
-from workbench.ops.composing import holds
+from workbench.ops.composing import holds, paired
 from workbench.tensor import Tensor
 
 __all__ = [
@@ -47,7 +47,9 @@ def _errors(input: Tensor, target: Tensor) -> Tensor:
 
 
 def _weighted(losses: Tensor, weight: Tensor) -> Tensor:
-    if expect_tensor(weight, "loss", "weight").shape != losses.shape:
+    expect_tensor(weight, "loss", "weight")
+    weight = paired(weight, losses.names, "the weight")
+    if weight.shape != losses.shape:
         raise ValueError(f"the weight {weight._spec} must be shaped like the input {losses._spec}")
     return losses * weight
 
@@ -157,6 +159,7 @@ def gaussian_nll_loss(
 ) -> Tensor:
     """The negative log-likelihood of `target`, given the mean `input` and the variance `var`."""
     var = var if isinstance(var, Tensor) else wb.full_like(input, var)
+    var = paired(var, input.names, "var") if var.ndim == input.ndim else var
     if not holds(~(var < 0)):
         raise ValueError("gaussian_nll_loss: var has negative entry/entries")
     if var.shape != input.shape and var.shape == input.shape[:-1]:

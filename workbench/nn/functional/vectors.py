@@ -8,7 +8,7 @@ import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.nn.arguments import expect_rank, with_names
 from workbench.nn.functional.linear import linear
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import paired, unnamed
 from workbench.spec.spec import Dim, Dims
 from workbench.tensor import Tensor
 
@@ -32,8 +32,6 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: Dim = 1, eps: float = 1e-8) -
     common = wb.result_type(x1, x2)
     if not common.is_floating_point:
         raise RuntimeError(f"cosine_similarity needs floating point, got {x1._spec} and {x2._spec}")
-    if x1.has_names() and None not in x1.names and set(x1.names) == set(x2.names):
-        x2 = x2.align_as(x1)
     first, second = (
         each / at_least(wb.norm(each, 2, dim, keepdim=True), eps)
         for each in wb.broadcast_tensors(x1.to(common), x2.to(common))
@@ -85,6 +83,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         raise RuntimeError(
             f"bilinear: the bias {bias._spec} does not suit the weight {weight._spec}"
         )
+    input2 = paired(input2, (*input1.names[:-1], None), "bilinear's input2")
     count = math.prod(leading)
     halfway = linear(unnamed(input2), unnamed(weight).flatten(0, 1))
     halfway = halfway.reshape(count, outputs, inputs[0])

@@ -15,7 +15,7 @@ from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import paired, unnamed
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import describe
@@ -59,7 +59,9 @@ def plain_mode(nonlinearity: str) -> str:
     return f"RNN_{nonlinearity.upper()}"
 
 
-def initial_state(given: Any, shapes: Sequence[tuple[int, ...]], input: Tensor) -> State:
+def initial_state(
+    given: Any, shapes: Sequence[tuple[int, ...]], input: Tensor, batch_name: Sequence[str | None]
+) -> State:
     """The caller's state once it is checked, or else zeros."""
     if given is None:
         return [input.new_zeros(shape) for shape in shapes]
@@ -72,7 +74,7 @@ def initial_state(given: Any, shapes: Sequence[tuple[int, ...]], input: Tensor) 
         raise RuntimeError(
             f"Expected hidden state {wanted} for the input {input._spec}, got {describe(specs)}"
         )
-    return [unnamed(each) for each in state]
+    return [unnamed(paired(each, (*batch_name, None), "the hidden state")) for each in state]
 
 
 def final_state(state: State, names: Sequence[str | None]) -> Any:
@@ -122,7 +124,7 @@ class RNNCellBase(Module):
         spec = expect_rank(input, (1, 2), type(self).__name__, ValueError)
         check_features(input, self.input_size)
         shapes = [(*spec.shape[:-1], self.hidden_size)] * (2 if self.mode == "LSTM" else 1)
-        state = initial_state(hx, shapes, input)
+        state = initial_state(hx, shapes, input, input.names[:-1])
         from_input = F.linear(unnamed(input), self.weight_ih, self.bias_ih)
         from_hidden = F.linear(state[0], self.weight_hh, self.bias_hh)
         return final_state(MODES[self.mode][1](from_input, from_hidden, state), input.names)

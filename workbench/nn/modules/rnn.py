@@ -122,7 +122,7 @@ class RNNBase(Module):
         steps, *batch, _ = x.shape
         if steps == 0:
             raise RuntimeError(f"Expected sequence length to be larger than 0, got {spec}")
-        state, size = self._initial_state(hx, batch, input), math.prod(batch)
+        state, size = self._initial_state(hx, batch, input, x.names[1:-1]), math.prod(batch)
         state = state if batch else [each.unsqueeze(1) for each in state]
         rows, state = self._run(unnamed(x).flatten(0, -2), [size] * steps, state)
         output = with_names(rows.unflatten(0, (steps, *batch)), x.names)
@@ -134,7 +134,7 @@ class RNNBase(Module):
         expect_rank(input.data, (2,), f"{type(self).__name__} of a PackedSequence")
         check_features(input.data, self.input_size)
         sizes = input.batch_sizes.tolist()
-        state = self._initial_state(hx, sizes[:1], input.data)
+        state = self._initial_state(hx, sizes[:1], input.data, ())
         if input.sorted_indices is not None:
             state = [each.index_select(1, input.sorted_indices) for each in state]
         rows, state = self._run(unnamed(input.data), sizes, state)
@@ -142,12 +142,14 @@ class RNNBase(Module):
             state = [each.index_select(1, input.unsorted_indices) for each in state]
         return input._replace(data=rows), final_state(state, ())
 
-    def _initial_state(self, hx: Any, batch: Sequence[int], input: Tensor) -> State:
+    def _initial_state(
+        self, hx: Any, batch: Sequence[int], input: Tensor, batch_name: Sequence[str | None]
+    ) -> State:
         runs = self.num_layers * len(self._suffixes(0))
         widths = [self.proj_size or self.hidden_size]
         if self.mode == "LSTM":
             widths.append(self.hidden_size)  # The cell state is never projected.
-        return initial_state(hx, [(runs, *batch, width) for width in widths], input)
+        return initial_state(hx, [(runs, *batch, width) for width in widths], input, batch_name)
 
     def _run(self, rows: Tensor, sizes: list[int], state: State) -> tuple[Tensor, State]:
         """`rows` holds the inputs in order of time, `sizes[t]` of them for step `t`."""

@@ -11,6 +11,7 @@ from workbench.core.grad_mode import no_grad
 from workbench.core.other_libraries import refuse_foreign
 from workbench.nn.modules.hooks import Hook
 from workbench.nn.parameter import Parameter
+from workbench.ops.composing import paired
 from workbench.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -86,6 +87,10 @@ def _problem(key: str, value: object, current: Tensor, assign: bool) -> str | No
     if not isinstance(value, Tensor):
         refuse_foreign(value, f'load_state_dict, entry "{key}"')
         return f'expected a Tensor for "{key}", but the checkpoint holds {type(value).__name__}.'
+    try:
+        value = value if assign else paired(value, current.names, f'"{key}" in the checkpoint')
+    except RuntimeError as error:
+        return str(error)
     if value.shape != current.shape:
         return (
             f"size mismatch for {key}: copying a param with shape {value.shape} from checkpoint, "

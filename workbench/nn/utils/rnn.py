@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import workbench as wb
 from workbench.nn.arguments import check_choice, with_names
-from workbench.ops.composing import unnamed
+from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
 
 __all__ = [
@@ -60,6 +60,8 @@ def pack_padded_sequence(
 ) -> PackedSequence:
     """Pack `[time, batch, ...]`, of which only the first `lengths[n]` steps of each are real."""
     sizes = _as_list(lengths)
+    if isinstance(lengths, Tensor):
+        paired(lengths, input.names[:1] if batch_first else input.names[1:2], "lengths")
     padded = unnamed(input.transpose(0, 1) if batch_first else input)
     if (
         padded.ndim < 2
@@ -117,6 +119,7 @@ def pad_sequence(
     """Stack sequences `[time, ...]` as `[longest, batch, ...]`, padding the shorter ones."""
     check_choice(padding_side, ("left", "right"), "padding_side", RuntimeError)
     listed = list(sequences)
+    listed = [paired(each, listed[0].names, "pad_sequence: a sequence") for each in listed]
     if not listed or any(
         each.ndim == 0 or each.shape[1:] != listed[0].shape[1:] for each in listed
     ):

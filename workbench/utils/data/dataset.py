@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 import workbench as wb
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.generator import Generator
+from workbench.ops.composing import paired
 
 Sample = TypeVar("Sample", covariant=True)
 
@@ -43,6 +44,9 @@ class TensorDataset(Dataset[tuple["Tensor", ...]]):
         specs = [expect_tensor(tensor, "TensorDataset", "tensors") for tensor in tensors]
         if len({tensor.size(0) for tensor in tensors}) > 1:
             raise AssertionError(f"Size mismatch between tensors: {specs} differ in their rows")
+        rows = next((each.names[0] for each in tensors if each.names[0]), None)
+        for each in tensors:
+            paired(each, (rows, *[None] * (each.ndim - 1)), "TensorDataset: a tensor")
         self.tensors = tensors
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
