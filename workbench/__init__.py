@@ -31,9 +31,15 @@ from workbench.spec.dtypes import (
     bfloat16,
     bool,
     can_cast,
+    complex32,
     complex64,
     complex128,
     dtype,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e5m2,
+    float8_e5m2fnuz,
+    float8_e8m0fnu,
     float16,
     float32,
     float64,
@@ -45,6 +51,9 @@ from workbench.spec.dtypes import (
     promote_types,
     set_default_dtype,
     uint8,
+    uint16,
+    uint32,
+    uint64,
 )
 from workbench.spec.kinds import (
     layout,
@@ -268,7 +277,7 @@ __version__ = "0.1.0"
 
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
-cfloat, cdouble = complex64, complex128
+chalf, cfloat, cdouble = complex32, complex64, complex128
 newaxis = None
 
 # These take sparse and quantized tensors too. Methods and operators need no such step.
@@ -373,7 +382,8 @@ __all__ = [
     "memory_format", "nan", "newaxis", "no_grad", "per_tensor_affine", "pi", "preserve_format",
     "promote_types", "qint8", "qint32", "qscheme", "quint8", "seed", "set_default_dtype",
     "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "short",
-    "sparse_coo", "strided", "uint8",
+    "sparse_coo", "strided", "uint8", "uint16", "uint32", "uint64", "chalf", "complex32",
+    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu",
 ]
 # >>> exports written by tools/bind_ops.py
 __all__ += [

@@ -25,12 +25,12 @@ _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _READ_ONLY, _IS_COPIED = 1, 2
 _VERSION = (1, 0)
 _CODES = {
-    **{each: 0 if each.is_signed else 1 for each in dtypes.INTEGERS},
+    **{each: 0 if each.is_signed else 1 for each in (*dtypes.INTEGERS, *dtypes.WIDE_UNSIGNED)},
     **dict.fromkeys((dtypes.float16, dtypes.float32, dtypes.float64), 2),
     dtypes.bfloat16: 4,
-    dtypes.complex64: 5,
-    dtypes.complex128: 5,
+    **dict.fromkeys((dtypes.complex32, dtypes.complex64, dtypes.complex128), 5),
     dtypes.bool: 6,
+    **dict(zip(dtypes.FLOAT8, range(10, 15), strict=True)),
 }
 _DTYPES = {(code, 8 * type.itemsize, 1): type for type, code in _CODES.items()}
 _Deleter = ctypes.PYFUNCTYPE(None, c_void_p)
@@ -125,7 +125,9 @@ def to_dlpack(
     # NumPy makes the capsule, because its deleter is C code that may be called at any moment, which
     # a ctypes callback may not. It never reads the memory, and we correct its dtype and device.
     spec = shared._spec
-    interface = {**_interface(shared), "typestr": spec.dtype.numpy.str.replace("V", "u")}
+    interface = _interface(shared)
+    if spec.dtype in dtypes.BEYOND_NUMPY:
+        interface["typestr"] = f"<u{spec.dtype.itemsize}"
     array = np.asarray(SimpleNamespace(__array_interface__=interface, storage=shared._storage))
     capsule = array.__dlpack__(max_version=max_version)
     managed, _ = _open(capsule)

@@ -602,6 +602,7 @@ class Tensor(TensorData, MissingAttributes):
     byte = _casts.byte
     cdouble = _casts.cdouble
     cfloat = _casts.cfloat
+    chalf = _casts.chalf
     char = _casts.char
     double = _casts.double
     float = _casts.float

@@ -27,6 +27,10 @@ TOLERANCES = {
     dtypes.float32: (1.3e-6, 1e-5),
     dtypes.float64: (1e-7, 1e-7),
 }
+_COMPARED_AS = {
+    **{each: dtypes.in_registers(each) for each in dtypes.RARE},
+    **dict.fromkeys(dtypes.WIDE_UNSIGNED, dtypes.int64),
+}
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
@@ -84,6 +88,7 @@ def _difference(
     if tolerances is None:
         each = [TOLERANCES.get(x.dtype.to_real(), (0.0, 0.0)) for x in (actual, expected)]
         tolerances = max(each[0][0], each[1][0]), max(each[0][1], each[1][1])
+    actual, expected = (x.to(_COMPARED_AS.get(x.dtype, x.dtype)) for x in (actual, expected))
     (rtol, atol), common = tolerances, dtypes.promote_types(actual.dtype, expected.dtype)
     actual, expected = actual.to(expected.device, common), expected.to(common)
     differs = ~actual.isclose(expected, rtol, atol, equal_nan)

@@ -110,12 +110,8 @@ def test_refusals(library):
 
 def test_arrays_that_no_tensor_can_describe():
     unaligned = np.frombuffer(bytearray(9), np.float32, offset=1)
-    for error, array in [
-        (ValueError, np.ones(3)[::-1]),
-        (ValueError, unaligned),
-        (BufferError, np.ones(3, np.uint32)),
-    ]:
-        with pytest.raises(error):
+    for array in (np.ones(3)[::-1], unaligned):
+        with pytest.raises(ValueError):
             wb.from_dlpack(array)
     with pytest.raises(RuntimeError, match="invalid capsule"):
         wb.from_dlpack([1.0])

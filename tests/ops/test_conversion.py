@@ -64,9 +64,9 @@ def test_a_copy_keeps_the_order_in_memory():
     assert wb.tensor(GRID.transpose(1, 2, 0)).stride() == (4, 1, 12)
 
 
-@pytest.mark.parametrize("dtype", [np.uint16, np.uint64, np.longdouble])
-def test_other_numbers_need_a_dtype(dtype):
-    array = np.array([1, 2], dtype)
+@pytest.mark.skipif(np.longdouble().itemsize == 8, reason="long double is double here")
+def test_other_numbers_need_a_dtype():
+    array = np.array([1, 2], np.longdouble)
     for make in (wb.tensor, wb.as_tensor, wb.asarray):
         assert make(array, dtype=wb.int64).tolist() == [1, 2]
         with pytest.raises(TypeError, match="not a supported dtype"):

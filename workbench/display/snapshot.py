@@ -13,6 +13,8 @@ Array = NDArray[Any]
 Block = tuple[slice, ...]
 Index = tuple[int, ...]
 
+_WIDE = (np.float32, np.float64, np.complex64, np.complex128)
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -66,7 +68,7 @@ class Snapshot:
         if self.read is None:
             raise ValueError("a meta tensor has no values to read")
         values = np.asarray(self.read(block))
-        if values.dtype.kind in "biuc" or values.dtype in (np.float32, np.float64):
+        if values.dtype.kind in "biu" or values.dtype in _WIDE:
             return values
         return values.astype(np.complex64 if self.is_complex else np.float32)
 

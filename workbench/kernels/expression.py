@@ -128,7 +128,8 @@ def node(op: str, type: dtype, *args: Expr, detail: Any = None, varies: bool | N
 
 def constant(value: Number, type: dtype) -> Expr:
     if type.kind is Kind.INTEGER:
-        return node("constant", type, detail=np.int64(int(value.real)).astype(type.numpy).item())
+        wrapped = np.uint64(int(value.real) % 2**64).astype(type.numpy)
+        return node("constant", type, detail=wrapped.item())
     with np.errstate(over="ignore"):
         return node("constant", type, detail=type.numpy.type(value).item())
 
@@ -139,23 +140,31 @@ def operand(index: int, stored: dtype, *, per_row: bool = False) -> Expr:
 
 
 def cast(value: Scalar, type: dtype) -> Expr:
-    """Convert to `type`. For a half type the result is a float32 that the half type can hold."""
-    if type in dtypes.HALVES:
+    """Convert to `type`. For a narrow float the result is a float32 that it can hold."""
+    if type in dtypes.HALVES or type in dtypes.FLOAT8:
         return node("decode", dtypes.float32, encode(value, type), detail=type)
+    if type is dtypes.complex32:
+        whole = cast(value, dtypes.complex64)
+        parts = [node(part, dtypes.float32, whole) for part in ("real", "imag")]
+        return node("complex", whole.dtype, *(cast(part, dtypes.float16) for part in parts))
     if not isinstance(value, Expr):
         return constant(value, type)
     if value.dtype is type:
         return value
     if type is dtypes.bool:
         return value != 0
-    if value.dtype.is_floating_point and type.kind is Kind.INTEGER and type.itemsize < 4:
+    is_narrow = type.kind is Kind.INTEGER and (type.itemsize < 4 or type is dtypes.uint32)
+    if value.dtype.is_floating_point and is_narrow:
         value = cast(value, dtypes.int64)  # So that -1.0 wraps to 255 and is not undefined.
+    if value.dtype.is_floating_point and type is dtypes.uint64:
+        return where(value < 0, cast(cast(value, dtypes.int64), type), node("cast", type, value))
     return node("cast", type, value)
 
 
-def encode(value: Scalar, half: dtype) -> Expr:
-    """The 16 bits that store `value` in a half type."""
-    return node("encode", dtypes.int16, cast(value, dtypes.float32), detail=half)
+def encode(value: Scalar, narrow: dtype) -> Expr:
+    """The bits that store `value` in a half type or a float8."""
+    bits = dtypes.uint8 if narrow in dtypes.FLOAT8 else dtypes.int16
+    return node("encode", bits, cast(value, dtypes.float32), detail=narrow)
 
 
 def unify(*values: Scalar) -> list[Expr]:

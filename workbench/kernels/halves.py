@@ -22,15 +22,15 @@ def decode(stored: Expr, half: dtype) -> Expr:
 def encode(value: Expr, half: dtype) -> Expr:
     bits = reinterpret(value, int32)
     if half is bfloat16:
-        return cast(where(isnan(value), 0x7FC0, _round_to_even(bits, 16)), int16)
-    normal = _round_to_even((bits & 0x7FFFFFFF) - _REBIAS, 13)
+        return cast(where(isnan(value), 0x7FC0, round_to_even(bits, 16)), int16)
+    normal = round_to_even((bits & 0x7FFFFFFF) - _REBIAS, 13)
     # Floats near 0.5 are 2**-24 apart, as subnormal halves are: the addition does the rounding.
     subnormal = reinterpret(abs(value) + 0.5, int32) & 0x7FF
     size = where(abs(value) < _SMALLEST_NORMAL, subnormal, where(normal > 0x7C00, 0x7C00, normal))
     return cast(where(isnan(value), 0x7E00, size) | ((bits >> 16) & 0x8000), int16)
 
 
-def _round_to_even(bits: Expr, dropped: int) -> Expr:
+def round_to_even(bits: Expr, dropped: int) -> Expr:
     return (bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) >> dropped
 
 

@@ -1,7 +1,7 @@
 """From a `Program` to loads and stores of plain machine values, for any back end.
 
 Afterwards there are no complex values, half types are 16-bit integers between `decode` and
-`encode`, and booleans in memory are bytes.
+`encode`, float8 values are integer arithmetic on bytes, and booleans in memory are bytes.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import NamedTuple
 from workbench.kernels import rows, scalar
 from workbench.kernels.complex_parts import split_complex
 from workbench.kernels.expression import Expr, cast, encode, node, rewrite, steps
+from workbench.kernels.float8 import expand_float8
 from workbench.kernels.program import Output, Program
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
@@ -161,7 +162,7 @@ def lower(program: Program, by_value: tuple[bool, ...], counters: tuple[int, ...
         if by_value[step.detail]:
             return cast(load(slot), step.dtype)
         if stored.is_complex:
-            return scalar.make_complex(load(slot, 0), load(slot, 1))
+            return scalar.make_complex(*(_from_bits(load(slot, part), stored) for part in (0, 1)))
         return _from_bits(load(slot), stored)
 
     stores = []
@@ -173,6 +174,7 @@ def lower(program: Program, by_value: tuple[bool, ...], counters: tuple[int, ...
 
 def _stores(out: Output, slot: int, value: Expr, offset: Expr | None) -> list[Store]:
     (value,) = split_complex([value])
+    offset = None if offset is None else rewrite([offset], expand_float8)[0]
     parts = list(value.args) if out.dtype.is_complex else [value]
     if out.combine is not None and out.dtype.is_complex and out.combine is not rows.SUM:
         raise RuntimeError(f"scattering by {out.combine.name} is not defined for complex numbers")
@@ -182,26 +184,28 @@ def _stores(out: Output, slot: int, value: Expr, offset: Expr | None) -> list[St
             assert offset is not None
             bits = node("previous", _memory_slot(out.dtype).dtype, offset, detail=(slot, part))
             (new,) = out.combine.combine([_from_bits(bits, out.dtype)], [new])
-        stores.append(Store(slot, part, _to_bits(new, out.dtype), out.per_row, offset, out.combine))
+        (encoded,) = rewrite([_to_bits(new, out.dtype)], expand_float8)
+        stores.append(Store(slot, part, encoded, out.per_row, offset, out.combine))
     return stores
 
 
 def _memory_slot(stored: dtype) -> Slot:
     if stored.is_complex:
-        return Slot(Source.MEMORY, stored.to_real(), 2)
+        return _memory_slot(stored.to_real())._replace(parts=2)
     if stored in dtypes.HALVES:
         return Slot(Source.MEMORY, dtypes.int16)
-    return Slot(Source.MEMORY, dtypes.uint8 if stored is dtypes.bool else stored)
+    is_byte = stored is dtypes.bool or stored in dtypes.FLOAT8
+    return Slot(Source.MEMORY, dtypes.uint8 if is_byte else stored)
 
 
 def _from_bits(bits: Expr, stored: dtype) -> Expr:
-    if stored in dtypes.HALVES:
-        return node("decode", dtypes.float32, bits, detail=stored)
+    if dtypes.in_registers(stored) is not stored:
+        return node("decode", dtypes.float32, bits, detail=stored.to_real())
     return bits != 0 if stored is dtypes.bool else bits
 
 
 def _to_bits(value: Expr, stored: dtype) -> Expr:
-    if stored in dtypes.HALVES:
-        is_copy = value.op == "decode" and value.detail is stored
-        return value.args[0] if is_copy else encode(value, stored)
+    if dtypes.in_registers(stored) is not stored:
+        is_copy = value.op == "decode" and value.detail is stored.to_real()
+        return value.args[0] if is_copy else encode(value, stored.to_real())
     return cast(value, dtypes.uint8) if stored is dtypes.bool else value

@@ -15,6 +15,7 @@ from workbench.kernels.geometry import Axis, Contraction, Loop, count, simplify
 from workbench.kernels.interrupts import uninterrupted
 from workbench.kernels.lowering import Body, lower
 from workbench.kernels.program import Output, Program
+from workbench.kernels.rare_dtypes import check_rare_dtypes
 from workbench.kernels.work import LoopWork, ProductWork, Work
 from workbench.spec import strides as stride_rules
 from workbench.spec.caching import plan_cache
@@ -39,6 +40,7 @@ def prepare_loop(
     their own. An input whose strides are None is passed as a Python number.
     """
     work = LoopWork(place, program, shape, tuple(strides), tuple(sorted(reduced)))
+    check_rare_dtypes(program)
     _lower(work)  # So that a formula that cannot run is refused now.
     if any(size == 0 for dim, size in enumerate(shape) if dim not in reduced):
         return NOTHING

@@ -13,6 +13,7 @@ __all__ = [
     "byte",
     "cdouble",
     "cfloat",
+    "chalf",
     "char",
     "double",
     "float",
@@ -71,6 +72,11 @@ def float(self: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor
 def double(self: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
     """This tensor as float64."""
     return self.to(dtypes.float64, memory_format=memory_format)
+
+
+def chalf(self: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
+    """This tensor as complex32."""
+    return self.to(dtypes.complex32, memory_format=memory_format)
 
 
 def cfloat(self: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:

@@ -209,7 +209,8 @@ def new_tensor(
 
 @plan_cache
 def _can_serve(given: np.dtype[Any], wanted: dtypes.dtype | None) -> bool:
-    return given.name in [each.name for each in (dtypes.ALL if wanted is None else [wanted])]
+    candidates = (*dtypes.ALL, *dtypes.RARE) if wanted is None else [wanted]
+    return given.name in [each.name for each in candidates]
 
 
 def is_shareable(data: Any, dtype: DTypeLike | None) -> bool:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.spec.dtypes import DTypeLike, Kind, as_dtype, bfloat16, dtype, get_default_dtype
+from workbench.spec.dtypes import BEYOND_NUMPY, DTypeLike, Kind, as_dtype, dtype, get_default_dtype
 
 
 def _float_facts(type: dtype) -> Any:
-    if type is not bfloat16:
+    if type not in BEYOND_NUMPY:
         return np.finfo(type.numpy)
     import ml_dtypes
 

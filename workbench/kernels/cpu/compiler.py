@@ -26,7 +26,7 @@ def _positive(step: int) -> int:
 
 positive = routine(_positive)
 
-_TYPE_NAMES = "boolean uint8 int8 int16 int32 int64 uint64 float32 float64"
+_TYPE_NAMES = "boolean uint8 int8 uint16 int16 uint32 int32 uint64 int64 float32 float64"
 VOCABULARY = {
     **FUNCTIONS,
     **{name: getattr(types, name) for name in _TYPE_NAMES.split()},

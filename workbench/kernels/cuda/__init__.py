@@ -56,7 +56,7 @@ def suits(work: Contraction) -> bool:
 def multiplies(type: dtype) -> bool:
     if type is dtypes.bfloat16:
         return open_gpu(0).capability >= (8, 0)
-    return type.kind >= dtypes.Kind.FLOAT
+    return type.kind >= dtypes.Kind.FLOAT and type not in dtypes.RARE
 
 
 def contraction(place: device, contraction: Contraction) -> Launch:

@@ -9,7 +9,7 @@ compare_and_swap(address, expected, new)   returns what was there
 decode_float16, encode_float16, where, reinterpret, quotient, the types and C's math functions
 """
 
-INTEGER_NAMES = ("uint8", "int8", "int16", "int32", "uint32", "int64", "uint64")
+INTEGER_NAMES = ("uint8", "int8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 TYPE_NAMES = ("boolean", *INTEGER_NAMES, "float32", "float64")
 MATH = (
     *("sqrt", "hypot", "copysign", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
