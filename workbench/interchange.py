@@ -118,9 +118,6 @@ def to_dlpack(
         raise AssertionError(f"unsupported stream on CUDA: {stream}.")
     shared = _moved(tensor, place, copy)
     recording.expose(shared._storage)
-    # -1 asks for no ordering. DLPack does not allow 0, but Numba uses it for the default stream.
-    if stream not in (None, -1, 0, STREAM):
-        open_gpu(place.index).record_event().hold_back(stream)
 
     # NumPy makes the capsule, because its deleter is C code that may be called at any moment, which
     # a ctypes callback may not. It never reads the memory, and we correct its dtype and device.
@@ -129,6 +126,9 @@ def to_dlpack(
     if spec.dtype in dtypes.BEYOND_NUMPY:
         interface["typestr"] = f"<u{spec.dtype.itemsize}"
     array = np.asarray(SimpleNamespace(__array_interface__=interface, storage=shared._storage))
+    # -1 asks for no ordering. DLPack does not allow 0, but Numba uses it for the default stream.
+    if stream is not None and stream > 0:
+        open_gpu(place.index).lend(array, stream)
     capsule = array.__dlpack__(max_version=max_version)
     managed, _ = _open(capsule)
     managed.tensor.data, managed.tensor.code = interface["data"][0], _CODES[spec.dtype]

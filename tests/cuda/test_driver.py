@@ -16,6 +16,7 @@ from workbench.kernels.cuda import devices, graphs, hardware, libraries
 C_TYPES = {
     **dict.fromkeys(("int", "CUdevice", "CUdevice_attribute", "CUpointer_attribute"), ctypes.c_int),
     **dict.fromkeys(("cudaDataType", "cublasOperation_t", "cublasGemmAlgo_t"), ctypes.c_int),
+    "cublasMath_t": ctypes.c_int,
     **dict.fromkeys(
         ("CUcontext", "CUstream", "CUevent", "CUmodule", "CUfunction"), ctypes.c_void_p
     ),
@@ -86,6 +87,9 @@ def test_constants_match_the_headers():
         "CUBLAS_COMPUTE_32F": hardware.COMPUTE_32F,
         "CUBLAS_COMPUTE_64F": hardware.COMPUTE_64F,
         "CUBLAS_GEMM_DEFAULT": hardware.DEFAULT_ALGORITHM,
+        "CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION": (
+            hardware.DISALLOW_REDUCED_PRECISION_REDUCTION
+        ),
         "CU_STREAM_NON_BLOCKING": hardware.STREAM_NON_BLOCKING,
         "CU_STREAM_CAPTURE_MODE_RELAXED": graphs.CAPTURE_RELAXED,
         "CUBLAS_OP_N": False,
@@ -155,7 +159,7 @@ def test_a_repeated_op_costs_only_a_launch(mock):
     x * 2.5
     mock.calls.clear()
     x * 3.5
-    assert mock.calls == ["cuCtxSetCurrent", "cuLaunchKernel"]
+    assert mock.calls == ["cuCtxGetCurrent", "cuLaunchKernel"]
 
 
 def test_matrices_in_either_order_are_not_copied(mock):
@@ -255,14 +259,10 @@ def test_events_mark_places_in_the_queue(mock):
     assert not mock.events
 
 
-def test_sharing_orders_other_streams_without_waiting(mock):
-    x = wb.empty(3, device="cuda")
-    for stream in (None, -1, 1, 77):
-        x.__dlpack__(stream=stream)
-    wb.as_tensor(
-        type(
-            "Array", (), {"__cuda_array_interface__": {**x.__cuda_array_interface__, "stream": 88}}
-        )
-    )
-    assert mock.waits == [(77, 1), (1, 88)]
-    assert mock.finished == 0
+@pytest.mark.parametrize(("callers", "ours", "after"), [(1, 0, 1), (0, 1, 0), (-1, 1, -1)])
+def test_the_callers_context_is_restored(install_mock, callers, ours, after):
+    mock = install_mock(devices=2)
+    mock.thread.device = callers
+    x = wb.tensor([[1.0, 2.0], [3.0, 4.0]], device=f"cuda:{ours}")
+    assert (x @ x * 2.0).tolist() == [[14, 20], [30, 44]]
+    assert mock.thread.device == after

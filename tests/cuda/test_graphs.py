@@ -55,7 +55,7 @@ def test_a_repeated_call_costs_only_a_launch(roomy_mock):
     compiled = warmed_up(x, w)
     roomy_mock.calls.clear()
     result = compiled(x, w)
-    assert roomy_mock.calls == ["cuCtxSetCurrent", "cuGraphLaunch"]
+    assert roomy_mock.calls == ["cuCtxGetCurrent", "cuGraphLaunch"]
     assert roomy_mock.finished == 0 and result.tolist() == expected(0)
 
 
@@ -75,7 +75,7 @@ def test_a_training_step_settles_into_one_launch(roomy_mock):
     for _ in range(12):
         roomy_mock.calls.clear()
         losses[0] = step(x)
-    calls = [name for name in roomy_mock.calls if name != "cuCtxSetCurrent"]
+    calls = [name for name in roomy_mock.calls if name != "cuCtxGetCurrent"]
     # Only the optimizer's kernels get new numbers.
     assert set(calls[:-1]) == {"cuGraphExecKernelNodeSetParams_v2"} and len(calls) <= 5
     assert calls[-1] == "cuGraphLaunch"

@@ -31,7 +31,7 @@ GEMM_TYPES = {
 }
 CUBLAS_EXECUTION_FAILED = 13
 _NEEDS_NO_CONTEXT = (
-    *("cuInit", "cuDriver", "cuDevice", "cuCtxSet", "cuGetError", "cuPointer"),
+    *("cuInit", "cuDriver", "cuDevice", "cuCtxSet", "cuCtxGet", "cuGetError", "cuPointer"),
     *("cuEventDestroy", "cuGraphDestroy", "cuGraphExecDestroy"),
 )
 _program = functools.cache(Program)
@@ -108,7 +108,14 @@ class MockCuda(MockGraphs):
         c_void_p.from_address(context).value = (1 << 40) + device
 
     def cuCtxSetCurrent(self, context):
-        self.thread.device = context - (1 << 40)
+        self.thread.device = context - (1 << 40) if context else -1
+
+    def cuCtxGetCurrent(self, context):
+        device = getattr(self.thread, "device", -1)
+        c_void_p.from_address(context).value = (1 << 40) + device if device >= 0 else None
+
+    def cuStreamGetFlags(self, stream, flags):
+        c_int.from_address(flags).value = self.streams[stream].flags
 
     def cuCtxSynchronize(self):
         self._drain()
@@ -208,8 +215,11 @@ class MockCuda(MockGraphs):
         self.waits.append((stream, self.events[event].stream))
 
     def cublasCreate_v2(self, handle):
-        made = SimpleNamespace(device=self.thread.device, stream=LEGACY, workspace=None)
+        made = SimpleNamespace(device=self.thread.device, stream=LEGACY, workspace=None, mode=0)
         self._new(handle, self.cublas, made)
+
+    def cublasSetMathMode(self, handle, mode):
+        self.cublas[handle].mode = mode
 
     def cublasSetStream_v2(self, handle, stream):
         assert self.streams[stream].device == self.cublas[handle].device
@@ -226,6 +236,7 @@ class MockCuda(MockGraphs):
         handle = self.cublas[handle]
         assert handle.device == self.thread.device and a[1] == b[1] == c[1]
         assert (compute_type, algorithm) == (expected_compute_type, -1) and min(m, n, k, batch) > 0
+        assert handle.mode == 16, "partial sums may be rounded to the result's type"
         assert batch == 1 or c[3] != 0, "the results must not overlap"
         alpha, beta = (host_array(each, factor, 1)[0] for each in (alpha, beta))
 

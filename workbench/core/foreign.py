@@ -11,7 +11,6 @@ import numpy as np
 from workbench.core.base import Tensor, make_tensor
 from workbench.kernels import recording
 from workbench.kernels.cuda.devices import gpu_holding, open_gpu
-from workbench.kernels.cuda.gpu import STREAM
 from workbench.kernels.cuda.memory import DeviceStorage, ReadOnlyDeviceStorage
 from workbench.kernels.storage import ReadOnlyStorage, Storage
 from workbench.spec import dtypes, strides
@@ -47,7 +46,9 @@ def foreign_spec(
     return spec
 
 
-def share_memory(address: int, spec: Spec, owner: object, is_read_only: bool) -> Tensor:
+def share_memory(
+    address: int, spec: Spec, owner: object, is_read_only: bool, stream: int | None = None
+) -> Tensor:
     """A tensor that keeps `owner` alive for as long as it or any view of it is."""
     storage: Storage
     if spec.device is CPU:
@@ -55,6 +56,7 @@ def share_memory(address: int, spec: Spec, owner: object, is_read_only: bool) ->
     else:
         kind = ReadOnlyDeviceStorage if is_read_only else DeviceStorage
         storage = kind(open_gpu(spec.device.index), address, spec.nbytes, owner)
+        storage.gpu.borrow(storage, stream)
     return make_tensor(recording.borrow(storage), address, spec)
 
 
@@ -69,12 +71,9 @@ def from_cuda_array_interface(obj: Any) -> Tensor:
     # The protocol has no name for bfloat16, so PyTorch and we call it two opaque bytes.
     type = dtypes.bfloat16 if stored == "V2" else dtypes.as_dtype(stored)
     address, is_read_only = interface["data"][0] or 0, interface["data"][1]
-    gpu = gpu_holding(address)
-    place = device("cuda", gpu.index)
+    place = device("cuda", gpu_holding(address).index)
     spec = foreign_spec(address, interface["shape"], interface.get("strides"), type, place)
     stream = interface.get("stream")
     if stream == 0:
         raise ValueError("the CUDA array interface does not allow stream 0")
-    if stream not in (None, STREAM):
-        gpu.record_event(stream).hold_back(STREAM)
-    return share_memory(address, spec, obj, is_read_only)
+    return share_memory(address, spec, obj, is_read_only, stream)

@@ -86,7 +86,7 @@ class Chain:
             if graph is None:
                 return False
             # No falling back from here on: after an error, some of the work might run twice.
-            gpu.with_room("launch a graph", gpu.driver().cuGraphLaunch, graph.executable, STREAM)
+            gpu.queue("launch a graph", gpu.driver.cuGraphLaunch, graph.executable, STREAM)
             if self._can_fail:
                 gpu.may_have_faulted = True
         return True

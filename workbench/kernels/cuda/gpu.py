@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.kernels.backend import Launch
-from workbench.kernels.cuda.memory import Pool
+from workbench.kernels.cuda.memory import DeviceStorage, Pool
 from workbench.kernels.faults import fault_error
 from workbench.spec.dtypes import dtype
 
@@ -116,6 +116,14 @@ class Gpu(ABC):
 
     @abstractmethod
     def record_event(self, stream: int = STREAM) -> Marker: ...
+
+    def borrow(self, storage: DeviceStorage, stream: int | None) -> None:
+        """Keep in order with another library that owns `storage`, and works on it in `stream`."""
+        return
+
+    def lend(self, loan: object, stream: int) -> None:
+        """Keep in order with a library that uses our memory in `stream` while `loan` lives."""
+        return
 
     def release_graphs(self) -> None:
         """Destroy the CUDA graphs, which are built again when they are next needed."""

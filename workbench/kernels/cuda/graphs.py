@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from ctypes import byref, c_void_p
 from typing import Any
 
-from workbench.kernels.cuda import libraries
 from workbench.kernels.cuda.commands import Command
 from workbench.kernels.cuda.hardware import BoundKernel, Hardware
 from workbench.kernels.cuda.libraries import CudaError
@@ -29,7 +28,7 @@ class Graph:
         # Updates name their nodes in the definition, so it must live as long as the executable.
         definition, self.executable = c_void_p(), c_void_p()
         self._nodes: list[c_void_p] = []
-        driver = gpu.driver()
+        driver = gpu.driver
         weakref.finalize(self, _destroy, driver, definition, self.executable).atexit = False
         driver.cuGraphCreate(byref(definition), 0)
         for command in commands:
@@ -46,7 +45,7 @@ class Graph:
 
     def update(self, positions: Iterable[int], words: Sequence[Any]) -> None:
         """Give some commands new arguments. Launches that are already queued keep the old ones."""
-        driver = self._gpu.driver()
+        driver = self._gpu.driver
         for position in positions:
             command, node = self._commands[position], self._nodes[position]
             if isinstance(command.target, BoundKernel):
@@ -66,13 +65,13 @@ def _kernel_node(command: Command, words: Sequence[Any]) -> Any:
 def _captured(gpu: Hardware, command: Command, words: Sequence[Any]) -> Iterator[c_void_p]:
     """A graph of one product, for the length of a block. The driver copies what it is shown."""
     stream, handle = gpu.capture_tools
-    driver, child = gpu.driver(), c_void_p()
+    driver, child = gpu.driver, c_void_p()
     try:
         with gpu.capturing:
             try:
                 driver.cuStreamBeginCapture_v2(stream, CAPTURE_RELAXED)
                 # No retry if memory is short: making room waits, and a capture forbids that.
-                multiply = libraries.cublas().cublasGemmStridedBatchedEx_64
+                multiply = gpu.cublas.cublasGemmStridedBatchedEx_64
                 multiply(handle, *command.target(*command.values(words)))
             finally:
                 driver.cuStreamEndCapture(stream, byref(child))

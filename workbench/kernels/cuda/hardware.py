@@ -1,7 +1,8 @@
 """A real GPU, through the CUDA driver and cuBLAS.
 
 We share the device's primary context and legacy default stream with Numba, CuPy and PyTorch, so
-their kernels and ours see the same memory and run in order.
+their kernels and ours see the same memory and run in order. CUDA also orders that stream with every
+other one, unless it was made *non-blocking*. Where such a stream shares our memory, we order it.
 """
 
 from __future__ import annotations
@@ -13,7 +14,8 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_float, c_int, c_size_t, c_uint, c_uint64, c_void_p
-from functools import cached_property
+from functools import cached_property, partial, update_wrapper
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,13 +34,15 @@ from workbench.kernels.cuda.gpu import (
     Size2D,
 )
 from workbench.kernels.cuda.libraries import CudaError, KernelNode
+from workbench.kernels.cuda.memory import DeviceStorage
 from workbench.spec import dtypes
 
 # From cuda.h, cublas_api.h and library_types.h.
 MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR, MAJOR, MINOR = 16, 39, 75, 76
 OUT_OF_MEMORY, NOT_READY, CUBLAS_OUT_OF_MEMORY = 2, 600, 3
 COMPUTE_32F, COMPUTE_64F, DEFAULT_ALGORITHM = 68, 70, -1
-STREAM_NON_BLOCKING = 1
+DISALLOW_REDUCED_PRECISION_REDUCTION = 16
+STREAM_NON_BLOCKING, STREAM_PER_THREAD = 1, 2
 DATA_TYPES = {
     dtypes.float16: 2,
     dtypes.bfloat16: 14,
@@ -82,27 +86,51 @@ class Hardware(Gpu):
                 "and 7.5 or later is needed"
             )
         driver.cuDevicePrimaryCtxRetain(byref(self._context), device)
+        self.driver = self._bound(driver)
         self._functions: dict[Kernel, c_void_p] = {}
         # ctypes lets other threads run during a call, while the driver reads the arguments.
         self.launching = threading.RLock()
         # To wait for the whole context is an error while one of its streams is being captured.
         self.capturing = threading.RLock()
         self.chains: weakref.WeakSet[Any] = weakref.WeakSet()
+        # Arrays that we have borrowed, with the non-blocking streams that their owners work on.
+        self._lenders: dict[object, tuple[object, int]] = {}
+        self._ended_loans: list[int] = []
         resident = attribute(MULTIPROCESSORS) * attribute(THREADS_PER_MULTIPROCESSOR) // MAX_THREADS
         limits = Limits(MAX_THREADS, resident, max_blocks=1 << 16)
         super().__init__(index, name.value.decode(), capability, limits)
 
-    def driver(self) -> Any:
-        """The driver, with this device made current in the calling thread."""
-        self._driver.cuCtxSetCurrent(self._context)
-        return self._driver
+    def _bound(self, library: Any) -> Any:
+        """A library's functions, each of which makes this device current while it runs."""
+        functions = {
+            name: update_wrapper(partial(self._in_context, function), function, updated=())
+            for name, function in vars(library).items()
+        }
+        return SimpleNamespace(**functions)
+
+    def _in_context(self, function: Callable[..., int], *arguments: Any) -> int:
+        callers = c_void_p()
+        self._driver.cuCtxGetCurrent(byref(callers))
+        if callers.value == self._context.value:
+            return function(*arguments)
+        try:
+            self._driver.cuCtxSetCurrent(self._context)
+            return function(*arguments)
+        finally:
+            # To other libraries, a thread that has no context is on the first device already.
+            if callers or self.index:
+                self._driver.cuCtxSetCurrent(callers)
+
+    @cached_property
+    def cublas(self) -> Any:
+        return self._bound(libraries.cublas())
 
     def malloc(self, nbytes: int) -> int | None:
         if nbytes >= 1 << 63:  # ctypes would wrap it round.
             return None
         address = c_uint64()
         try:
-            self.driver().cuMemAlloc_v2(byref(address), nbytes)
+            self.driver.cuMemAlloc_v2(byref(address), nbytes)
         except CudaError as error:
             if error.status == OUT_OF_MEMORY:
                 return None
@@ -111,7 +139,7 @@ class Hardware(Gpu):
 
     def free(self, address: int) -> None:
         with self.capturing:
-            self.driver().cuMemFree_v2(address)
+            self.driver.cuMemFree_v2(address)
 
     def release_graphs(self) -> None:
         with self.launching:
@@ -120,39 +148,85 @@ class Hardware(Gpu):
 
     def memory_info(self) -> tuple[int, int]:
         free, total = c_size_t(), c_size_t()
-        self.driver().cuMemGetInfo_v2(byref(free), byref(total))
+        self.driver.cuMemGetInfo_v2(byref(free), byref(total))
         return free.value, total.value
 
     def upload(self, address: int, data: NDArray[Any]) -> None:
         if data.nbytes <= _LARGEST_QUEUED_UPLOAD:
             # The driver has read pageable memory by the time it returns. The array itself might
             # be pinned, but a fresh `bytes` is not.
-            self.driver().cuMemcpyHtoDAsync_v2(address, data.tobytes(), data.nbytes, STREAM)
+            copy = self.driver.cuMemcpyHtoDAsync_v2
+            self.queue("copy", copy, address, data.tobytes(), data.nbytes, STREAM)
         else:
-            self.driver().cuMemcpyHtoD_v2(address, data.ctypes.data, data.nbytes)
+            self.queue("copy", self.driver.cuMemcpyHtoD_v2, address, data.ctypes.data, data.nbytes)
 
     def download(self, address: int, nbytes: int) -> NDArray[np.uint8]:
         data = np.empty(nbytes, np.uint8)
-        self.driver().cuMemcpyDtoH_v2(data.ctypes.data, address, nbytes)
+        self.queue("copy", self.driver.cuMemcpyDtoH_v2, data.ctypes.data, address, nbytes)
         return data
 
     def synchronize(self) -> None:
         with self.capturing:
-            self.driver().cuCtxSynchronize()
+            self.driver.cuCtxSynchronize()
+
+    def _is_non_blocking(self, stream: int | None) -> bool:
+        flags = c_uint()
+        if stream not in (None, STREAM, STREAM_PER_THREAD):
+            self.driver.cuStreamGetFlags(stream, byref(flags))
+        return bool(flags.value & STREAM_NON_BLOCKING)
+
+    def borrow(self, storage: DeviceStorage, stream: int | None) -> None:
+        key = object()
+        # Made first, so that an interrupt leaves no lender for ever.
+        weakref.finalize(storage, self._give_back, key, storage.owner).atexit = False
+        if stream not in (None, STREAM):
+            self.record_event(stream).hold_back(STREAM)
+            if self._is_non_blocking(stream):
+                self._lenders[key] = storage.owner, stream  # The owner keeps its stream alive.
+
+    def _give_back(self, key: object, owner: object) -> None:
+        """The owner may reuse the memory on any stream, so it lives until our work is done."""
+        self._lenders.pop(key, None)
+        with contextlib.suppress(CudaError):  # In a forked child, or if the context is lost.
+            self.record_event().wait()
+
+    def lend(self, loan: object, stream: int) -> None:
+        if stream != STREAM:
+            self.record_event().hold_back(stream)
+        # By the time that the loan ends its stream may have gone, so we wait for the whole device.
+        if self._is_non_blocking(stream):
+            weakref.finalize(loan, self._ended_loans.append, stream)
+
+    def queue(self, attempt: str, function: Callable[..., int], *arguments: Any) -> None:
+        """Call a function that queues work, in order with the streams that share our memory."""
+        if self._ended_loans:
+            with self.capturing:
+                ended = len(self._ended_loans)  # More may end while we wait.
+                self.synchronize()
+                del self._ended_loans[:ended]
+        if not self._lenders:
+            return self.with_room(attempt, function, *arguments)
+        lenders = list(self._lenders.values())
+        streams = {stream for _, stream in lenders}
+        for stream in streams:
+            self.record_event(stream).hold_back(STREAM)
+        try:
+            return self.with_room(attempt, function, *arguments)
+        finally:
+            done = self.record_event()
+            for stream in streams:
+                done.hold_back(stream)
 
     def with_room(self, attempt: str, function: Callable[..., int], *arguments: Any) -> None:
         """Call a function that takes device memory for itself, which our pool may be holding."""
         try:
             function(*arguments)
+            return
         except CudaError as error:
-            self._retry(error, attempt, function, *arguments)
-
-    def _retry(
-        self, error: CudaError, attempt: str, function: Callable[..., int], *arguments: Any
-    ) -> None:
-        shortage = CUBLAS_OUT_OF_MEMORY if function.__name__ in libraries.CUBLAS else OUT_OF_MEMORY
-        if error.status != shortage:
-            raise error
+            is_cublas = function.__name__ in libraries.CUBLAS
+            shortage = CUBLAS_OUT_OF_MEMORY if is_cublas else OUT_OF_MEMORY
+            if error.status != shortage:
+                raise
         self.pool.make_room()
         try:
             function(*arguments)
@@ -164,7 +238,7 @@ class Hardware(Gpu):
     def _function(self, kernel: Kernel) -> c_void_p:
         if kernel not in self._functions:
             image, entry = loader.machine_code(kernel, self.capability), loader.ENTRY.encode()
-            driver, module, function = self.driver(), c_void_p(), c_void_p()
+            driver, module, function = self.driver, c_void_p(), c_void_p()
             attempt = "load a kernel"
             self.with_room(attempt, driver.cuModuleLoadData, byref(module), image)
             self.with_room(attempt, driver.cuModuleGetFunction, byref(function), module, entry)
@@ -186,8 +260,7 @@ class Hardware(Gpu):
         sizes = map(c_uint, (*grid, 1, *block, 1, 0))
         function = self._function(kernel)
         call = (function, *sizes, c_void_p(STREAM), places, None)
-        make_current, context = self._driver.cuCtxSetCurrent, self._context
-        launch, launching = self._driver.cuLaunchKernel, self.launching
+        queue, launch, launching = self.queue, self.driver.cuLaunchKernel, self.launching
 
         def fill(arguments: Sequence[Any]) -> None:
             try:
@@ -208,11 +281,7 @@ class Hardware(Gpu):
                 return 0
             with launching:
                 fill(arguments)
-                make_current(context)
-                try:
-                    launch(*call)
-                except CudaError as error:
-                    self._retry(error, "launch a kernel", launch, *call)
+                queue("launch a kernel", launch, *call)
             return 0
 
         return run
@@ -220,8 +289,8 @@ class Hardware(Gpu):
     @cached_property
     def _cublas_handle(self) -> c_void_p:
         handle = c_void_p()
-        self.driver()
-        self.with_room("start cuBLAS", libraries.cublas().cublasCreate_v2, byref(handle))
+        self.with_room("start cuBLAS", self.cublas.cublasCreate_v2, byref(handle))
+        self.cublas.cublasSetMathMode(handle, DISALLOW_REDUCED_PRECISION_REDUCTION)
         return handle
 
     @cached_property
@@ -231,14 +300,15 @@ class Hardware(Gpu):
         Without a workspace, cuBLAS would allocate within the graph, which a child graph may not.
         All graphs share this one, since they all run on the same stream.
         """
-        stream, handle, cublas = c_void_p(), c_void_p(), libraries.cublas()
+        stream, handle, cublas = c_void_p(), c_void_p(), self.cublas
         nbytes = (32 if self.capability >= (9, 0) else 4) << 20  # As NVIDIA recommends.
         if (workspace := self.malloc(nbytes)) is None:
             raise CudaError("there is no room for a cuBLAS workspace", OUT_OF_MEMORY)
         try:
             cublas.cublasCreate_v2(byref(handle))
+            cublas.cublasSetMathMode(handle, DISALLOW_REDUCED_PRECISION_REDUCTION)
             # While any other kind of stream is being captured, nobody may use the default one.
-            self.driver().cuStreamCreate(byref(stream), STREAM_NON_BLOCKING)
+            self.driver.cuStreamCreate(byref(stream), STREAM_NON_BLOCKING)
             cublas.cublasSetStream_v2(handle, stream)  # First, because it resets the workspace.
             cublas.cublasSetWorkspace_v2(handle, workspace, nbytes)
         except CudaError:
@@ -247,7 +317,7 @@ class Hardware(Gpu):
         return stream, handle
 
     def bind_gemm(self, gemm: Gemm) -> Callable[[int, int, int], None]:
-        multiply, handle = libraries.cublas().cublasGemmStridedBatchedEx_64, self._cublas_handle
+        multiply, handle = self.cublas.cublasGemmStridedBatchedEx_64, self._cublas_handle
         # Half types are summed in float32, on tensor cores. float32 itself is not cut to TF32.
         is_double = gemm.dtype.to_real() is dtypes.float64
         factor = (ctypes.c_double if is_double else c_float) * 2  # Real, then imaginary.
@@ -267,8 +337,7 @@ class Hardware(Gpu):
                 c.commands.note(arguments, (a, b, c), (True, True, True))
                 return
             with self.launching:
-                self.driver()
-                self.with_room("multiply with cuBLAS", multiply, handle, *arguments(a, b, c))
+                self.queue("multiply with cuBLAS", multiply, handle, *arguments(a, b, c))
 
         return run
 
@@ -293,13 +362,13 @@ def _destroy_event(driver: Any, handle: c_void_p) -> None:
 class _Event(Marker):
     def __init__(self, gpu: Hardware, stream: int) -> None:
         self.gpu, self.handle = gpu, c_void_p()
-        weakref.finalize(self, _destroy_event, gpu.driver(), self.handle).atexit = False
-        gpu.driver().cuEventCreate(byref(self.handle), 0)
-        gpu.driver().cuEventRecord(self.handle, stream)
+        weakref.finalize(self, _destroy_event, gpu.driver, self.handle).atexit = False
+        gpu.driver.cuEventCreate(byref(self.handle), 0)
+        gpu.driver.cuEventRecord(self.handle, stream)
 
     def is_reached(self) -> bool:
         try:
-            self.gpu.driver().cuEventQuery(self.handle)
+            self.gpu.driver.cuEventQuery(self.handle)
         except CudaError as error:
             if error.status == NOT_READY:
                 return False
@@ -307,12 +376,12 @@ class _Event(Marker):
         return True
 
     def wait(self) -> None:
-        self.gpu.driver().cuEventSynchronize(self.handle)
+        self.gpu.driver.cuEventSynchronize(self.handle)
 
     def hold_back(self, stream: int) -> None:
-        self.gpu.driver().cuStreamWaitEvent(stream, self.handle, 0)
+        self.gpu.driver.cuStreamWaitEvent(stream, self.handle, 0)
 
     def milliseconds_since(self, start: _Event) -> float:
         elapsed = c_float()
-        self.gpu.driver().cuEventElapsedTime_v2(byref(elapsed), start.handle, self.handle)
+        self.gpu.driver.cuEventElapsedTime_v2(byref(elapsed), start.handle, self.handle)
         return elapsed.value

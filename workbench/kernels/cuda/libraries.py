@@ -23,6 +23,7 @@ DRIVER: dict[str, list[Any]] = {
     "cuDeviceGetName": [Pointer, c_int, c_int],
     "cuDeviceGetAttribute": [Pointer, c_int, c_int],
     "cuDevicePrimaryCtxRetain": [Pointer, c_int],
+    "cuCtxGetCurrent": [Pointer],
     "cuCtxSetCurrent": [Pointer],
     "cuCtxSynchronize": [],
     "cuMemAlloc_v2": [Pointer, c_size_t],
@@ -43,6 +44,7 @@ DRIVER: dict[str, list[Any]] = {
     "cuEventDestroy_v2": [Pointer],
     "cuStreamWaitEvent": [Pointer, Pointer, c_uint],
     "cuStreamCreate": [Pointer, c_uint],
+    "cuStreamGetFlags": [Pointer, Pointer],
     "cuStreamBeginCapture_v2": [Pointer, c_int],
     "cuStreamEndCapture": [Pointer, Pointer],
     "cuGraphCreate": [Pointer, c_uint],
@@ -59,6 +61,7 @@ DRIVER: dict[str, list[Any]] = {
 _MATRIX = [Pointer, c_int, c_int64, c_int64]  # Address, dtype, leading dimension, batch stride.
 CUBLAS: dict[str, list[Any]] = {
     "cublasCreate_v2": [Pointer],
+    "cublasSetMathMode": [Pointer, c_int],
     "cublasSetStream_v2": [Pointer, Pointer],
     "cublasSetWorkspace_v2": [Pointer, Pointer, c_size_t],
     "cublasGemmStridedBatchedEx_64": [
