@@ -133,35 +133,70 @@ def test_random_program(cuda_or_driver, seed):
         assert_close(found, expected, rtol=1e-9, atol=1e-9, msg=lambda text: f"{text}\n{source}")
 
 
-@pytest.mark.parametrize("bad", [3, -(2**40), 2**62])
-def test_a_step_goes_on_after_a_bad_index_and_raises_later(cuda_or_driver, bad):
+def lazily(function):
+    def run(*arguments):
+        with wb.lazy.mode():
+            function(*arguments)
+        wb.cuda.synchronize()
+
+    return run
+
+
+MODES = {"eager": lambda function: function, "compiled": wb.compile, "lazy": lazily}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_bad_index_stops_a_handwritten_update(cuda_or_driver, mode):
     def learn(table, indices):
         table.grad = None
         table[indices].square().sum().backward()
         with wb.no_grad():
             table -= table.grad / 4
 
-    compiled, start = wb.compile(learn), wb.arange(6.0).view(3, 2)
+    start, step = wb.arange(6.0).view(3, 2), MODES[mode](learn)
     table, twin = (start.clone().to(place).requires_grad_() for place in ("cuda", "cpu"))
-    for index in (bad, 1, bad, 2, bad):
-        compiled(table, wb.tensor([1, index], device="cuda"))
-        if index == bad:
+    for index in (3, 1, -(2**40), 2, 2, 2**62, 0):
+        if 0 <= index < 3:
+            step(table, wb.tensor([1, index], device="cuda"))
+            learn(twin, wb.tensor([1, index]))
+        else:
             with pytest.raises(IndexError, match="queued earlier"):
-                wb.cuda.synchronize()
-        learn(twin, wb.tensor([1, 0 if index == bad else index]))
+                step(table, wb.tensor([1, index], device="cuda"))
         assert_close(table, twin)
 
 
-def test_a_bad_label_is_reported_by_a_replayed_step(cuda_or_driver):
+@pytest.mark.parametrize("mode", ["eager", "compiled"])
+@pytest.mark.parametrize("is_outside", [False, True])
+def test_a_bad_label_changes_no_parameter_or_state(cuda_or_driver, mode, is_outside):
     model, batch = network("mlp")
-    step = wb.compile(adam_step(model.cuda())[0])
-    x, y = (each.cuda() for each in batch())
-    for _ in range(2):
-        step(x, y).item()
-    loss = step(x, wb.tensor([0, 1, 2**40, -7, 3], device="cuda"))
-    with pytest.raises(IndexError, match="queued earlier"):
-        loss.item()
-    assert step(x, y).isfinite().item()
+    step, optimizer = adam_step(model.cuda())
+    step, (x, y) = MODES[mode](step), (each.cuda() for each in batch())
+    bad = wb.tensor([0, 1, 2**40, -7, 3], device="cuda")
+    for _ in range(3):
+        step(x, y)
+        before = copy.deepcopy((model.state_dict(), optimizer.state_dict()["state"]))
+        with pytest.raises(IndexError, match="queued earlier"):
+            step(x[bad], y) if is_outside else step(x, bad)
+        assert_close((model.state_dict(), optimizer.state_dict()["state"]), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_nothing_is_written_through_a_bad_index(cuda, mode):
+    table, bad = wb.zeros(3, device="cuda"), wb.tensor([1, 3], device="cuda")
+    write = MODES[mode](lambda: table.index_fill_(0, bad, 7.0))
+    for _ in range(3):
+        with pytest.raises(IndexError):
+            write()
+        assert table.tolist() == [0, 0, 0]
+
+
+def test_lazy_mode_does_not_lose_an_earlier_fault(cuda):
+    x, bad = wb.ones(3, device="cuda"), wb.tensor([7], device="cuda")
+    for _ in range(6):
+        with pytest.raises(IndexError):
+            x[bad]
+            lazily(lambda: x.mul_(2).add_(1))()
+    assert x.tolist() == [1, 1, 1]
 
 
 def test_explain_shows_the_cuda_source(cuda):

@@ -12,6 +12,7 @@ from workbench.core.grad_mode import state
 from workbench.core.graph import Leaf, Node, fit, next_order
 from workbench.core.views import node_of
 from workbench.kernels import recording
+from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.recording import recorders
 from workbench.spec.names import Names
 from workbench.spec.spec import spec_like
@@ -42,6 +43,7 @@ class BackwardPass:
                 self.reached[leaf] = self.run_hooks(leaf, grad) if leaf.hooks else grad
             # Last of all, so that a pass that fails leaves no leaf half updated.
             if into_grad:
+                raise_late_fault()
                 leaves, now = [], next_order()
                 for node, grad in self.reached.items():
                     if isinstance(node, Leaf):

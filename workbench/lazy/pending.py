@@ -16,6 +16,7 @@ from workbench.core.host import to_array
 from workbench.jit.compiler.tape import Step, Tape, user_location, written_operands
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
+from workbench.kernels.cuda.late_faults import take_late_fault
 from workbench.kernels.storage import Storage
 from workbench.kernels.work import ProductWork
 from workbench.lazy.habits import habits
@@ -76,6 +77,9 @@ class Pending(Tape):
 
     def record(self, kernel: Launch, operands: Sequence[Any]) -> bool:
         with self.lock:
+            # The trace must not build on what a fault in earlier code left behind.
+            if not self.steps and (error := take_late_fault()):
+                raise error
             if len(self.history.entries) >= LONGEST_TRACE // 2:
                 self._cut_if_due(kernel, operands)
             if self._must_run_now(kernel, operands):
@@ -119,7 +123,11 @@ class Pending(Tape):
         return self.is_fresh(storage) and self.find(storage) is None
 
     def _can_run_early(self, kernel: Launch, operands: Sequence[Any]) -> bool:
-        is_ready = not any(isinstance(x, Tensor) and self.is_pending(x._storage) for x in operands)
+        tensors = [x for x in operands if isinstance(x, Tensor)]
+        # A GPU would not report the fault any sooner.
+        is_ready = not any(
+            x._spec.device.type == "cuda" or self.is_pending(x._storage) for x in tensors
+        )
         return is_ready and all(map(self._is_untouched, _written(kernel, operands)))
 
     def _operand(self, operand: Any, is_product: bool) -> Any:

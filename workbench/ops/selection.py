@@ -22,6 +22,7 @@ from workbench.core.execution import (
 from workbench.core.primitive import Mutation, Primitive
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch
+from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.expression import Expr, cast, constant, operand, where
 from workbench.kernels.faults import Fault
 from workbench.kernels.prepare import NOTHING
@@ -196,6 +197,7 @@ def put_values(
     target: Tensor, selection: Selection, values: Operand, combine: rows.Fold | None
 ) -> None:
     """Write `values`, which broadcast to the selection, or combine them with what is there."""
+    raise_late_fault()
     spec = target._spec
     working = dtypes.in_registers(spec.dtype)
     if working is spec.dtype or combine not in (rows.SUM, rows.PRODUCT):

@@ -14,6 +14,7 @@ from workbench.core.grad_mode import no_grad
 from workbench.core.grad_mode import state as grad_state
 from workbench.core.graph import RemovableHandle, add_hook
 from workbench.kernels import recording
+from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.recording import recorders
 from workbench.ops.composing import paired
 from workbench.optim import staleness
@@ -165,6 +166,7 @@ def all_params(optimizer: Optimizer) -> list[Tensor]:
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        raise_late_fault()
         self._has_stepped = True
         if recorders and (recorder := recording.current()):
             recorder.watch(self, "the optimizer")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,12 +15,14 @@ from workbench.jit.compiler.progress import with_progress
 from workbench.jit.compiler.pure import (
     Access,
     Counter,
+    Kernel,
     Operand,
     Program,
 )
 from workbench.jit.compiler.tape import Tape, step_failure
 from workbench.kernels.backend import FAULT_BITS, Argument, Call, backend_for
 from workbench.kernels.chain import chain
+from workbench.kernels.cuda.late_faults import CHECK, take_late_fault
 from workbench.kernels.recording import recording_with
 from workbench.kernels.storage import Storage
 
@@ -30,6 +32,22 @@ def optimise(program: Program) -> Program:
     program = cleanup.remove_dead(fusion.inline_constants(program))
     program = fusion.merge_greedily(layouts.choose_layouts(program), fusion.merge_loops)
     return fusion.merge_greedily(program, fusion.merge_epilogue)
+
+
+def _with_checks(calls: Sequence[Call], kernels: Sequence[Kernel]) -> Iterator[Call]:
+    """A GPU goes on after a fault, so look for one before overwriting a tensor of the program's."""
+    on_gpu = [call for call in calls if call.device.type == "cuda"]
+    overwrites = [any(x.memory.is_overwritten for x in kernel.outputs()) for kernel in kernels]
+    if on_gpu and any(overwrites):  # For work that was queued before this program.
+        yield Call(0, on_gpu[0].device, CHECK, ())
+    suspect = None
+    for call in calls:
+        if suspect and overwrites[call.position]:
+            yield Call(suspect.position, suspect.device, CHECK, ())
+            suspect = None
+        yield call
+        if kernels[call.position].can_fail and call.device.type == "cuda":
+            suspect = call
 
 
 class Executable:
@@ -59,7 +77,7 @@ class Executable:
                 for position, kernel in enumerate(with_progress(kernels, name))
                 for launch, operands in bind(kernel)
             ]
-            self.run: Callable[..., int] = chain(calls)
+            self.run: Callable[..., int] = chain(list(_with_checks(calls, kernels)))
         self.seconds = time.perf_counter() - started
 
     @cached_property
@@ -84,7 +102,9 @@ class Executable:
 
     def failure(self, status: int) -> Exception:
         kernel = self.program.kernels[status >> FAULT_BITS]
-        return step_failure(status % (1 << FAULT_BITS), kernel.name, kernel.locations[-1])
+        return take_late_fault() or step_failure(
+            status % (1 << FAULT_BITS), kernel.name, kernel.locations[-1]
+        )
 
     def _argument(self, operand: Operand | None) -> Argument:
         if operand is None or isinstance(operand, Counter):

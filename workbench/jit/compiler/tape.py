@@ -12,6 +12,7 @@ from workbench.core.base import Tensor
 from workbench.core.places import user_frame
 from workbench.jit.graph import Location
 from workbench.kernels.backend import Launch, backend_for
+from workbench.kernels.cuda.late_faults import take_late_fault
 from workbench.kernels.faults import fault_error
 from workbench.kernels.recording import Recorder, recording_with
 from workbench.kernels.storage import Storage
@@ -218,6 +219,8 @@ class Tape(Recorder):
 
         if status := step.launch.run(*map(argument, step.operands)):
             raise step_failure(status, step.name, step.location)
+        if error := take_late_fault():
+            raise error
 
 
 def regions(step: Step) -> Iterator[Region]:

@@ -149,16 +149,33 @@ class Gpu(ABC):
 
         return Launch(run)
 
-    def raise_faults(self) -> None:
-        """Raise the first fault since the last call. This waits, if there can have been one."""
+    def fault_status(self) -> int:
+        """The `Fault` bits of a fault that is still to be raised. Waits, if there can be one."""
         if not self.may_have_faulted:
-            return
-        self.may_have_faulted = False
-        if word := int(self.download(self._fault_word, 4).view(np.int32)[0]):
-            self.upload(self._fault_word, np.zeros(1, np.int32))
-            number, status = divmod(word, 1 << _FAULT_BITS)
-            name = list(self._kernel_numbers)[number]
-            raise fault_error(status, f"{name}, which was queued earlier on cuda:{self.index}")
+            return 0
+        return self._read_fault_word() % (1 << _FAULT_BITS)
+
+    def _read_fault_word(self) -> int:
+        # Cleared first, so that another thread's later kernel sets it again.
+        self.may_have_faulted, word = False, -1
+        try:
+            word = int(self.download(self._fault_word, 4).view(np.int32)[0])
+        finally:
+            self.may_have_faulted |= word != 0
+        return word
+
+    def take_fault(self) -> Exception | None:
+        """The error for the first fault since the last call. Waits, if there can be one."""
+        if not self.may_have_faulted or not (word := self._read_fault_word()):
+            return None
+        self.upload(self._fault_word, np.zeros(1, np.int32))
+        number, status = divmod(word, 1 << _FAULT_BITS)
+        name = list(self._kernel_numbers)[number]
+        return fault_error(status, f"{name}, which was queued earlier on cuda:{self.index}")
+
+    def raise_faults(self) -> None:
+        if error := self.take_fault():
+            raise error
 
 
 class Marker(ABC):
