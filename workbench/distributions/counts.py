@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import workbench as wb
+from workbench.core.constructors import admitted
 from workbench.distributions import constraints
 from workbench.distributions.discrete import Choice
 from workbench.distributions.distribution import Distribution, broadcast_all
@@ -59,6 +60,7 @@ class Multinomial(Choice):
         logits: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None:
+        total_count = admitted(total_count, "Multinomial")
         if not isinstance(total_count, int):
             raise NotImplementedError("total_count must be one int for the whole batch")
         self.total_count = total_count

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import workbench as wb
+from workbench.core.constructors import admitted
 from workbench.core.other_libraries import refuse_foreign
 from workbench.distributions.constraints import Constraint
 from workbench.ops.composing import holds, paired
@@ -64,7 +65,9 @@ class Distribution:
 
     def _checked(self, value: Tensor) -> Tensor:
         """A valid outcome, with its dimensions in the order of the parameters'."""
-        if isinstance(value, Tensor) and value.has_names():
+        if not isinstance(value, Tensor):
+            refuse_foreign(value, type(self).__name__)
+        elif value.has_names():
             value = paired(value, self._names()[: len(self._extended_shape())], "the value")
         self._validate_sample(value)
         return value
@@ -73,7 +76,6 @@ class Distribution:
         if not self._validate_args:
             return
         if not isinstance(value, Tensor):
-            refuse_foreign(value, type(self).__name__)
             raise ValueError(f"The value argument must be a Tensor, not {type(value).__name__}")
         pairs = zip(value.shape[::-1], self._extended_shape()[::-1], strict=False)
         event = value.shape[max(value.ndim - len(self.event_shape), 0) :]
@@ -171,9 +173,8 @@ class Distribution:
 
 def broadcast_all(*values: Any) -> Sequence[Tensor]:
     """Tensors of one shape. Numbers take the dtype and the device of the first tensor."""
+    values = admitted(values, "a distribution's parameter")
     if not all(isinstance(value, Tensor | numbers.Number) for value in values):
-        for value in values:
-            refuse_foreign(value, "a distribution's parameter")
         raise ValueError(f"parameters must be numbers or tensors, got {values}")
     like = next((value for value in values if isinstance(value, Tensor)), None)
     # Beside an integer tensor, a number must not lose its fraction.

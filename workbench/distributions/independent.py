@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Self
 
+from workbench.core.other_libraries import refuse_foreign
 from workbench.distributions.constraints import Constraint
 from workbench.distributions.distribution import Distribution
 from workbench.tensor import Tensor
@@ -22,6 +23,7 @@ class Independent(Distribution):
         reinterpreted_batch_ndims: int,
         validate_args: bool | None = None,
     ) -> None:
+        refuse_foreign(base_distribution, "Independent")
         shape = base_distribution.batch_shape
         if not 0 <= reinterpreted_batch_ndims <= len(shape):
             raise ValueError(

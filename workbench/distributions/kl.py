@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from workbench.core.other_libraries import refuse_foreign
 from workbench.distributions.continuous import Exponential, Laplace, Uniform
 from workbench.distributions.discrete import Bernoulli, Categorical, OneHotCategorical
 from workbench.distributions.distribution import Distribution
@@ -37,6 +38,8 @@ def register_kl(type_p: type, type_q: type) -> Callable[[Formula], Formula]:
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     """The expectation under `p` of `p.log_prob(x) - q.log_prob(x)`, for each of the batch."""
+    for each in p, q:
+        refuse_foreign(each, "kl_divergence")
     # Batches line up by name, but the formulas sum over the dimensions after them by position.
     events = [tuple(each._names()[len(each.batch_shape) :]) for each in (p, q)]
     name_rules.pair_from_right(events, max(map(len, events)))

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import workbench as wb
 from workbench import linalg
+from workbench.core.constructors import admitted
 from workbench.distributions import constraints
 from workbench.distributions.constraints import Constraint
 from workbench.distributions.distribution import Distribution
@@ -52,6 +53,7 @@ class MultivariateNormal(Distribution):
         if len(given) != 1:
             raise ValueError(f"Exactly one of {', '.join(offered)} must be specified")
         ((name, matrix),) = given
+        loc, matrix = admitted((loc, matrix), "MultivariateNormal")
         if not loc.ndim or matrix.shape[-2:] != (loc.shape[-1],) * 2:
             raise ValueError(f"loc must be a vector that suits {name}: {loc._spec}, {matrix._spec}")
         batch_shape = wb.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])

@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 import workbench as wb
+from workbench.core.constructors import admitted
 from workbench.core.grad_mode import no_grad
 from workbench.tensor import Tensor
 
@@ -37,7 +38,7 @@ _GAINS = {**dict.fromkeys(_LINEAR, 1), "tanh": 5 / 3, "relu": math.sqrt(2), "sel
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor on weights that makes up for the variance that an activation takes away."""
     if nonlinearity == "leaky_relu":
-        slope = 0.01 if param is None else param
+        slope = 0.01 if param is None else admitted(param, "calculate_gain")
         if isinstance(slope, bool) or not isinstance(slope, int | float):
             raise ValueError(f"negative_slope {param!r} is not a valid number")
         return math.sqrt(2 / (1 + slope**2))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NoReturn, Self
 
 import workbench as wb
+from workbench.core.other_libraries import refuse_foreign
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
@@ -78,5 +79,6 @@ def _tensor_or_empty(data: object, kind: type) -> Tensor:
     if data is None:
         return wb.empty(0)
     if not isinstance(data, Tensor):
+        refuse_foreign(data, kind.__name__)
         raise TypeError(f"a {kind.__name__} wraps a Tensor, not {type(data).__name__}")
     return data

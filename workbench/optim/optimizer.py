@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from workbench.core.base import Tensor
+from workbench.core.constructors import admitted
 from workbench.core.grad_mode import no_grad
 from workbench.core.grad_mode import state as grad_state
 from workbench.core.graph import RemovableHandle, add_hook
+from workbench.core.other_libraries import refuse_foreign
 from workbench.kernels import recording
 from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.recording import recorders
@@ -42,6 +44,7 @@ class Optimizer:
             cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        defaults |= _admitted_options(defaults)
         self.defaults = defaults
         self.state: defaultdict[Tensor, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []
@@ -83,6 +86,7 @@ class Optimizer:
         param_group["params"] = params
         if names:
             param_group["param_names"] = names
+        param_group |= _admitted_options(param_group)
         for option, default in self.defaults.items():
             param_group.setdefault(option, default)
         self.param_groups.append(param_group)
@@ -90,6 +94,7 @@ class Optimizer:
     def _check_new_params(self, params: list[Any]) -> None:
         for param in params:
             if not isinstance(param, Tensor):
+                refuse_foreign(param, type(self).__name__)
                 raise TypeError(
                     "optimizer can only optimize Tensors, "
                     f"but one of the params is {type(param).__name__}"
@@ -189,7 +194,12 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     return hooked
 
 
+def _admitted_options(options: Group) -> Group:
+    return {name: admitted(each, f"the optimizer's {name}") for name, each in options.items()}
+
+
 def _as_list(params: Any) -> list[Any]:
+    refuse_foreign(params, "an optimizer's parameters")
     if isinstance(params, set | frozenset):
         raise TypeError(
             "optimizer parameters need to be organized in ordered collections, such as a list: "
@@ -210,6 +220,7 @@ def _adapted(value: Any, param: Tensor, key: object = None) -> Any:
         return {name: _adapted(each, param, name) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(_adapted(each, param) for each in value)
+    refuse_foreign(value, f"load_state_dict, entry {key!r}")
     return value
 
 

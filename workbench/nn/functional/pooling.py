@@ -19,7 +19,7 @@ from workbench.ops.slicing import AS_STRIDED
 from workbench.ops.windows import Sliding, padded
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
-from workbench.spec.shapes import Shape, ShapeLike, per_dimension
+from workbench.spec.shapes import Shape, ShapeLike, integers, per_dimension
 from workbench.spec.spec import Spec
 from workbench.spec.strides import Strides, contiguous_format, suggested_format
 
@@ -30,7 +30,7 @@ def _sliding(
     dims: int, size: ShapeLike, stride: ShapeLike | None, padding: ShapeLike, dilation: ShapeLike
 ) -> Sliding:
     window = per_dimension(size, dims, "kernel_size")
-    steps = window if stride in (None, (), []) else per_dimension(stride, dims, "stride")
+    steps = per_dimension(window if stride is None else integers(stride) or window, dims, "stride")
     return Sliding(
         window,
         steps,

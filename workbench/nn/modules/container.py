@@ -117,6 +117,7 @@ class Sequential(_ModuleSequence):
 
     def __add__(self, other: Sequential) -> Sequential:
         if not isinstance(other, Sequential):
+            refuse_foreign(other, "Sequential")
             raise ValueError(f"can only add a Sequential to a Sequential, got {type(other)}")
         return Sequential(*self, *other)
 

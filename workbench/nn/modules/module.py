@@ -9,8 +9,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import workbench as wb
+from workbench.core.constructors import admit_arguments
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import RemovableHandle
+from workbench.core.other_libraries import refuse_foreign
 from workbench.nn.modules import state
 from workbench.nn.modules.hooks import (
     HasHooks,
@@ -63,6 +65,10 @@ class Module(HasMembers, HasHooks):
 
     _version = 1
     call_super_init = False  # Whether to initialise the base classes that are listed after this.
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        admit_arguments(cls)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
@@ -206,6 +212,7 @@ class Module(HasMembers, HasHooks):
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
         """Put `module` at the dotted name `target`. If `strict`, it must replace another."""
+        refuse_foreign(module, "set_submodule")
         if not target or not isinstance(module, Module):
             raise ValueError(f"expected a name and a Module, got {target!r} and {type(module)}")
         path, _, name = target.rpartition(".")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import workbench as wb
+from workbench.core.places import warn_user
 from workbench.nn import functional as F
 from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.functional.dropouts import check_probability
@@ -58,7 +58,7 @@ class RNNBase(Module):
         if not 0 <= proj_size < hidden_size:
             raise ValueError(f"{proj_size=} must be from 0 to less than {hidden_size=}")
         if dropout and num_layers == 1:
-            warnings.warn("dropout acts between layers, so it needs num_layers > 1", stacklevel=3)
+            warn_user("dropout acts between layers, so it needs num_layers > 1", UserWarning)
         self.mode, self.input_size, self.hidden_size = mode, input_size, hidden_size
         self.num_layers, self.bias, self.batch_first = num_layers, bias, batch_first
         self.dropout, self.bidirectional, self.proj_size = float(dropout), bidirectional, proj_size

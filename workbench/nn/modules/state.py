@@ -121,6 +121,7 @@ def _problem(key: str, value: object, current: Tensor, assign: bool) -> str | No
 def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
     """Check every entry first, and write only if all is well."""
     if not isinstance(state, Mapping):
+        refuse_foreign(state, "load_state_dict")
         raise TypeError(f"Expected state_dict to be dict-like, got {type(state).__name__}")
     if strange := [key for key in state if not isinstance(key, str)]:
         raise TypeError(f"the keys of a state_dict must be strings, got {strange[0]!r}")

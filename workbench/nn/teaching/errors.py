@@ -15,7 +15,9 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from workbench.core.other_libraries import refuse_foreign
 from workbench.core.places import is_library
+from workbench.nn.modules.container import Sequential
 from workbench.nn.modules.module import Module
 from workbench.nn.teaching.layers import Lesson, diagnose, product
 from workbench.tensor import Tensor
@@ -26,6 +28,10 @@ _REWORDED = (RuntimeError, ValueError, IndexError, AssertionError, TypeError)
 
 def explain(error: Exception, layer: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Add the layer's path, its operands and a likely fix to an error that the library raised."""
+    # A `Sequential` only passes its input on, to a child that may well expect a foreign one.
+    if type(layer).__module__.startswith("workbench.") and not isinstance(layer, Sequential):
+        for operand in (*args, *kwargs.values()):
+            refuse_foreign(operand, type(layer).__name__)
     if type(error) not in _REWORDED or vars(error).get("_is_explained"):
         return
     vars(error)["_is_explained"] = True  # The innermost layer has the most to say.

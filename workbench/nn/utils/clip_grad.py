@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable
 
 import workbench as wb
+from workbench.core.constructors import admitted
 from workbench.core.grad_mode import no_grad
 from workbench.tensor import Tensor
 
@@ -17,6 +18,7 @@ Tensors = Tensor | Iterable[Tensor]
 
 def _listed(tensors: Tensors) -> list[Tensor]:
     listed = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    admitted(listed, "clipping gradients")
     if not listed and isinstance(tensors, types.GeneratorType):
         warnings.warn("the generator of parameters is empty, so nothing is clipped", stacklevel=4)
     return listed

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import workbench as wb
 from workbench.core.base import expect_tensor
+from workbench.core.constructors import admitted
 from workbench.nn.arguments import with_names
 from workbench.tensor import Tensor
 
@@ -14,12 +15,13 @@ __all__ = ["parameters_to_vector", "vector_to_parameters"]
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
     """The parameters' elements, end to end."""
-    return wb.cat([each.rename(None).reshape(-1) for each in parameters])
+    listed = admitted(list(parameters), "parameters_to_vector")
+    return wb.cat([each.rename(None).reshape(-1) for each in listed])
 
 
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
     """Make each parameter a view of its part of `vec`."""
-    listed = list(parameters)
+    listed = admitted(list(parameters), "vector_to_parameters")
     sizes = [each.numel() for each in listed]
     if expect_tensor(vec, "vector_to_parameters", "vec").numel < sum(sizes):
         raise RuntimeError(f"the parameters have {sum(sizes)} elements, more than {vec._spec}")

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import workbench as wb
 from workbench.core.grad_mode import no_grad
+from workbench.core.other_libraries import refuse_foreign
 from workbench.nn.functional.vectors import normalize
 from workbench.nn.modules.conv import _ConvTranspose
 from workbench.nn.modules.module import Module
@@ -39,6 +40,7 @@ class _Reparametrization:
 
     @classmethod
     def replaceable(cls, module: Module, name: str) -> Parameter:
+        refuse_foreign(module, cls.__name__)
         if cls.find(module, name) is not None:
             raise RuntimeError(f"Cannot register two such hooks on the same parameter {name}")
         weight = module.get_parameter(name)

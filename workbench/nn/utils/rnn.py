@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import workbench as wb
+from workbench.core.base import expect_tensor
+from workbench.core.constructors import admitted
 from workbench.nn.arguments import check_choice, with_names
 from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
@@ -59,6 +61,7 @@ def pack_padded_sequence(
     input: Tensor, lengths: Lengths, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Pack `[time, batch, ...]`, of which only the first `lengths[n]` steps of each are real."""
+    expect_tensor(input, "pack_padded_sequence")
     sizes = _as_list(lengths)
     if isinstance(lengths, Tensor):
         paired(lengths, input.names[:1] if batch_first else input.names[1:2], "lengths")
@@ -118,7 +121,7 @@ def pad_sequence(
 ) -> Tensor:
     """Stack sequences `[time, ...]` as `[longest, batch, ...]`, padding the shorter ones."""
     check_choice(padding_side, ("left", "right"), "padding_side", RuntimeError)
-    listed = list(sequences)
+    listed = admitted(list(sequences), "pad_sequence")
     listed = [paired(each, listed[0].names, "pad_sequence: a sequence") for each in listed]
     if not listed or any(
         each.ndim == 0 or each.shape[1:] != listed[0].shape[1:] for each in listed

@@ -7,6 +7,8 @@ import warnings
 from typing import Any, ClassVar
 
 from workbench.core.base import Tensor
+from workbench.core.constructors import admit_arguments
+from workbench.core.other_libraries import refuse_foreign
 from workbench.optim.optimizer import Group, Optimizer
 
 
@@ -19,6 +21,10 @@ class LRScheduler:
     # The attributes that hold a user's functions, which a state dict cannot.
     _functions: ClassVar[tuple[str, ...]] = ()
     _is_initial = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        admit_arguments(cls)
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer = check_optimizer(optimizer)
@@ -117,6 +123,7 @@ def rate_of(group: Group) -> Any:
 
 def check_optimizer(optimizer: object) -> Optimizer:
     if not isinstance(optimizer, Optimizer):
+        refuse_foreign(optimizer, "a scheduler's optimizer")
         raise TypeError(f"{type(optimizer).__name__} is not an Optimizer")
     return optimizer
 

@@ -10,6 +10,7 @@ import numpy as np
 
 import workbench as wb
 from workbench.core.base import Tensor
+from workbench.core.other_libraries import refuse_foreign
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -23,6 +24,9 @@ def default_collate(batch: Sequence[Any]) -> Any:
     if isinstance(first, str | bytes):
         return batch
     if _is_numeric_array(first):
+        # `np.array` would drop a mask, and so turn missing values into numbers.
+        if any(map(np.ma.is_masked, batch)):
+            raise ValueError("default_collate: a sample has masked values; use .filled()")
         if all(np.shape(each) == first.shape for each in batch):
             return wb.as_tensor(np.array(batch))
         return wb.stack([wb.tensor(each) for each in batch])  # It names the shapes that differ.
@@ -36,6 +40,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
                 f"each element in list of batch should be of equal size, but got {sorted(lengths)}"
             )
         return _like(first, [default_collate(column) for column in zip(*batch, strict=True)])
+    refuse_foreign(first, "default_collate")
     found = f"an array of {first.dtype}" if isinstance(first, np.ndarray) else type(first)
     raise TypeError(
         "default_collate: batch must contain tensors, numpy arrays, numbers, dicts or lists; "
@@ -51,6 +56,7 @@ def default_convert(data: Any) -> Any:
         return _like(data, {key: default_convert(value) for key, value in data.items()})
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):
         return _like(data, [default_convert(each) for each in data])
+    refuse_foreign(data, "default_convert")
     return data
 
 

@@ -7,7 +7,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic
 
+from workbench.core.constructors import admitted
 from workbench.core.generator import Generator, default_generator
+from workbench.core.other_libraries import library_of, refuse_foreign
 from workbench.utils.data.collation import default_collate, default_convert
 from workbench.utils.data.dataset import IterableDataset, Sample
 from workbench.utils.data.fetching import Fetcher, StreamFetcher
@@ -48,6 +50,15 @@ class DataLoader(Generic[Sample]):
         pin_memory_device: str = "",
         in_order: bool = True,
     ) -> None:
+        settings = batch_size, num_workers, drop_last, generator
+        batch_size, num_workers, drop_last, generator = admitted(settings, "DataLoader")
+        # Another library's data set will do if it is indexed and its samples suit `collate_fn`.
+        if (
+            library_of(dataset)
+            and hasattr(dataset, "__iter__")
+            and not isinstance(dataset, IterableDataset)
+        ):
+            refuse_foreign(dataset, "DataLoader")
         if num_workers < 0 or timeout < 0 or (prefetch_factor is not None and prefetch_factor < 1):
             raise ValueError(
                 "num_workers and timeout should be non-negative and prefetch_factor positive, "

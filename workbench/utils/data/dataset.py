@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 import workbench as wb
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.generator import Generator
+from workbench.core.other_libraries import refuse_foreign
 from workbench.ops.composing import paired
 
 Sample = TypeVar("Sample", covariant=True)
@@ -135,6 +136,7 @@ def random_split(
     dataset: Any, lengths: Sequence[float], generator: Generator | None = None
 ) -> list[Subset[Any]]:
     """Deal the samples at random into parts of these lengths, or of shares that add up to 1."""
+    refuse_foreign(generator, "random_split")
     total, counts = len(dataset), [int(length) for length in lengths]
     if min(lengths, default=0) < 0:
         raise ValueError(f"lengths cannot be negative, got {list(lengths)}")

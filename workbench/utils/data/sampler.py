@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import workbench as wb
 from workbench.core.base import Tensor
+from workbench.core.constructors import admitted
 from workbench.core.generator import Generator
 
 Index = TypeVar("Index", covariant=True)
@@ -43,7 +44,8 @@ class RandomSampler(Sampler[int]):
         num_samples: int | None = None,
         generator: Generator | None = None,
     ) -> None:
-        self.data_source, self._num_samples, self.generator = data_source, num_samples, generator
+        self.data_source = data_source
+        self._num_samples, self.generator = admitted((num_samples, generator), "RandomSampler")
         self.replacement = _check_flag("replacement", replacement, TypeError)
         _check_count("num_samples", self.num_samples)
 
@@ -72,7 +74,7 @@ class SubsetRandomSampler(Sampler[int]):
     """The given indices, in a new random order each epoch."""
 
     def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
-        self.indices, self.generator = indices, generator
+        self.indices, self.generator = indices, admitted(generator, "SubsetRandomSampler")
 
     def __iter__(self) -> Iterator[int]:
         order = wb.randperm(len(self.indices), generator=self.generator).tolist()
@@ -92,7 +94,8 @@ class WeightedRandomSampler(Sampler[int]):
         replacement: bool = True,
         generator: Generator | None = None,
     ) -> None:
-        self.num_samples, self.generator = _check_count("num_samples", num_samples), generator
+        self.num_samples = _check_count("num_samples", num_samples)
+        self.generator = admitted(generator, "WeightedRandomSampler")
         self.replacement = _check_flag("replacement", replacement)
         self.weights = wb.as_tensor(weights, dtype=wb.float64)
         if self.weights.ndim != 1:
@@ -126,12 +129,14 @@ class BatchSampler(Sampler[list[Any]]):
 
 
 def _check_count(name: str, value: object) -> int:
+    value = admitted(value, name)
     if not isinstance(value, int) or isinstance(value, bool) or value <= 0:
         raise ValueError(f"{name} should be a positive integer value, but got {name}={value}")
     return value
 
 
 def _check_flag(name: str, value: object, error: type[Exception] = ValueError) -> bool:
+    value = admitted(value, name)
     if not isinstance(value, bool):
         raise error(f"{name} should be a boolean value, but got {name}={value}")
     return value
