@@ -77,7 +77,12 @@ class Formula:
         for setting in (stored_dtype(operands[index]) for index in self.settings):
             if setting.kind > max(common.kind, dtypes.Kind.INTEGER):
                 raise RuntimeError(f"a {setting.name} setting does not suit a {common.name} result")
-        stored = tuple(map(stored_dtype, operands))
+        # Among floats a Python int travels as a float, since 2**63 would not fit an int64.
+        as_float = common.kind >= dtypes.Kind.FLOAT
+        stored = tuple(
+            stored_dtype(float if as_float and each is int and i not in self.own_dtype else each)
+            for i, each in enumerate(operands)
+        )
         if (common, stored) not in self._typed:
             self._typed[common, stored] = self._trace(common, stored)
         return self._typed[common, stored]

@@ -71,7 +71,8 @@ def check_fill_value(value: object, type: DType, wraps_negative: bool = True) ->
         raise RuntimeError(
             f"value {number} cannot be converted to type {type.name} without overflow"
         )
-    return number
+    # As in arithmetic, floats take an int that is too large for int64.
+    return float(number) if type.kind >= Kind.FLOAT and isinstance(number, int) else number
 
 
 def _warn_if_imaginary_is_lost(source: DType, target: DType) -> None:

@@ -212,7 +212,7 @@ def full(
     if dtype is None and out is None:
         dtype = dtypes.of_number_type(type(value))
     result = blank((size,), dtype, device, names, out)
-    check_fill_value(value, result._spec.dtype)
+    value = check_fill_value(value, result._spec.dtype)
     return finish(_fill(result, value), requires_grad, out, layout)
 
 

@@ -69,7 +69,7 @@ def _evaluate(step: Expr, args: list[Any]) -> Any:
 def _operand(loop: Loop, arguments: tuple[Any, ...], index: int, part: int) -> NDArray[Any] | Any:
     slot, start = loop.body.slots[index], arguments[index]
     if slot.source is Source.VALUE:
-        return start
+        return float(start) if slot.dtype.is_floating_point else start
     sizes = [axis.size for axis in loop.kept]
     strides = [axis.strides[index] * slot.step for axis in loop.kept]
     if slot.source is Source.COUNTER:
