@@ -140,7 +140,7 @@ def test_pandas():
     frame = pd.DataFrame([[1, 2.5], [3, 4.5]], index=[7, 5])
     assert wb.tensor(frame).tolist() == wb.tensor([frame])[0].tolist() == [[1, 2.5], [3, 4.5]]
     assert wb.as_tensor(frame[0]).tolist() == wb.LongTensor(frame[0]).tolist() == [1, 3]
-    assert wb.tensor(pd.Series([1, None], dtype="Float64")).isnan().tolist() == [False, True]
+    assert wb.tensor(pd.Series([1, None])).isnan().tolist() == [False, True]
     with pytest.raises(TypeError, match="DataFrame of object"):
         wb.tensor(frame.assign(word=["a", "b"]))
     assert pd.DataFrame(wb.eye(2)).to_numpy().tolist() == [[1, 0], [0, 1]]
@@ -235,3 +235,65 @@ def test_a_shallow_copy_shares_memory():
 
 def test_a_pickled_view_holds_only_its_own_elements():
     assert len(pickle.dumps(wb.zeros(10_000)[:2])) < 300
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "Float64", "boolean", "category"])
+def test_missing_values_of_pandas_raise(dtype):
+    pd = pytest.importorskip("pandas")
+    column = pd.Series([1, None], dtype=dtype)
+    for data in (column, column.array, [column], pd.DataFrame({"a": [1, 2], "b": column})):
+        with pytest.raises(ValueError, match="fillna"):
+            wb.tensor(data)
+    assert wb.tensor(column.dropna()).tolist() == [1]
+
+
+def test_a_gap_in_a_float_column_does_not_become_an_integer():
+    pd = pytest.importorskip("pandas")
+    with pytest.raises(ValueError, match="fillna"):
+        wb.LongTensor(pd.Series([1, None]))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, gaps: x + gaps,
+        lambda x, gaps: gaps * x,
+        lambda x, gaps: x.maximum(gaps),
+        lambda x, gaps: x[gaps],
+        lambda x, gaps: x.__setitem__(..., gaps),
+        lambda x, gaps: x.fill_(gaps[1]),
+    ],
+)
+def test_a_masked_operand_raises(use):
+    with pytest.raises(ValueError, match="filled"):
+        use(wb.ones(2), np.ma.array([0, 1], mask=[False, True]))
+
+
+def test_a_series_is_an_index():
+    pd = pytest.importorskip("pandas")
+    x, rows = wb.arange(3), pd.Series([2, 0, 2], index=[7, 5, 6])
+    assert [x[rows].tolist(), x[rows > 0].tolist(), x[pd.Index([1])].tolist()] == [
+        [2, 0, 2],
+        [0, 2],
+        [1],
+    ]
+    x[rows.astype("Int64")] = 9
+    assert x.tolist() == [9, 1, 9]
+
+
+def test_indexing_with_a_pytorch_tensor_raises():
+    torch = pytest.importorskip("torch")
+    x, theirs = wb.ones(3, 2), torch.tensor([1])
+    for use in (lambda: x[theirs], lambda: x[:, theirs], lambda: x.__setitem__(0, theirs)):
+        with pytest.raises(TypeError, match="PyTorch"):
+            use()
+
+
+@pytest.mark.usefixtures("both_paths")
+def test_an_int_beyond_int64_joins_floats():
+    x, large = wb.tensor([3.0], requires_grad=True), 2**63
+    assert (x / large).item() == (x.long() / large).item() == 3 / large
+    assert wb.autograd.grad(large * x, x)[0].item() == wb.full_like(x, large).item() == large
+    assert wb.compile(lambda x: x.double() * large + 1)(x).item() == 3 * large
+    with pytest.raises(OverflowError):
+        x.long() + large

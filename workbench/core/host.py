@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.base import Operand, Tensor, allocate, make_tensor
+from workbench.core.other_libraries import refuse_foreign
 from workbench.kernels import recording
 from workbench.kernels.backend import backend_for
 from workbench.kernels.recording import recorders
@@ -100,6 +101,44 @@ def copy_array(array: NDArray[Any], place: device = CPU) -> Tensor:
     return result
 
 
+@plan_cache
+def _is_numeric(type: np.dtype[Any]) -> bool:
+    return np.can_cast(type, np.clongdouble, "same_kind")
+
+
+def _refuse_missing(data: Any, holds_nan: bool) -> None:
+    """NumPy would hand over whatever lies under a mask, and NaN for pandas' NA."""
+    if isinstance(data, np.ndarray):
+        if np.ma.is_masked(data):
+            raise ValueError(
+                "a tensor has no mask; choose the missing values with array.filled(value)"
+            )
+    elif hasattr(data, "isna"):
+        for _, column in data.items() if data.ndim == 2 else [(None, data)]:
+            is_plain = holds_nan and isinstance(column.dtype, np.dtype)
+            if not is_plain and column.isna().any():
+                raise ValueError(
+                    f"a tensor has no missing values, but this {type(data).__name__} has some "
+                    f"among its {column.dtype}; use .fillna(value) or .dropna()"
+                )
+
+
+def plain_array(data: Any, holds_nan: bool = True) -> NDArray[Any]:
+    """The NumPy array behind a data frame, an image or a subclass, if it holds only numbers.
+
+    NaN in a column of plain floats is a value, unless it is bound for a dtype that has none.
+    """
+    if type(data) is not np.ndarray:  # `np.ma` is slow to import.
+        _refuse_missing(data, holds_nan)
+    array = np.asarray(data)
+    if not _is_numeric(array.dtype):
+        raise TypeError(
+            f"can't convert a {type(data).__name__} of {array.dtype} to a tensor, which holds "
+            "numbers of one type; convert it first, as with .astype(float)"
+        )
+    return array
+
+
 NUMBER_TYPES = frozenset({bool, int, float, complex})
 
 
@@ -108,9 +147,10 @@ def as_operand(value: object) -> Operand | None:
     if isinstance(value, Tensor) or type(value) in NUMBER_TYPES:
         return value  # type: ignore[return-value]
     if isinstance(value, np.ndarray):
-        return copy_array(value)
+        return copy_array(plain_array(value))
     if isinstance(value, np.number | np.bool_):
         return as_operand(value.item())
+    refuse_foreign(value, "an operand")
     kinds: tuple[Any, ...] = (int, float, complex)  # A subclass of one, such as an IntEnum.
     return next((kind(value) for kind in kinds if isinstance(value, kind)), None)
 

@@ -15,6 +15,7 @@ from workbench.core.host import (
     borrow_array,
     can_share,
     copy_array,
+    plain_array,
     to_array,
     to_number,
 )
@@ -32,25 +33,6 @@ from workbench.spec.spec import make_spec, spec_like
 from workbench.spec.strides import preserve_format
 
 __all__ = ["as_tensor", "from_numpy", "item", "new_tensor", "numpy", "tensor", "tobytes", "tolist"]
-
-
-@plan_cache
-def _is_numeric(type: np.dtype[Any]) -> bool:
-    return np.can_cast(type, np.clongdouble, "same_kind")
-
-
-def _plain_array(data: Any) -> NDArray[Any]:
-    """The NumPy array behind a data frame, an image or a subclass, if it holds only numbers."""
-    # Only a subclass can have a mask, and `np.ma` is slow to import.
-    if isinstance(data, np.ndarray) and type(data) is not np.ndarray and np.ma.is_masked(data):
-        raise ValueError("a tensor has no mask; choose the missing values with array.filled(value)")
-    array = np.asarray(data)
-    if not _is_numeric(array.dtype):
-        raise TypeError(
-            f"can't convert a {type(data).__name__} of {array.dtype} to a tensor, which holds "
-            "numbers of one type; convert it first, as with .astype(float)"
-        )
-    return array
 
 
 def _copy_in_memory_order(array: NDArray[Any], type: dtypes.dtype, place: Device) -> Tensor:
@@ -84,7 +66,7 @@ def _flatten(data: Any, shape: list[int], depth: int, numbers: list[Any], types:
         types.add(data._spec.dtype)
         data = data.item()
     elif hasattr(data, "__array__"):
-        array = _plain_array(data)
+        array = plain_array(data)
         types.add(dtypes.as_dtype(array.dtype))
         data = array.tolist()
     else:
@@ -184,7 +166,7 @@ def tensor(
         if isinstance(data, (bytes, bytearray)):
             data = np.frombuffer(data, np.uint8)
         if hasattr(data, "__array__"):
-            array = _plain_array(data)
+            array = plain_array(data, holds_nan=type is None or type.kind >= Kind.FLOAT)
             type = type or dtypes.as_dtype(array.dtype)
         else:
             array, type = _array_from_sequence(data, type)
@@ -224,7 +206,7 @@ def as_tensor(
 ) -> Tensor:
     """`data` as a tensor, sharing its memory and its place in autograd where that is possible."""
     if is_shareable(data, dtype):
-        data = borrow_array(_plain_array(data))
+        data = borrow_array(plain_array(data))
     elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
         from workbench.core.foreign import from_cuda_array_interface
 
@@ -238,7 +220,7 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
     """A tensor over the memory of a NumPy array: a write to either shows in both."""
     if not isinstance(array, np.ndarray):
         raise TypeError(f"from_numpy expected np.ndarray, got {type(array).__name__}")
-    array = _plain_array(array)
+    array = plain_array(array)
     dtypes.as_dtype(array.dtype)
     if not can_share(array):
         raise ValueError(

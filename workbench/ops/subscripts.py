@@ -15,6 +15,7 @@ import numpy as np
 from workbench.core.base import Operand, Tensor, aligned, restride
 from workbench.core.host import as_operand
 from workbench.core.mutation import shares_memory
+from workbench.core.other_libraries import refuse_foreign
 from workbench.ops.conversion import tensor
 from workbench.ops.copying import check_fill_value
 from workbench.ops.gathering import check_source
@@ -47,7 +48,9 @@ def _as_item(item: Any) -> Any:
         return item
     if isinstance(item, Tensor) and item._spec.ndim:
         return item
-    if isinstance(item, bool | np.bool_ | list | tuple | range | np.ndarray):
+    refuse_foreign(item, "indexing")
+    is_array = hasattr(item, "__array__") and not isinstance(item, Tensor | np.number)
+    if is_array or isinstance(item, bool | list | tuple | range):
         item = tensor(item)
         if not is_mask(item) and (item.dtype.kind is dtypes.Kind.INTEGER or not item.numel()):
             item = item.long()
