@@ -24,7 +24,7 @@ def check_choice(
 ) -> None:
     """Raise unless `value` is one of the `choices`."""
     if not isinstance(value, str) or value not in choices:
-        listed = ", ".join(map(repr, choices))
+        listed = ", ".join(f"{choice!r}" for choice in choices)
         raise error(f"{value!r} is not a valid value for {argument}; choose from {listed}")
 
 

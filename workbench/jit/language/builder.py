@@ -165,6 +165,8 @@ class Builder:
 
     def op(self, name: str, *args: Value, keywords: Mapping[str, Value] = {}) -> Value:
         """Call the overload of an operator that fits the arguments' types."""
+        if "out" in keywords and keywords["out"].type == NONE:
+            keywords = {key: each for key, each in keywords.items() if key != "out"}
         inputs = [*args, *keywords.values()]
         function: Any
         if "input" in keywords and operators.exists(name):

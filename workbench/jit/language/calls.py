@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from workbench.jit import operators, types
 from workbench.jit.definitions import REQUIRED, Argument, Class, Function, bind
@@ -25,7 +26,23 @@ def call_expression(b: Builder, node: ast.Call) -> Meaning:
     callee = expressions.meaning(b, node.func)
     if isinstance(callee, Intrinsic):
         return intrinsics.call(b, callee.name, node)
+    if b.scope.is_library and (inlined := _inlined(callee)) is not None:
+        # The library's helpers also take and give what is no value, such as functions.
+        definition, args = inlined
+        for each in node.args:
+            is_starred = isinstance(each, ast.Starred)
+            args += expressions.values(b, [each]) if is_starred else [expressions.meaning(b, each)]
+        named = {str(each.arg): expressions.meaning(b, each.value) for each in node.keywords}
+        return _inline(b, definition, args, named)
     return call(b, callee, *operands(b, node.args, node.keywords))
+
+
+def _inlined(callee: Meaning) -> tuple[Definition, list[Meaning]] | None:
+    """The source to compile in the place of a call, and the argument that is bound already."""
+    if isinstance(callee, Method) and callee.owner.type.kind == "Class":
+        found = callee.owner.type.definition.find_static(callee.name)
+        return (found, [callee.owner]) if isinstance(found, Definition) else None
+    return (callee, []) if isinstance(callee, Definition) else None
 
 
 def operands(
@@ -38,6 +55,8 @@ def operands(
 
 
 def call(b: Builder, callee: Meaning, args: Sequence[Value], keywords: Keywords) -> Value:
+    if (inlined := _inlined(callee)) is not None:
+        return expressions.as_value(b, _inline(b, inlined[0], [*inlined[1], *args], keywords))
     match callee:
         case Op(name="prim::RaiseException") if len(args) in (1, 2):
             statements.fail(b, args)
@@ -46,8 +65,6 @@ def call(b: Builder, callee: Meaning, args: Sequence[Value], keywords: Keywords)
             return _call_op(b, callee.name, args, keywords)
         case Function():
             return _call_function(b, [callee], args, keywords)
-        case Definition():
-            return _inline(b, callee, args, keywords)
         case Method():
             return _call_method(b, callee.owner, callee.name, args, keywords)
         case PythonCall():
@@ -128,14 +145,18 @@ def _call_method(
     return b.tuple(list(keys if name == "keys" else members))
 
 
+def _bound(b: Builder, name: str, arguments: Sequence[Argument], *given: Any) -> list[Any]:
+    try:
+        return bind(name, arguments, *given)
+    except ArgumentError as error:
+        raise b.error(str(error)) from None
+
+
 def _arranged(
     b: Builder, name: str, arguments: Sequence[Argument], args: Sequence[Value], keywords: Keywords
 ) -> list[Value]:
     """One value of the right type for each argument."""
-    try:
-        given = bind(name, arguments, args, keywords)
-    except ArgumentError as error:
-        raise b.error(str(error)) from None
+    given = _bound(b, name, arguments, args, keywords)
     return [
         b.convert(
             b.constant(each.default) if value is REQUIRED else value,
@@ -187,20 +208,25 @@ def _call_python(
     )
 
 
-def _inline(b: Builder, definition: Definition, args: Sequence[Value], keywords: Keywords) -> Value:
+def _inline(
+    b: Builder, definition: Definition, args: Sequence[Meaning], keywords: Mapping[str, Meaning]
+) -> Meaning:
     tree = definition.tree
     if b.depth > MAX_INLINING:
         raise b.error(f"{tree.name} calls itself, which a script cannot do")
     inner = Builder(definition, b.block, caller=b)
     inner.displays, inner.variables = set(b.displays), dict(definition.captured)
-    listed = signatures.read_arguments(inner, definition)
+    listed = signatures.parameters(tree)
     if tree.args.vararg is not None:
         count = len(tree.args.posonlyargs + tree.args.args)
-        inner.variables[tree.args.vararg.arg], args = b.tuple(args[count:]), args[:count]
-    given = _arranged(b, tree.name, [argument for _, argument in listed], args, keywords)
-    for (node, _), value in zip(listed, given, strict=True):
-        with suppress(CompileError):  # The library's annotations need not be a script's.
-            declared = node.annotation and signatures.read_type(inner, node.annotation)
-            value = (declared and inner.converted(value, declared)) or value
-        inner.variables[node.arg] = value
-    return signatures.body(inner, tree) or b.uninitialized(UNKNOWN)
+        rest = [expressions.as_value(b, each) for each in args[count:]]
+        inner.variables[tree.args.vararg.arg], args = b.tuple(rest), args[:count]
+    given = _bound(b, tree.name, [argument for _, argument in listed], args, keywords)
+    for (node, argument), found in zip(listed, given, strict=True):
+        found = expressions.meaning(inner, argument.default) if found is REQUIRED else found
+        if isinstance(found, Value) and node.annotation:
+            with suppress(CompileError):  # The library's annotations need not be a script's.
+                declared = signatures.read_type(inner, node.annotation)
+                found = inner.converted(found, declared) or found
+        inner.variables[node.arg] = found
+    return signatures.body(inner, tree)

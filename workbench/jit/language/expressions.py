@@ -21,6 +21,7 @@ from workbench.jit.language.meanings import (
     Namespace,
     Op,
     PythonCall,
+    SpecOf,
     Unusable,
 )
 from workbench.jit.runtime.simplifying import UNKNOWN_VALUE, constant_of
@@ -64,13 +65,17 @@ def values(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
     """The items of a display or a call, with starred tuples spread out."""
     found: list[Value] = []
     for node in nodes:
-        if not isinstance(node, ast.Starred):
-            found.append(value(b, node))
-        elif (spread := value(b, node.value)).type.kind == "Tuple":
-            found += b.items_of(spread)
+        if isinstance(node, ast.Starred):
+            found += _spread(b, value(b, node.value))
         else:
-            raise b.error(f"only a tuple can be spread with `*`, and this is a {spread.type}")
+            found.append(value(b, node))
     return found
+
+
+def _spread(b: Builder, whole: Value) -> Sequence[Value]:
+    if whole.type.kind != "Tuple":
+        raise b.error(f"only a tuple can be spread with `*`, and this is a {whole.type}")
+    return b.items_of(whole)
 
 
 def as_value(b: Builder, found: Meaning) -> Value:
@@ -79,6 +84,8 @@ def as_value(b: Builder, found: Meaning) -> Value:
             return found
         case Constant():
             return b.constant(found.value)
+        case SpecOf():
+            return b.op("aten::size", found.tensor)
         case Unusable():
             raise b.error(found.reason)
     name = found.tree.name if isinstance(found, Definition) else found.name or str(found)
@@ -128,11 +135,13 @@ def _meaning(b: Builder, node: ast.expr) -> Meaning:
             return _comparisons(b, value(b, left), list(zip(ops, others, strict=True)))
         case ast.IfExp(test=test, body=if_true, orelse=if_false):
             chosen = branches.condition(b, test)
+            if type(known := constant_of(chosen.value)) is bool and b.scope.is_library:
+                return meaning(b, if_true if known else if_false)  # It may be a function.
             return branches.choose(b, chosen, lambda: value(b, if_true), lambda: value(b, if_false))
         case ast.Tuple(elts=items):
             return b.tuple(values(b, items))
         case ast.List(elts=items):
-            return b.list(values(b, items))
+            return _list(b, items)
         case ast.Dict(keys=keys, values=items) if None not in keys:
             pairs = zip(filter(None, keys), items, strict=True)
             return b.dict([value(b, each) for pair in pairs for each in pair])
@@ -143,6 +152,16 @@ def _meaning(b: Builder, node: ast.expr) -> Meaning:
     return Unusable(f"this kind of expression ({type(node).__name__}) is not supported in a script")
 
 
+def _list(b: Builder, nodes: list[ast.expr]) -> Value:
+    match nodes:
+        case [ast.Starred(value=first), *rest]:
+            head = value(b, first)
+            if head.type.kind == "List":
+                return b.op("aten::add", head, b.list(values(b, rest), head.type.parts[0]))
+            return b.list([*_spread(b, head), *values(b, rest)])
+    return b.list(values(b, nodes))
+
+
 def attribute(b: Builder, owner: Meaning, name: str) -> Meaning:
     match owner:
         case Namespace():
@@ -151,6 +170,12 @@ def attribute(b: Builder, owner: Meaning, name: str) -> Meaning:
             return Constant(owner.definition[name])
         case Type(kind="Class") if name == "__new__":
             return Intrinsic("__new__")
+        case Type(kind="Class") if name == "__name__":
+            return Constant(owner.definition.short_name)
+        case SpecOf(tensor=tensor):
+            return b.op("aten::numel", tensor) if name == "numel" else attribute(b, tensor, name)
+        case Value(type=Type(kind="Tensor")) if name == "_spec" and b.scope.is_library:
+            return SpecOf(owner)
         case Type(kind="Class"):
             found: Meaning | None = owner.definition.find_static(name)
             return found or owner.definition.method(name) or Unusable(f"{owner} has no {name}")
@@ -185,7 +210,8 @@ def _member(b: Builder, owner: Value, definition: Class, name: str) -> Meaning:
     if isinstance(found, PythonCall):
         return replace(found, owner=owner)
     if found is not None:
-        return found
+        is_method = isinstance(found, Definition) and found.is_method
+        return Method(owner, name) if is_method else found
     if (getter := definition.method(f"__{name}_getter")) is not None:
         return calls.call(b, getter, [owner], {})
     is_listing = definition.container == "dict" and name in ("keys", "values", "items")
@@ -199,6 +225,8 @@ def binary(b: Builder, name: str, left: Value, right: Value) -> Value:
     if kinds[0] == "Class" and "__is" not in name:
         special = f"__{_SPECIAL_METHODS.get(name, name.strip('_'))}__"
         return calls.call(b, attribute(b, left, special), [right], {})
+    if kinds == ("int", "int") and "__is" in name:  # As in `x.dtype is wb.bool`.
+        name = "eq" if name == "__is__" else "ne"
     if kinds == ("Tuple", "Tuple") and name == "add":
         return b.tuple([*b.items_of(left), *b.items_of(right)])
     if kinds == ("Tuple", "int") and name == "mul" and constant_of(right) in range(1000):
@@ -250,13 +278,14 @@ def _formatted(b: Builder, pieces: list[ast.expr]) -> Value:
     template, items = "", []
     for piece in pieces:
         if isinstance(piece, ast.FormattedValue):
-            if piece.format_spec is not None or piece.conversion not in (-1, ord("s")):
+            is_plain = piece.conversion in (-1, ord("s")) or b.scope.is_library
+            if piece.format_spec is not None or not is_plain:
                 raise b.error("an f-string in a script cannot have a format or a conversion")
             piece = piece.value
         item = value(b, piece)
         text = constant_of(item)
-        if isinstance(text, str) and "{" not in text and "}" not in text:
-            template += text
+        if type(text) is int or (isinstance(text, str) and "{" not in text and "}" not in text):
+            template += str(text)
         else:
             template += "{}"
             items.append(item)

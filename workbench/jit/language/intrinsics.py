@@ -24,6 +24,10 @@ from workbench.jit.types import NONE, STR, Type, is_subtype, without
 
 
 def call(b: Builder, name: str, node: ast.Call) -> Meaning:
+    if name == "nothing":
+        return b.constant(None)
+    if name == "first_argument":
+        return expressions.meaning(b, node.args[0])
     found = None if node.keywords else _on_syntax(b, name, node.args)
     if found is not None:
         return found
@@ -99,6 +103,12 @@ def _on_values(b: Builder, name: str, args: list[Value]) -> Meaning | None:
             return item
         case "float", [item] if item.type == STR and constant_of(item) in ("inf", "-inf", "nan"):
             return b.constant(float(constant_of(item)))
+        case "bool", [Value(type=Type(kind="Union", parts=parts)) as item] if NONE in parts:
+            is_none = branches.Condition(b.op("aten::__is__", item, b.constant(None)))
+            present = partial(b.cast, item, without(item.type, NONE))
+            return branches.choose(
+                b, is_none, lambda: b.constant(False), lambda: b.truth(present())
+            )
         case "bool", [item] if item.type.kind != "Class":
             return b.truth(item)
         case "len", [Value(type=Type(kind="Tuple", parts=parts))]:

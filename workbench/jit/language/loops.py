@@ -12,7 +12,7 @@ from workbench.jit.definitions import ENDLESS
 from workbench.jit.graph import Block, Value
 from workbench.jit.language import branches, expressions, statements, subscripts
 from workbench.jit.language.builder import Builder, Flow, Loop
-from workbench.jit.language.meanings import Intrinsic, Unusable
+from workbench.jit.language.meanings import Intrinsic, Meaning, Unusable
 from workbench.jit.runtime.simplifying import constant_of
 from workbench.jit.types import BOOL, INT, NONE, STR, TENSOR, UNKNOWN, Type
 
@@ -83,6 +83,8 @@ def _enumerate(b: Builder, node: ast.Call) -> Series:
 
 
 def _zip(b: Builder, node: ast.Call) -> Series:
+    if b.scope.is_library:  # Its `strict` only guards against the library's own mistakes.
+        node = ast.Call(node.func, node.args, [])
     parts = [series(b, each) for each in _operands(b, node, range(1, 100))]
     fixed = [each.length for each in parts if isinstance(each.length, int)]
     varying = [each.length for each in parts if isinstance(each.length, Value)]
@@ -182,7 +184,7 @@ def _assigned(roots: Sequence[ast.AST]) -> list[str]:
     return list(names)
 
 
-def leave_function(b: Builder, result: Value) -> None:
+def leave_function(b: Builder, result: Meaning) -> None:
     b.variables["$result"], b.flow = result, Flow.LEFT
     if b.loop is not None:
         b.variables |= {"$returned": b.constant(True), "$goes_on": b.constant(False)}

@@ -49,6 +49,14 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False)
+class SpecOf:
+    """A tensor's `_spec`, which the library's checks read. In a message it shows as the shape."""
+
+    tensor: Value
+    name = "a spec"
+
+
+@dataclass(frozen=True, eq=False)
 class PythonCall:
     """A function marked `ignore`, which Python runs, or `unused`, which raises."""
 
@@ -75,6 +83,8 @@ class Scope:
     version: int = NEWEST_VERSION
     # In an archive, an op that the library lacks is an error only when it runs.
     is_archive: bool = False
+    # The library's code may use a little more of Python, since it is inlined where it is called.
+    is_library: bool = False
 
     def find_dotted(self, dotted: str) -> Meaning | None:
         first, *rest = dotted.split(".")
@@ -100,6 +110,8 @@ class Definition:
     hints: dict[str, Type] = field(default_factory=dict)
     # The variables around a function within a function, which is how an archive writes `fork`.
     captured: dict[str, Meaning] = field(default_factory=dict)
+    # Whether it takes its owner first, when it is found after `self.`.
+    is_method: bool = False
 
 
 Meaning: TypeAlias = (
@@ -109,6 +121,7 @@ Meaning: TypeAlias = (
     | Constant
     | Namespace
     | Method
+    | SpecOf
     | PythonCall
     | Unusable
     | Definition

@@ -8,10 +8,10 @@ from typing import Any
 
 from workbench.jit import types
 from workbench.jit.definitions import REQUIRED, Argument, Class, Function
-from workbench.jit.graph import Block, Graph, Value
+from workbench.jit.graph import Block, Graph
 from workbench.jit.language import expressions, statements
 from workbench.jit.language.builder import Builder, Flow
-from workbench.jit.language.meanings import Definition, Intrinsic
+from workbench.jit.language.meanings import Definition, Intrinsic, Meaning
 from workbench.jit.runtime.simplifying import remove_unused
 from workbench.jit.types import NONE, TENSOR, UNKNOWN, Type
 
@@ -36,20 +36,16 @@ def read_constant(b: Builder, node: ast.expr) -> Any:
         return expressions.static_value(b, expressions.value(b, node))
 
 
-def read_arguments(b: Builder, definition: Definition) -> list[tuple[ast.arg, Argument]]:
-    """The named arguments with their defaults. Their types are left to the caller."""
-    listed = definition.tree.args
+def parameters(tree: ast.FunctionDef) -> list[tuple[ast.arg, Argument]]:
+    """The named arguments, without their types, and with their defaults still as syntax."""
+    listed = tree.args
     positional = listed.posonlyargs + listed.args
     defaults = [*[None] * (len(positional) - len(listed.defaults)), *listed.defaults]
-    found = []
-    for node, syntax in zip(
-        positional + listed.kwonlyargs, defaults + listed.kw_defaults, strict=True
-    ):
-        default = definition.defaults.get(node.arg, REQUIRED)
-        if default is REQUIRED and syntax is not None:
-            default = read_constant(b, syntax)
-        found.append((node, Argument(node.arg, UNKNOWN, default, node in listed.kwonlyargs)))
-    return found
+    pairs = zip(positional + listed.kwonlyargs, defaults + listed.kw_defaults, strict=True)
+    return [
+        (node, Argument(node.arg, UNKNOWN, syntax or REQUIRED, node in listed.kwonlyargs))
+        for node, syntax in pairs
+    ]
 
 
 def _annotations(b: Builder, tree: ast.FunctionDef, named: list[ast.arg]) -> dict[str, ast.expr]:
@@ -72,7 +68,7 @@ def declare(definition: Definition, owner: Class | None = None, name: str = "") 
     b = Builder(definition, Block())
     if tree.args.vararg or tree.args.kwarg:
         raise b.error("a script function cannot take *args or **kwargs")
-    listed = read_arguments(b, definition)
+    listed = parameters(tree)
     if owner is not None and not listed:
         raise b.error("a method needs `self` as its first argument")
     if len({node.arg for node, _ in listed}) < len(listed):
@@ -89,7 +85,10 @@ def declare(definition: Definition, owner: Class | None = None, name: str = "") 
         with b.at(node):
             is_self = owner is not None and not arguments
             type = owner.type if owner is not None and is_self else declared(node.arg)
-            arguments.append(_typed(b, argument, type))
+            default = definition.defaults.get(node.arg, REQUIRED)
+            if default is REQUIRED and argument.default is not REQUIRED:
+                default = read_constant(b, argument.default)
+            arguments.append(_typed(b, argument._replace(default=default), type))
     result = declared("return")
     build = partial(_compile, definition)
     result = None if result == UNKNOWN else result
@@ -113,15 +112,15 @@ def _compile(definition: Definition, function: Function) -> Graph:
     b.variables = {each.name: graph.add_input(each.type, each.name) for each in function.arguments}
     b.result = function.declared_result
     try:
-        graph.outputs = [body(b, definition.tree) or b.uninitialized(b.result or NONE)]
+        graph.outputs = [expressions.as_value(b, body(b, definition.tree))]
     except RecursionError:
         raise b.error("the blocks and calls of this function nest too deeply") from None
     remove_unused(graph)
     return graph
 
 
-def body(b: Builder, tree: ast.FunctionDef) -> Value | None:
-    """Compile a function's statements, and give its result unless it always raises."""
+def body(b: Builder, tree: ast.FunctionDef) -> Meaning:
+    """Compile a function's statements, and give its result."""
     exits = []
     for decorator in tree.decorator_list:
         call = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
@@ -133,4 +132,6 @@ def body(b: Builder, tree: ast.FunctionDef) -> Value | None:
     statements.run(b, [*tree.body, ast.Return(None)])
     for leave in reversed(exits):
         leave()
-    return None if b.flow is Flow.RAISED else expressions.as_value(b, b.variables["$result"])
+    if b.flow is Flow.RAISED:
+        return b.uninitialized(UNKNOWN if b.caller else b.result or NONE)
+    return b.variables["$result"]

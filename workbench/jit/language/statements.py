@@ -10,7 +10,7 @@ from workbench.jit import operators
 from workbench.jit.graph import Value
 from workbench.jit.language import branches, calls, expressions, loops, signatures, subscripts
 from workbench.jit.language.builder import Builder, Flow
-from workbench.jit.language.meanings import Definition, Intrinsic, Meaning, Unusable
+from workbench.jit.language.meanings import Definition, Intrinsic, Meaning, Namespace, Unusable
 from workbench.jit.types import STR, TENSOR, UNKNOWN, Type
 
 
@@ -77,6 +77,8 @@ def _statement(b: Builder, node: ast.stmt) -> None:
             assign(b, target, annotated(b, expression, declared, ast.unparse(target)))
         case ast.AugAssign():
             _update(b, node)
+        case ast.Return(value=ast.expr() as expression) if b.caller and b.scope.is_library:
+            loops.leave_function(b, expressions.meaning(b, expression))
         case ast.Return(value=expression):
             result = expressions.value(b, expression or ast.Constant(None), b.result)
             if b.result is not None:
@@ -101,7 +103,7 @@ def _statement(b: Builder, node: ast.stmt) -> None:
         case ast.Delete(targets=targets):
             for target in targets:
                 _delete(b, target)
-        case ast.FunctionDef() if b.scope.is_archive:
+        case ast.FunctionDef() if b.scope.is_archive or b.scope.is_library:
             b.variables[node.name] = Definition(node, b.source, b.scope, captured=dict(b.variables))
         case ast.With(items=items, body=body):
             exits = [_enter(b, item) for item in items]
@@ -197,6 +199,8 @@ def _update(b: Builder, node: ast.AugAssign) -> None:
 
 
 def _raise(b: Builder, kind: str, args: list[ast.expr]) -> None:
+    if isinstance(held := b.variables.get(kind), Namespace):  # A class given as an argument.
+        kind = held.name
     items = expressions.values(b, args) or [b.constant("")]
     if len(items) > 1 or items[0].type != STR:
         items = [b.op("aten::format", b.constant(", ".join(["{}"] * len(items))), *items)]

@@ -24,6 +24,10 @@ _DTYPES = {
     15: wb.bfloat16,
 }
 _DTYPE_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+# An operator takes each of these words as its index here.
+GRID_MODES = "bilinear", "nearest", "bicubic"
+GRID_PADDING_MODES = "zeros", "border", "reflection"
+BAG_MODES = "sum", "mean", "max"
 
 
 def encode(value: Any) -> Any:

@@ -24,7 +24,7 @@ _IDENTITIES = {"aten::__is__", "aten::__isnot__"}
 _ARITHMETIC = {
     f"aten::{name}"
     for name in ("add", "sub", "mul", "div", "floordiv", "remainder", "neg", "Float", "Int", "Bool")
-} | {"aten::__and__", "aten::__or__"}
+} | {"aten::__and__", "aten::__or__", "aten::isinf"}
 # These can neither fail nor change anything.
 _HARMLESS = _IDENTITIES | {
     *("prim::Constant", "prim::Uninitialized", "prim::unchecked_cast", "prim::isinstance"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import math
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -13,10 +14,12 @@ from workbench.jit import operators, types
 from workbench.jit.language import meanings
 from workbench.jit.language.meanings import Constant, Definition, Intrinsic, Meaning, Namespace, Op
 from workbench.jit.language.statements import GRAD_MODES
-from workbench.jit.operators.forms.functions import FORMS
+from workbench.jit.operators.forms import op_forms
 from workbench.jit.scripting import marks
-from workbench.jit.scripting.layers import FUNCTIONS
 from workbench.jit.types import TENSOR, Type
+from workbench.nn.arguments import one_each, with_names
+from workbench.nn.teaching.losses import warn_if_paired
+from workbench.ops.composing import holds, paired, unnamed
 
 _SPECIAL: dict[int, Meaning] = {
     **{id(getattr(wb, name)): Intrinsic(name) for name in GRAD_MODES},
@@ -50,7 +53,7 @@ def library_meaning(thing: Any) -> Meaning | None:
         return meanings.builtin(name)
     if name == "is_tracing" and is_library(thing):
         return Intrinsic(name)
-    form = (FUNCTIONS.get(thing) if name else None) or operators.script_form(thing)
+    form = operators.script_form(thing)
     if form is None:
         return None
     return Op(form) if isinstance(form, str) else wrap_form(form)
@@ -58,10 +61,30 @@ def library_meaning(thing: Any) -> Meaning | None:
 
 @functools.cache
 def wrap_form(function: Any) -> Definition:
-    """A function of the library that is written in the script language."""
-    from workbench.jit.scripting.names import Session
+    """A function of the library, to be compiled in the place of each call."""
+    from workbench.jit.scripting.names import LibrarySession
 
-    return Session().definition(function)
+    return LibrarySession().definition(function)
+
+
+def _one_each(value: Any, count: int, argument: str) -> list[int]:
+    sizes = [value] if isinstance(value, int) else list(value)
+    if len(sizes) not in (1, count):
+        raise RuntimeError(f"expected {argument} to be one integer or {count}, but got {sizes}")
+    return sizes * (count // len(sizes))
+
+
+def _holds(condition: Any) -> bool:
+    return bool(condition.all())
+
+
+def helper_meaning(function: Any) -> Meaning:
+    """A function that the library's own code calls. A script has no names and gives no advice."""
+    if function in (unnamed, with_names, paired):
+        return Intrinsic("first_argument")
+    if function in (warnings.warn, warn_if_paired):
+        return Intrinsic("nothing")
+    return wrap_form({one_each: _one_each, holds: _holds}.get(function, function))
 
 
 def op_space(space: str) -> Namespace:
@@ -89,7 +112,7 @@ def library_space(module: ModuleType) -> Namespace:
         found = library_meaning(getattr(module, name)) if is_there else None
         is_op = module is wb and operators.exists(f"aten::{name}")
         # A few functions, such as `stft`, do more than the op of their name.
-        is_op = is_op and not isinstance(found, Constant | Type) and name not in FORMS
+        is_op = is_op and not isinstance(found, Constant | Type) and name not in op_forms.FUNCTIONS
         return Op(f"aten::{name}") if is_op else found
 
     return Namespace(module.__name__, find)

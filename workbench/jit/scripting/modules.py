@@ -19,7 +19,6 @@ from workbench.jit.errors import CompileError
 from workbench.jit.language.declarations import CONTAINERS
 from workbench.jit.modules import ScriptModule
 from workbench.jit.scripting import marks
-from workbench.jit.scripting.layers import derived_constants
 from workbench.jit.scripting.library import is_constant, is_library
 from workbench.jit.scripting.names import Session
 from workbench.jit.types import BOOL, Type
@@ -140,7 +139,7 @@ class ModuleScripter:
         bases = [each for each in python_class.__mro__ if each not in nn.Module.__mro__]
         is_layer = not made.container and any(map(is_library, bases))
         assigned = _assigned_attributes(bases) if is_layer else set()
-        made.constants |= derived_constants(module)
+        made.constants |= _derived_settings(module) if is_layer else {}
         for name, item in all_attributes(module).items():
             if name in _BOOKS or name in module._modules or name in made.constants:
                 continue
@@ -185,6 +184,13 @@ class ModuleScripter:
             with suppress(TypeError):
                 return types.type_of(_plain(item))
         return self.session.type(type(item))
+
+
+def _derived_settings(module: nn.Module) -> dict[str, Any]:
+    """What a built-in layer's private properties work out from its settings."""
+    properties = inspect.getmembers_static(type(module), lambda each: isinstance(each, property))
+    names = [name for name, each in properties if name[0] == "_" and is_library(each.fget)]
+    return {name: value for name in names if is_constant(value := getattr(module, name))}
 
 
 def _assigned_attributes(classes: list[type]) -> set[str]:

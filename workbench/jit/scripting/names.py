@@ -8,13 +8,16 @@ import enum
 import functools
 import inspect
 import re
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
 import workbench as wb
+from workbench.interception import original
 from workbench.jit import operators, types
 from workbench.jit.definitions import Class, Function, enum_type
 from workbench.jit.errors import CompileError, compile_error
@@ -34,13 +37,19 @@ from workbench.jit.language.meanings import (
 from workbench.jit.language.signatures import declare
 from workbench.jit.language.source import Source, parse
 from workbench.jit.language.statements import GRAD_MODES
-from workbench.jit.scripting import marks
-from workbench.jit.scripting.layers import MISSING, class_member
-from workbench.jit.scripting.library import OPS, is_library, library_meaning, wrap_form
+from workbench.jit.scripting import marks, recurrent_layers
+from workbench.jit.scripting.library import (
+    OPS,
+    helper_meaning,
+    is_library,
+    library_meaning,
+    wrap_form,
+)
 from workbench.jit.types import NONE, TENSOR, Type
 
 # PyTorch compiles all of a class's methods. Here the others wait until they are called.
 _ALWAYS_COMPILED = ("__init__", "__getstate__", "__setstate__")
+MISSING: Any = object()
 
 
 def _read(function: FunctionType) -> Source:
@@ -106,8 +115,6 @@ class Session:
     def _function(self, function: FunctionType) -> Meaning:
         if (skipped := self.python_call(function)) is not None:
             return skipped
-        if function.__module__.startswith("workbench.jit."):
-            return wrap_form(function)
         if is_library(function):
             return Unusable(f"{function.__name__} is not available in a script")
         return declare(self.definition(function))
@@ -121,6 +128,8 @@ class Session:
         return PythonCall(function.__name__, function if mark == "ignore" else None, result)
 
     def scope(self, function: FunctionType, owner: type | None = None) -> Scope:
+        if is_library(function) and not isinstance(self, LibrarySession):
+            return LibrarySession().scope(function)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
         def find(name: str) -> Meaning | None:
@@ -131,13 +140,15 @@ class Session:
                 return self.meaning(owner)
             if name in function.__globals__:
                 return self.meaning(function.__globals__[name])
+            if is_library(function) and name.endswith("Error"):
+                return self.meaning(getattr(builtins, name))
             absent = Unusable(f"{name} is not available in a script")
             return meanings.builtin(name) or (absent if hasattr(builtins, name) else None)
 
-        return Scope(find, wrap_form)
+        return Scope(find, wrap_form, is_library=is_library(function))
 
     def definition(self, function: Any, owner: type | None = None) -> Definition:
-        inner = inspect.unwrap(function)
+        inner = original(inspect.unwrap(function))
         if not isinstance(inner, FunctionType) or inner.__name__ == "<lambda>":
             raise CompileError(f"a script is made from a `def`, and {function!r} is not one")
         source = _read_once(inner) if is_library(inner) else _read(inner)
@@ -148,9 +159,8 @@ class Session:
             raise CompileError(
                 f"{source.file} has changed since {inner.__name__} was defined: import it again"
             )
-        if inner is not function and not any(
-            _sets_gradients(d, scope) for d in tree.decorator_list
-        ):
+        is_decorated = inner is not function and not is_library(inner)
+        if is_decorated and not any(_sets_gradients(each, scope) for each in tree.decorator_list):
             message = f"a decorator changes what {tree.name} does, and a script would not see it"
             raise compile_error(message, source.location(tree))
         parameters = inspect.signature(inner).parameters.values()
@@ -225,12 +235,14 @@ class Session:
             found = member(accessor[1] if accessor else name)
             if accessor:
                 found = getattr(found, f"f{accessor[2]}") if isinstance(found, property) else None
-            if not isinstance(found, FunctionType) or self.python_call(found):
+            if not isinstance(found, FunctionType) or self.python_call(found) or _is_helper(found):
                 return None
             return declare(self.definition(found, made.python_class), made, name)
 
         def find_static(name: str) -> Meaning | None:
             found = member(name)
+            if _is_helper(found):
+                return replace(wrap_form(found), is_method=True)
             if isinstance(found, FunctionType):
                 return self.python_call(found) or library_meaning(found)
             if found is MISSING or isinstance(found, property):
@@ -238,6 +250,39 @@ class Session:
             return self.meaning(found.__func__ if isinstance(found, staticmethod) else found)
 
         made.define, made.find_static = define, find_static
+
+
+class LibrarySession(Session):
+    """For the names in the library's own code, which can reach its private helpers too."""
+
+    def _meaning(self, thing: Any) -> Meaning:
+        is_function = isinstance(thing, FunctionType) or thing is warnings.warn
+        return helper_meaning(thing) if is_function else super()._meaning(thing)
+
+
+def class_member(python_class: type, name: str) -> Any:
+    """What a script finds under a name in a class and its bases, or `MISSING`."""
+    for each in python_class.__mro__:
+        if each in (wb.nn.Module, object):
+            break
+        if (form := recurrent_layers.METHODS.get((each, name))) is not None:
+            return form
+        member = vars(each).get(name, MISSING)
+        # A layer's other methods, such as `reset_parameters`, are for Python only.
+        is_hidden = _is_layer_method(member) and not _is_helper(member)
+        if member is not MISSING and (name in ("forward", "flatten_parameters") or not is_hidden):
+            return member
+    return MISSING
+
+
+def _is_layer_method(member: Any) -> bool:
+    is_method = isinstance(member, FunctionType) and "." in member.__qualname__
+    return is_method and member.__module__.startswith("workbench.nn.")
+
+
+def _is_helper(member: Any) -> bool:
+    """Whether it is a private method of a built-in layer. Those are inlined."""
+    return _is_layer_method(member) and re.match("_[^_]", member.__name__) is not None
 
 
 def _sets_gradients(decorator: ast.expr, scope: Scope) -> bool:

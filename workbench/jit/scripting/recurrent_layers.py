@@ -1,4 +1,8 @@
-"""Recurrent layers and packed sequences, in the script language. See `layers`."""
+"""The forms of the recurrent layers, each of which aten runs as one operator.
+
+The other layers are compiled from their own source. In a layer's methods every setting, such as
+`self.num_layers`, is a constant, so branches on settings cost nothing.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,13 @@ from typing import Any
 
 from workbench import nn
 from workbench.jit.operators import aten
-from workbench.nn.utils import rnn
 from workbench.nn.utils.rnn import PackedSequence
 from workbench.tensor import Tensor
 
 
 def _run(self: Any, inputs: Any, state: Any, batch_first: Any) -> Any:
     """`inputs` and `batch_first` are tuples, since the packed overload takes other arguments."""
-    weights = [getattr(self, name) for name in self._weight_names]
+    weights = [getattr(self, name) for name in self._flat_weights_names]
     settings = self.bias, self.num_layers, self.dropout, self.training, self.bidirectional
     if self.mode == "LSTM":
         return aten.lstm(*inputs, [*state], weights, *settings, *batch_first)
@@ -126,56 +129,15 @@ class _LSTMCell:
         return (h, c) if input.dim() == 2 else (h.squeeze(0), c.squeeze(0))
 
 
-class _Base:
-    def flatten_parameters(self: Any) -> None:
-        pass
-
-
-def pack_padded_sequence(
-    input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True
-) -> PackedSequence:
-    sizes = lengths if isinstance(lengths, Tensor) else aten.tensor([each for each in lengths])  # noqa: C416
-    if enforce_sorted:
-        data, batch_sizes = aten._pack_padded_sequence(input, sizes, batch_first)
-        return PackedSequence(data, batch_sizes, None, None)
-    sizes, order = aten.sort(sizes, stable=True, dim=0, descending=True)
-    order = order.to(input.device)
-    padded = input.index_select(0 if batch_first else 1, order)
-    data, batch_sizes = aten._pack_padded_sequence(padded, sizes, batch_first)
-    return PackedSequence(data, batch_sizes, order, order.argsort())
-
-
-def pad_packed_sequence(
-    sequence: PackedSequence,
-    batch_first: bool = False,
-    padding_value: float = 0.0,
-    total_length: int | None = None,
-) -> Any:
-    data, sizes, _, order = sequence
-    steps = len(sizes) if total_length is None else total_length
-    if steps < len(sizes):
-        raise ValueError(f"total_length={steps} is less than the longest sequence")
-    padded, lengths = aten._pad_packed_sequence(data, sizes, batch_first, padding_value, steps)
-    if order is None:
-        return padded, lengths
-    return padded.index_select(0 if batch_first else 1, order), lengths[order.cpu()]
-
-
-def pack_sequence(sequences: list[Tensor], enforce_sorted: bool = True) -> PackedSequence:
-    lengths = [len(each) for each in sequences]
-    return pack_padded_sequence(aten.pad_sequence(sequences), lengths, False, enforce_sorted)
-
-
-TWINS: dict[type, type] = {
-    nn.RNNBase: _Base,
-    nn.RNN: _OneState,
-    nn.GRU: _OneState,
-    nn.LSTM: _LSTM,
-    nn.RNNCellBase: _Cell,
-    nn.LSTMCell: _LSTMCell,
-}
-FUNCTIONS: dict[Any, Any] = {
-    rnn.pack_padded_sequence: pack_padded_sequence,
-    rnn.pad_packed_sequence: pad_packed_sequence,
-    rnn.pack_sequence: pack_sequence,
+METHODS: dict[tuple[type, str], Any] = {
+    (layer, name): method
+    for layer, form in {
+        nn.RNN: _OneState,
+        nn.GRU: _OneState,
+        nn.LSTM: _LSTM,
+        nn.RNNCellBase: _Cell,
+        nn.LSTMCell: _LSTMCell,
+    }.items()
+    for name, method in vars(form).items()
+    if name.startswith("forward")
 }

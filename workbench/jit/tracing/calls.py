@@ -19,13 +19,12 @@ from workbench.interception import original, public_ops
 from workbench.jit import calling, operators, types
 from workbench.jit.boundary import checked_arguments
 from workbench.jit.operators import aten
-from workbench.jit.scripting import layers
+from workbench.jit.scripting.names import class_member
 from workbench.jit.tracing import subscripts
 from workbench.jit.tracing.building import leaves, map_leaves
 from workbench.jit.tracing.recorder import Recorder, tensors_in
 from workbench.jit.tracing.reports import refusal, report_frozen, warn
 from workbench.jit.tracing.sizes import TracedNumber, plain
-from workbench.nn.modules.registration import all_attributes
 from workbench.spec.dtypes import as_dtype
 from workbench.tensor import Tensor
 
@@ -90,10 +89,8 @@ def _twin(module: Any, input: Any, hx: Any = None) -> Any:
     """A recurrent layer, by the form that a script gives it."""
     name = "forward__1" if isinstance(input, nn.utils.rnn.PackedSequence) else "forward"
     layer = next(each for each in type(module).__mro__ if each in _RECURRENT)
-    self = SimpleNamespace(
-        **all_attributes(module) | layers.derived_constants(module) | {"mode": module.mode}
-    )
-    return layers.class_member(layer, name)(self, input, hx)
+    self = SimpleNamespace(**vars(module) | module._parameters | {"mode": module.mode})
+    return class_member(layer, name)(self, input, hx)
 
 
 _RECURRENT = nn.RNN, nn.GRU, nn.LSTM, nn.RNNCell, nn.GRUCell, nn.LSTMCell
@@ -111,15 +108,16 @@ def _functions() -> dict[Any, tuple[str, Any]]:
     }
     for function, path in (wrappers | public_ops()).items():
         name = path.rpartition(".")[2]
-        form = layers.FUNCTIONS.get(function) or operators.script_form(function)
+        form = operators.script_form(function)
         if path.startswith("Tensor."):
             form = _FORMS.get(name) or form or operators.attribute_form(types.TENSOR, name)
         found[function] = name, form
     found[vars(Tensor)["__getitem__"]] = "__getitem__", subscripts.get_item
     found[vars(Tensor)["__setitem__"]] = "__setitem__", subscripts.set_item
     found[Tensor.__new__] = "__new__", None
-    found |= {function: (function.__name__, form) for function, form in layers.FUNCTIONS.items()}
-    found[nn.utils.rnn.pad_sequence] = "pad_sequence", "aten::pad_sequence"
+    for name in ("pad_sequence", "pack_padded_sequence", "pad_packed_sequence"):
+        function = getattr(nn.utils.rnn, name)
+        found[function] = name, operators.script_form(function)
     return found | {layer.forward: ("forward", _twin) for layer in _RECURRENT}
 
 
@@ -185,6 +183,8 @@ class Tracer(Recorder):
             for keywords in (given, named):
                 if self._fits(form, args, keywords):
                     return self._operator(form, args, keywords, run)
+        elif form is function:  # A composite: its own calls are recorded.
+            return proceed(*args, **kwargs)
         elif form and _accepts(form, args, kwargs):
             return form(*args, **kwargs)
         # It has no operator, so follow the ops that it is made of.

@@ -26,7 +26,7 @@ __all__ = [
 def _lp_pool(
     input: Tensor,
     dims: int,
-    power: float,
+    power: int | float,
     kernel_size: Sizes,
     stride: Sizes | None,
     ceil_mode: bool,
@@ -46,7 +46,7 @@ def _lp_pool(
 
 def lp_pool1d(
     input: Tensor,
-    norm_type: float,
+    norm_type: int | float,
     kernel_size: Sizes,
     stride: Sizes | None = None,
     ceil_mode: bool = False,
@@ -57,7 +57,7 @@ def lp_pool1d(
 
 def lp_pool2d(
     input: Tensor,
-    norm_type: float,
+    norm_type: int | float,
     kernel_size: Sizes,
     stride: Sizes | None = None,
     ceil_mode: bool = False,
@@ -68,7 +68,7 @@ def lp_pool2d(
 
 def lp_pool3d(
     input: Tensor,
-    norm_type: float,
+    norm_type: int | float,
     kernel_size: Sizes,
     stride: Sizes | None = None,
     ceil_mode: bool = False,
@@ -87,7 +87,7 @@ def local_response_norm(
     if spec.numel == 0:
         return input
     squares = pad(unnamed(input * input).flatten(2), (0, 0, size // 2, (size - 1) // 2))
-    means = pooling.avg_pool2d(squares, (size, 1), 1).reshape(spec.shape)
+    means = pooling.avg_pool2d(squares, (size, 1), 1).reshape_as(input)
     return input / (means * alpha + k).pow(beta)
 
 
@@ -108,7 +108,7 @@ def _max_unpool(
         raise RuntimeError(f"{function}: the indices {indices._spec} must be shaped like {spec}")
     kernel, margins = one_each(kernel_size, dims, "kernel_size"), one_each(padding, dims, "padding")
     steps = kernel if stride is None else one_each(stride, dims, "stride")
-    sizes = [(spec.shape[d] - 1) * steps[d] + kernel[d] - 2 * margins[d] for d in range(-dims, 0)]
+    sizes = [(input.size(d) - 1) * steps[d] + kernel[d] - 2 * margins[d] for d in range(-dims, 0)]
     if output_size is not None:
         if len(output_size) not in (dims, dims + 2) or any(
             abs(output_size[d] - sizes[d]) >= steps[d] for d in range(-dims, 0)
@@ -119,7 +119,7 @@ def _max_unpool(
         sizes = list(output_size[-dims:])
     if min(sizes) < 0:
         raise ValueError(f"{function}: the output size {sizes} for {spec} is negative")
-    planes = input.new_zeros(*spec.shape[:-dims], math.prod(sizes))
+    planes = input.new_zeros([*input.shape[:-dims], math.prod(sizes)])
     planes = planes.scatter(-1, unnamed(indices).flatten(-dims), unnamed(input).flatten(-dims))
     return with_names(planes.unflatten(-1, sizes), input.names)
 

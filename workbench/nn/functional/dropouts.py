@@ -84,7 +84,8 @@ def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """Drop whole channels of `[batch, channel, length]` or `[channel, length]`."""
-    return _drop(input, p, training, inplace, expect_rank(input, (2, 3), "dropout1d").ndim - 1)
+    is_batched = expect_rank(input, (2, 3), "dropout1d").ndim == 3
+    return _drop_channels(input, is_batched, p, training, inplace)
 
 
 def dropout2d(
@@ -98,9 +99,15 @@ def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
     """Drop whole channels of `[batch, channel, depth, height, width]`; the batch is optional."""
-    return _drop(
-        input, p, training, inplace, 2 if expect_tensor(input, "dropout3d").ndim == 5 else 1
-    )
+    is_batched = expect_tensor(input, "dropout3d").ndim == 5
+    return _drop_channels(input, is_batched, p, training, inplace)
+
+
+def _drop_channels(x: Tensor, is_batched: bool, p: float, training: bool, inplace: bool) -> Tensor:
+    if is_batched or not training:
+        return dropout2d(x, p, training, inplace)
+    result = dropout2d(x.unsqueeze(0), p, training, inplace)
+    return x if inplace else result.squeeze(0)
 
 
 def alpha_dropout(

@@ -24,7 +24,7 @@ __all__ = [
 
 
 def _expect_equal_ranks(function: str, *tensors: Tensor) -> None:
-    if len({tensor.ndim for tensor in tensors}) > 1:
+    if any(tensor.ndim != tensors[0].ndim for tensor in tensors):
         specs = ", ".join(str(tensor._spec) for tensor in tensors)
         raise RuntimeError(f"{function}: expected the same number of dimensions in {specs}")
 

@@ -22,7 +22,7 @@ def _additive(mask: Tensor, like: Tensor, argument: str) -> Tensor:
     mask = unnamed(mask)
     if mask.dtype is wb.bool:
         return like.new_zeros(mask.shape).masked_fill_(mask, -math.inf)
-    if not mask.dtype.is_floating_point:
+    if not mask.is_floating_point():
         raise AssertionError(f"{argument} must be bool or floating point, got {mask._spec}")
     return mask.to(like.dtype)
 
@@ -34,16 +34,16 @@ def _merged_mask(
     batch, heads, queries, _ = q.shape
     mask = None
     if attn_mask is not None:
-        shapes = [(queries, keys), (batch * heads, queries, keys)]
-        if attn_mask.shape not in shapes:
+        shapes = [queries, keys], [batch * heads, queries, keys]
+        if list(attn_mask.shape) != (shapes[0] if attn_mask.ndim == 2 else shapes[1]):
             raise RuntimeError(
                 f"attn_mask should be {shapes[0]} or {shapes[1]}, got {attn_mask._spec}"
             )
         mask = _additive(attn_mask, q, "attn_mask")
         mask = mask if mask.ndim == 2 else mask.unflatten(0, (batch, heads))
     if padding is not None:
-        shape = (batch, keys) if is_batched else (keys,)
-        if padding.shape != shape:
+        shape = [batch, keys] if is_batched else [keys]
+        if list(padding.shape) != shape:
             raise AssertionError(f"key_padding_mask should be {shape}, got {padding._spec}")
         ignored = _additive(padding, q, "key_padding_mask").reshape(batch, 1, 1, keys)
         mask = ignored if mask is None else mask + ignored
@@ -51,9 +51,9 @@ def _merged_mask(
 
 
 def _projected(
-    inputs: Sequence[Tensor],
+    inputs: tuple[Tensor, Tensor, Tensor],
     packed: Tensor | None,
-    separate: Sequence[Tensor | None],
+    separate: tuple[Tensor | None, ...],
     bias: Tensor | None,
 ) -> Sequence[Tensor]:
     """Query, key and value, each through its own weight."""
@@ -62,8 +62,17 @@ def _projected(
     weights = [each for each in separate if each is not None] if packed is None else packed.chunk(3)
     if len(weights) != 3:
         raise AssertionError("expected in_proj_weight, or the weights of query, key and value")
-    biases = (None,) * 3 if bias is None else bias.chunk(3)
-    return [unnamed(linear(*each)) for each in zip(inputs, weights, biases, strict=True)]
+    biases = None if bias is None else bias.chunk(3)
+    return [
+        unnamed(linear(x, weights[n], None if biases is None else biases[n]))
+        for n, x in enumerate(inputs)
+    ]
+
+
+def _weight_names(query: Tensor, key: Tensor) -> tuple[str | None, ...]:
+    batch_name = query.names[1] if query.ndim == 3 else None
+    key_name = None if key.names[0] == query.names[0] else key.names[0]
+    return batch_name, None, query.names[0], key_name
 
 
 def _check_inputs(query: Tensor, key: Tensor, value: Tensor, width: int, heads: int) -> None:
@@ -123,23 +132,25 @@ def multi_head_attention_forward(
         bias_k is not None and not (static_k is static_v is None)
     ):
         raise AssertionError("bias_k and bias_v come together, and not with static_k or static_v")
-    is_batched, batch_name = query.ndim == 3, query.names[1:-1]
-    key = paired(key, (None, *batch_name, None), "the key")
+    is_batched = query.ndim == 3
+    key = paired(key, (None, *query.names[1:-1], None), "the key")
     value = paired(value, (*key.names[:-1], None), "the value")
-    key_name = None if key.names[0] == query.names[0] else key.names[0]
     if attn_mask is not None:
-        attn_mask = paired(attn_mask, (query.names[0], key_name), "attn_mask")
+        attn_mask = paired(attn_mask, _weight_names(query, key)[2:], "attn_mask")
     if key_padding_mask is not None:
-        key_padding_mask = paired(key_padding_mask, (*batch_name, key.names[0]), "key_padding_mask")
+        key_padding_mask = paired(
+            key_padding_mask, (*query.names[1:-1], key.names[0]), "key_padding_mask"
+        )
     batch, head_size = query.shape[1] if is_batched else 1, embed_dim_to_check // num_heads
 
     def as_heads(x: Tensor) -> Tensor:
         """`[length, batch, feature]` as `[batch, head, length, feature of the head]`."""
-        return x.reshape(len(x), batch, num_heads, head_size).permute(1, 2, 0, 3)
+        return x.reshape(x.size(0), batch, num_heads, head_size).permute(1, 2, 0, 3)
 
     packed = None if use_separate_proj_weight else in_proj_weight
     separate = q_proj_weight, k_proj_weight, v_proj_weight
-    q, k, v = map(as_heads, _projected((query, key, value), packed, separate, in_proj_bias))
+    q, k, v = _projected((query, key, value), packed, separate, in_proj_bias)
+    q, k, v = as_heads(q), as_heads(k), as_heads(v)
     k = k if static_k is None else static_k.unflatten(0, (batch, num_heads))
     v = v if static_v is None else static_v.unflatten(0, (batch, num_heads))
     keys = k.shape[2]
@@ -157,7 +168,7 @@ def multi_head_attention_forward(
         scores = q * head_size**-0.5 @ k.mT
         weights = dropout((scores if mask is None else scores + mask).softmax(-1), p)
         mixed = weights @ v
-        weights = with_names(weights, (*(batch_name or [None]), None, query.names[0], key_name))
+        weights = with_names(weights, _weight_names(query, key))
         weights = weights.mean(1) if average_attn_weights else weights
         weights = weights if is_batched else weights.squeeze(0)
     elif is_causal and key_padding_mask is None:

@@ -21,9 +21,9 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
     """`reduction`, unless one of the two flags that it replaced is given."""
     if size_average is None and reduce is None:
         return reduction
-    chosen = (
-        "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
-    )
+    chosen = "mean" if size_average is None or size_average else "sum"
+    if reduce is not None and not reduce:
+        chosen = "none"
     warnings.warn(f"size_average and reduce are deprecated; use reduction={chosen!r}", stacklevel=3)
     return chosen
 

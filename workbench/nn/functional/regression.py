@@ -165,7 +165,7 @@ def gaussian_nll_loss(
     if var.shape != input.shape and var.shape == input.shape[:-1]:
         var = var.unsqueeze(-1)
     differing = [size for size, full in zip(var.shape, input.shape, strict=False) if size != full]
-    if var.ndim != input.ndim or differing not in ([], [1]):
+    if var.ndim != input.ndim or (differing and differing != [1]):
         raise ValueError(f"var is of incorrect size: {var._spec} for the input {input._spec}")
     warn_if_paired(input, target, "gaussian_nll_loss")
     var = at_least(var, eps)

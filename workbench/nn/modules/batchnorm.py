@@ -158,7 +158,7 @@ class _InstanceNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         spec = expect_rank(input, self.ranks, type(self).__name__, ValueError)
         is_batched = spec.ndim == self.ranks[1]
-        if self.affine and spec.shape[is_batched] != self.num_features:
+        if self.affine and spec.shape[int(is_batched)] != self.num_features:
             raise ValueError(f"expected {self.num_features} channels (num_features), got {spec}")
         result = F.instance_norm(
             input if is_batched else input.unsqueeze(0),
@@ -167,7 +167,7 @@ class _InstanceNorm(_NormBase):
             self.weight,
             self.bias,
             self.training or not self.track_running_stats,
-            self.momentum or 0.0,
+            0.0 if self.momentum is None else self.momentum,
             self.eps,
         )
         return result if is_batched else result.squeeze(0)

@@ -76,9 +76,11 @@ class _ConvNd(Module):
         """Draw new weights."""
         fill_for_fan_in(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
-    def _reach(self) -> list[int]:
+    @property
+    def _reach(self) -> tuple[int, ...]:
         """How far the last element of a window is from its first, in each dimension."""
-        return [gap * (size - 1) for gap, size in zip(self.dilation, self.kernel_size, strict=True)]
+        pairs = zip(self.dilation, self.kernel_size, strict=True)
+        return tuple(gap * (size - 1) for gap, size in pairs)
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self.spatial_dims, (1,) * self.spatial_dims
@@ -121,19 +123,20 @@ class _Conv(_ConvNd):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
-            input, padding = F.pad(input, self._margins(), self.padding_mode), 0
+            input, padding = F.pad(input, self._margins, self.padding_mode), 0
         return type(self).convolve(
             input, weight, bias, self.stride, padding, self.dilation, self.groups
         )
 
-    def _margins(self) -> list[int]:
+    @property
+    def _margins(self) -> tuple[int, ...]:
         """The padding in the form that `F.pad` takes."""
         if self.padding == "same":
-            pairs = [(reach // 2, reach - reach // 2) for reach in self._reach()]
+            pairs = [(reach // 2, reach - reach // 2) for reach in self._reach]
         else:
             sizes = (0,) * self.spatial_dims if self.padding == "valid" else self.padding
             pairs = [(size, size) for size in sizes]
-        return [size for pair in reversed(pairs) for size in pair]
+        return tuple(size for pair in reversed(pairs) for size in pair)
 
 
 class _ConvTranspose(_ConvNd):
@@ -170,7 +173,9 @@ class _ConvTranspose(_ConvNd):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """With a stride, several output sizes fit one input; `output_size` picks one."""
-        extra = self.output_padding if output_size is None else self._padding_to(input, output_size)
+        extra = [*self.output_padding]
+        if output_size is not None:
+            extra = self._padding_to(input, output_size)
         return type(self).convolve(
             input,
             self.weight,
@@ -182,20 +187,14 @@ class _ConvTranspose(_ConvNd):
             self.dilation,
         )
 
-    def _padding_to(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+    def _padding_to(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
         dims = self.spatial_dims
         if len(output_size) not in (dims, input.ndim):
             raise ValueError(f"output_size needs {dims} or {input.ndim} sizes, got {output_size}")
-        extra = []
-        for size, wanted, stride, padding, reach in zip(
-            input.shape[-dims:],
-            output_size[-dims:],
-            self.stride,
-            self.padding,
-            self._reach(),
-            strict=True,
-        ):
-            smallest = (size - 1) * stride - 2 * padding + reach + 1
+        extra: list[int] = []
+        for dim in range(-dims, 0):
+            wanted, stride = output_size[dim], self.stride[dim]
+            smallest = (input.size(dim) - 1) * stride - 2 * self.padding[dim] + self._reach[dim] + 1
             largest = smallest + stride - 1
             if not smallest <= wanted <= largest:
                 raise ValueError(
@@ -203,7 +202,7 @@ class _ConvTranspose(_ConvNd):
                     f"place of {wanted} valid sizes range from {smallest} to {largest}"
                 )
             extra.append(wanted - smallest)
-        return tuple(extra)
+        return extra
 
 
 class Conv1d(_Conv):

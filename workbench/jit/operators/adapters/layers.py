@@ -9,16 +9,16 @@ from typing import Any
 
 import workbench as wb
 from workbench.jit.operators.adapters.tensors import norm_except_dim
-from workbench.jit.operators.codes import decoder
+from workbench.jit.operators.codes import BAG_MODES, GRID_MODES, GRID_PADDING_MODES, decoder
 from workbench.jit.operators.registry import ADAPTERS, adapts
 from workbench.nn import functional as F
 from workbench.tensor import Tensor
 
 _PLAIN: dict[int, Any] = {3: F.conv1d, 4: F.conv2d, 5: F.conv3d}
 _TRANSPOSED: dict[int, Any] = {3: F.conv_transpose1d, 4: F.conv_transpose2d, 5: F.conv_transpose3d}
-_sampling = decoder("interpolation mode", dict(enumerate(["bilinear", "nearest", "bicubic"])))
-_border = decoder("padding mode", dict(enumerate(["zeros", "border", "reflection"])))
-_bag_mode = decoder("embedding_bag mode", dict(enumerate(["sum", "mean", "max"])))
+_sampling = decoder("interpolation mode", dict(enumerate(GRID_MODES)))
+_border = decoder("padding mode", dict(enumerate(GRID_PADDING_MODES)))
+_bag_mode = decoder("embedding_bag mode", dict(enumerate(BAG_MODES)))
 
 
 @adapts("convolution", "_convolution")

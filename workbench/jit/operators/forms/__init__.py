@@ -1,21 +1,31 @@
 """How a call of the library's Python API is written with aten's operators.
 
-Most functions are an operator of the same name. The others have a *form*: a function with the same
-signature, in the part of Python that scripts use. The compiler inlines it; the tracer runs it.
+A function's *form* is one of three things:
+
+- the name of an operator, if that takes the same arguments, as most do;
+- the function itself, if it is a composite of other functions that have forms;
+- a function with the same signature that calls operators, which `derive` makes.
+
+The compiler inlines a form's source, and the tracer runs it.
 """
 
 from __future__ import annotations
 
 import builtins
+import inspect
 import math
 from functools import cache
 from typing import Any
 
 import workbench as wb
-from workbench.jit.operators.forms import functions, layers, losses, methods, pooling
+from workbench.jit.operators.forms import layer_forms, op_forms
+from workbench.jit.operators.forms.derivation import derive
 from workbench.jit.operators.namespace import NamedOperator
 from workbench.jit.operators.table import exists
 from workbench.jit.types import DEVICE, TENSOR, Type
+from workbench.nn import functional as F
+from workbench.nn.utils import rnn
+from workbench.tensor import Tensor
 
 BUILTINS = {
     **{name: f"aten::{name.title()}" for name in ("int", "float", "bool", "complex")},
@@ -31,6 +41,14 @@ _ATTRIBUTES = {
     "H": "aten::matrix_H",
     **{name: f"aten::{name}" for name in ("mT", "mH", "real", "imag", "is_leaf", "retains_grad")},
 }
+_COMPOSITES = {
+    Tensor: "bfloat16 bool byte cdouble cfloat char double float half int long short",
+    F: """dropout1d dropout3d gaussian_nll_loss gumbel_softmax local_response_norm log_softmax
+        lp_pool1d lp_pool2d lp_pool3d max_unpool1d max_unpool2d max_unpool3d
+        multi_head_attention_forward normalize softmax softmin softsign tanhshrink
+        triplet_margin_with_distance_loss upsample upsample_bilinear upsample_nearest""",
+    rnn: "pack_sequence",
+}
 
 
 def _operator(name: str) -> str | None:
@@ -41,26 +59,35 @@ def _operator(name: str) -> str | None:
 def _forms() -> dict[Any, Any]:
     """By the function that a program calls. Of two entries for one function, the later counts."""
     found: dict[Any, Any] = {}
-    for space, prefix, written in [
-        (wb.Tensor, "", methods.FORMS),
+    for space, prefix, targets in [
+        (Tensor, "", op_forms.METHODS),
         (wb.special, "special_", {}),
         (wb.fft, "fft_", {}),
         (wb.linalg, "linalg_", {}),
-        (wb, "", functions.FORMS),
-        (wb.nn.functional, "", layers.FORMS | losses.FORMS | pooling.FORMS),
-        (wb.nn.utils.rnn, "", {}),
-        (math, "", {"remainder": "aten::mathremainder"}),
+        (wb, "", op_forms.FUNCTIONS),
+        (F, "", layer_forms.FUNCTIONS),
+        (rnn, "", layer_forms.SEQUENCES),
+        (math, "", {}),
     ]:
+        composites = _COMPOSITES.get(space, "").split()
         # A function's own name comes after its aliases.
         members = [(name, each) for name, each in vars(space).items() if callable(each)]
         for name, member in sorted(members, key=lambda m: m[0] == getattr(m[1], "__name__", "")):
-            if form := written.get(name) or _operator(prefix + name):
-                found[member] = form
+            if name in composites:
+                form = member
+            elif name in targets:
+                form = derive(member, targets[name])
+            elif (form := _operator(prefix + name)) is None:
+                continue
+            # A method, or one of the library's modules, may have an op without its public wrapper.
+            found[member] = found[inspect.unwrap(member)] = form
+    found |= {math.remainder: "aten::mathremainder", math.prod: op_forms.product}
+    found[Tensor.type] = op_forms.type
     return found | {getattr(builtins, name): operator for name, operator in BUILTINS.items()}
 
 
 def script_form(function: object) -> Any:
-    """The name of the operator that `function` is, or a form to compile in its place, or None."""
+    """The form of `function`, or None."""
     if isinstance(function, NamedOperator):
         return function.name
     try:
@@ -71,7 +98,9 @@ def script_form(function: object) -> Any:
 
 def method_form(owner: Type, name: str) -> Any:
     """The same for `value.name(...)`. The value is the first argument."""
-    return (methods.FORMS.get(name) if owner == TENSOR else None) or _operator(name)
+    is_tensor_method = owner == TENSOR and not name.startswith("_")
+    form = script_form(vars(Tensor).get(name)) if is_tensor_method else None
+    return form if callable(form) else _operator(name) or form
 
 
 def attribute_form(owner: Type, name: str) -> str | None:
