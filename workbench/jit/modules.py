@@ -31,8 +31,8 @@ class _OfForward:
         self.name = name
 
     def __get__(self, module: ScriptModule | None, owner: type) -> Any:
-        if module is not None and self.name in (holder := dict_holding(module, self.name)):
-            return holder[self.name]
+        if module is not None and self.name in module._script_class.attributes:
+            return dict_holding(module, self.name)[self.name]
         return self if module is None else getattr(module.forward, self.name)
 
 

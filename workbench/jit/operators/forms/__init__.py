@@ -3,7 +3,7 @@
 A function's *form* is one of three things:
 
 - the name of an operator, if that takes the same arguments, as most do;
-- the function itself, if it is a composite of other functions that have forms;
+- the function's own body, if it is a composite of other functions that have forms;
 - a function with the same signature that calls operators, which `derive` makes.
 
 The compiler inlines a form's source, and the tracer runs it.
@@ -74,7 +74,7 @@ def _forms() -> dict[Any, Any]:
         members = [(name, each) for name, each in vars(space).items() if callable(each)]
         for name, member in sorted(members, key=lambda m: m[0] == getattr(m[1], "__name__", "")):
             if name in composites:
-                form = member
+                form = inspect.unwrap(member)
             elif name in targets:
                 form = derive(member, targets[name])
             elif (form := _operator(prefix + name)) is None:
