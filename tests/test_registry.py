@@ -23,6 +23,7 @@ UNREPEATABLE = {
     "new",
     "new_empty",
     "new_empty_strided",
+    "storage",
     "untyped_storage",
 }
 # The dimensions of their results are not those of the input.

@@ -57,12 +57,17 @@ from workbench.spec.dtypes import (
 )
 from workbench.spec.kinds import (
     layout,
+    per_channel_affine,
     per_tensor_affine,
     qint8,
     qint32,
     qscheme,
     quint8,
+    sparse_bsc,
+    sparse_bsr,
     sparse_coo,
+    sparse_csc,
+    sparse_csr,
     strided,
 )
 from workbench.spec.limits import finfo, iinfo
@@ -303,10 +308,14 @@ _FUNCTIONS = {
     "from_dlpack": "interchange",
     "get_float32_matmul_precision": "backends.settings",
     "load": "serialization",
+    "quantize_per_channel": "kinds.per_channel",
     "quantize_per_tensor": "kinds.quantized",
     "save": "serialization",
     "set_float32_matmul_precision": "backends.settings",
+    "sparse_compressed_tensor": "kinds.compressed",
     "sparse_coo_tensor": "kinds.sparse_creation",
+    "sparse_csc_tensor": "kinds.compressed",
+    "sparse_csr_tensor": "kinds.compressed",
     "use_deterministic_algorithms": "backends.settings",
     **dict.fromkeys((
         "adaptive_avg_pool1d", "avg_pool1d", "bilinear", "celu", "celu_", "channel_shuffle",
@@ -337,6 +346,11 @@ if _typing.TYPE_CHECKING:
     from workbench.interchange import from_dlpack as from_dlpack
     from workbench.jit.compiler.entry import compile as compile
     from workbench.jit.compiler.function import CompileWarning as CompileWarning
+    from workbench.kinds.compressed import (
+        sparse_compressed_tensor as sparse_compressed_tensor,
+        sparse_csc_tensor as sparse_csc_tensor, sparse_csr_tensor as sparse_csr_tensor,
+    )
+    from workbench.kinds.per_channel import quantize_per_channel as quantize_per_channel
     from workbench.kinds.quantized import (
         dequantize as dequantize, quantize_per_tensor as quantize_per_tensor,
     )
@@ -382,6 +396,7 @@ __all__ = [
     "memory_format", "nan", "newaxis", "no_grad", "per_tensor_affine", "pi", "preserve_format",
     "promote_types", "qint8", "qint32", "qscheme", "quint8", "seed", "set_default_dtype",
     "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "short",
+    "per_channel_affine", "sparse_bsc", "sparse_bsr", "sparse_csc", "sparse_csr",
     "sparse_coo", "strided", "uint8", "uint16", "uint32", "uint64", "chalf", "complex32",
     "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu",
 ]

@@ -6,6 +6,7 @@ from workbench.core.base import expect_tensor
 from workbench.core.not_dense import for_every_kind
 from workbench.ops import products
 from workbench.spec.dtypes import DTypeLike, Number
+from workbench.spec.kinds import strided
 from workbench.spec.spec import Dims
 from workbench.tensor import Tensor
 
@@ -29,7 +30,7 @@ def addmm(
 def sum(input: Tensor, dim: Dims = None, dtype: DTypeLike | None = None) -> Tensor:
     """The sums along `dim`, or of everything: sparse while a sparse dimension is left."""
     spec = expect_tensor(input, "sparse.sum")
-    if not input.is_sparse:
+    if input.layout is strided:
         raise NotImplementedError(f"sparse.sum takes a sparse tensor, got the dense {spec}")
     total = input.sum(dim, dtype=dtype)
     return total if total.sparse_dim() else total.to_dense()

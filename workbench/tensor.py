@@ -78,7 +78,6 @@ from workbench.ops import view_copies as _view_copies
 if TYPE_CHECKING:
     from workbench.display.snapshot import Snapshot
     from workbench.display.view import TensorView
-    from workbench.kinds.sparse_tensor import SparseTensor
 
 
 class Tensor(TensorData, MissingAttributes):
@@ -216,16 +215,28 @@ class Tensor(TensorData, MissingAttributes):
     layout = kinds.strided
 
     def to_sparse(
-        self, sparse_dim: builtins.int | None = None, *, layout: kinds.layout | None = None
-    ) -> SparseTensor:
+        self,
+        sparse_dim: builtins.int | None = None,
+        *,
+        layout: kinds.layout | None = None,
+        blocksize: tuple[builtins.int, builtins.int] | None = None,
+    ) -> Any:
         """A sparse tensor of the non-zero elements, or slices if `sparse_dim` is below `ndim`."""
         from workbench.kinds.sparse_creation import to_sparse
 
-        return to_sparse(self, sparse_dim, layout)
+        return to_sparse(self, sparse_dim).to_sparse(layout=layout, blocksize=blocksize)
 
-    def to_sparse_coo(self) -> SparseTensor:
+    def to_sparse_coo(self) -> Any:
         """The same as `to_sparse()`."""
         return self.to_sparse()
+
+    def to_sparse_csr(self) -> Any:
+        """A sparse matrix, or a batch of them, that is stored row by row."""
+        return self.to_sparse(layout=kinds.sparse_csr)
+
+    def to_sparse_csc(self) -> Any:
+        """A sparse matrix, or a batch of them, that is stored column by column."""
+        return self.to_sparse(layout=kinds.sparse_csc)
 
     def to_dense(self, dtype: None = None, *, masked_grad: builtins.bool | None = None) -> Tensor:
         """This tensor, which is dense already."""
@@ -595,6 +606,7 @@ class Tensor(TensorData, MissingAttributes):
     is_shared = _buffers.is_shared
     pin_memory = _buffers.pin_memory
     share_memory_ = _buffers.share_memory_
+    storage = _buffers.storage
     untyped_storage = _buffers.untyped_storage
     diff = _calculus.diff
     bfloat16 = _casts.bfloat16

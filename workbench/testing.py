@@ -12,7 +12,7 @@ from workbench.ops.choosing import where
 from workbench.ops.complex_numbers import view_as_real
 from workbench.ops.conversion import tensor
 from workbench.ops.creation import empty
-from workbench.spec import dtypes, strides
+from workbench.spec import dtypes, kinds, strides
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind
 from workbench.spec.limits import finfo, iinfo
@@ -148,7 +148,7 @@ def assert_close(
             ("device", check_device, a.device, b.device),
             ("dtype", check_dtype and not isinstance(left, _NUMBERS), a.dtype, b.dtype),
         ]
-        if check_stride and not (a.is_sparse or b.is_sparse):
+        if check_stride and a.layout is b.layout is kinds.strided:
             attributes.append(("stride()", True, a.stride(), b.stride()))
         for name, matters, first, second in attributes:
             if matters and first != second:

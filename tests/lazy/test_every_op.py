@@ -11,7 +11,7 @@ import workbench as wb
 from support import calls
 
 OPS = calls.public_ops()
-UNREPEATABLE = "data_ptr empty_like new new_empty new_empty_strided untyped_storage cuda"
+UNREPEATABLE = "data_ptr empty_like new new_empty new_empty_strided storage untyped_storage cuda"
 LEFT_OUT = {*calls.WITHOUT_AN_OPERAND, *calls.ABOUT_NAMES, *UNREPEATABLE.split()}
 LINE = re.compile(r"  (\w+)_\d+ = \1(\[.*\])?\(.*\)|  return \w+ = [\w:]+")
 pytestmark = pytest.mark.filterwarnings("ignore")

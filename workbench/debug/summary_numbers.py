@@ -33,8 +33,8 @@ class Numbers:
 
 def numbers_of(tensor: Tensor) -> Numbers | None:
     """Exact statistics, or None without values. Of a sparse tensor, those of its stored values."""
-    if tensor.is_sparse:
-        tensor = tensor.detach().coalesce().values()  # type: ignore[attr-defined]
+    if tensor.is_sparse or tensor.sparse_dim():
+        tensor = tensor.detach().to_sparse().coalesce().values()
     elif tensor.is_quantized:
         tensor = tensor.dequantize()
     snapshot = tensor._snapshot()

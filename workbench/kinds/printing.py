@@ -12,10 +12,14 @@ from workbench.display.options import current_options
 from workbench.display.snapshot import Snapshot
 from workbench.display.text import OPENING, close_with_keywords, nested_lists
 from workbench.kinds.device_scan import reader
+from workbench.spec.kinds import layout, sparse_coo
 
 if TYPE_CHECKING:
+    from workbench.kinds.compressed import CompressedTensor
+    from workbench.kinds.per_channel import PerChannelTensor
     from workbench.kinds.quantized import QuantizedTensor
     from workbench.kinds.sparse_tensor import SparseTensor
+    from workbench.tensor import Tensor
 
 ENTRIES_ON_CARD = 10
 
@@ -30,31 +34,38 @@ def _device_keyword(snapshot: Snapshot) -> list[str]:
     return [] if snapshot.device == "cpu" else [f"device='{snapshot.device}'"]
 
 
-def sparse_repr(tensor: SparseTensor) -> str:
-    values = tensor._entries._snapshot()
+def sparse_repr(
+    tensor: SparseTensor | CompressedTensor, indices: dict[str, Tensor], stored: Tensor
+) -> str:
+    values = stored._snapshot()
     keywords = [*_device_keyword(values), f"size={tuple(tensor.shape)}"]
     if not tensor.is_meta:
         keywords.append(f"nnz={tensor._nnz()}")
     default_complex = "complex128" if values.default_dtype == "float64" else "complex64"
     if values.dtype not in (values.default_dtype, default_complex, "int64", "bool"):
         keywords.append(f"dtype={tensor.dtype}")
-    keywords += filter(None, [f"layout={tensor.layout}", values.autograd_note])
+    autograd_note = getattr(tensor, "_coo", tensor)._entries._snapshot().autograd_note
+    keywords += filter(None, [f"layout={tensor.layout}", autograd_note])
     if tensor.has_names():
         keywords.append(f"names={tensor.names}")
-    parts = [_part_text("indices", tensor._positions._snapshot()), _part_text("values", values)]
+    parts = [_part_text(label, each._snapshot()) for label, each in indices.items()]
+    parts.append(_part_text("values", values))
+    if tensor.layout is not sparse_coo:
+        return close_with_keywords(OPENING + ",\n       ".join(parts), keywords, current_options())
     # PyTorch starts the keywords on a line of their own, and wraps that line two columns later.
     options, margin = current_options(), " " * len(OPENING)
     last = close_with_keywords(margin[2:] + keywords[0], keywords[1:], options)
     return OPENING + f",\n{margin}".join([*parts, last.lstrip()])
 
 
-def sparse_card(tensor: SparseTensor) -> str:
+def sparse_card(tensor: SparseTensor, kind: layout = sparse_coo) -> str:
     """How much is stored, the first entries, and the card of all the stored values."""
     values = tensor._entries._snapshot()
     whole = replace(values, shape=tensor._spec.shape, names=tensor._spec.names, read=None)
     count, room = tensor._nnz(), tensor.shape[: tensor.sparse_dim()].numel()
+    facts = f"{kind.name} · {count:,} stored for {room:,} positions"
     order = "coalesced" if tensor.is_coalesced() else "not coalesced"
-    parts = [note(f"sparse_coo · {count:,} stored for {room:,} positions · {order}")]
+    parts = [note(f"{facts} · {order}" if kind is sparse_coo else facts)]
     if values.has_values and values.ndim == 1:
         shown = values.values((slice(0, ENTRIES_ON_CARD),))
         notation = choose_notation(shown, current_options())
@@ -76,23 +87,21 @@ def quantized_snapshot(tensor: QuantizedTensor) -> Snapshot:
     return replace(tensor._integers._snapshot(), dtype="float32", read=read)
 
 
-def quantized_repr(tensor: QuantizedTensor) -> str:
-    snapshot, options = quantized_snapshot(tensor), current_options()
+def quantized_repr(tensor: QuantizedTensor | PerChannelTensor, **grid: object) -> str:
+    snapshot, options = tensor._snapshot(), current_options()
     keywords = [
         *_device_keyword(snapshot),
         f"size={snapshot.shape}",
         f"dtype={tensor.dtype}",
         f"quantization_scheme={tensor.qscheme()}",
-        f"scale={tensor.q_scale()}",
-        f"zero_point={tensor.q_zero_point()}",
+        *(f"{name}={value}" for name, value in grid.items()),
         *([f"names={tensor.names}"] if tensor.has_names() else []),
     ]
     text = OPENING + nested_lists(snapshot, len(OPENING), options)
     return close_with_keywords(text, keywords, options)
 
 
-def quantized_card(tensor: QuantizedTensor) -> str:
+def quantized_card(tensor: QuantizedTensor | PerChannelTensor, grid: str) -> str:
     """The grid, around the card of the values."""
-    snapshot = quantized_snapshot(tensor)
-    grid = f"scale {tensor.q_scale():.6g} · zero point {tensor.q_zero_point()} · it stands for:"
-    return card(replace(snapshot, dtype=tensor.dtype.name), note(grid), card_html(snapshot))
+    snapshot, heading = tensor._snapshot(), note(f"{grid} · it stands for:")
+    return card(replace(snapshot, dtype=tensor.dtype.name), heading, card_html(snapshot))

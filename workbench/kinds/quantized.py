@@ -134,10 +134,11 @@ class QuantizedTensor(CompoundTensor):
         return printing.quantized_snapshot(self)
 
     def __repr__(self) -> str:
-        return printing.quantized_repr(self)
+        return printing.quantized_repr(self, scale=self._scale, zero_point=self._zero_point)
 
     def _repr_html_(self) -> str:
-        return printing.quantized_card(self)
+        grid = f"scale {self._scale:.6g} · zero point {self._zero_point}"
+        return printing.quantized_card(self, grid)
 
 
 def _checked_grid(scale: Any, zero_point: Any, stored: dtypes.dtype) -> tuple[float, int]:

@@ -9,7 +9,7 @@ from workbench.kinds import coordinates
 from workbench.kinds.sparse_tensor import SparseTensor
 from workbench.ops.conversion import as_tensor
 from workbench.ops.creation import empty
-from workbench.spec import dtypes, kinds, shapes
+from workbench.spec import dtypes, shapes
 from workbench.spec import names as name_rules
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
@@ -87,10 +87,8 @@ def _checked_shape(indices: Tensor, values: Tensor, size: ShapeLike | None) -> S
     return shape
 
 
-def to_sparse(dense: Tensor, sparse_dim: int | None, layout: kinds.layout | None) -> SparseTensor:
+def to_sparse(dense: Tensor, sparse_dim: int | None) -> SparseTensor:
     """The non-zero elements of `dense`, or its non-zero slices along the first dimensions."""
-    if layout not in (None, kinds.sparse_coo):
-        raise NotImplementedError(f"the only sparse layout is sparse_coo, got {layout}")
     count = dense.ndim if sparse_dim is None else operator.index(sparse_dim)
     if not min(dense.ndim, 1) <= count <= dense.ndim:
         raise RuntimeError(f"to_sparse: {dense._spec} cannot have {count} sparse dimensions")

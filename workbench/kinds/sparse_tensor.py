@@ -111,11 +111,17 @@ class SparseTensor(CompoundTensor):
         result = coordinates.added_up(self._entries, flat, count).view(self.shape)
         return result.rename(*self.names) if self.has_names() else result
 
-    def to_sparse(self, sparse_dim: int | None = None, *, layout: Any = None) -> Self:
-        """This tensor."""
-        if sparse_dim not in (None, self.sparse_dim()) or layout not in (None, self.layout):
-            raise RuntimeError(f"to_sparse cannot change the layout of the sparse {self._spec}")
-        return self
+    def to_sparse(
+        self, sparse_dim: int | None = None, *, layout: Any = None, blocksize: Any = None
+    ) -> Tensor:
+        """This tensor, or its values in a compressed `layout`."""
+        from workbench.kinds.compressed import compress
+
+        if sparse_dim not in (None, self.sparse_dim()):
+            raise RuntimeError(f"to_sparse cannot change the sparse dimensions of {self._spec}")
+        if layout in (None, self.layout) and blocksize is None:
+            return self
+        return compress(self, layout, blocksize)
 
     def is_contiguous(self, memory_format: Any = None) -> bool:
         """False: a sparse tensor has no strides."""
@@ -242,7 +248,7 @@ class SparseTensor(CompoundTensor):
     # Display
 
     def __repr__(self) -> str:
-        return printing.sparse_repr(self)
+        return printing.sparse_repr(self, {"indices": self._positions}, self._entries)
 
     def _repr_html_(self) -> str:
         return printing.sparse_card(self)

@@ -21,6 +21,7 @@ from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
+from workbench.spec.spec import contiguous_spec
 
 __all__ = [
     "asarray",
@@ -30,6 +31,7 @@ __all__ = [
     "is_shared",
     "pin_memory",
     "share_memory_",
+    "storage",
     "untyped_storage",
 ]
 
@@ -148,6 +150,51 @@ class UntypedStorage:
 
     def __repr__(self) -> str:
         return f"<UntypedStorage of {self.nbytes()} bytes on {self.device}>"
+
+
+class TypedStorage:
+    """The same block as elements of one dtype, as older programs and checkpoints have it."""
+
+    def __init__(self, elements: Tensor, dtype: dtypes.dtype | None = None) -> None:
+        self._elements = elements
+        self.dtype, self.device = dtype or elements.dtype, elements.device
+
+    def data_ptr(self) -> int:
+        """The address of the first element."""
+        return self._elements.data_ptr()
+
+    def nbytes(self) -> int:
+        """How many bytes there are."""
+        return self._elements.nbytes
+
+    def size(self) -> int:
+        """How many elements there are."""
+        return len(self._elements)
+
+    __len__ = size
+
+    def __getitem__(self, index: int | slice) -> Any:
+        part = self._elements[index]
+        return TypedStorage(part, self.dtype) if isinstance(index, slice) else part.item()
+
+    def tolist(self) -> Any:
+        """The elements as numbers."""
+        return self._elements.tolist()
+
+    def untyped(self) -> UntypedStorage:
+        """The same memory as bytes."""
+        return untyped_storage(self._elements)
+
+    def __repr__(self) -> str:
+        return f"<TypedStorage of {len(self)} {self.dtype.name} on {self.device}>"
+
+
+def storage(self: Tensor) -> TypedStorage:
+    """The whole block of memory that this tensor shows a part of, as elements of its dtype."""
+    block, size = self._storage, self.dtype.itemsize
+    skipped = (self._address - block.address) % size
+    spec = contiguous_spec((max(block.nbytes - skipped, 0) // size,), self.dtype, self.device)
+    return TypedStorage(make_tensor(block, block.address + skipped, spec))
 
 
 def untyped_storage(self: Tensor) -> UntypedStorage:

@@ -20,16 +20,23 @@ class layout(_Word):
 
     strided = 0
     sparse_coo = 1
+    sparse_csr = 2
+    sparse_csc = 3
+    sparse_bsr = 4
+    sparse_bsc = 5
 
 
 class qscheme(_Word):
     """How the integers of a quantized tensor stand for real numbers."""
 
     per_tensor_affine = 0
+    per_channel_affine = 1
 
 
 strided, sparse_coo = layout.strided, layout.sparse_coo
-per_tensor_affine = qscheme.per_tensor_affine
+sparse_csr, sparse_csc = layout.sparse_csr, layout.sparse_csc
+sparse_bsr, sparse_bsc = layout.sparse_bsr, layout.sparse_bsc
+per_tensor_affine, per_channel_affine = qscheme.per_tensor_affine, qscheme.per_channel_affine
 
 
 class QuantizedDType(dtypes.dtype):

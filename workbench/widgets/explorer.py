@@ -34,7 +34,7 @@ def explore(input: Tensor, name: str | None = None) -> "Explorer":
     """
     spec = expect_tensor(input, "explore")
     name = name or first_argument("explore") or variable_name(input) or "x"
-    if not input.is_sparse:
+    if not input.sparse_dim() and not input.is_sparse:
         return Explorer(input, name)
     if spec.numel > LARGEST_SPARSE:
         raise ValueError(

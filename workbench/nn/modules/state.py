@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from workbench.core import mutation
 from workbench.core.grad_mode import no_grad
 from workbench.core.other_libraries import refuse_foreign
+from workbench.kinds.base import CompoundTensor
 from workbench.nn.modules.hooks import Hook
 from workbench.nn.parameter import Parameter
 from workbench.ops.composing import paired
@@ -106,9 +107,9 @@ def _problem(key: str, value: object, current: Tensor, assign: bool) -> str | No
             f'cannot copy {value._spec} into {current._spec} for "{key}": a meta tensor holds no '
             "values. To take over the checkpoint's tensors, pass assign=True."
         )
-    if (value.is_sparse, value.is_quantized) != (current.is_sparse, current.is_quantized):
+    if (value.layout, value.is_quantized) != (current.layout, current.is_quantized):
         return f'"{key}" is sparse or quantized in only one of the checkpoint and the model.'
-    if current.is_sparse or current.is_quantized:
+    if isinstance(current, CompoundTensor):
         return None
     try:
         mutation.check_writable(current, "copy_")
@@ -196,7 +197,7 @@ def _current(write: Write, assign: bool) -> Write:
 
 
 def _memory_of(value: object) -> int | None:
-    if not isinstance(value, Tensor) or value.is_sparse or value.is_quantized:
+    if not isinstance(value, Tensor) or isinstance(value, CompoundTensor):
         return None
     return value._storage.address
 
