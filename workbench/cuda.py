@@ -101,7 +101,7 @@ def max_memory_allocated(device: DeviceLike | None = None) -> int:
 def reset_peak_memory_stats(device: DeviceLike | None = None) -> None:
     """Measure `max_memory_allocated` from now on."""
     if pool := _pool(device):
-        pool.peak = pool.allocated
+        pool.reset_peak()
 
 
 def memory_reserved(device: DeviceLike | None = None) -> int:

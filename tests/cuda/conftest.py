@@ -14,7 +14,7 @@ import pytest
 
 import workbench as wb
 from support.mock_cuda import MockCuda
-from workbench.kernels.cuda import devices, libraries, loader
+from workbench.kernels.cuda import devices, libraries, loader, memory
 from workbench.kernels.cuda.gpu import Limits
 from workbench.kernels.cuda.simulator import Simulator
 from workbench.spec.caching import clear_plans
@@ -82,6 +82,9 @@ def install_mock(compiler, fresh_devices, monkeypatch):
         monkeypatch.setattr(libraries, "load_driver", lambda: mock.library)
         monkeypatch.setattr(libraries, "load_cublas", lambda: mock.library)
         monkeypatch.setattr(loader, "machine_code", interpretable_ptx)
+        # With a segment for each block, the mock notices an access past a block's end.
+        monkeypatch.setattr(memory, "SMALL_SEGMENT", 0)
+        monkeypatch.setattr(memory, "_MOST_PARTS", 1)
         forget_libraries()
         return mock
 

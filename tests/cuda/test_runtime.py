@@ -104,7 +104,7 @@ def test_memory_statistics(cuda):
     del view
     assert (wb.cuda.memory_allocated(), wb.cuda.max_memory_allocated()) == (before, before + 4096)
     assert wb.empty(1001, device="cuda").data_ptr() == address
-    assert wb.cuda.memory_reserved() == reserved + 4096
+    assert before + 4096 <= wb.cuda.memory_reserved() <= reserved + (2 << 20)
     wb.cuda.empty_cache()
     assert wb.cuda.memory_reserved() == reserved
     with pytest.raises(ValueError, match="Expected a cuda device"):
@@ -200,7 +200,7 @@ def test_the_array_interface(cuda):
         ({"strides": (12, 2)}, ValueError),
         ({"data": (0, False)}, ValueError),
         ({"typestr": ">f4"}, ValueError),
-        ({"typestr": "<u4"}, TypeError),
+        ({"typestr": "<M8"}, TypeError),
         ({"stream": 0}, ValueError),
         ({"mask": object()}, NotImplementedError),
     ],

@@ -81,7 +81,9 @@ class Gpu(ABC):
         self.pool = Pool(self)
         self.may_have_faulted = False
         self._kernel_numbers: dict[str, int] = {}
-        self._fault_word = self.pool.reserve(4)
+        if (address := self.malloc(4)) is None:
+            raise self.pool.out_of_memory("Tried to start")
+        self._fault_word = address
         self.upload(self._fault_word, np.zeros(1, np.int32))
 
     @abstractmethod
