@@ -6,25 +6,38 @@ Ops on CUDA tensors are queued and return at once. Reading a value waits for the
 
 from __future__ import annotations
 
+import contextlib
+import threading
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
 from workbench.amp import cuda as amp
 from workbench.core.generator import default_generator
 from workbench.core.namespaces import add_submodules
 from workbench.kernels import recording
-from workbench.kernels.cuda import devices
-from workbench.kernels.cuda.gpu import Gpu, Marker
+from workbench.kernels.cuda import devices, pinned
+from workbench.kernels.cuda.gpu import STREAM, Gpu, Marker
 from workbench.kernels.cuda.memory import OutOfMemoryError, Pool
-from workbench.spec.devices import DeviceLike, as_device
+from workbench.spec.devices import DeviceLike, as_device, current_gpu
+from workbench.spec.devices import device as Device
 
 __all__ = [
     "Event",
     "OutOfMemoryError",
+    "Stream",
     "amp",
     "current_device",
+    "current_stream",
+    "default_stream",
+    "device",
     "device_count",
     "empty_cache",
     "get_device_capability",
     "get_device_name",
+    "get_device_properties",
     "is_available",
+    "is_bf16_supported",
     "manual_seed",
     "manual_seed_all",
     "max_memory_allocated",
@@ -32,6 +45,9 @@ __all__ = [
     "memory_allocated",
     "memory_reserved",
     "reset_peak_memory_stats",
+    "set_device",
+    "set_stream",
+    "stream",
     "synchronize",
 ]
 
@@ -66,8 +82,38 @@ def device_count() -> int:
 
 
 def current_device() -> int:
-    """The number of the GPU that a plain `"cuda"` means, which is always 0."""
+    """The number of the GPU that a plain `"cuda"` means in this thread."""
     return _gpu(None).index
+
+
+def set_device(device: DeviceLike) -> None:
+    """Choose the GPU that a plain `"cuda"` means in this thread. A negative number does nothing."""
+    if not (isinstance(device, int) and device < 0):
+        current_gpu.index = _gpu(device).index
+
+
+@contextlib.contextmanager
+def device(device: DeviceLike | None) -> Iterator[None]:
+    """`set_device` for the length of a `with` block."""
+    outer = current_gpu.index
+    try:
+        if device is not None:
+            set_device(device)
+        yield
+    finally:
+        current_gpu.index = outer
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Whether the GPU takes bfloat16. Before compute capability 8.0, it multiplies as float32."""
+    return is_available() and (including_emulation or get_device_capability() >= (8, 0))
+
+
+def get_device_properties(device: DeviceLike | None = None) -> SimpleNamespace:
+    """A GPU's `name`, `total_memory`, and the `major` and `minor` of its compute capability."""
+    gpu = _gpu(device)
+    (major, minor), (_, total) = gpu.capability, gpu.memory_info()
+    return SimpleNamespace(name=gpu.name, major=major, minor=minor, total_memory=total)
 
 
 def get_device_name(device: DeviceLike | None = None) -> str:
@@ -118,6 +164,7 @@ def empty_cache() -> None:
     """Give back the memory that is being kept for later tensors, so that others can use it."""
     for gpu in list(devices.opened.values()):
         gpu.pool.release_spare_blocks()
+        pinned.release_spare_blocks(gpu)
 
 
 def manual_seed(seed: int) -> None:
@@ -135,7 +182,7 @@ def manual_seed_all(seed: int) -> None:
 
 
 class Event:
-    """A point in the first GPU's queue of work. Two of them time what was queued in between.
+    """A point in a GPU's queue of work. Two of them time what was queued in between.
 
     start, end = Event(enable_timing=True), Event(enable_timing=True)
     start.record(); y = x @ x; end.record(); end.synchronize()
@@ -145,13 +192,19 @@ class Event:
     def __init__(self, enable_timing: bool = False, blocking: bool = False) -> None:
         self.enable_timing = enable_timing
         self._marker: Marker | None = None
+        self.device: Device | None = None
 
-    def record(self, stream: None = None) -> None:
+    def record(self, stream: Stream | None = None) -> None:
         """Mark the end of what has been queued so far."""
-        if stream is not None:
-            raise NotImplementedError("all work runs on the default stream, so pass no stream")
         recording.before_access(None)
-        self._marker = _gpu(None).record_event()
+        self.device = (stream or current_stream()).device
+        self._marker = _gpu(self.device).record_event()
+
+    def wait(self, stream: Stream | None = None) -> None:
+        """Make a stream's later work wait for the mark. The host does not wait."""
+        place = (stream or current_stream()).device
+        if self._marker is not None and place is not self.device:
+            _gpu(place).wait_for(self._marker)
 
     def query(self) -> bool:
         """Whether the GPU has reached the mark."""
@@ -161,7 +214,7 @@ class Event:
         """Wait until the GPU reaches the mark, and raise any error that it met."""
         if self._marker is not None:
             self._marker.wait()
-            _gpu(None).raise_faults()
+            _gpu(self.device).raise_faults()
 
     def elapsed_time(self, end_event: Event) -> float:
         """The milliseconds from this event to a later one."""
@@ -172,3 +225,89 @@ class Event:
         if not (self.query() and end_event.query()):
             raise RuntimeError("Both events must be completed before calculating elapsed time.")
         return end_event._marker.milliseconds_since(self._marker)
+
+
+class Stream:
+    """A handle on a GPU's queue of work, for programs that are written for several streams.
+
+    All the streams of a GPU share its one queue. So work runs in the order that it was asked for,
+    which gives the results that the waits between streams are for, and it never overlaps.
+    """
+
+    def __init__(self, device: DeviceLike | None = None, priority: int = 0) -> None:
+        self.device, self.priority = Device("cuda", _gpu(device).index), priority
+
+    @property
+    def cuda_stream(self) -> int:
+        """The queue's handle, for other libraries: CUDA's legacy default stream."""
+        return STREAM
+
+    def record_event(self, event: Event | None = None) -> Event:
+        """Record an event, or a new one, at the end of what has been queued so far."""
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def wait_event(self, event: Event) -> None:
+        """Make later work wait for an event."""
+        event.wait(self)
+
+    def wait_stream(self, stream: Stream) -> None:
+        """Make later work wait for what another stream has queued so far."""
+        if stream.device is not self.device:
+            self.wait_event(stream.record_event())
+
+    def query(self) -> bool:
+        """Whether all queued work is done."""
+        return self.record_event().query()
+
+    def synchronize(self) -> None:
+        """Wait for all queued work, and raise any error that it met."""
+        self.record_event().synchronize()
+
+    def __enter__(self) -> Stream:
+        _streams.entered.append(stream(self))
+        _streams.entered[-1].__enter__()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        _streams.entered.pop().__exit__(*exception)
+
+
+class _Streams(threading.local):
+    def __init__(self) -> None:
+        self.current: dict[int, Stream] = {}
+        self.entered: list[contextlib.AbstractContextManager[None]] = []
+
+
+_streams = _Streams()
+_default_streams: dict[int, Stream] = {}
+
+
+def default_stream(device: DeviceLike | None = None) -> Stream:
+    """The stream that is current until another is chosen."""
+    return _default_streams.setdefault(_index(device), Stream(device))
+
+
+def current_stream(device: DeviceLike | None = None) -> Stream:
+    """The stream that this thread last chose for a GPU."""
+    return _streams.current.get(_index(device)) or default_stream(device)
+
+
+def set_stream(stream: Stream | None) -> None:
+    """Make a stream, and its GPU, the current ones."""
+    if stream is not None:
+        set_device(stream.device)
+        _streams.current[current_gpu.index] = stream
+
+
+@contextlib.contextmanager
+def stream(stream: Stream | None) -> Iterator[None]:
+    """`set_stream` for the length of a `with` block."""
+    outer = dict(_streams.current)
+    with device(None):
+        try:
+            set_stream(stream)
+            yield
+        finally:
+            _streams.current = outer

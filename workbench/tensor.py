@@ -605,6 +605,7 @@ class Tensor(TensorData, MissingAttributes):
     is_set_to = _buffers.is_set_to
     is_shared = _buffers.is_shared
     pin_memory = _buffers.pin_memory
+    record_stream = _buffers.record_stream
     share_memory_ = _buffers.share_memory_
     storage = _buffers.storage
     untyped_storage = _buffers.untyped_storage

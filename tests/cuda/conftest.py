@@ -14,7 +14,7 @@ import pytest
 
 import workbench as wb
 from support.mock_cuda import MockCuda
-from workbench.kernels.cuda import devices, libraries, loader, memory
+from workbench.kernels.cuda import devices, libraries, loader, memory, pinned
 from workbench.kernels.cuda.gpu import Limits
 from workbench.kernels.cuda.simulator import Simulator
 from workbench.spec.caching import clear_plans
@@ -48,6 +48,8 @@ def compiler():
 def fresh_devices(monkeypatch):
     """No device is open, and no plan refers to one."""
     monkeypatch.setattr(devices, "opened", {})
+    monkeypatch.setattr(pinned, "_spare", {})
+    monkeypatch.setattr(pinned, "_being_read", {})
     clear_plans()
     yield devices.opened
     clear_plans()

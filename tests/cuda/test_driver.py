@@ -101,6 +101,8 @@ def test_constants_match_the_headers():
         assert GEMM_TYPES[number][0] == type.numpy
     for name, number in names.items():
         assert int(re.search(rf"\b{name} *= *(-?\w+)", text)[1], 0) == number, name
+    assert re.search(rf"#define CU_MEMHOSTALLOC_PORTABLE +{hardware.HOST_PORTABLE:#04x}", text)
+    assert f"#define CU_STREAM_PER_THREAD ((CUstream){hardware.STREAM_PER_THREAD:#x})" in text
 
 
 def test_the_installed_cublas_has_our_functions():

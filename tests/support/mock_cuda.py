@@ -49,6 +49,7 @@ class MockCuda(MockGraphs):
         self.total_memory = self.free_memory = total_memory
         self.calls, self.errors, self.queue, self.gemms, self.waits = [], [], [], [], []
         self.blocks, self.starts, self.modules, self.events = {}, [], [], {}
+        self.pinned = {}
         self.finished, self.thread, self.cublas = 0, threading.local(), {}
         signatures = {**libraries.DRIVER, **libraries.CUBLAS, "cuGetErrorString": [c_int, c_void_p]}
         self.library = SimpleNamespace(cublasGetStatusString=lambda status: b"cuBLAS failed")
@@ -146,9 +147,18 @@ class MockCuda(MockGraphs):
     def cuMemcpyHtoDAsync_v2(self, target, source, size, stream):
         assert stream == 1
         self._block_at(target, size)
-        self.queue.append(
-            functools.partial(ctypes.memmove, target, ctypes.string_at(source, size), size)
-        )
+        is_pinned = any(0 <= source - at < block.size for at, block in self.pinned.items())
+        data = source if is_pinned else ctypes.string_at(source, size)
+        self.queue.append(functools.partial(ctypes.memmove, target, data, size))
+
+    def cuMemHostAlloc(self, address, size, flags):
+        assert flags == 1 and size > 0
+        block = np.full(size, 0xFF, np.uint8)
+        self.pinned[block.ctypes.data] = block
+        c_void_p.from_address(address).value = block.ctypes.data
+
+    def cuMemFreeHost(self, address):
+        del self.pinned[address]
 
     def cuMemcpyHtoD_v2(self, target, source, size):
         self.cuMemcpyHtoDAsync_v2(target, source, size, 1)

@@ -12,6 +12,8 @@ import numpy as np
 from workbench.core import copies, mutation
 from workbench.core.base import Tensor, make_tensor
 from workbench.core.host import borrow_array, can_share, to_array
+from workbench.kernels import recording
+from workbench.kernels.cuda import devices, pinned
 from workbench.kernels.storage import Storage
 from workbench.ops.conversion import as_tensor, is_shareable, tensor
 from workbench.ops.creation import finish
@@ -21,7 +23,8 @@ from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
-from workbench.spec.spec import contiguous_spec
+from workbench.spec.spec import contiguous_spec, spec_like
+from workbench.spec.strides import preserve_format
 
 __all__ = [
     "asarray",
@@ -30,6 +33,7 @@ __all__ = [
     "is_set_to",
     "is_shared",
     "pin_memory",
+    "record_stream",
     "share_memory_",
     "storage",
     "untyped_storage",
@@ -209,15 +213,29 @@ def is_set_to(self: Tensor, tensor: Tensor) -> bool:
 
 
 def pin_memory(self: Tensor) -> Tensor:
-    """A copy in ordinary host memory. Transfers to a GPU here do not use page-locked memory."""
+    """This tensor in page-locked memory, from which `to("cuda", non_blocking=True)` does not wait.
+
+    Without a GPU it is a copy in ordinary memory.
+    """
+    spec = self._spec
     if not self.is_cpu:
-        raise RuntimeError(f"only CPU tensors can be pinned, got {self._spec}")
-    return self.clone()
+        raise RuntimeError(f"only CPU tensors can be pinned, got {spec}")
+    if is_pinned(self):
+        return self
+    if not devices.device_count() or recording.current():
+        return self.clone()
+    spec = spec_like(spec, spec.dtype, spec.device, preserve_format)
+    storage = pinned.allocate(devices.open_gpu(None), spec.nbytes)
+    return make_tensor(storage, storage.address, spec).copy_(self)
 
 
 def is_pinned(self: Tensor) -> bool:
-    """False: see `pin_memory`."""
-    return False
+    """Whether this tensor is in the page-locked memory that `pin_memory` gives."""
+    return pinned.is_pinned(self._storage)
+
+
+def record_stream(self: Tensor, stream: object) -> None:
+    """Nothing to do: a GPU's streams share one queue, so memory is never reused too soon."""
 
 
 def is_shared(self: Tensor) -> bool:

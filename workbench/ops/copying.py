@@ -16,6 +16,7 @@ from workbench.core.graph import Derivative
 from workbench.core.host import expect_operand
 from workbench.core.primitive import Mutation
 from workbench.core.views import recording_edges
+from workbench.kernels.cuda import pinned
 from workbench.ops.pairing import paired
 from workbench.spec import dtypes, shapes
 from workbench.spec.devices import CPU, DeviceLike, as_device
@@ -107,6 +108,9 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with `src`, which may have another dtype or device, and broadcasts."""
     if not isinstance(src, Tensor):
         return fill_(self, src)
+    if non_blocking and pinned.is_pinned(src._storage):
+        with pinned.non_blocking(src._storage):
+            return copy_(self, src)
     return COPY.in_place(self, paired(src, self._spec, "copy_"))
 
 
@@ -211,7 +215,11 @@ def to(
     if is_same and (memory_format is preserve_format or is_contiguous(self, memory_format)):
         return self
     _warn_if_imaginary_is_lost(spec.dtype, type)
-    return _recorded_copy(self, spec_like(spec, type, place, memory_format), "ToCopyBackward0")
+    spec = spec_like(spec, type, place, memory_format)
+    if (non_blocking or flags[:1] == [True]) and pinned.is_pinned(self._storage):
+        with pinned.non_blocking(self._storage):
+            return _recorded_copy(self, spec, "ToCopyBackward0")
+    return _recorded_copy(self, spec, "ToCopyBackward0")
 
 
 def type_as(self: Tensor, other: Tensor) -> Tensor:
@@ -236,4 +244,4 @@ def cuda(
     place = as_device("cuda" if device is None else device)
     if place.type != "cuda":
         raise RuntimeError(f"Invalid device, must be cuda device, got {place}")
-    return to(self, place, memory_format=memory_format)
+    return to(self, place, non_blocking=non_blocking, memory_format=memory_format)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from typing import ClassVar, NoReturn, TypeAlias
 
 
@@ -57,9 +58,19 @@ CPU = device("cpu")
 META = device("meta")
 
 
+class _CurrentGpu(threading.local):
+    index = 0
+
+
+# The GPU that a plain "cuda" means in this thread.
+current_gpu = _CurrentGpu()
+
+
 def as_device(value: DeviceLike | None) -> device:
     """The one spelling of a device that tensors carry: `cpu`, `meta` or `cuda:N`."""
     if value is None or value is CPU or (type(value) is str and value == "cpu"):
         return CPU
     named = device(value)
-    return device("cuda", named.index or 0) if named.type == "cuda" else device(named.type)
+    if named.type != "cuda":
+        return device(named.type)
+    return device("cuda", current_gpu.index) if named.index is None else named

@@ -25,6 +25,7 @@ from workbench.nn.modules.hooks import call_with_hooks
 from workbench.nn.modules.module import Module
 from workbench.optim.lr_scheduler import LRScheduler
 from workbench.optim.optimizer import Optimizer
+from workbench.spec.devices import current_gpu
 from workbench.spec.dtypes import get_default_dtype
 
 
@@ -115,6 +116,7 @@ class Trace(Recording):
         for expression, label, read in (
             (f"{scope(state)}.enabled", "grad mode", lambda: state.enabled),
             (f"{scope(get_default_dtype)}()", "the default dtype", get_default_dtype),
+            (f"{scope(current_gpu)}.index", "the current GPU", lambda: current_gpu.index),
         ):
             watcher.add(expression, label, Owner.MODEL, None, read)
         watcher.arguments(function, args, kwargs)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from workbench.kernels import cpu
 from workbench.kernels.backend import Call, Launch
-from workbench.kernels.cuda import chains, loops, products, sorting
+from workbench.kernels.cuda import chains, loops, pinned, products, sorting
 from workbench.kernels.cuda.chains import can_chain
 from workbench.kernels.cuda.devices import open_gpu
 from workbench.kernels.cuda.memory import DeviceStorage
@@ -55,7 +55,7 @@ def suits(work: Contraction) -> bool:
 
 def multiplies(type: dtype) -> bool:
     if type is dtypes.bfloat16:
-        return open_gpu(0).capability >= (8, 0)
+        return open_gpu(None).capability >= (8, 0)
     return type.kind >= dtypes.Kind.FLOAT and type not in dtypes.RARE
 
 
@@ -78,7 +78,8 @@ def read(storage: Storage, address: int, nbytes: int) -> NDArray[Any]:
 
 def write(storage: Storage, address: int, data: NDArray[Any]) -> None:
     assert isinstance(storage, DeviceStorage)
-    storage.gpu.upload(address, data)
+    if not pinned.queue_upload(storage.gpu, address, data.ctypes.data, data.nbytes):
+        storage.gpu.upload(address, data)
 
 
 def chain(place: device, calls: Sequence[Call]) -> Callable[..., int]:

@@ -9,6 +9,7 @@ from ctypes import byref, c_int
 
 from workbench.kernels.cuda import libraries
 from workbench.kernels.cuda.gpu import Gpu
+from workbench.spec.devices import current_gpu
 
 DEVICE_ORDINAL = 9
 _PACKAGES = {"numba_cuda": "numba-cuda", "cuda.pathfinder": "cuda-pathfinder"}
@@ -45,7 +46,7 @@ def device_count() -> int:
 
 def open_gpu(index: int | None) -> Gpu:
     """The device with this number, which is set up the first time that it is asked for."""
-    index = index or 0
+    index = current_gpu.index if index is None else index
     with _opening:
         if index not in opened:
             opened[index] = _open(index)

@@ -94,6 +94,17 @@ class Gpu(ABC):
     def free(self, address: int) -> None: ...
 
     @abstractmethod
+    def malloc_host(self, nbytes: int) -> int:
+        """The address of new page-locked memory."""
+
+    @abstractmethod
+    def free_host(self, address: int) -> None: ...
+
+    @abstractmethod
+    def upload_pinned(self, address: int, source: int, nbytes: int) -> None:
+        """Queue a copy from page-locked memory, which is read when its turn comes."""
+
+    @abstractmethod
     def memory_info(self) -> tuple[int, int]:
         """The free and the total bytes."""
 
@@ -118,6 +129,10 @@ class Gpu(ABC):
 
     @abstractmethod
     def record_event(self, stream: int = STREAM) -> Marker: ...
+
+    def wait_for(self, marker: Marker) -> None:
+        """Make later work wait for a mark in another GPU's queue."""
+        return
 
     def borrow(self, storage: DeviceStorage, stream: int | None) -> None:
         """Keep in order with another library that owns `storage`, and works on it in `stream`."""

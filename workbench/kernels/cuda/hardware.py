@@ -43,6 +43,7 @@ OUT_OF_MEMORY, NOT_READY, CUBLAS_OUT_OF_MEMORY = 2, 600, 3
 COMPUTE_32F, COMPUTE_64F, DEFAULT_ALGORITHM = 68, 70, -1
 DISALLOW_REDUCED_PRECISION_REDUCTION = 16
 STREAM_NON_BLOCKING, STREAM_PER_THREAD = 1, 2
+HOST_PORTABLE = 1
 DATA_TYPES = {
     dtypes.float16: 2,
     dtypes.bfloat16: 14,
@@ -141,6 +142,18 @@ class Hardware(Gpu):
         with self.capturing:
             self.driver.cuMemFree_v2(address)
 
+    def malloc_host(self, nbytes: int) -> int:
+        address = c_uint64()
+        self.driver.cuMemHostAlloc(byref(address), nbytes, HOST_PORTABLE)
+        return address.value
+
+    def free_host(self, address: int) -> None:
+        with self.capturing:
+            self.driver.cuMemFreeHost(address)
+
+    def upload_pinned(self, address: int, source: int, nbytes: int) -> None:
+        self.queue("copy", self.driver.cuMemcpyHtoDAsync_v2, address, source, nbytes, STREAM)
+
     def release_graphs(self) -> None:
         with self.launching:
             for chain in self.chains:
@@ -168,6 +181,10 @@ class Hardware(Gpu):
     def synchronize(self) -> None:
         with self.capturing:
             self.driver.cuCtxSynchronize()
+
+    def wait_for(self, marker: Marker) -> None:
+        assert isinstance(marker, _Event)
+        self.driver.cuStreamWaitEvent(STREAM, marker.handle, 0)
 
     def _is_non_blocking(self, stream: int | None) -> bool:
         flags = c_uint()

@@ -28,6 +28,8 @@ DRIVER: dict[str, list[Any]] = {
     "cuCtxSynchronize": [],
     "cuMemAlloc_v2": [Pointer, c_size_t],
     "cuMemFree_v2": [DeviceAddress],
+    "cuMemHostAlloc": [Pointer, c_size_t, c_uint],
+    "cuMemFreeHost": [Pointer],
     "cuMemGetInfo_v2": [Pointer, Pointer],
     "cuMemcpyHtoD_v2": [DeviceAddress, Pointer, c_size_t],
     "cuMemcpyHtoDAsync_v2": [DeviceAddress, Pointer, c_size_t, Pointer],

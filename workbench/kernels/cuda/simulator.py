@@ -25,6 +25,7 @@ from workbench.spec import dtypes
 _ORIGIN, _ONE = SimpleNamespace(x=0, y=0), SimpleNamespace(x=1, y=1)
 _ONLY_THREAD = SimpleNamespace(threadIdx=_ORIGIN, blockIdx=_ORIGIN, blockDim=_ONE, gridDim=_ONE)
 _ONE_THREAD = Limits(threads=1, resident_blocks=1, max_blocks=1)
+_host_blocks: dict[int, NDArray[np.uint8]] = {}
 
 
 class Simulator(Gpu):
@@ -49,6 +50,17 @@ class Simulator(Gpu):
 
     def free(self, address: int) -> None:
         self._free_memory += self._blocks.pop(address).nbytes
+
+    def malloc_host(self, nbytes: int) -> int:
+        block = np.empty(nbytes, np.uint8)
+        _host_blocks[block.ctypes.data] = block
+        return int(block.ctypes.data)
+
+    def free_host(self, address: int) -> None:
+        del _host_blocks[address]
+
+    def upload_pinned(self, address: int, source: int, nbytes: int) -> None:
+        self.upload(address, host_memory.read(None, source, nbytes))
 
     def memory_info(self) -> tuple[int, int]:
         return self._free_memory, self._total_memory

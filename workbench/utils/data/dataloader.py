@@ -7,9 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic
 
+from workbench.core.base import Tensor
 from workbench.core.constructors import admitted
 from workbench.core.generator import Generator, default_generator
 from workbench.core.other_libraries import library_of, refuse_foreign
+from workbench.kernels.cuda import devices
 from workbench.utils.data.collation import default_collate, default_convert
 from workbench.utils.data.dataset import IterableDataset, Sample
 from workbench.utils.data.fetching import Fetcher, StreamFetcher
@@ -26,7 +28,7 @@ class DataLoader(Generic[Sample]):
     """The batches of a data set: `for x, y in DataLoader(data, batch_size=32, shuffle=True)`.
 
     `batch_size=None` gives single samples. `num_workers` processes each keep `prefetch_factor`
-    batches ready. Batches always arrive in order, and `pin_memory` has no effect.
+    batches ready. Batches always arrive in order. With a GPU, `pin_memory` pins their tensors.
     """
 
     def __init__(
@@ -134,11 +136,27 @@ class DataLoader(Generic[Sample]):
         return _Epoch(self, _Prefetched(self, workers, iter(requests)))
 
 
+def _pinned(batch: Any) -> Any:
+    """A batch with its dense CPU tensors pinned. A type of the user's may define `pin_memory`."""
+    if isinstance(batch, Tensor):
+        is_dense = not (batch.is_sparse or batch.is_quantized)
+        return batch.pin_memory() if batch.is_cpu and is_dense else batch
+    if hasattr(batch, "pin_memory"):
+        return batch.pin_memory()
+    if isinstance(batch, tuple) and hasattr(batch, "_fields"):
+        return type(batch)(*map(_pinned, batch))
+    if type(batch) in (list, tuple):
+        return type(batch)(map(_pinned, batch))
+    return {key: _pinned(each) for key, each in batch.items()} if type(batch) is dict else batch
+
+
 class _Epoch(Iterator[Any]):
     """Batches with a length, for progress bars."""
 
     def __init__(self, loader: DataLoader[Any], batches: Iterator[Any]) -> None:
-        self._loader, self._batches = loader, batches
+        self._loader = loader
+        pins = loader.pin_memory and devices.device_count()
+        self._batches = map(_pinned, batches) if pins else batches
 
     def __next__(self) -> Any:
         return next(self._batches)
