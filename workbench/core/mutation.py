@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from workbench.core.base import Tensor, alias, allocate, expect_tensor
+from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor
 from workbench.core.execution import copy_values, duplicate
 from workbench.core.grad_mode import state
 from workbench.core.graph import Leaf, Node, Saved, save
@@ -20,6 +20,7 @@ from workbench.core.views import (
     set_node,
 )
 from workbench.spec import dtypes, strides
+from workbench.spec import names as name_rules
 from workbench.spec.devices import META
 from workbench.spec.spec import Spec, spec_like
 
@@ -177,7 +178,9 @@ def deliver(result: Tensor, out: Tensor | None) -> Tensor:
     """Honour an `out=` argument: return `result`, or `out` with its values."""
     if out is None:
         return result
-    have, want = expect_tensor(out, "out=", "out"), result._spec
+    have = expect_tensor(out, "out=", "out")
+    result = aligned(result, have.names)
+    want = result._spec
     if recording_edges([result, out]):
         raise RuntimeError(
             "functions with out=... arguments don't support automatic differentiation, "
@@ -185,7 +188,9 @@ def deliver(result: Tensor, out: Tensor | None) -> Tensor:
         )
     check_writable(out, "out=")
     _check_castable(want, have, "out=")
-    if have.shape != want.shape:
+    if have.shape == want.shape and have.names:
+        name_rules.pair_from_right([have.names, want.names], have.ndim)
+    elif have.shape != want.shape:
         if have.numel:
             message = f"An output with one or more elements was resized from {have} to {want}"
             warnings.warn(message, UserWarning, stacklevel=3)

@@ -10,6 +10,7 @@ from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.ops.composing import laid_along, unnamed
 from workbench.ops.joining import cat
+from workbench.ops.pairing import paired
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Number
 from workbench.spec.spec import Dim, Dims
@@ -35,7 +36,7 @@ def diff(
     if not spec.ndim or operator.index(n) < 0:
         raise RuntimeError(f"diff needs at least one dimension and n >= 0, got {spec} and n={n}")
     at = spec.dim(dim)
-    pieces = [each for each in (prepend, input, append) if each is not None]
+    pieces = [paired(each, spec, "diff") for each in (prepend, input, append) if each is not None]
     result = input.clone() if n == 0 else input if len(pieces) == 1 else cat(pieces, at)
     for _ in range(min(n, result.shape[at] + 1)):
         later, earlier = _part(result, at, 1, None), _part(result, at, None, -1)
@@ -66,6 +67,7 @@ def _areas(
     y = _as_fractions(y)
     widths: Operand = 1 if dx is None else dx
     if x is not None:
+        x = paired(x, spec, function, [at] if x.ndim == 1 else None)
         if x.ndim == 1:
             x = laid_along(x, at, spec.ndim)
         elif x.ndim < spec.ndim:
@@ -101,7 +103,7 @@ def _slopes(y: Tensor, at: int, spacing: Operand, edge_order: int) -> Tensor:
     if isinstance(spacing, Tensor) and spacing.ndim:
         if spacing.shape != (length,):
             raise RuntimeError(f"gradient: {spacing._spec} is no coordinate for {at} of {y._spec}")
-        widths = _widths(unnamed(spacing), 0)
+        widths = _widths(unnamed(paired(spacing, y._spec, "gradient", [at])), 0)
     else:
         widths = y.new_ones(length - 1) * spacing
     widths = laid_along(widths, at, y.ndim)

@@ -11,6 +11,7 @@ from workbench.core.formula import Pointwise, RowOp
 from workbench.core.stand_in import expect_elements
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast
+from workbench.ops.pairing import paired
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind
 
@@ -194,7 +195,7 @@ def equal(input: Tensor, other: Tensor) -> bool:
     other = aligned(other, a.names)
     if a.shape != other._spec.shape:
         return False
-    return bool(_ALL_EQUAL(tuple(range(a.ndim)), False, input, other)[0])
+    return bool(_ALL_EQUAL(tuple(range(a.ndim)), False, input, paired(other, a, "equal"))[0])
 
 
 greater, greater_, greater_equal, greater_equal_ = gt, gt_, ge, ge_

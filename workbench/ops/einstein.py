@@ -119,8 +119,28 @@ def _next_step(pending: list[Labels], output: Labels, sizes: dict[Hashable, int]
     )
 
 
+def _check_names(
+    function: str, terms: Sequence[Labels], output: Labels, specs: Sequence[Spec]
+) -> None:
+    """As for `@`, dimensions that are kept must agree, and those that are summed need not.
+
+    But if each operand has the other's name in another shared dimension, one is transposed.
+    """
+    named = [
+        dict(zip(t, s.names, strict=True)) for t, s in zip(terms, specs, strict=True) if s.names
+    ]
+    for first, second in itertools.combinations(named, 2):
+        pairs = {label: (first[label], second[label]) for label in first if label in second}
+        for label, (a, b) in pairs.items():
+            if a and b and a != b and (label in output or (b, a) in pairs.values()):
+                raise RuntimeError(
+                    f"{function}: dimension {a!r} is paired with dimension {b!r}; the operands "
+                    f"are {describe(specs)}. Use rename or align_to, or wb.contract."
+                )
+
+
 def _output_names(terms: Sequence[Labels], output: Labels, specs: Sequence[Spec]) -> Names:
-    """A label keeps a name unless the operands disagree about it."""
+    """A label keeps a name unless it is a diagonal across two."""
     found: dict[Hashable, set[str | None]] = {label: set() for label in output}
     for term, spec in zip(terms, specs, strict=True):
         for label, name in zip(term, spec.names or (), strict=False):
@@ -134,6 +154,7 @@ def _plan(
     function: str, terms: tuple[Labels, ...], output: Labels, specs: tuple[Spec, ...]
 ) -> _Plan:
     sizes = _label_sizes(function, terms, specs)
+    _check_names(function, terms, output, specs)
     spans = [
         {label for label, size in zip(term, spec.shape, strict=True) if size != 1}
         for term, spec in zip(terms, specs, strict=True)

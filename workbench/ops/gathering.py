@@ -10,11 +10,14 @@ from workbench.core.execution import common_device, duplicate
 from workbench.core.views import recording_edges
 from workbench.ops.composing import expect_values, length_along, named, unnamed
 from workbench.ops.creation import arange
+from workbench.ops.pairing import paired, paired_except
 from workbench.ops.searching import bisect
 from workbench.ops.selection import Carried, Selection, checked_index, taker
 from workbench.spec import dtypes, shapes
+from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import META
+from workbench.spec.names import Names
 from workbench.spec.spec import Dim, Spec
 from workbench.spec.strides import contiguous_format
 
@@ -27,8 +30,9 @@ def elementwise_selection(
     spec: Spec, dim: Dim, index: Tensor, function: str, wraps: bool = False
 ) -> Selection:
     """The selection of `gather` and `scatter`: one index for each element."""
-    index = index if spec.names is None else aligned(index, spec.names)
-    at, given = spec.dim(dim), expect_tensor(index, function, "index")
+    at = spec.dim(dim)
+    index = index if spec.names is None else paired_except(index, spec, function, at)
+    given = expect_tensor(index, function, "index")
     carried = _elementwise_layout(spec, at, given, function)
     checked = checked_index(index, spec, at, wraps=wraps, error=RuntimeError)
     return Selection((checked,), (at,), given.shape, carried)
@@ -94,6 +98,25 @@ def check_source(target: Spec, source: Tensor, function: str) -> Spec:
     if spec.dtype is not target.dtype:
         raise RuntimeError(f"{function}: the source {spec} must have the dtype of {target}")
     return spec
+
+
+def paired_source(
+    source: Tensor, target: Spec, selection: Selection, index_names: Names, function: str
+) -> Tensor:
+    """`source`, lined up by name with the elements that are selected in `target`.
+
+    `index_names` are the names that the indices give to the dimensions of the selection.
+    """
+    if not isinstance(source, Tensor) or source._spec.names is None:
+        return source
+    own = target.names or (None,) * target.ndim
+    pairs = zip(selection.carried, index_names or (None,) * len(selection.shape), strict=True)
+    names = [name if dim is None else own[dim] or name for dim, name in pairs]
+    if len(selection.dims) == 1 and 0 < len(names) == target.ndim:
+        # What was read from `target` has the indexed dimension's name, and may be written back.
+        (at,) = selection.dims
+        names[at] = own[at] if own[at] and own[at] in source._spec.names else names[at]
+    return paired(source, target.with_shape(selection.shape, name_rules.tidy(names)), function)
 
 
 def gather(input: Tensor, dim: Dim, index: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -187,7 +210,8 @@ def repeat_interleave(
                 f"repeat_interleave: {repeats._spec} is not one count, or one for each position "
                 f"along dimension {at} of {source._spec}"
             )
-        return index_select(source, at, _repeated_positions(repeats.expand(length), output_size))
+        counts = paired(repeats, source._spec, "repeat_interleave", [at]).expand(length)
+        return index_select(source, at, _repeated_positions(counts, output_size))
     count = operator.index(repeats)
     if count < 0:
         raise RuntimeError(f"repeat_interleave: repeats can not be negative, got {count}")

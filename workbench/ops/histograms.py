@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 import operator
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from workbench.ops.composing import (
     unnamed,
     without_derivative,
 )
+from workbench.ops.pairing import paired
 from workbench.ops.searching import bisect
 from workbench.ops.spacing import linspace
 from workbench.spec import dtypes
@@ -51,6 +53,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
             f"bincount takes a vector and a minlength with no negative values, got {spec} and "
             f"{minlength}"
         )
+    weights = paired(weights, spec, "bincount")
     if weights is not None and expect_tensor(weights, "bincount", "weights").shape != spec.shape:
         raise RuntimeError(f"bincount: the weights {weights._spec} do not match {spec}")
     count = max(highest + 1, minlength)
@@ -130,6 +133,7 @@ def histogramdd(
     each_bins = bins if isinstance(bins, Sequence) else [bins] * len(columns)
     if len(each_bins) != len(columns) or (range is not None and len(range) != 2 * len(columns)):
         raise RuntimeError(f"histogramdd: bins and range must cover each coordinate of {spec}")
+    weight = paired(weight, spec, "histogramdd", builtins.range(spec.ndim - 1))
     if weight is not None and (weight.shape, weight.dtype) != (spec.shape[:-1], spec.dtype):
         raise RuntimeError(f"histogram: {weight._spec} is not one weight for each point of {spec}")
 
@@ -169,7 +173,7 @@ def histogram(
     if weight is not None and expect_tensor(weight, "histogram", "weight").numel != spec.numel:
         raise RuntimeError(f"histogram: the weights {weight._spec} do not match {spec}")
     choice: Any = [bins]
-    weights = None if weight is None else weight.flatten()
+    weights = None if weight is None else paired(weight, spec, "histogram").flatten()
     totals, (edges,) = histogramdd(input.reshape(spec.numel, 1), choice, range, weights, density)
     first, second = out or (None, None)
     return Histogram(mutation.deliver(totals, first), mutation.deliver(edges, second))

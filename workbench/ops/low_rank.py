@@ -7,6 +7,7 @@ from workbench.ops.composing import unnamed
 from workbench.ops.matrices.batches import matrices, named
 from workbench.ops.matrices.orthogonal import qr
 from workbench.ops.matrices.singular import svd
+from workbench.ops.pairing import paired
 from workbench.ops.random import randn
 
 __all__ = ["pca_lowrank", "svd_lowrank"]
@@ -32,7 +33,7 @@ def svd_lowrank(
     More iterations `niter` bring it closer to the best such matrix.
     """
     a = matrices(A, "svd_lowrank")
-    a = a if M is None else a - unnamed(M)
+    a = a if M is None else a - unnamed(paired(M, A._spec, "svd_lowrank"))
     U, S, V = _leading(a, 6 if q is None else q, 2 if niter is None else niter)
     return named(U, [A], A.names[-2], None), named(S, [A], None), named(V, [A], A.names[-1], None)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TypeVar, cast
 
-from workbench.core.base import Tensor
+from workbench.core.base import Tensor, aligned
 from workbench.spec.spec import Spec
 
 __all__: list[str] = []
@@ -40,3 +40,11 @@ def paired(
                 f"of {spec}. Use rename or align_to to say which dimensions belong together."
             )
     return other
+
+
+def paired_except(other: Value, spec: Spec, function: str, free: int) -> Value:
+    """`paired`, where the dimension at `free` is the other's own, such as the k of a top k."""
+    if spec.names is None or not isinstance(other, Tensor):
+        return other
+    dims = [None if dim == free else dim for dim in range(spec.ndim)]
+    return cast(Value, paired(aligned(other, spec.names), spec, function, dims))

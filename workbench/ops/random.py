@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.core import mutation
-from workbench.core.base import Operand, Tensor, aligned, allocate
+from workbench.core.base import Operand, Tensor, allocate
 from workbench.core.execution import (
     Signature,
     copy_values,
@@ -29,6 +29,7 @@ from workbench.ops.complex_numbers import view_as_real
 from workbench.ops.composing import with_zero_derivative
 from workbench.ops.copying import check_fill_value, zero_gradient
 from workbench.ops.creation import blank, blank_like, finish
+from workbench.ops.pairing import paired
 from workbench.spec import dtypes, shapes
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import DeviceLike
@@ -168,7 +169,7 @@ def _checked_bernoulli(key: Expr, type: dtypes.dtype, p: Expr) -> Expr:
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones, each with probability `p`, and zeros."""
     if isinstance(p, Tensor):
-        return draw(self, _checked_bernoulli, generator, aligned(p, self._spec.names))
+        return draw(self, _checked_bernoulli, generator, paired(p, self._spec, "bernoulli_"))
     return draw(self, _bernoulli, generator, _probability(p))
 
 

@@ -16,10 +16,13 @@ from workbench.ops.gathering import (
     check_source,
     elementwise_selection,
     flat_selection,
+    paired_source,
     slab_selection,
 )
+from workbench.ops.pairing import paired
 from workbench.ops.selection import PUT, PUT_ADDING, TAKE, Selection, put_values
 from workbench.spec import dtypes
+from workbench.spec import names as name_rules
 from workbench.spec.dtypes import Kind, Number
 from workbench.spec.spec import Dim
 from workbench.spec.strides import contiguous_format
@@ -142,7 +145,7 @@ def _scatter_arguments(
     selection = elementwise_selection(spec, dim, index, function)
     if not isinstance(src, Tensor):
         return selection, check_fill_value(src, spec.dtype)
-    src = aligned(src, spec.names)
+    src = paired_source(src, spec, selection, aligned(index, spec.names)._spec.names, function)
     room, sizes = check_source(spec, src, function).shape or (1,), selection.shape or (1,)
     if 0 in sizes:
         return selection, src.flatten()[:0].reshape(sizes)
@@ -234,11 +237,12 @@ def _slab_arguments(
     input: Tensor, dim: Dim, index: Tensor, source: Tensor, function: str, alpha: Number = 1
 ) -> tuple[Selection, Tensor]:
     spec = expect_tensor(input, function)
-    source = aligned(source, spec.names)
-    selection, given = (
-        slab_selection(spec, dim, index, function),
-        check_source(spec, source, function),
+    selection = slab_selection(spec, dim, index, function)
+    index_names = name_rules.follow(
+        index._spec.names, [0 if each is None else None for each in selection.carried]
     )
+    source = paired_source(source, spec, selection, index_names, function)
+    given = check_source(spec, source, function)
     if (given.shape or (1,)) != (selection.shape or (1,)):
         raise RuntimeError(
             f"{function}: the source {given} must have the shape {list(selection.shape)}, which is "
@@ -338,6 +342,7 @@ def put_(self: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
         return mutation.apply_in_place(put, self, index, source, accumulate)
     flat = self.view(self._spec.numel)
     selection = flat_selection(flat._spec, index, "put")
+    source = paired(source, index._spec, "put")
     if check_source(self._spec, source, "put").numel != index._spec.numel:
         raise IndexError(f"put: {source._spec} and {index._spec} must have as many elements")
     (PUT_ADDING if accumulate else PUT).in_place(flat, selection, source.reshape(selection.shape))

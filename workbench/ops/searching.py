@@ -10,6 +10,7 @@ from workbench.core.promotion import common_dtype
 from workbench.kernels import scalar
 from workbench.kernels.expression import operand, where
 from workbench.kernels.program import Output, Program
+from workbench.ops.pairing import paired, paired_except
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import contiguous_spec
@@ -73,6 +74,8 @@ def searchsorted(
         # An integer may lie outside the range of a narrow dtype.
         type = dtypes.int64 if type.kind is dtypes.Kind.INTEGER else type
         wanted = sorted_sequence.new_full((), wanted, dtype=type)
+    if spec.ndim > 1:
+        wanted = paired_except(wanted, spec, "searchsorted", spec.ndim - 1)
     common_device([spec, wanted._spec], "searchsorted")
     if type.is_complex:
         raise NotImplementedError(f"searchsorted: complex numbers have no order, got {spec}")
@@ -83,6 +86,7 @@ def searchsorted(
         )
     table = sorted_sequence.detach()
     if sorter is not None:
+        sorter = paired(sorter, spec, "searchsorted")
         if expect_tensor(sorter, "searchsorted", "sorter").shape != spec.shape:
             raise RuntimeError(f"searchsorted: the sorter {sorter._spec} does not match {spec}")
         table = table.gather(-1, sorter)

@@ -12,20 +12,24 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.base import Operand, Tensor, aligned, restride
+from workbench.core.base import Operand, Tensor, restride
 from workbench.core.host import as_operand
 from workbench.core.mutation import shares_memory
 from workbench.core.other_libraries import refuse_foreign
 from workbench.ops.conversion import tensor
 from workbench.ops.copying import check_fill_value
-from workbench.ops.gathering import check_source
+from workbench.ops.gathering import check_source, paired_source
 from workbench.ops.masks import true_positions
 from workbench.ops.naming import RENAME
+from workbench.ops.pairing import paired
+from workbench.ops.reshaping import broadcast_tensors
 from workbench.ops.selection import PUT, PUT_ADDING, TAKE, Carried, Selection, checked_index
 from workbench.ops.slicing import SELECT, SLICE
 from workbench.spec import dtypes, shapes
+from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import CPU, META
+from workbench.spec.names import Names
 from workbench.spec.spec import Spec
 
 __all__ = ["index_put", "index_put_"]
@@ -127,7 +131,7 @@ def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
             if not dims_used(item):  # A lone True or False adds a dimension and masks it.
                 view, item = view.unsqueeze(dim), item.view(1)
             if view._spec.names and is_mask(item):
-                item = aligned(item, view._spec.names[dim : dim + item.ndim])
+                item = paired(item, view._spec, "indexing", range(dim, dim + item.ndim))
             advanced[dim] = item
             dim += dims_used(item)
             if is_mask(item) and item._spec.shape != view._spec.shape[dim - item.ndim : dim]:
@@ -138,7 +142,8 @@ def _apply_basic(input: Tensor, subscript: Any) -> tuple[Tensor, Advanced]:
     return view, advanced
 
 
-def _selection(spec: Spec, advanced: Advanced) -> Selection:
+def _selection(spec: Spec, advanced: Advanced) -> tuple[Selection, Names]:
+    """The selection, and the names that the indices give to their dimensions of it."""
     indices: Advanced = {}
     for first, item in advanced.items():
         if is_mask(item):
@@ -146,17 +151,20 @@ def _selection(spec: Spec, advanced: Advanced) -> Selection:
         else:
             indices[first] = item
     dims, checked = tuple(indices), []
-    shape, carried, trailing = _layout(spec, dims, tuple([x._spec for x in indices.values()]))
+    if len(dims) > 1 and sum(each._spec.names is not None for each in indices.values()) > 1:
+        indices = dict(zip(dims, broadcast_tensors(*indices.values()), strict=True))
+    specs = tuple([each._spec for each in indices.values()])
+    shape, carried, trailing, names = _layout(spec, dims, specs)
     for dim, index in indices.items():
         checked.append(checked_index(index, spec, dim, wraps=True, trailing=trailing))
-    return Selection(tuple(checked), dims, shape, carried)
+    return Selection(tuple(checked), dims, shape, carried), names
 
 
 @plan_cache
 def _layout(
     spec: Spec, dims: tuple[int, ...], indices: tuple[Spec, ...]
-) -> tuple[shapes.Shape, Carried, int]:
-    """A selection's `shape` and `carried`, and how many dimensions follow those of the indices."""
+) -> tuple[shapes.Shape, Carried, int, Names]:
+    """A selection's `shape` and `carried`, how many dimensions follow the indices', and names."""
     try:
         block = shapes.broadcast(index.shape for index in indices)
     except RuntimeError:
@@ -169,7 +177,11 @@ def _layout(
     others = [dim for dim in range(spec.ndim) if dim not in dims]
     before, after = others[:start], others[start:]
     shape = (*(spec.shape[dim] for dim in before), *block, *(spec.shape[dim] for dim in after))
-    return shape, (*before, *[None] * len(block), *after), len(after)
+    names = name_rules.pair_from_right((index.names for index in indices), len(block))
+    if names is None and len(dims) == len(block) == 1:
+        names = name_rules.follow(spec.names, dims)
+    names = names and (*[None] * len(before), *names, *[None] * len(after))
+    return shape, (*before, *[None] * len(block), *after), len(after), names
 
 
 def _marks_elements(mask: Spec, spec: Spec) -> bool:
@@ -192,7 +204,7 @@ def get_item(input: Tensor, subscript: Any) -> Tensor:
     view, advanced = _apply_basic(input, subscript)
     if not advanced:
         return RENAME(view, view._spec.names) if view is input else view
-    selection = _selection(view._spec, advanced)
+    selection, _ = _selection(view._spec, advanced)
     result = TAKE(view, selection)
     if view._spec.names and len(selection.dims) == 1 and result.ndim == view.ndim:
         result._spec = result._spec.with_names(view._spec.names)  # As `index_select` does.
@@ -235,6 +247,7 @@ def set_item(input: Tensor, subscript: Any, new: Any) -> None:
             and value.numel() < spec.numel
         ):
             value = value.clone()  # So that `x[:] = x[2]` copies one row to all, as in PyTorch.
+        value = paired(value, spec, "assignment")
         view.copy_(_fitted(value, spec.shape) if isinstance(value, Tensor) else value)
         return
     if isinstance(value, Tensor) and (not value.ndim or isinstance(new, np.ndarray)):
@@ -263,19 +276,22 @@ def _put_arguments(spec: Spec, advanced: Advanced, value: Operand) -> tuple[Sele
             for dim in range(first, first + dims_used(item))
         }
         value = value.sum(dtype=value.dtype) if isinstance(value, Tensor) else value
-    selection = _selection(spec, advanced)
+    selection, index_names = _selection(spec, advanced)
     if not isinstance(value, Tensor):
         return selection, check_fill_value(value, spec.dtype)
     value = value if value.ndim else value.to(spec.device)
     check_source(spec, value, "index_put")
+    value = paired_source(value, spec, selection, index_names, "index_put")
     return selection, _fitted(value, selection.shape)
 
 
 def _index_tensors(input: Tensor, indices: Sequence[Tensor]) -> Advanced:
     advanced, dim = {}, 0
     for index in indices:
-        advanced[dim] = index
+        covered = range(input.ndim)[dim : dim + dims_used(index)]
         shape = input._spec.shape[dim : dim + dims_used(index)]
+        index = paired(index, input._spec, "index_put", covered) if is_mask(index) else index
+        advanced[dim] = index
         if not shape or (is_mask(index) and shape != index._spec.shape):
             raise IndexError(
                 f"index_put: {index._spec} cannot index dimension {dim} of {input._spec}"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from workbench.core import mutation
-from workbench.core.base import Operand, Tensor, aligned, expect_tensor
+from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.ops.pairing import paired
 from workbench.spec import dtypes
 from workbench.spec.shapes import ShapeLike
 from workbench.spec.spec import Dim, Dims
@@ -141,7 +142,7 @@ def _with_view_replaced(
     expect_tensor(input, function)
     result = input.clone()
     view = view_of(result)
-    src = aligned(src, view._spec.names)
+    src = paired(src, view._spec, function)
     if expect_tensor(src, function, "src").shape != view._spec.shape:
         raise RuntimeError(f"{function}: src {src._spec} must have the shape of {view._spec}")
     view.copy_(src)

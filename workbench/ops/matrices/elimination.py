@@ -15,6 +15,7 @@ from workbench.ops.joining import cat
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, Pair, matrices, named, result_spec
 from workbench.ops.matrices.solving import SINGULAR, SUBSTITUTE
+from workbench.ops.pairing import paired
 from workbench.ops.reshaping import broadcast_tensors
 from workbench.spec import dtypes
 
@@ -44,6 +45,7 @@ class PLU(NamedTuple):
 
 def pivot_column(packed: Tensor, pivots: Tensor, function: str) -> Tensor:
     """The pivots that go with `packed`, as matrices of one column."""
+    pivots = paired(pivots, packed._spec, function, [*range(packed.ndim - 2), None])
     spec, given = packed._spec, expect_tensor(pivots, function, "pivots")
     common_device([spec, given], function)
     if given.shape != (*spec.shape[:-2], min(spec.shape[-2:])) or given.dtype is not dtypes.int32:
@@ -162,7 +164,7 @@ def lu_solve(
 ) -> Tensor:
     """`solve` from the results of `lu_factor(A)`; with `adjoint`, for `A.mH` in place of `A`."""
     packed, b = batches.system(LU, B, left, "linalg.lu_solve")
-    order = row_order(packed, pivots, "linalg.lu_solve")
+    order = row_order(LU, pivots, "linalg.lu_solve")
     b = b if left else b.mH  # X @ A = B is A.mH @ X.mH = B.mH.
     if bool(left) == bool(adjoint):
         x = SUBSTITUTE(packed.mH, SUBSTITUTE(packed.mH, b, False, False), True, True)

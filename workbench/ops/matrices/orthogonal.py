@@ -17,6 +17,7 @@ from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Grads, Outs, Pair, column_major, matrices, named
 from workbench.ops.matrices.elimination import triangles
 from workbench.ops.matrices.solving import SUBSTITUTE
+from workbench.ops.pairing import paired
 
 
 class QR(NamedTuple):
@@ -87,7 +88,9 @@ REFLECTORS = Primitive("geqrf", _reflectors, a=batches.refusing_gradient("geqrf"
 
 def reflections(input: Tensor, tau: Tensor, function: str) -> list[Pair]:
     """The column `v` and the scale `t` of each reflection `I - t * v @ v.mH`."""
-    packed, given = matrices(input, function), expect_tensor(tau, function, "tau")
+    packed = matrices(input, function)
+    tau = paired(tau, input._spec, function, [*range(input.ndim - 2), None])
+    given = expect_tensor(tau, function, "tau")
     *batch, rows, columns = packed.shape
     if not given.ndim or list(given.shape[:-1]) != batch or given.shape[-1] > min(rows, columns):
         raise RuntimeError(f"{function}: {given} are not scales for the reflectors {input._spec}")
