@@ -4,6 +4,7 @@ import inspect
 import os
 import random
 import re
+import warnings
 
 import pytest
 
@@ -14,7 +15,7 @@ import torch
 import workbench as wb
 from support import script_calls
 from support.opinfo import entries
-from workbench.jit.operators import schemas, table
+from workbench.jit.operators import encode, schemas, table
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -60,6 +61,15 @@ def test_no_op_of_the_library_is_missing():
     }
     # A script must not reach files, and none of the rest is an op on tensors.
     assert missing <= {"save", "Generator", "seed", "initial_seed", "_version", "get_num_threads"}
+
+
+def test_dtypes_have_pytorchs_codes():
+    source = "def f(x):\n  return x.dtype\n"
+    theirs = torch.jit.CompilationUnit(source).f
+    for name, dtype in vars(wb).items():
+        if isinstance(dtype, wb.dtype):
+            with warnings.catch_warnings(action="ignore"):
+                assert encode(dtype) == theirs(torch.empty(0, dtype=getattr(torch, name)))
 
 
 NAMES = sorted(entries.ENTRIES)

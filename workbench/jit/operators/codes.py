@@ -7,21 +7,17 @@ from typing import Any
 
 import numpy as np
 
-import workbench as wb
-from workbench.spec import kinds, strides
+from workbench.jit.operators.registry import PUBLIC_API
+from workbench.spec import dtypes, kinds, shapes, strides
 
+# A dtype's code is its index here. The library lacks those that are a dash.
+_DTYPE_NAMES = """
+uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool qint8
+quint8 qint32 bfloat16 - - - - - - - float8_e5m2 float8_e4m3fn float8_e5m2fnuz float8_e4m3fnuz
+uint16 uint32 uint64 - - - - - - - - - - - - - - float8_e8m0fnu
+"""
 _DTYPES = {
-    **dict(enumerate([wb.uint8, wb.int8, wb.int16, wb.int32, wb.int64])),
-    5: wb.float16,
-    6: wb.float32,
-    7: wb.float64,
-    9: wb.complex64,
-    10: wb.complex128,
-    11: wb.bool,
-    12: kinds.qint8,
-    13: kinds.quint8,
-    14: kinds.qint32,
-    15: wb.bfloat16,
+    code: getattr(PUBLIC_API, name) for code, name in enumerate(_DTYPE_NAMES.split()) if name != "-"
 }
 _DTYPE_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 # An operator takes each of these words as its index here.
@@ -32,13 +28,13 @@ BAG_MODES = "sum", "mean", "max"
 
 def encode(value: Any) -> Any:
     """A Python value as a script holds it: `wb.float32` is 6, and a `Size` is a list."""
-    if isinstance(value, wb.dtype):
+    if isinstance(value, dtypes.dtype):
         return _DTYPE_CODES[value]
     if isinstance(value, kinds.layout | kinds.qscheme | strides.memory_format):
         return value.value
     if isinstance(value, np.generic):
         return value.item()
-    return list(value) if isinstance(value, wb.Size) else value
+    return list(value) if isinstance(value, shapes.Size) else value
 
 
 def decoder(noun: str, choices: dict[int, Any]) -> Callable[[int], Any]:

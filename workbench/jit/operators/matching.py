@@ -9,10 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
-import workbench as wb
 from workbench.jit import types
 from workbench.jit.operators.schemas import REQUIRED, Parameter, Schema
 from workbench.jit.types import BOOL, COMPLEX, DEVICE, FLOAT, INT, NONE, NUMBER, STR, TENSOR, Type
+from workbench.spec import devices
+from workbench.tensor import Tensor
 
 Converter: TypeAlias = Callable[[Any], Any]
 # A cost, and the conversion if there is one.
@@ -21,7 +22,7 @@ Fit: TypeAlias = tuple[int, Converter | None]
 Variables: TypeAlias = dict[str, Type]
 
 
-def tensor_to_int(tensor: wb.Tensor) -> int:
+def tensor_to_int(tensor: Tensor) -> int:
     """A tensor where an operator wants an integer. A fraction is refused, not rounded."""
     if tensor.is_floating_point() or tensor.is_complex():
         raise RuntimeError(f"Cannot input the tensor {tensor._spec} as an integral argument")
@@ -31,7 +32,7 @@ def tensor_to_int(tensor: wb.Tensor) -> int:
 _CONVERSIONS: dict[tuple[Type, Type], Fit] = {
     **{(number, NUMBER): (1, None) for number in (INT, FLOAT, COMPLEX)},
     (BOOL, NUMBER): (2, None),
-    (STR, DEVICE): (2, wb.device),
+    (STR, DEVICE): (2, devices.device),
     (INT, FLOAT): (3, float),
     (NUMBER, FLOAT): (3, float),
     (NUMBER, INT): (4, int),

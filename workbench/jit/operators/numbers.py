@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
-import workbench as wb
 from workbench.jit.operators.matching import tensor_to_int
 from workbench.jit.operators.registry import define
+from workbench.ops import conversion
+from workbench.spec import dtypes
+from workbench.tensor import Tensor
 
 _LIMIT = 2**63
 _MIXED = "float a, float b", "int a, float b", "float a, int b"
@@ -152,9 +154,9 @@ define("FloatImplicit", float, "(Tensor a) -> float")
 define("ScalarImplicit", lambda tensor: tensor.item(), "(Tensor a) -> Scalar")
 
 
-def _number_to_tensor(number: Any) -> wb.Tensor:
-    wide = {float: wb.float64, complex: wb.complex128}
-    return wb.tensor(number, dtype=wide.get(type(number)), device="cpu")
+def _number_to_tensor(number: Any) -> Tensor:
+    wide = {float: dtypes.float64, complex: dtypes.complex128}
+    return conversion.tensor(number, dtype=wide.get(type(number)), device="cpu")
 
 
 define("prim::NumToTensor", _number_to_tensor, "(Scalar a) -> Tensor", "(bool a) -> Tensor")

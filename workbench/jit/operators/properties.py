@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from operator import attrgetter
 
-import workbench as wb
+from workbench import autograd
+from workbench.core import generator, grad_mode
 from workbench.jit.operators.registry import define
-from workbench.spec import shapes
+from workbench.spec import devices, shapes
 
 for _result, _names in {
-    "bool": "is_cpu is_cuda is_meta is_sparse is_quantized requires_grad",
+    "bool": "is_cpu is_cuda is_meta is_sparse is_sparse_csr is_quantized requires_grad",
     "int": "itemsize nbytes",
     "Device": "device",
     "ScalarType": "dtype",
@@ -19,11 +20,11 @@ for _result, _names in {
 }.items():
     for _name in _names.split():
         define(f"prim::{_name}", attrgetter(_name), f"(Tensor a) -> {_result}")
-for _name in ("nested", "mkldnn", "mps", "xpu", "xla", "mtia", "ipu", "vulkan", "sparse_csr"):
+for _name in ("nested", "mkldnn", "mps", "xpu", "xla", "mtia", "ipu", "vulkan"):
     define(f"prim::is_{_name}", lambda tensor: False, "(Tensor a) -> bool")
 define("prim::type", attrgetter("type"), "(Device self) -> str")
 define("prim::index", attrgetter("index"), "(Device self) -> int?")
-define("device", wb.device, "(str a) -> Device", "(str type, int index) -> Device")
+define("device", devices.device, "(str a) -> Device", "(str type, int index) -> Device")
 define("qscheme", lambda tensor: tensor.qscheme(), "(Tensor self) -> QScheme")
 define("tolist", lambda tensor: tensor.tolist(), "(Tensor self) -> Unknown")
 define(
@@ -37,7 +38,7 @@ define(
     "(int[] a, int[] b) -> int[]",
 )
 
-define("is_grad_enabled", wb.is_grad_enabled, "() -> bool")
+define("is_grad_enabled", grad_mode.is_grad_enabled, "() -> bool")
 define("is_scripting", lambda: True, "() -> bool")
 define(
     "is_autocast_enabled is_autocast_cpu_enabled _get_tracing_state", lambda: False, "() -> bool"
@@ -46,18 +47,18 @@ define("has_torch_function", lambda *values: False, "(...) -> bool")
 
 
 def _set_grad_enabled(enabled: bool) -> None:
-    wb.set_grad_enabled(enabled)
+    grad_mode.set_grad_enabled(enabled)
 
 
 def _manual_seed(seed: int) -> None:
-    wb.manual_seed(seed)
+    generator.manual_seed(seed)
 
 
 define("set_grad_enabled", _set_grad_enabled, "(bool val) -> ()")
 define("manual_seed", _manual_seed, "(int seed) -> ()")
 define(
     "grad",
-    lambda outputs, inputs, seeds, retain, create, unused: wb.autograd.grad(
+    lambda outputs, inputs, seeds, retain, create, unused: autograd.grad(
         outputs, inputs, seeds, retain, create, allow_unused=unused
     ),
     "(Tensor[] outputs, Tensor[] inputs, Tensor?[]? grad_outputs=None, bool? retain_graph=None, "

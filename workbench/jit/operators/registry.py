@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# aten's names are the library's public ones, so operators are looked up there by name.
+PUBLIC_API = sys.modules["workbench"]
 # For operators in schemas.txt whose arguments or results differ from the library's function.
 ADAPTERS: dict[str, Callable[..., Any]] = {}
 # For each qualified name, the signature and the function of each overload outside schemas.txt.

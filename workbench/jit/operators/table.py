@@ -15,18 +15,19 @@ from importlib import resources
 from types import FunctionType
 from typing import Any
 
-import workbench as wb
 from workbench.formats.torchscript import NEWEST_VERSION
 from workbench.jit import types as script_types
 from workbench.jit.operators import schemas
 from workbench.jit.operators.codes import DECODERS, encode
 from workbench.jit.operators.matching import Converter, Match, converted, match, unless_none
-from workbench.jit.operators.registry import ADAPTERS, DEFINED
+from workbench.jit.operators.registry import ADAPTERS, DEFINED, PUBLIC_API
 from workbench.jit.operators.schemas import Schema
 from workbench.jit.operators.versions import old_overloads
 from workbench.jit.types import Type
-from workbench.kinds.quantized import QuantizedTensor
-from workbench.kinds.sparse_tensor import SparseTensor
+from workbench.kinds.base import CompoundTensor
+from workbench.nn import functional
+from workbench.spec import kinds
+from workbench.tensor import Tensor
 
 _MODULES = ["numbers", "containers", "properties"]
 _MODULES += [f"adapters.{name}" for name in ("tensors", "layers", "losses", "sequences")]
@@ -87,18 +88,18 @@ def library_function(name: str) -> Any:
     """The function that the library has under one of aten's names, or None."""
     prefix, _, rest = name.partition("_")
     if prefix in ("linalg", "fft", "special"):
-        return getattr(getattr(wb, prefix), rest, None)
-    if isinstance(function := getattr(wb, name, None), FunctionType):
+        return getattr(getattr(PUBLIC_API, prefix), rest, None)
+    if isinstance(function := getattr(PUBLIC_API, name, None), FunctionType):
         return function
-    method = vars(wb.Tensor).get(name)
+    method = vars(Tensor).get(name)
     if isinstance(method, property):
         return method.fget
     if method is not None:
         # Sparse and quantized tensors have methods of their own.
-        if any(name in vars(kind) for kind in (SparseTensor, QuantizedTensor)):
+        if any(name in vars(kind) for kind in CompoundTensor.__subclasses__()):
             return lambda self, *args, **kwargs: getattr(self, name)(*args, **kwargs)
         return method
-    return getattr(wb.nn.functional, name, None)
+    return getattr(functional, name, None)
 
 
 @cache
@@ -210,7 +211,7 @@ def _bind(
 
 def _matters(keyword: str, value: Any) -> bool:
     """Archives spell out options that change nothing, and that not every function takes."""
-    return value is not None and value is not wb.strided and keyword != "pin_memory"
+    return value is not None and value is not kinds.strided and keyword != "pin_memory"
 
 
 def _finisher(schema: Schema) -> Converter | None:

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import workbench as wb
+from workbench.ops import arithmetic, attributes, creation, spacing
 from workbench.tensor import Tensor
 
 
 def _rounding(input: Tensor, other: Any) -> str | None:
     """Division of integers used to give an integer."""
-    dtype = wb.result_type(input, other)
+    dtype = attributes.result_type(input, other)
     return None if dtype.is_floating_point or dtype.is_complex else "trunc"
 
 
 def _div(input: Tensor, other: Any, out: Tensor | None = None) -> Tensor:
-    return wb.div(input, other, rounding_mode=_rounding(input, other), out=out)
+    return arithmetic.div(input, other, rounding_mode=_rounding(input, other), out=out)
 
 
 def _div_(input: Tensor, other: Any) -> Tensor:
@@ -25,15 +25,15 @@ def _div_(input: Tensor, other: Any) -> Tensor:
 
 def _full(size: list[int], value: Any, **options: Any) -> Tensor:
     """The result used to be floating point, whatever the value."""
-    return wb.full(size, value if "dtype" in options else value * 1.0, **options)
+    return creation.full(size, value if "dtype" in options else value * 1.0, **options)
 
 
 def _linspace(start: Any, end: Any, steps: int | None, **options: Any) -> Tensor:
-    return wb.linspace(start, end, 100 if steps is None else steps, **options)
+    return spacing.linspace(start, end, 100 if steps is None else steps, **options)
 
 
 def _logspace(start: Any, end: Any, steps: int | None, base: float, **options: Any) -> Tensor:
-    return wb.logspace(start, end, 100 if steps is None else steps, base, **options)
+    return spacing.logspace(start, end, 100 if steps is None else steps, base, **options)
 
 
 _DIVISIONS = ["(Tensor self, Tensor other) -> Tensor", "(Tensor self, Scalar other) -> Tensor"]

@@ -9,25 +9,28 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-import workbench as wb
 from workbench.jit import operators, types
 from workbench.jit.language import meanings
 from workbench.jit.language.meanings import Constant, Definition, Intrinsic, Meaning, Namespace, Op
 from workbench.jit.language.statements import GRAD_MODES
 from workbench.jit.operators.forms import op_forms
+from workbench.jit.operators.registry import PUBLIC_API
 from workbench.jit.scripting import marks
 from workbench.jit.types import TENSOR, Type
+from workbench.nn import functional
 from workbench.nn.arguments import one_each, with_names
 from workbench.nn.teaching.losses import warn_if_paired
 from workbench.ops.composing import holds, paired, unnamed
+from workbench.spec import devices
+from workbench.tensor import Tensor
 
 _SPECIAL: dict[int, Meaning] = {
-    **{id(getattr(wb, name)): Intrinsic(name) for name in GRAD_MODES},
+    **{id(getattr(PUBLIC_API, name)): Intrinsic(name) for name in GRAD_MODES},
     **{id(getattr(marks, name)): Intrinsic(name) for name in ("annotate", "is_scripting", "fork")},
     id(marks.isinstance): Intrinsic("isinstance"),
     id(marks.wait): Op("aten::wait"),
-    id(wb.Tensor): TENSOR,
-    id(wb.device): types.DEVICE,
+    id(Tensor): TENSOR,
+    id(devices.device): types.DEVICE,
 }
 
 
@@ -39,7 +42,7 @@ def is_constant(item: Any) -> bool:
     item = operators.encode(item)
     if isinstance(item, tuple):
         return not hasattr(item, "_fields") and all(map(is_constant, item))
-    return type(item) in (bool, int, float, complex, str, type(None), wb.device)
+    return type(item) in (bool, int, float, complex, str, type(None), devices.device)
 
 
 def library_meaning(thing: Any) -> Meaning | None:
@@ -104,13 +107,12 @@ def library_space(module: ModuleType) -> Namespace:
     def find(name: str) -> Meaning | None:
         if f"{module.__name__}.{name}" in _OPEN_MODULES:
             return library_space(getattr(module, name))
-        if module is wb and name == "ops":
+        if module is PUBLIC_API and name == "ops":
             return OPS
-        is_there = (
-            name in (module.__all__ if module is wb.jit else vars(module)) and name[:1] != "_"
-        )
+        public = module.__all__ if module is PUBLIC_API.jit else vars(module)
+        is_there = name in public and not name.startswith("_")
         found = library_meaning(getattr(module, name)) if is_there else None
-        is_op = module is wb and operators.exists(f"aten::{name}")
+        is_op = module is PUBLIC_API and operators.exists(f"aten::{name}")
         # A few functions, such as `stft`, do more than the op of their name.
         is_op = is_op and not isinstance(found, Constant | Type) and name not in op_forms.FUNCTIONS
         return Op(f"aten::{name}") if is_op else found
@@ -121,9 +123,9 @@ def library_space(module: ModuleType) -> Namespace:
 def text_meaning(name: str) -> Meaning | None:
     """A name that source given as text has not defined."""
     if name in ("torch", "wb", "workbench"):
-        return library_space(wb)
+        return library_space(PUBLIC_API)
     if name in ("F", "math"):
-        return library_space(math if name == "math" else wb.nn.functional)
+        return library_space(math if name == "math" else functional)
     return OPS if name == "ops" else serialized_meaning(name)
 
 

@@ -16,7 +16,6 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
-import workbench as wb
 from workbench.interception import original
 from workbench.jit import operators, types
 from workbench.jit.definitions import Class, Function, enum_type
@@ -37,6 +36,7 @@ from workbench.jit.language.meanings import (
 from workbench.jit.language.signatures import declare
 from workbench.jit.language.source import Source, parse
 from workbench.jit.language.statements import GRAD_MODES
+from workbench.jit.operators.registry import PUBLIC_API
 from workbench.jit.scripting import marks, recurrent_layers
 from workbench.jit.scripting.library import (
     OPS,
@@ -46,6 +46,8 @@ from workbench.jit.scripting.library import (
     wrap_form,
 )
 from workbench.jit.types import NONE, TENSOR, Type
+from workbench.nn.modules.module import Module
+from workbench.tensor import Tensor
 
 # PyTorch compiles all of a class's methods. Here the others wait until they are called.
 _ALWAYS_COMPILED = ("__init__", "__getstate__", "__setstate__")
@@ -98,7 +100,7 @@ class Session:
         if type(thing).__module__ in ("typing", "types") and hasattr(thing, "__args__"):
             with suppress(TypeError):
                 return self.type(thing)
-        if isinstance(thing, wb.Tensor | wb.nn.Module | list | dict | set):
+        if isinstance(thing, Tensor | Module | list | dict | set):
             return Unusable(
                 f"a script cannot use a {name} from outside it, which might change later. Pass it "
                 "as an argument, or make it an attribute of the module"
@@ -106,11 +108,15 @@ class Session:
         return Namespace(name, functools.partial(self._attribute, thing))
 
     def _attribute(self, owner: Any, name: str) -> Meaning | None:
-        if owner is wb and name == "ops":
+        if owner is PUBLIC_API and name == "ops":
             return OPS
         if hasattr(owner, name):
             return self.meaning(getattr(owner, name))
-        return Op(f"aten::{name}") if owner is wb and operators.exists(f"aten::{name}") else None
+        return (
+            Op(f"aten::{name}")
+            if owner is PUBLIC_API and operators.exists(f"aten::{name}")
+            else None
+        )
 
     def _function(self, function: FunctionType) -> Meaning:
         if (skipped := self.python_call(function)) is not None:
@@ -263,7 +269,7 @@ class LibrarySession(Session):
 def class_member(python_class: type, name: str) -> Any:
     """What a script finds under a name in a class and its bases, or `MISSING`."""
     for each in python_class.__mro__:
-        if each in (wb.nn.Module, object):
+        if each in (Module, object):
             break
         if (form := recurrent_layers.METHODS.get((each, name))) is not None:
             return form

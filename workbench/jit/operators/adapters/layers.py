@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import workbench as wb
 from workbench.jit.operators.adapters.tensors import norm_except_dim
 from workbench.jit.operators.codes import BAG_MODES, GRID_MODES, GRID_PADDING_MODES, decoder
 from workbench.jit.operators.registry import ADAPTERS, adapts
 from workbench.nn import functional as F
+from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
 _PLAIN: dict[int, Any] = {3: F.conv1d, 4: F.conv2d, 5: F.conv3d}
@@ -64,7 +64,7 @@ def embedding_bag(weight: Tensor, indices: Tensor, offsets: Tensor, *settings: A
 def elu(input: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     if scale == input_scale == 1:
         return F.elu(input, alpha)
-    return wb.where(input > 0, input, F.elu(input * input_scale, alpha)) * scale
+    return input.where(input > 0, F.elu(input * input_scale, alpha)) * scale
 
 
 @adapts("elu_")
@@ -113,7 +113,7 @@ def _interpolate(input: Tensor, size: Any, scales: Any, *settings: Any) -> Tenso
 
 
 def _softmax(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda input, dim, to_float: function(input, dim, wb.float32 if to_float else None)
+    return lambda input, dim, to_float: function(input, dim, dtypes.float32 if to_float else None)
 
 
 ADAPTERS |= {
@@ -130,8 +130,8 @@ ADAPTERS |= {
     "rrelu_": partial(_rrelu, inplace=True),
     "gelu_": lambda input, **how: input.copy_(F.gelu(input.clone(), **how)),
     "log_sigmoid": F.logsigmoid,
-    "_softmax": _softmax(wb.softmax),
-    "_log_softmax": _softmax(wb.log_softmax),
+    "_softmax": _softmax(Tensor.softmax),
+    "_log_softmax": _softmax(Tensor.log_softmax),
     "feature_dropout": F.dropout2d,
     "feature_dropout_": partial(F.dropout2d, inplace=True),
     "native_channel_shuffle": F.channel_shuffle,

@@ -2,47 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from workbench.jit.operators.codes import decoder
 from workbench.jit.operators.registry import ADAPTERS
+from workbench.jit.operators.table import overloads
 from workbench.nn import functional as F
+from workbench.nn.functional.reducing import REDUCTIONS
 
-_reduction = decoder("reduction", dict(enumerate(["none", "mean", "sum"])))
+_reduction = decoder("reduction", dict(enumerate(REDUCTIONS)))
 
-# For each operator, the library's names for its arguments, in aten's order.
-_ARGUMENTS = {
-    "binary_cross_entropy": "input target weight reduction",
-    "binary_cross_entropy_with_logits": "input target weight pos_weight reduction",
-    "cosine_embedding_loss": "input1 input2 target margin reduction",
-    "cross_entropy_loss": "input target weight reduction ignore_index label_smoothing",
-    "ctc_loss": "log_probs targets input_lengths target_lengths blank reduction zero_infinity",
-    "hinge_embedding_loss": "input target margin reduction",
-    "huber_loss": "input target reduction delta",
-    "kl_div": "input target reduction",
-    "l1_loss": "input target reduction",
-    "margin_ranking_loss": "input1 input2 target margin reduction",
-    "mse_loss": "input target reduction",
-    "multi_margin_loss": "input target p margin weight reduction",
-    "multilabel_margin_loss": "input target reduction",
-    "nll_loss": "input target weight reduction ignore_index",
-    "poisson_nll_loss": "input target log_input full eps reduction",
-    "smooth_l1_loss": "input target reduction beta",
-    "soft_margin_loss": "input target reduction",
-    "triplet_margin_loss": "anchor positive negative margin p eps swap reduction",
-}
+_LOSSES = """
+binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy_loss
+ctc_loss hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss
+multi_margin_loss multilabel_margin_loss nll_loss nll_loss2d nll_loss_nd poisson_nll_loss
+smooth_l1_loss soft_margin_loss triplet_margin_loss
+"""
 
 
-def _adapter(function: Callable[..., Any], names: list[str]) -> Callable[..., Any]:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        kwargs |= zip(names, args, strict=True)
-        return function(**kwargs | {"reduction": _reduction(kwargs["reduction"])})
+def _run(name: str, input: Any, *args: Any, **kwargs: Any) -> Any:
+    """The schema's arguments after the first have the library's names, in another order."""
+    schema, _ = overloads(f"aten::{name}")[0]
+    kwargs |= zip((each.name for each in schema.parameters[1:]), args, strict=False)
+    kwargs["reduction"] = _reduction(kwargs["reduction"])
+    function = "cross_entropy" if name == "cross_entropy_loss" else name
+    return getattr(F, "nll_loss" if name.startswith("nll") else function)(input, **kwargs)
 
-    return run
 
-
-for _name, _names in _ARGUMENTS.items():
-    _function = F.cross_entropy if _name == "cross_entropy_loss" else getattr(F, _name)
-    ADAPTERS[_name] = _adapter(_function, _names.split())
-ADAPTERS["nll_loss_nd"] = ADAPTERS["nll_loss2d"] = ADAPTERS["nll_loss"]
+ADAPTERS |= {name: partial(_run, name) for name in _LOSSES.split()}

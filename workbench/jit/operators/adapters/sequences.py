@@ -6,7 +6,6 @@ import math
 from functools import partial
 from typing import Any
 
-import workbench as wb
 from workbench.jit.operators.registry import ADAPTERS, adapts, define
 from workbench.nn import functional as F
 from workbench.nn.modules.cells import MODES
@@ -87,7 +86,7 @@ def attention(query: Tensor, key: Tensor, value: Tensor, *args: Any) -> tuple[Te
         weights = (scores if mask is None else scores + mask).softmax(-1)
         mixed, weights = weights @ v, weights.mean(1) if average else weights
     else:
-        mixed, weights = F.scaled_dot_product_attention(q, k, v, mask), wb.empty(0)
+        mixed, weights = F.scaled_dot_product_attention(q, k, v, mask), query.new_empty(0)
     return F.linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias), weights
 
 

@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import workbench as wb
-from workbench.jit.operators.registry import ADAPTERS, adapts
+from workbench import linalg
+from workbench.core.grad_mode import no_grad
+from workbench.jit.operators.registry import ADAPTERS, PUBLIC_API, adapts
+from workbench.ops.conversion import tensor
+from workbench.ops.creation import arange
+from workbench.ops.einstein import einsum
 from workbench.ops.slicing import SLICE
+from workbench.ops.tensor_products import tensordot
+from workbench.ops.vectors import cdist
+from workbench.ops.view_copies import expand_copy
+from workbench.spec import devices, dtypes, strides
 from workbench.tensor import Tensor
 
 Indices = list[Tensor | None]
@@ -30,7 +39,7 @@ def _subscript(indices: Indices) -> tuple[Any, ...]:
 
 
 def _is_number(index: Tensor | None) -> bool:
-    return index is not None and not index.ndim and index.dtype not in (wb.bool, wb.uint8)
+    return index is not None and not index.ndim and index.dtype not in (dtypes.bool, dtypes.uint8)
 
 
 @adapts("index")
@@ -51,7 +60,7 @@ def index_put_(
         return input.index_put_(given, values, accumulate)
     if accumulate:
         # Look the positions up, and add along the one dimension that they number.
-        places = wb.arange(input.numel(), device=input.device).view(input.shape)
+        places = arange(input.numel(), device=input.device).view(input.shape)
         chosen = index(places, indices)
         return input.put_(chosen, values.expand(chosen.shape), accumulate=True)
     if not all(map(_is_number, given)):
@@ -73,8 +82,8 @@ def to(input: Tensor, *args: Any, **options: Any) -> Tensor:
     for each in args:
         if isinstance(each, Tensor):
             options |= {"dtype": each.dtype, "device": each.device}
-        elif isinstance(each, wb.dtype | wb.device | wb.memory_format):
-            options["dtype" if isinstance(each, wb.dtype) else type(each).__name__] = each
+        elif isinstance(each, dtypes.dtype | devices.device | strides.memory_format):
+            options["dtype" if isinstance(each, dtypes.dtype) else type(each).__name__] = each
     if options.pop("layout", input.layout) is not input.layout:
         raise RuntimeError(f"to() cannot change the layout of {input._spec}")
     options["copy"] = copy
@@ -83,7 +92,7 @@ def to(input: Tensor, *args: Any, **options: Any) -> Tensor:
 
 @adapts("unique_consecutive")
 def unique_consecutive(input: Tensor, inverse: bool, counts: bool, dim: int | None) -> Any:
-    return wb.unique_consecutive(input, True, True, dim)
+    return input.unique_consecutive(True, True, dim)
 
 
 @adapts("stft")
@@ -91,20 +100,26 @@ def stft(input: Tensor, *args: Any) -> Tensor:
     """The overload without `center` and `pad_mode` is for input that is padded already."""
     if len(args) == 8:
         args = (*args[:4], False, "reflect", *args[4:])
-    return wb.stft(input, *args)
+    return input.stft(*args)
 
 
 @adapts("gather")
 def gather(input: Tensor, dim: int, index: Tensor, sparse_grad: bool = False, **out: Any) -> Tensor:
     if sparse_grad:
         raise NotImplementedError("gather: sparse gradients are not implemented")
-    return wb.gather(input, dim, index, **out)
+    return Tensor.gather(input, dim, index, **out)
 
 
 @adapts("to_sparse")
 def to_sparse(input: Tensor, *sparse_dim: int, dense_dim: int | None = None, **rest: Any) -> Tensor:
     dims = sparse_dim if dense_dim is None else [input.ndim - dense_dim]
     return input.to_sparse(*dims, **rest)
+
+
+def _compressed(name: str, input: Tensor, dense_dim: int | None) -> Any:
+    if dense_dim:
+        raise NotImplementedError(f"{name}: dense dimensions are not implemented")
+    return getattr(input, name)()
 
 
 @adapts("norm_except_dim")
@@ -122,25 +137,13 @@ def assert_true(input: Tensor, message: str = "Expected a tensor with a nonzero 
         raise RuntimeError(message)
 
 
-def _without_grad(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def run(tensor: Tensor, *args: Any) -> Tensor:
-        with wb.no_grad():
-            return method(tensor, *args)
-
-    return run
-
-
-def _cast(dtype: wb.dtype) -> Callable[..., Tensor]:
-    return lambda input, non_blocking: input.to(dtype)
-
-
 def _split_apart(*args: Any) -> list[Tensor]:
     """A write to one of these pieces must not count against the gradient of another."""
-    return [each.clone() for each in wb.split(*args)]
+    return [each.clone() for each in Tensor.split(*args)]
 
 
 def _unique(input: Tensor, dim: int | None = None) -> Any:
-    return wb.unique(input, True, True, True, dim)
+    return input.unique(True, True, True, dim)
 
 
 ADAPTERS |= {
@@ -149,44 +152,33 @@ ADAPTERS |= {
     "numpy_T": lambda input: input.T,
     "matrix_H": lambda input: input.H,
     "_unsafe_view": Tensor.view,
-    "unsafe_chunk": lambda *args: [each.clone() for each in wb.chunk(*args)],
+    "unsafe_chunk": lambda *args: [each.clone() for each in Tensor.chunk(*args)],
     "unsafe_split": _split_apart,
     "unsafe_split_with_sizes": _split_apart,
-    "_lu_with_info": lambda input, pivot, check: wb.linalg.lu_factor_ex(input, pivot=pivot),
+    "_lu_with_info": lambda input, pivot, check: linalg.lu_factor_ex(input, pivot=pivot),
     "_to_copy": lambda input, **options: to(input, **options, copy=True),
-    "_shape_as_tensor": lambda input: wb.tensor(input.shape, dtype=wb.int64, device="cpu"),
+    "_shape_as_tensor": lambda input: tensor(input.shape, dtype=dtypes.int64, device="cpu"),
     "_reshape_from_tensor": lambda input, shape: input.reshape(shape.tolist()),
-    "_dim_arange": lambda like, dim: wb.arange(like.size(dim), device=like.device),
-    "_list_to_tensor": lambda items: wb.tensor(items, dtype=wb.int32),
+    "_dim_arange": lambda like, dim: arange(like.size(dim), device=like.device),
+    "_list_to_tensor": lambda items: tensor(items, dtype=dtypes.int32),
     "_tensor_to_list": Tensor.tolist,
     "nonzero_numpy": lambda input: input.nonzero(as_tuple=True),
     "_unique": lambda input, *wanted: _unique(input)[:2],
     "_unique2": lambda input, *wanted: _unique(input),
     "unique_dim": lambda input, dim, *wanted: _unique(input, dim),
-    "einsum": lambda equation, tensors, path=None: wb.einsum(equation, *tensors),
-    "tensordot": lambda a, b, left, right, **out: wb.tensordot(a, b, (left, right), **out),
-    "cdist": lambda x1, x2, p, compute_mode: wb.cdist(x1, x2, p),
-    "broadcast_tensors": lambda tensors: wb.broadcast_tensors(*tensors),
-    "block_diag": lambda tensors: wb.block_diag(*tensors),
-    "cartesian_prod": lambda tensors: wb.cartesian_prod(*tensors),
-    "chain_matmul": lambda matrices, **out: wb.chain_matmul(*matrices, **out),
-    "expand_copy": lambda input, size, implicit=False, **out: wb.expand_copy(input, size, **out),
-    "frobenius_norm": lambda input, dim, keepdim: wb.norm(input, 2, dim, keepdim),
-    "nuclear_norm": lambda input, *args: wb.norm(input, "nuc", (None, *args)[-2], args[-1]),
+    "einsum": lambda equation, tensors, path=None: einsum(equation, *tensors),
+    "tensordot": lambda a, b, left, right, **out: tensordot(a, b, (left, right), **out),
+    "cdist": lambda x1, x2, p, compute_mode: cdist(x1, x2, p),
+    "expand_copy": lambda input, size, implicit=False, **out: expand_copy(input, size, **out),
+    "frobenius_norm": lambda input, dim, keepdim: input.norm(2, dim, keepdim),
+    "nuclear_norm": lambda input, *args: input.norm("nuc", (None, *args)[-2], args[-1]),
+    **{name: partial(_compressed, name) for name in ("to_sparse_csr", "to_sparse_csc")},
     "is_pinned": lambda input, device: input.is_pinned(),
     "pin_memory": lambda input, device: input.pin_memory(),
-    "_no_grad_fill_": _without_grad(Tensor.fill_),
-    "_no_grad_zero_": _without_grad(Tensor.zero_),
-    "_no_grad_normal_": _without_grad(lambda x, a, b, source: x.normal_(a, b, generator=source)),
-    "_no_grad_uniform_": _without_grad(lambda x, a, b, source: x.uniform_(a, b, generator=source)),
-    "_cast_Byte": _cast(wb.uint8),
-    "_cast_Char": _cast(wb.int8),
-    "_cast_Short": _cast(wb.int16),
-    "_cast_Int": _cast(wb.int32),
-    "_cast_Long": _cast(wb.int64),
-    "_cast_Half": _cast(wb.float16),
-    "_cast_Float": _cast(wb.float32),
-    "_cast_Double": _cast(wb.float64),
+    "_no_grad_fill_": no_grad()(Tensor.fill_),
+    "_no_grad_zero_": no_grad()(Tensor.zero_),
+    "_no_grad_normal_": no_grad()(lambda x, a, b, source: x.normal_(a, b, generator=source)),
+    "_no_grad_uniform_": no_grad()(lambda x, a, b, source: x.uniform_(a, b, generator=source)),
 }
 
 
@@ -201,9 +193,17 @@ def _with_alpha(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return run
 
 
+def _spreading(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda tensors, **out: function(*tensors, **out)
+
+
+for _name in ("block_diag", "broadcast_tensors", "cartesian_prod", "chain_matmul"):
+    ADAPTERS[_name] = _spreading(getattr(PUBLIC_API, _name))
 for _name in ("add", "sub", "subtract", "rsub"):
-    ADAPTERS[_name] = _with_alpha(getattr(wb, _name))
+    ADAPTERS[_name] = _with_alpha(getattr(PUBLIC_API, _name))
 for _name in ("add_", "sub_", "subtract_"):
     ADAPTERS[_name] = _with_alpha(getattr(Tensor, _name))
-ADAPTERS["_add_relu"] = _with_alpha(lambda *args, **alpha: wb.add(*args, **alpha).relu())
+for _name in ("byte", "char", "short", "int", "long", "half", "float", "double"):
+    ADAPTERS[f"_cast_{_name.title()}"] = lambda input, _, name=_name: getattr(input, name)()
+ADAPTERS["_add_relu"] = _with_alpha(lambda *args, **alpha: Tensor.add(*args, **alpha).relu())
 ADAPTERS["_add_relu_"] = _with_alpha(lambda *args, **alpha: Tensor.add_(*args, **alpha).relu_())

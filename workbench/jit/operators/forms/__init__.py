@@ -17,10 +17,11 @@ import math
 from functools import cache
 from typing import Any
 
-import workbench as wb
+from workbench import fft, linalg, special
 from workbench.jit.operators.forms import layer_forms, op_forms
 from workbench.jit.operators.forms.derivation import derive
 from workbench.jit.operators.namespace import NamedOperator
+from workbench.jit.operators.registry import PUBLIC_API
 from workbench.jit.operators.table import exists
 from workbench.jit.types import DEVICE, TENSOR, Type
 from workbench.nn import functional as F
@@ -61,10 +62,10 @@ def _forms() -> dict[Any, Any]:
     found: dict[Any, Any] = {}
     for space, prefix, targets in [
         (Tensor, "", op_forms.METHODS),
-        (wb.special, "special_", {}),
-        (wb.fft, "fft_", {}),
-        (wb.linalg, "linalg_", {}),
-        (wb, "", op_forms.FUNCTIONS),
+        (special, "special_", {}),
+        (fft, "fft_", {}),
+        (linalg, "linalg_", {}),
+        (PUBLIC_API, "", op_forms.FUNCTIONS),
         (F, "", layer_forms.FUNCTIONS),
         (rnn, "", layer_forms.SEQUENCES),
         (math, "", {}),
