@@ -84,3 +84,9 @@ def test_linspace_once_had_100_steps():
     assert len(operators.resolve("aten::linspace", [INT, INT], {}, 7).function(0, 1)) == 100
     with pytest.raises(operators.NoOverload):
         operators.resolve("aten::linspace", [INT, INT], {}, 8)
+
+
+@pytest.mark.parametrize("conversion", ["to_sparse", "to_sparse_csr"])
+def test_a_sparse_tensor_runs_its_own_methods(conversion):
+    unit = wb.jit.compile(f"def f(x):\n  return x.{conversion}().to_dense()")
+    assert unit.f(wb.eye(2)).equal(wb.eye(2))

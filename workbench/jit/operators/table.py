@@ -24,7 +24,10 @@ from workbench.jit.operators.registry import ADAPTERS, DEFINED, PUBLIC_API
 from workbench.jit.operators.schemas import Schema
 from workbench.jit.operators.versions import old_overloads
 from workbench.jit.types import Type
-from workbench.kinds.base import CompoundTensor
+from workbench.kinds.compressed import CompressedTensor
+from workbench.kinds.per_channel import PerChannelTensor
+from workbench.kinds.quantized import QuantizedTensor
+from workbench.kinds.sparse_tensor import SparseTensor
 from workbench.nn import functional
 from workbench.spec import kinds
 from workbench.tensor import Tensor
@@ -32,6 +35,7 @@ from workbench.tensor import Tensor
 _MODULES = ["numbers", "containers", "properties"]
 _MODULES += [f"adapters.{name}" for name in ("tensors", "layers", "losses", "sequences")]
 _IN_PLACE = re.compile(r".*[^_]_|__i(and|or|xor|lshift|rshift)__")
+_COMPOUND_CLASSES = SparseTensor, CompressedTensor, QuantizedTensor, PerChannelTensor
 # These write to running statistics, to a gradient, or to the state of the library.
 _WRITERS = {"batch_norm", "instance_norm", "backward", "retain_grad", "_assert_async"}
 
@@ -96,7 +100,7 @@ def library_function(name: str) -> Any:
         return method.fget
     if method is not None:
         # Sparse and quantized tensors have methods of their own.
-        if any(name in vars(kind) for kind in CompoundTensor.__subclasses__()):
+        if any(name in vars(kind) for kind in _COMPOUND_CLASSES):
             return lambda self, *args, **kwargs: getattr(self, name)(*args, **kwargs)
         return method
     return getattr(functional, name, None)
