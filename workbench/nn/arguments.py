@@ -47,3 +47,11 @@ def with_names(tensor: Tensor, names: Sequence[str | None] | None) -> Tensor:
 def widened(tensor: Tensor) -> Tensor:
     """A half tensor as float32, so that a chain of ops rounds only once, at its end."""
     return tensor.to(dtypes.in_registers(tensor._spec.dtype))
+
+
+def narrowed(result: Tensor, *operands: object) -> Tensor:
+    """What was computed from `widened` operands, in the dtype that they would have given."""
+    specs = [each._spec for each in operands if isinstance(each, Tensor)]
+    types = {spec.dtype for spec in [spec for spec in specs if spec.ndim] or specs}
+    floats = [each for each in types if each.kind >= dtypes.Kind.FLOAT]
+    return result.to(floats[0]) if len(floats) == 1 and floats[0] in dtypes.HALVES else result

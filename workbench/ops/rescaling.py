@@ -63,11 +63,12 @@ def difference(x: Expr, y: Expr, factor: Expr) -> Expr:
     return scalar.scale(scalar.scale(x, down) - scalar.scale(y, down), up)
 
 
-def _unit(x: Expr) -> Expr:
+def unit(x: Expr) -> Expr:
+    """A power of two about the size of the row's largest element."""
     peak, limit = rows.max(_largest_part(x)), _power_of_two(0.7, x)
     bounded = scalar.minimum(scalar.maximum(peak, 1 / limit), limit)
     return scalar.exp2(scalar.floor(scalar.log2(bounded)))
 
 
 # For each row, a power of two about its size, to divide it by before a matrix product.
-UNIT = RowOp("unit", promotion.floats_or_complex, _unit)
+UNIT = RowOp("unit", promotion.floats_or_complex, unit)

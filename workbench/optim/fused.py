@@ -63,6 +63,9 @@ class FusedOptimizer(Optimizer):
         """They reach the kernel as arguments, so that changing one compiles nothing."""
         raise NotImplementedError
 
+    def _state_dtype(self, param: Tensor) -> dtypes.dtype:
+        return dtypes.in_registers(param.dtype)
+
     def _new_buffer(self, param: Tensor) -> Tensor:
         return filled_like(param, 0)
 
@@ -185,8 +188,11 @@ class FusedOptimizer(Optimizer):
 
 
 def filled_like(param: Tensor, value: dtypes.Number) -> Tensor:
+    """New state. It holds long sums of small numbers, so it is never of a half type."""
     spec = param._spec
-    return filled(spec_like(spec, spec.dtype, spec.device, preserve_format), value)
+    return filled(
+        spec_like(spec, dtypes.in_registers(spec.dtype), spec.device, preserve_format), value
+    )
 
 
 def descent_gradient(v: Values) -> Expr:
@@ -201,15 +207,19 @@ def descent_coefficients(group: Group) -> dict[str, float]:
 
 
 @plan_cache
-def _program(formula: Formula, buffers: Names, coefficients: Names, type: dtypes.dtype) -> Program:
+def _program(
+    formula: Formula, buffers: Names, coefficients: Names, types: tuple[dtypes.dtype, ...]
+) -> Program:
     tensors = ("grad", "param", *buffers)
-    values = {name: operand(index, type) for index, name in enumerate(tensors)}
+    values = {name: operand(index, types[index]) for index, name in enumerate(tensors)}
     for index, name in enumerate(coefficients, len(tensors)):
-        values[name] = cast(operand(index, dtypes.float64), dtypes.in_registers(type))
+        values[name] = cast(operand(index, dtypes.float64), dtypes.in_registers(types[0]))
     v = Values(**values)
     formula(v)
-    outputs = [Output(getattr(v, name), type, into=at) for at, name in enumerate(tensors) if at]
-    inputs = (type,) * len(tensors) + (dtypes.float64,) * len(coefficients)
+    outputs = [
+        Output(getattr(v, name), types[at], into=at) for at, name in enumerate(tensors) if at
+    ]
+    inputs = types + (dtypes.float64,) * len(coefficients)
     return Program(formula.__name__.strip("_"), inputs, tuple(outputs))
 
 
@@ -221,7 +231,8 @@ def _prepare(
     if param.dtype.kind < dtypes.Kind.FLOAT:
         raise RuntimeError(f"step: a parameter must be floating point or complex, got {param}")
     for name, spec in zip(("grad", "param", *buffers), specs, strict=True):
-        if spec.shape != param.shape or spec.dtype is not param.dtype:
+        allowed = param.dtype, dtypes.in_registers(param.dtype)
+        if spec.shape != param.shape or spec.dtype not in allowed:
             raise RuntimeError(f"step: {name} is {spec}, which doesn't match its parameter {param}")
         if name != "grad" and repeats_elements(spec):
             raise RuntimeError(
@@ -231,7 +242,9 @@ def _prepare(
     shape, strides = param.shape, [spec.strides for spec in specs]
     if param.dtype.is_complex:  # The real and imaginary parts are parameters in their own right.
         shape, strides = (*shape, 2), [(*(2 * step for step in each), 1) for each in strides]
-    program = _program(formula, buffers, coefficients, param.dtype.to_real())
+    program = _program(
+        formula, buffers, coefficients, tuple(spec.dtype.to_real() for spec in specs)
+    )
     return prepare_loop(place, program, shape, [*strides, *[None] * len(coefficients)])
 
 

@@ -20,6 +20,7 @@ from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.recording import recorders
 from workbench.ops.composing import paired
 from workbench.optim import staleness
+from workbench.spec import dtypes
 
 Group: TypeAlias = dict[str, Any]
 Params: TypeAlias = "Tensor | Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]"
@@ -147,7 +148,7 @@ class Optimizer:
         with no_grad():
             for key, entry in state_dict["state"].items():
                 state[params.get(key, key)] = (
-                    _adapted(entry, params[key]) if key in params else entry
+                    self._adapted(entry, params[key]) if key in params else entry
                 )
         groups = []
         for own, saved in zip(self.param_groups, saved_groups, strict=True):
@@ -155,6 +156,24 @@ class Optimizer:
             names = {"param_names": own["param_names"]} if "param_names" in own else {}
             groups.append({**self.defaults, **names, **saved, "params": own["params"]})
         self.state, self.param_groups = state, groups
+
+    def _state_dtype(self, param: Tensor) -> dtypes.dtype:
+        return param.dtype
+
+    def _adapted(self, value: Any, param: Tensor, key: object = None) -> Any:
+        """A copy of saved state, on the device and in the precision of its parameter."""
+        if isinstance(value, Tensor):
+            if key == "step":
+                return value.clone()
+            value = paired(value, param.names, f"the saved {key}")
+            dtype = self._state_dtype(param) if param.dtype.is_floating_point else value.dtype
+            return value.to(param.device, dtype, copy=True)
+        if isinstance(value, dict):
+            return {name: self._adapted(each, param, name) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self._adapted(each, param) for each in value)
+        refuse_foreign(value, f"load_state_dict, entry {key!r}")
+        return value
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -206,22 +225,6 @@ def _as_list(params: Any) -> list[Any]:
             "the order of a set changes between runs"
         )
     return [params] if isinstance(params, Tensor) else list(params)
-
-
-def _adapted(value: Any, param: Tensor, key: object = None) -> Any:
-    """A copy of saved state, on the device and in the precision of its parameter."""
-    if isinstance(value, Tensor):
-        if key == "step":
-            return value.clone()
-        value = paired(value, param.names, f"the saved {key}")
-        dtype = param.dtype if param.dtype.is_floating_point else value.dtype
-        return value.to(param.device, dtype, copy=True)
-    if isinstance(value, dict):
-        return {name: _adapted(each, param, name) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_adapted(each, param) for each in value)
-    refuse_foreign(value, f"load_state_dict, entry {key!r}")
-    return value
 
 
 def check_not_negative(**options: Any) -> None:

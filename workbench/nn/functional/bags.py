@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 import workbench as wb
-from workbench.nn.arguments import check_choice, expect_rank, with_names
+from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import embedding
 from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
@@ -83,6 +83,7 @@ def embedding_bag(
     vectors = unnamed(
         embedding(indices, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
     )
+    vectors = widened(vectors)
     if per_sample_weights is not None:
         vectors = vectors * unnamed(per_sample_weights).reshape(-1, 1)
     # Whatever is left out goes to one more bag, which is dropped at the end.
@@ -96,6 +97,5 @@ def embedding_bag(
     if mode == "mean":
         sizes = bags.new_zeros(count + 1).scatter_add(0, bags, wb.ones_like(bags))
         result = result / sizes.clamp_min(1).unsqueeze(1)
-    return with_names(
-        result[:count].clone(), (input.names[0] if input.ndim == 2 else None, weight.names[1])
-    )
+    result = narrowed(result[:count].clone(), weight, per_sample_weights)
+    return with_names(result, (input.names[0] if input.ndim == 2 else None, weight.names[1]))

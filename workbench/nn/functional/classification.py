@@ -9,6 +9,7 @@ from workbench.core.grad_mode import state
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.faults import Fault
+from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.reducing import chosen_reduction, reduced
 from workbench.nn.teaching.losses import class_target_fix, fix_line
 from workbench.ops.composing import paired
@@ -156,6 +157,12 @@ def cross_entropy(
     dim, target = _class_dim("cross_entropy", input), _lined_up("cross_entropy", input, target)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0, got {label_smoothing}")
+    if label_smoothing and input.dtype in dtypes.HALVES:  # It sums over all the classes.
+        weight = None if weight is None else widened(weight)
+        loss = cross_entropy(
+            widened(input), target, weight, None, ignore_index, None, reduction, label_smoothing
+        )
+        return narrowed(loss, input, target)
     spec, scores = input._spec, input.log_softmax(dim)
     even_share = label_smoothing / max(spec.shape[dim], 1)
     if target.shape == spec.shape:
@@ -164,7 +171,7 @@ def cross_entropy(
                 f"cross_entropy: a target shaped like {spec} must hold probabilities, with no "
                 f"ignore_index; got {target._spec}{fix_line(class_target_fix(spec, target._spec))}"
             )
-        wanted = target * (1 - label_smoothing) + even_share if label_smoothing else target
+        wanted = widened(target) * (1 - label_smoothing) + even_share if label_smoothing else target
         losses = -(scores * wanted * _class_weights("cross_entropy", spec, weight)).sum(dim)
         return reduced(losses, reduction)
     losses, weights = _sample_losses("cross_entropy", scores, target, weight, ignore_index)

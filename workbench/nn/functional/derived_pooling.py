@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from workbench.core.base import expect_tensor
+from workbench.core.promotion import floats
 from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
 from workbench.nn.functional import pooling
 from workbench.nn.functional.padding import pad
@@ -23,6 +24,11 @@ __all__ = [
 ]
 
 
+def _in_float64(input: Tensor) -> Tensor:
+    """So that a power may leave the range of the input's dtype on the way to a root."""
+    return input.double() if input.is_floating_point() else input
+
+
 def _lp_pool(
     input: Tensor,
     dims: int,
@@ -38,10 +44,10 @@ def _lp_pool(
         extremes: Tensor = largest(input.abs() * sign, kernel_size, stride, ceil_mode=ceil_mode)
         return extremes * sign
     average = getattr(pooling, f"avg_pool{dims}d")
-    means: Tensor = average(input.pow(power), kernel_size, stride, ceil_mode=ceil_mode)
+    means: Tensor = average(_in_float64(input).pow(power), kernel_size, stride, ceil_mode=ceil_mode)
     # The root is infinitely steep at 0, where this gives a gradient of 0 instead.
     sums = means.masked_fill(means == 0, 0) * math.prod(one_each(kernel_size, dims, "kernel_size"))
-    return sums.pow(1 / power)
+    return sums.pow(1 / power).to(floats(input.dtype))
 
 
 def lp_pool1d(
@@ -86,9 +92,11 @@ def local_response_norm(
         raise ValueError(f"local_response_norm: expected 3D or higher input, got {spec}")
     if spec.numel == 0:
         return input
-    squares = pad(unnamed(input * input).flatten(2), (0, 0, size // 2, (size - 1) // 2))
+    squares = pad(
+        _in_float64(unnamed(input)).square().flatten(2), (0, 0, size // 2, (size - 1) // 2)
+    )
     means = pooling.avg_pool2d(squares, (size, 1), 1).reshape_as(input)
-    return input / (means * alpha + k).pow(beta)
+    return (input / (means * alpha + k).pow(beta)).to(floats(input.dtype))
 
 
 def _max_unpool(

@@ -11,11 +11,12 @@ from workbench.core.views import recording_edges
 from workbench.kernels.backend import Launch
 from workbench.kernels.geometry import Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
+from workbench.nn.arguments import widened
 from workbench.ops.products import adjoint_product, check_factors, needs_float32, run_product
 from workbench.ops.selection import TAKE, Selection, checked_index, spread_gradient
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
-from workbench.spec.spec import Spec
+from workbench.spec.spec import Spec, contiguous_spec
 
 __all__ = ["embedding", "linear"]
 
@@ -90,10 +91,13 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def _embedding_gradient(
     grad: Tensor, weight_spec: Spec, selection: Selection, padding: int | None, by_frequency: bool
 ) -> Tensor:
-    result = spread_gradient(grad, weight_spec, selection)
     if by_frequency:
-        counts = spread_gradient(grad.new_ones(()).expand(grad.shape), weight_spec, selection)
-        result = result / counts.clamp(min=1)
+        wide = widened(grad)  # A total or a count may be too large for a half type.
+        spec = contiguous_spec(weight_spec.shape, wide.dtype, weight_spec.device)
+        counts = spread_gradient(wide.new_ones(()).expand(grad.shape), spec, selection)
+        result = (spread_gradient(wide, spec, selection) / counts.clamp(min=1)).to(grad.dtype)
+    else:
+        result = spread_gradient(grad, weight_spec, selection)
     if padding is not None:
         result[padding] = 0
     return result
@@ -137,9 +141,10 @@ def embedding(
     if max_norm is not None:
         with no_grad():
             index = rows.squeeze(-1)
-            used = weight[index]
+            used = widened(weight[index])
             norms = used.norm(norm_type, -1, keepdim=True)
-            weight[index] = used.where(norms <= max_norm, used * (max_norm / (norms + 1e-7)))
+            shortened = used.where(norms <= max_norm, used * (max_norm / (norms + 1e-7)))
+            weight[index] = shortened.to(table.dtype)
     selection = Selection((rows,), (0,), (*spec.shape, table.shape[1]), (*[None] * spec.ndim, 1))
     result = EMBEDDING(weight, selection, padding_idx, scale_grad_by_freq)
     if spec.names:

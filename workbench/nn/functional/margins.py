@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import workbench as wb
-from workbench.nn.arguments import check_choice, expect_rank, with_names
+from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
-from workbench.nn.functional.vectors import pairwise_distance
+from workbench.nn.functional.vectors import in_units, pairwise_distance
 from workbench.nn.teaching.losses import warn_if_paired
 from workbench.ops.composing import expect_floats, paired, unnamed
 from workbench.tensor import Tensor
@@ -59,6 +59,12 @@ def margin_ranking_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
+def _direction(input: Tensor) -> Tensor:
+    """`x / sqrt(|x|² + 1e-12)` for each vector along the last dimension."""
+    vectors, unit = in_units(input, -1)
+    return vectors / wb.hypot(wb.norm(vectors, 2, -1, keepdim=True), 1e-6 / unit)
+
+
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -73,11 +79,12 @@ def cosine_embedding_loss(
     for each in input1, input2:
         expect_rank(each, (rank,), f"cosine_embedding_loss with the target {target._spec}")
     input2 = paired(input2, input1.names, "cosine_embedding_loss's input2")
-    first, second = ((each * each).sum(-1) + 1e-12 for each in (input1, input2))
-    cosine = (input1 * input2).sum(-1) / (first * second).sqrt()
+    cosine = (_direction(input1) * _direction(input2)).sum(-1)
     apart = wb.where(target == -1, (cosine - margin).clamp_min(0), 0)
     losses = wb.where(target == 1, 1 - cosine, apart)
-    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+    return narrowed(
+        reduced(losses, chosen_reduction(size_average, reduce, reduction)), input1, input2
+    )
 
 
 def triplet_margin_with_distance_loss(
@@ -136,7 +143,7 @@ def _score_rows(input: Tensor, function: str) -> Tensor:
     shape = (1, 1, *expect_rank(input, (0, 1, 2), function).shape)[-2:]
     if shape[1] == 0:
         raise RuntimeError(f"{function}: expected at least one class, got {input._spec}")
-    return unnamed(input).reshape(shape)
+    return widened(unnamed(input)).reshape(shape)
 
 
 def multi_margin_loss(
@@ -169,7 +176,7 @@ def multi_margin_loss(
         weight = paired(weight, input.names[-1:], "multi_margin_loss's weight")
         losses = losses * unnamed(weight).index_select(0, labels[:, 0])
     losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.view(target.shape)
-    return reduced(losses, reduction)
+    return narrowed(reduced(losses, reduction), input, weight)
 
 
 def multilabel_margin_loss(
@@ -198,4 +205,4 @@ def multilabel_margin_loss(
     excess = (1 - scores.gather(1, labels).unsqueeze(2) + scores.unsqueeze(1)).relu()
     losses = wb.where(is_listed.unsqueeze(2) & is_other.unsqueeze(1), excess, 0).sum(1).mean(1)
     losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.squeeze(0)
-    return reduced(losses, reduction)
+    return narrowed(reduced(losses, reduction), input)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 import workbench as wb
-from workbench.nn.arguments import expect_rank, with_names
+from workbench.nn.arguments import expect_rank, widened, with_names
 from workbench.nn.functional.attention import scaled_dot_product_attention
 from workbench.nn.functional.dropouts import dropout
 from workbench.nn.functional.linear import linear
@@ -165,8 +165,8 @@ def multi_head_attention_forward(
 
     weights, p = None, dropout_p if training else 0.0
     if need_weights:
-        scores = q * head_size**-0.5 @ k.mT
-        weights = dropout((scores if mask is None else scores + mask).softmax(-1), p)
+        scores = widened(q) * head_size**-0.5 @ widened(k).mT
+        weights = dropout((scores if mask is None else scores + mask).softmax(-1).to(q.dtype), p)
         mixed = weights @ v
         weights = with_names(weights, _weight_names(query, key))
         weights = weights.mean(1) if average_attn_weights else weights

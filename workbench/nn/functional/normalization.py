@@ -9,8 +9,9 @@ from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.execution import duplicate
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows, scalar
-from workbench.kernels.expression import Expr
+from workbench.kernels.expression import Expr, where
 from workbench.nn.arguments import with_names
+from workbench.ops import rescaling
 from workbench.ops.composing import paired, unnamed
 from workbench.spec import dtypes
 from workbench.spec.limits import finfo
@@ -21,19 +22,25 @@ from workbench.spec.strides import suggested_format
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
 
-def _normalize(x: Expr, weight: Expr, bias: Expr, eps: Expr) -> tuple[Expr, Expr, Expr]:
-    """The result, then the mean and variance, which the gradient reads back."""
-    mean = rows.mean(x)
-    variance = rows.mean((x - mean) * (x - mean))
-    return (x - mean) * (1 / scalar.sqrt(variance + eps)) * weight + bias, mean, variance
+def _normalize(x: Expr, weight: Expr, bias: Expr, eps: Expr) -> tuple[Expr, ...]:
+    """The result, then the mean, the divisor and the variance. The gradient reads two back."""
+    mean = rescaling.mean(x, rows.length(x))
+    plain = rows.sum((x - mean) * (x - mean))
+    factor = scalar.detach(rescaling.factor_for(plain + eps))
+    centred = rescaling.difference(x, mean, factor)
+    squares = where(factor != 1, rows.sum_if(factor != 1, centred * centred), plain)
+    variance = squares / rows.length(x)
+    deviation = scalar.sqrt(variance + eps * factor * factor)
+    result = centred * (1 / deviation) * weight + bias
+    return result, mean, deviation / factor, variance / factor / factor
 
 
 def _normalize_gradient(
-    grad: Expr, out: tuple[Expr, Expr, Expr], x: Expr, weight: Expr, bias: Expr, eps: Expr
+    grad: Expr, out: tuple[Expr, ...], x: Expr, weight: Expr, bias: Expr, eps: Expr
 ) -> tuple[Expr, Expr, Expr]:
-    _, mean, variance = out
-    scale = 1 / scalar.sqrt(variance + eps)
-    unit = (x - mean) * scale
+    _, mean, deviation, _ = out
+    scale, factor = 1 / deviation, scalar.detach(rescaling.factor_for(deviation * deviation))
+    unit = rescaling.difference(x, mean, factor) * (1 / (deviation * factor))
     if weight.varies:
         pull = grad * weight
         return (pull - rows.mean(pull) - unit * rows.mean(pull * unit)) * scale, grad * unit, grad
@@ -42,6 +49,14 @@ def _normalize_gradient(
         rows.sum(grad * unit),
         rows.sum(grad),
     )
+
+
+def _rms_normalize(x: Expr, weight: Expr, eps: Expr) -> Expr:
+    # In units of the row's size, or of that of `eps`, no square leaves the range.
+    size = scalar.maximum(abs(x), scalar.sqrt(abs(eps)))
+    factor = scalar.detach(1 / rescaling.unit(size))
+    scaled, floor = scalar.scale(x, factor), scalar.scale(scalar.scale(eps, factor), factor)
+    return scaled * (1 / scalar.sqrt(rows.mean(scaled * scaled) + floor)) * weight
 
 
 def _normalizer(name: str, *per_row: str) -> RowOp:
@@ -63,7 +78,7 @@ BATCH_NORM = _normalizer("batch_norm", "weight", "bias")
 RMS_NORM = RowOp(
     "rms_norm",
     promotion.floats_or_complex,
-    lambda x, weight, eps: x * (1 / scalar.sqrt(rows.mean(x * x) + eps)) * weight,
+    _rms_normalize,
     settings=["weight", "eps"],
     per_row=["eps"],
     contiguous=True,
@@ -211,7 +226,7 @@ def batch_norm(
     count = spec.shape[0] * math.prod(spec.shape[2:])
     if count == 1:
         raise ValueError(f"Expected more than 1 value per channel when training, got {spec}")
-    result, mean, variance = BATCH_NORM(
+    result, mean, _, variance = BATCH_NORM(
         (0, *range(2, spec.ndim)), False, input, scale, shift, float(eps)
     )
     if count:
@@ -226,7 +241,7 @@ def _normalize_groups(
     batch, channels, *rest = input.shape
     grouped = input.contiguous().view(batch, groups, channels // groups, math.prod(rest))
     weights = [_shaped(each, groups, channels // groups, 1) for each in (scale, shift)]
-    result, mean, variance = GROUP_NORM((2, 3), False, grouped, *weights, float(eps))
+    result, mean, _, variance = GROUP_NORM((2, 3), False, grouped, *weights, float(eps))
     result = result.view(input.shape)
     return [with_names(result, input._spec.names), mean, variance]
 
@@ -245,6 +260,8 @@ def group_norm(
             f"group_norm: expected the channels of {spec} to be divisible by "
             f"num_groups={num_groups}"
         )
+    if spec.numel == num_groups:
+        raise ValueError(f"Expected more than 1 value per group, got {spec} in {num_groups} groups")
     scale, shift = _per_channel("group_norm", spec, (weight, 1.0), (bias, 0.0))
     return _normalize_groups(input, num_groups, scale, shift, eps)[0]
 

@@ -11,7 +11,7 @@ from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.faults import Fault
-from workbench.nn.arguments import expect_rank, widened, with_names
+from workbench.nn.arguments import expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.activation import log_sigmoid_of
 from workbench.nn.functional.classification import cross_entropy
 from workbench.nn.functional.linear import linear
@@ -177,7 +177,8 @@ def kl_div(
     loss = KL_DIV_OF_LOGS if log_target else KL_DIV
     reduction = chosen_reduction(size_average, reduce, reduction)
     if reduction == "batchmean":
-        return loss("sum", input, target) / (input.shape[0] if input.ndim else 1)
+        total = loss("sum", widened(input), target)
+        return narrowed(total / (input.shape[0] if input.ndim else 1), input, target)
     if reduction == "mean":
         warnings.warn(
             "kl_div: 'mean' also divides by the number of classes; 'batchmean' does not",

@@ -12,7 +12,7 @@ from workbench.core.base import Operand, Tensor
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows
 from workbench.kernels.expression import Expr
-from workbench.nn.arguments import check_choice
+from workbench.nn.arguments import check_choice, narrowed, widened
 
 REDUCTIONS = ("none", "mean", "sum")
 
@@ -61,10 +61,12 @@ class Loss:
 
     def __call__(self, reduction: str, input: Tensor, *others: Operand) -> Tensor:
         spec = input._spec
-        for other in others:
-            # Broadcasting and lining names up are the pointwise family's work.
-            if isinstance(other, Tensor) and (other._spec.shape != spec.shape or other._spec.names):
-                return reduced(self.each(input, *others), reduction)
-        if reduction not in self.totals or spec.ndim == 0:
+        if reduction not in self.totals:
             return reduced(self.each(input, *others), reduction)
+        # Broadcasting and lining names up are the pointwise family's work.
+        if spec.ndim == 0 or any(
+            isinstance(other, Tensor) and (other._spec.shape != spec.shape or other._spec.names)
+            for other in others
+        ):
+            return narrowed(reduced(self.each(widened(input), *others), reduction), input, *others)
         return self.totals[reduction](tuple(range(spec.ndim)), False, input, *others)[0]

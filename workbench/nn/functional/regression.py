@@ -7,6 +7,7 @@ import math
 import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.kernels.expression import Expr, where
+from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.functional.vectors import at_least
 from workbench.nn.teaching.losses import warn_if_broadcast, warn_if_paired
@@ -56,7 +57,9 @@ def _weighted(losses: Tensor, weight: Tensor) -> Tensor:
 
 def _weighted_mean_or_other(losses: Tensor, weight: Tensor, reduction: str) -> Tensor:
     losses = _weighted(losses, weight)
-    return losses.sum() / weight.sum() if reduction == "mean" else reduced(losses, reduction)
+    return (
+        losses.sum() / widened(weight).sum() if reduction == "mean" else reduced(losses, reduction)
+    )
 
 
 def mse_loss(
@@ -71,7 +74,8 @@ def mse_loss(
     warn_if_broadcast(input, target, "mse_loss")
     reduction = chosen_reduction(size_average, reduce, reduction)
     if weight is not None:
-        return _weighted_mean_or_other(MSE.each(input, target), weight, reduction)
+        loss = _weighted_mean_or_other(MSE.each(widened(input), target), weight, reduction)
+        return narrowed(loss, input, target, weight)
     return MSE(reduction, input, target)
 
 
@@ -88,7 +92,7 @@ def l1_loss(
     losses = _errors(input, target).abs()
     reduction = chosen_reduction(size_average, reduce, reduction)
     if weight is not None:
-        return _weighted_mean_or_other(losses, weight, reduction)
+        return narrowed(_weighted_mean_or_other(widened(losses), weight, reduction), losses, weight)
     return reduced(losses, reduction)
 
 
@@ -123,7 +127,8 @@ def huber_loss(
         )
     warn_if_broadcast(input, target, "huber_loss")
     if weight is not None:
-        return reduced(_weighted(HUBER.each(input, target, delta), weight), reduction)
+        losses = _weighted(HUBER.each(widened(input), target, delta), weight)
+        return narrowed(reduced(losses, reduction), input, target, weight)
     return HUBER(reduction, input, target, delta)
 
 
@@ -142,11 +147,14 @@ def poisson_nll_loss(
     `full` adds Stirling's estimate of `log(target!)`, which does not depend on the input.
     """
     warn_if_paired(input, target, "poisson_nll_loss")
-    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    x, counts = widened(input), widened(target)
+    losses = x.exp() - counts * x if log_input else x - counts * (x + eps).log()
     if full:
-        stirling = target * target.log() - target + 0.5 * (2 * math.pi * target).log()
-        losses = losses + stirling.masked_fill(target <= 1, 0)
-    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+        stirling = counts * counts.log() - counts + 0.5 * (2 * math.pi * counts).log()
+        losses = losses + stirling.masked_fill(counts <= 1, 0)
+    return narrowed(
+        reduced(losses, chosen_reduction(size_average, reduce, reduction)), input, target
+    )
 
 
 def gaussian_nll_loss(
@@ -168,6 +176,7 @@ def gaussian_nll_loss(
     if var.ndim != input.ndim or (differing and differing != [1]):
         raise ValueError(f"var is of incorrect size: {var._spec} for the input {input._spec}")
     warn_if_paired(input, target, "gaussian_nll_loss")
-    var = at_least(var, eps)
-    losses = 0.5 * (var.log() + (input - target) ** 2 / var)
-    return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
+    spread, errors = at_least(widened(var), eps), widened(input) - target
+    losses = 0.5 * (errors * (errors / spread) + spread.log())
+    losses = losses + 0.5 * math.log(2 * math.pi) if full else losses
+    return narrowed(reduced(losses, reduction), input, target, var)

@@ -5,24 +5,39 @@ from __future__ import annotations
 import math
 
 import workbench as wb
+from workbench.core import mutation
 from workbench.core.base import expect_tensor
-from workbench.nn.arguments import expect_rank, with_names
+from workbench.nn.arguments import expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import linear
 from workbench.ops.composing import paired, unnamed
+from workbench.ops.reductions import reduced_dims
+from workbench.ops.rescaling import UNIT
+from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Dim, Dims
 from workbench.tensor import Tensor
 
 __all__ = ["bilinear", "cosine_similarity", "normalize", "one_hot", "pairwise_distance", "pdist"]
 
 
+def in_units(input: Tensor, dim: Dims) -> tuple[Tensor, Tensor]:
+    """Each vector over a power of two about its size, and that power. Its length then fits."""
+    wide = widened(input)
+    (unit,) = UNIT(reduced_dims(input, dim, "norm"), True, wide.detach())
+    return wide / unit, unit
+
+
 def normalize(
     input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     """Scale the vectors along `dim` to length 1 in the `p`-norm."""
-    return wb.div(input, wb.norm(input, p, dim, keepdim=True).clamp_min(eps), out=out)
+    expect_tensor(input, "normalize")
+    # The 0-norm counts elements, so it does not scale. `norm` refuses integers.
+    vectors, unit = (input, 1) if p == 0 or input.dtype.kind < Kind.FLOAT else in_units(input, dim)
+    result = vectors / wb.norm(vectors, p, dim, keepdim=True).clamp_min(eps / unit)
+    return mutation.deliver(narrowed(result, input), out)
 
 
-def at_least(tensor: Tensor, lowest: float) -> Tensor:
+def at_least(tensor: Tensor, lowest: Tensor | float) -> Tensor:
     """A clamp that guards a division, and that the gradient does not see."""
     return tensor + (lowest - tensor.detach()).clamp_min(0)
 
@@ -32,11 +47,12 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: Dim = 1, eps: float = 1e-8) -
     common = wb.result_type(x1, x2)
     if not common.is_floating_point:
         raise RuntimeError(f"cosine_similarity needs floating point, got {x1._spec} and {x2._spec}")
+    operands = wb.broadcast_tensors(x1.to(common), x2.to(common))
     first, second = (
-        each / at_least(wb.norm(each, 2, dim, keepdim=True), eps)
-        for each in wb.broadcast_tensors(x1.to(common), x2.to(common))
+        vectors / at_least(wb.norm(vectors, 2, dim, keepdim=True), eps / unit)
+        for vectors, unit in (in_units(each, dim) for each in operands)
     )
-    return (first * second).sum(dim)
+    return (first * second).sum(dim).to(common)
 
 
 def pairwise_distance(

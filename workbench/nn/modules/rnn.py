@@ -9,7 +9,7 @@ from typing import Any
 import workbench as wb
 from workbench.core.places import warn_user
 from workbench.nn import functional as F
-from workbench.nn.arguments import check_choice, expect_rank, with_names
+from workbench.nn.arguments import check_choice, expect_rank, widened, with_names
 from workbench.nn.functional.dropouts import check_probability
 from workbench.nn.modules.cells import (
     MODES,
@@ -25,7 +25,7 @@ from workbench.nn.parameter import Parameter
 from workbench.nn.utils.rnn import PackedSequence
 from workbench.ops.composing import unnamed
 from workbench.spec.devices import DeviceLike
-from workbench.spec.dtypes import DTypeLike
+from workbench.spec.dtypes import HALVES, DTypeLike
 from workbench.tensor import Tensor
 
 __all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
@@ -170,9 +170,12 @@ class RNNBase(Module):
     ) -> tuple[Tensor, State]:
         """One layer, in one direction."""
         names = "weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr"
-        weight_ih, weight_hh, bias_ih, bias_hh, weight_hr = (
-            getattr(self, name + suffix, None) for name in names
-        )
+        weights, dtype = [getattr(self, name + suffix, None) for name in names], rows.dtype
+        if dtype in HALVES and dtype is getattr(weights[0], "dtype", None):
+            # The cell state and the weights' gradients are sums over all the steps.
+            weights = [None if each is None else widened(each) for each in weights]
+            rows, state = widened(rows), [widened(each) for each in state]
+        weight_ih, weight_hh, bias_ih, bias_hh, weight_hr = weights
         assert weight_ih is not None and weight_hh is not None
         step, order = MODES[self.mode][1], -1 if suffix.endswith("reverse") else 1
         if self.mode != "GRU" and bias_ih is not None and bias_hh is not None:
@@ -191,7 +194,7 @@ class RNNBase(Module):
             if size < batch:
                 active = [wb.cat([new, old[size:]]) for new, old in zip(active, state, strict=True)]
             state = active
-        return wb.cat(outputs[::order]), state
+        return wb.cat(outputs[::order]).to(dtype), [each.to(dtype) for each in state]
 
     def extra_repr(self) -> str:
         usual = {

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 import workbench as wb
 from workbench.core.constructors import admitted
 from workbench.core.grad_mode import no_grad
+from workbench.nn.arguments import narrowed, widened
+from workbench.spec.dtypes import HALVES
 from workbench.tensor import Tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
@@ -29,15 +31,9 @@ def _gradients(parameters: Tensors) -> list[Tensor]:
 
 
 @no_grad()
-def get_total_norm(
-    tensors: Tensors,
-    norm_type: float | str = 2.0,
-    error_if_nonfinite: bool = False,
-    foreach: bool | None = None,
-) -> Tensor:
-    """The norm of all these tensors together, as if they were one long vector."""
-    order = float(norm_type)
-    norms = [wb.norm(each, order) for each in _listed(tensors)]
+def _total_norm(tensors: list[Tensor], order: float, error_if_nonfinite: bool) -> Tensor:
+    """In at least float32: a norm that overflowed float16 would scale every gradient to 0."""
+    norms = [wb.norm(widened(each), order) for each in tensors]
     if not norms:
         return wb.tensor(0.0)
     total = wb.norm(wb.stack([each.to(norms[0].device) for each in norms]), order)
@@ -48,14 +44,28 @@ def get_total_norm(
     return total
 
 
+def get_total_norm(
+    tensors: Tensors,
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of all these tensors together, as if they were one long vector."""
+    listed = _listed(tensors)
+    return narrowed(_total_norm(listed, float(norm_type), error_if_nonfinite), *listed)
+
+
 @no_grad()
 def clip_grads_with_norm_(
     parameters: Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
 ) -> None:
     """Scale the gradients by `max_norm / total_norm`, if that is less than 1."""
-    scale = (max_norm / (total_norm + 1e-6)).clamp(max=1.0)
+    scale = (max_norm / (widened(total_norm) + 1e-6)).clamp(max=1.0)
     for grad in _gradients(parameters):
-        grad.mul_(scale.to(grad.device))
+        if grad.dtype in HALVES:  # `mul_` would first round the scale, perhaps to 0.
+            grad.copy_(widened(grad) * scale.to(grad.device))
+        else:
+            grad.mul_(scale.to(grad.device))
 
 
 def clip_grad_norm_(
@@ -67,9 +77,10 @@ def clip_grad_norm_(
 ) -> Tensor:
     """Scale all gradients alike to a joint norm of at most `max_norm`. Returns the norm before."""
     parameters = _listed(parameters)
-    total = get_total_norm(_gradients(parameters), norm_type, error_if_nonfinite)
+    gradients = _gradients(parameters)
+    total = _total_norm(gradients, float(norm_type), error_if_nonfinite)
     clip_grads_with_norm_(parameters, max_norm, total)
-    return total
+    return narrowed(total, *gradients)
 
 
 @no_grad()

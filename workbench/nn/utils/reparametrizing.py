@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import workbench as wb
 from workbench.core.grad_mode import no_grad
 from workbench.core.other_libraries import refuse_foreign
+from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.vectors import normalize
 from workbench.nn.modules.conv import _ConvTranspose
 from workbench.nn.modules.module import Module
@@ -72,7 +73,8 @@ class WeightNorm(_Reparametrization):
 
     def weight(self, module: Any, is_call: bool) -> Tensor:
         length, direction = self.parts(module)
-        return direction * (length / self.length(direction))
+        wide = widened(direction)
+        return narrowed(wide * (length / self.length(wide)), direction, length)
 
 
 def weight_norm(module: Layer, name: str = "weight", dim: int | None = 0) -> Layer:
