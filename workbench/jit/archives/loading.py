@@ -148,12 +148,12 @@ def _member(enum: Type, value: Any) -> Member:
     return members[0]
 
 
-def _value(value: Any, wanted: Type, place: str) -> Any:
+def _value(value: Any, wanted: Type, attribute: str) -> Any:
     """A copy, so that the rest of the pickle cannot change it once it has been checked."""
     try:
         return types.convert(value, wanted)
     except TypeError as error:
-        raise FormatError(f"the file is damaged in {place}: {error}") from None
+        raise FormatError(f"the file is damaged in {attribute}: {error}") from None
 
 
 def _checked(definition: Class, state: Any) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""Conditions, and the `prim::If` that joins two ways through the code.
+"""Conditions, and the `prim::If` that joins two paths through the code.
+
+A graph is in SSA form: each value is assigned once, so a variable that the arms of a branch set
+differently becomes an output of the `prim::If`, which other compilers call a phi node.
 
 A graph has no jumps. `return`, `break` and `continue` put what they leave with into hidden
 variables, and the statements after them run under a test of whether they did.
@@ -60,8 +63,8 @@ def _short_circuit(b: Builder, first: Condition, operand: ast.expr, is_and: bool
         seconds.append(condition(b, operand))
         return seconds[0].value
 
-    ways = (evaluate, lambda: b.constant(False)) if is_and else (lambda: b.constant(True), evaluate)
-    value = choose(b, first, *ways)
+    arms = (evaluate, lambda: b.constant(False)) if is_and else (lambda: b.constant(True), evaluate)
+    value = choose(b, first, *arms)
     if not seconds:
         return first
     (second,) = seconds
@@ -127,7 +130,7 @@ def narrow(b: Builder, narrowing: Narrowing) -> dict[Value, Value]:
 
 
 @dataclass
-class _Way:
+class _Arm:
     """One side of a branch, as far as it has been compiled."""
 
     variables: dict[str, Meaning]
@@ -179,38 +182,38 @@ def branch(
         sides[not known][1]()
         return False
 
-    def begin(narrowing: Narrowing, action: Callable[[], object]) -> _Way:
-        way = _Way(dict(b.variables), b.flow)
-        way.extend(b, lambda: way.originals.update(narrow(b, narrowing)))
-        way.extend(b, action)
-        return way
+    def begin(narrowing: Narrowing, action: Callable[[], object]) -> _Arm:
+        arm = _Arm(dict(b.variables), b.flow)
+        arm.extend(b, lambda: arm.originals.update(narrow(b, narrowing)))
+        arm.extend(b, action)
+        return arm
 
-    ways = [begin(*side) for side in sides]
-    takes_rest = rest is not None and {way.flow for way in ways} == {Flow.LEFT, Flow.RUNS}
+    arms = [begin(*side) for side in sides]
+    takes_rest = rest is not None and {arm.flow for arm in arms} == {Flow.LEFT, Flow.RUNS}
     if rest is not None and takes_rest:
-        next(way for way in ways if way.flow is Flow.RUNS).extend(b, rest)
-    _join(b, test.value, ways)
+        next(arm for arm in arms if arm.flow is Flow.RUNS).extend(b, rest)
+    _join(b, test.value, arms)
     return takes_rest
 
 
-def _join(b: Builder, test: Value, ways: list[_Way]) -> None:
-    flows = {way.flow for way in ways} - {Flow.RAISED}
+def _join(b: Builder, test: Value, arms: list[_Arm]) -> None:
+    flows = {arm.flow for arm in arms} - {Flow.RAISED}
     flow = Flow.MAY_HAVE_LEFT if len(flows) > 1 else next(iter(flows), Flow.RAISED)
-    node = b.node("prim::If", [test], [], blocks=[way.block for way in ways])
+    node = b.node("prim::If", [test], [], blocks=[arm.block for arm in arms])
     outer, variables = b.block, {}
 
     def add_output(name: str, type: Type, values: list[Value | None]) -> Value:
-        for way, value in zip(ways, values, strict=True):
-            b.block = way.block
+        for arm, value in zip(arms, values, strict=True):
+            b.block = arm.block
             b.block.outputs.append(b.uninitialized(type) if value is None else b.cast(value, type))
         b.block = outer
         node.outputs.append(Value(type, name if name.isidentifier() else "", node))
         return node.outputs[-1]
 
-    for name in ways[0].variables | ways[1].variables:
+    for name in arms[0].variables | arms[1].variables:
         before = b.variables.get(name)
-        deciding = [way for way in ways if way.decides(name)]
-        found = [way.variables.get(name) for way in deciding]
+        deciding = [arm for arm in arms if arm.decides(name)]
+        found = [arm.variables.get(name) for arm in deciding]
         if not deciding or name == "$left":
             continue
         if before is not None and (
@@ -219,24 +222,24 @@ def _join(b: Builder, test: Value, ways: list[_Way]) -> None:
         ):
             variables[name] = before
         elif isinstance(type := _joined_type(b, name, found), Type):
-            values = [way.variables.get(name) if way.decides(name) else None for way in ways]
+            values = [arm.variables.get(name) if arm.decides(name) else None for arm in arms]
             only_values = [each if isinstance(each, Value) else None for each in values]
             variables[name] = add_output(name, type, only_values)
         elif type is not None:
             variables[name] = type
     if flow is Flow.MAY_HAVE_LEFT:
-        variables["$left"] = add_output("", BOOL, [_has_left(b, way) for way in ways])
+        variables["$left"] = add_output("", BOOL, [_has_left(b, arm) for arm in arms])
     b.variables, b.flow = variables, flow
 
 
-def _is_unchanged(way: _Way, found: Meaning | None, before: Meaning) -> bool:
-    return found is before or (isinstance(found, Value) and way.originals.get(found) is before)
+def _is_unchanged(arm: _Arm, found: Meaning | None, before: Meaning) -> bool:
+    return found is before or (isinstance(found, Value) and arm.originals.get(found) is before)
 
 
-def _has_left(b: Builder, way: _Way) -> Value:
-    if way.flow is not Flow.MAY_HAVE_LEFT:
-        way.extend(b, lambda: b.variables.update({"$left": b.constant(way.flow is Flow.LEFT)}))
-    return expressions.as_value(b, way.variables["$left"])
+def _has_left(b: Builder, arm: _Arm) -> Value:
+    if arm.flow is not Flow.MAY_HAVE_LEFT:
+        arm.extend(b, lambda: b.variables.update({"$left": b.constant(arm.flow is Flow.LEFT)}))
+    return expressions.as_value(b, arm.variables["$left"])
 
 
 def _joined_type(b: Builder, name: str, found: list[Meaning | None]) -> Meaning | None:

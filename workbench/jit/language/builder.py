@@ -50,8 +50,8 @@ class Builder:
         self.loop: Loop | None = None
         self.is_unrolling = False
         self.result: Type | None = None
-        # The lists and dicts that this statement writes out. Their type can still be chosen.
-        self.displays: set[Value] = set()
+        # The list and dict literals of this statement. Their type can still be chosen.
+        self.literals: set[Value] = set()
         # An inlined function's nodes and errors belong to the line that called it.
         self.caller = caller
         self.root: Builder = caller.root if caller else self
@@ -78,10 +78,10 @@ class Builder:
     def node(
         self, kind: str, inputs: Sequence[Value], results: Sequence[Type], **fields: Any
     ) -> Node:
-        self.spend()
+        self.count_node()
         return self.block.add(kind, inputs, results, location=self.location, **fields)
 
-    def spend(self) -> None:
+    def count_node(self) -> None:
         self.root.count += 1
         if self.root.count > MAX_NODES:
             raise self.error(f"the function needs more than {MAX_NODES} nodes")
@@ -132,7 +132,7 @@ class Builder:
     def list(self, items: Sequence[Value], element: Type | None = None) -> Value:
         element = element or _common_type(items, TENSOR)
         items = [self.convert(each, element, "an item", exactly=False) for each in items]
-        self.displays.add(result := self.add("prim::ListConstruct", items, types.list_of(element)))
+        self.literals.add(result := self.add("prim::ListConstruct", items, types.list_of(element)))
         return result
 
     def dict(self, items: Sequence[Value], type: Type | None = None) -> Value:
@@ -143,10 +143,10 @@ class Builder:
         if type.parts[0].kind in ("List", "Dict"):
             raise self.error(f"the keys of a dict cannot be of type {type.parts[0]}")
         items = [
-            self.convert(each, type.parts[place % 2], "an item", exactly=False)
-            for place, each in enumerate(items)
+            self.convert(each, type.parts[index % 2], "an item", exactly=False)
+            for index, each in enumerate(items)
         ]
-        self.displays.add(result := self.add("prim::DictConstruct", items, type))
+        self.literals.add(result := self.add("prim::DictConstruct", items, type))
         return result
 
     def items_of(self, value: Value) -> Sequence[Value]:
@@ -254,13 +254,13 @@ class Builder:
             return self.op(name, value)
         if given.kind == "Tuple" and wanted.kind in ("Tuple", "List"):
             items = self.items_of(value)
-        elif value in self.displays and value.node and given.kind == wanted.kind:
+        elif value in self.literals and value.node and given.kind == wanted.kind:
             items = value.node.inputs
         else:
             return None
         if wanted.kind == "Tuple" and len(items) != len(wanted.parts):
             return None
-        parts = [wanted.parts[place % len(wanted.parts)] for place in range(len(items))]
+        parts = [wanted.parts[index % len(wanted.parts)] for index in range(len(items))]
         results = [self.converted(*pair, freely) for pair in zip(items, parts, strict=True)]
         if len(done := [each for each in results if each is not None]) < len(items):
             return None

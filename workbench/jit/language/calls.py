@@ -215,7 +215,7 @@ def _inline(
     if b.depth > MAX_INLINING:
         raise b.error(f"{tree.name} calls itself, which a script cannot do")
     inner = Builder(definition, b.block, caller=b)
-    inner.displays, inner.variables = set(b.displays), dict(definition.captured)
+    inner.literals, inner.variables = set(b.literals), dict(definition.captured)
     listed = signatures.parameters(tree)
     if tree.args.vararg is not None:
         count = len(tree.args.posonlyargs + tree.args.args)

@@ -1,4 +1,4 @@
-"""Names, attributes, operators and displays."""
+"""Names, attributes, operators and literals."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ _SPECIAL_METHODS = {"div": "truediv", "remainder": "mod"}
 
 
 def value(b: Builder, node: ast.expr, hint: Type | None = None) -> Value:
-    """`hint` is the type that the place for the value has, if that is known."""
+    """`hint` is the type that is expected, if that is known."""
     with b.at(node):
         if isinstance(node, ast.ListComp | ast.DictComp | ast.GeneratorExp):
             return loops.comprehension(b, node, hint)
@@ -62,7 +62,7 @@ def value(b: Builder, node: ast.expr, hint: Type | None = None) -> Value:
 
 
 def values(b: Builder, nodes: Sequence[ast.expr]) -> list[Value]:
-    """The items of a display or a call, with starred tuples spread out."""
+    """The items of a literal or a call, with starred tuples spread out."""
     found: list[Value] = []
     for node in nodes:
         if isinstance(node, ast.Starred):
@@ -115,7 +115,7 @@ def _meaning(b: Builder, node: ast.expr) -> Meaning:
         case ast.Call():
             return calls.call_expression(b, node)
         case ast.Subscript():
-            return subscripts.place(b, node).read()
+            return subscripts.lvalue(b, node).read()
         case ast.BinOp(left=left, op=op, right=right):
             return binary(b, OPERATORS[type(op)], value(b, left), value(b, right))
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(item) | float(item))):
@@ -294,7 +294,7 @@ def _formatted(b: Builder, pieces: list[ast.expr]) -> Value:
 
 def static_value(b: Builder, found: Value) -> object:
     """What an expression made of constants comes to, for a default or a class's constant."""
-    b.spend()  # One list may be named many times, in a list that is named many times.
+    b.count_node()  # One list may be named many times, in a list that is named many times.
     node = found.node
     items = [] if node is None else [static_value(b, each) for each in node.inputs]
     match node and node.kind, items:

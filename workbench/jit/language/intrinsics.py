@@ -51,7 +51,7 @@ def _on_syntax(b: Builder, name: str, args: list[ast.expr]) -> Meaning | None:
         case "annotate", [type, item]:
             return statements.annotated(b, item, signatures.read_type(b, type), "the value")
         case "unchecked_cast", [type, item]:
-            return _claimed(b, expressions.value(b, item), signatures.read_type(b, type))
+            return _checked_cast(b, expressions.value(b, item), signatures.read_type(b, type))
         case "uninitialized", [type]:
             return b.uninitialized(signatures.read_type(b, type))
         case "__new__", [type] if (made := signatures.read_type(b, type)).kind == "Class":
@@ -72,12 +72,12 @@ def _on_syntax(b: Builder, name: str, args: list[ast.expr]) -> Meaning | None:
             item = ast.Name("item", ast.Load())
             clause = ast.comprehension(ast.Name("item", ast.Store()), source, [], 0)
             return loops.comprehension(b, ast.ListComp(item, [clause]), None)
-        case "tuple", [source] if isinstance((items := loops.series(b, source)).length, int):
+        case "tuple", [source] if isinstance((items := loops.iteration(b, source)).length, int):
             return b.tuple([items.item(b.constant(index)) for index in range(items.length)])
     return None
 
 
-def _claimed(b: Builder, value: Value, type: Type) -> Value:
+def _checked_cast(b: Builder, value: Value, type: Type) -> Value:
     """Ops trust their arguments' types, so a file's word is not taken for one."""
     if not is_unknown(value.type) and is_subtype(without(value.type, NONE), type):
         return b.cast(value, type)

@@ -17,41 +17,41 @@ from workbench.jit.runtime.simplifying import constant_of
 from workbench.jit.types import BOOL, INT, NONE, STR, TENSOR, UNKNOWN, Type
 
 
-class Series(NamedTuple):
+class Iteration(NamedTuple):
     """What a `for` goes through. A plain number as `length` means that the loop is unrolled."""
 
     length: int | Value
     item: Callable[[Value], Value]
 
 
-def series(b: Builder, node: ast.expr) -> Series:
+def iteration(b: Builder, node: ast.expr) -> Iteration:
     with b.at(node):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             callee = b.variables.get(node.func.id) or b.scope.find(node.func.id)
             if isinstance(callee, Intrinsic) and callee.name in _COMBINERS:
                 return _COMBINERS[callee.name](b, node)
-        return _series_of(b, expressions.value(b, node))
+        return _iteration_of(b, expressions.value(b, node))
 
 
-def _series_of(b: Builder, value: Value) -> Series:
+def _iteration_of(b: Builder, value: Value) -> Iteration:
     kind = value.type.kind
     if kind == "Class" and value.type.definition.container:
         names = subscripts.members_of(value)
         if value.type.definition.container == "dict":
-            return Series(len(names), lambda index: b.constant(names[constant_of(index)]))
-        return Series(len(names), lambda index: b.attribute(value, names[constant_of(index)]))
+            return Iteration(len(names), lambda index: b.constant(names[constant_of(index)]))
+        return Iteration(len(names), lambda index: b.attribute(value, names[constant_of(index)]))
     if kind == "Tuple":
         items = b.items_of(value)
-        return Series(len(items), lambda index: items[constant_of(index)])
+        return Iteration(len(items), lambda index: items[constant_of(index)])
     if kind == "Tensor":
-        return Series(
+        return Iteration(
             b.op("aten::len", value),
             lambda index: b.op("aten::select", value, b.constant(0), index),
         )
     if kind not in ("List", "Dict", "str", "Unknown"):
         raise b.error(f"a script cannot loop over a value of type {value.type}")
     listed = b.op("aten::keys", value) if kind == "Dict" else value
-    return Series(b.op("aten::len", listed), partial(b.op, "aten::__getitem__", listed))
+    return Iteration(b.op("aten::len", listed), partial(b.op, "aten::__getitem__", listed))
 
 
 def _operands(b: Builder, node: ast.Call, counts: range, keyword: str = "") -> list[ast.expr]:
@@ -61,50 +61,50 @@ def _operands(b: Builder, node: ast.Call, counts: range, keyword: str = "") -> l
     return found
 
 
-def _range(b: Builder, node: ast.Call) -> Series:
+def _range(b: Builder, node: ast.Call) -> Iteration:
     given = expressions.values(b, _operands(b, node, range(1, 4)))
     bounds = [b.convert(each, INT, "an argument of range()", freely=True) for each in given]
     if len(bounds) == 1:
-        return Series(bounds[0], lambda index: index)
+        return Iteration(bounds[0], lambda index: index)
     start, stop, step = (*bounds, b.constant(1))[:3]
     length = b.op("aten::__range_length", start, stop, step)
-    return Series(length, lambda index: b.op("aten::__derive_index", index, start, step))
+    return Iteration(length, lambda index: b.op("aten::__derive_index", index, start, step))
 
 
-def _enumerate(b: Builder, node: ast.Call) -> Series:
+def _enumerate(b: Builder, node: ast.Call) -> Iteration:
     first, *rest = _operands(b, node, range(1, 3), "start")
-    inner = series(b, first)
+    inner = iteration(b, first)
     starts = [b.convert(expressions.value(b, each), INT, "the start") for each in rest]
 
     def item(index: Value) -> Value:
         return b.tuple([b.op("aten::add", index, *starts) if starts else index, inner.item(index)])
 
-    return Series(inner.length, item)
+    return Iteration(inner.length, item)
 
 
-def _zip(b: Builder, node: ast.Call) -> Series:
+def _zip(b: Builder, node: ast.Call) -> Iteration:
     if b.scope.is_library:  # Its `strict` only guards against the library's own mistakes.
         node = ast.Call(node.func, node.args, [])
-    parts = [series(b, each) for each in _operands(b, node, range(1, 100))]
+    parts = [iteration(b, each) for each in _operands(b, node, range(1, 100))]
     fixed = [each.length for each in parts if isinstance(each.length, int)]
     varying = [each.length for each in parts if isinstance(each.length, Value)]
     if fixed and varying:
         raise b.error("zip() cannot mix modules or tuples with lists, whose length may vary")
     length = min(fixed) if fixed else reduce(partial(b.op, "prim::min"), varying)
-    return Series(length, lambda index: b.tuple([each.item(index) for each in parts]))
+    return Iteration(length, lambda index: b.tuple([each.item(index) for each in parts]))
 
 
-def _reversed(b: Builder, node: ast.Call) -> Series:
-    inner = series(b, _operands(b, node, range(1, 2))[0])
+def _reversed(b: Builder, node: ast.Call) -> Iteration:
+    inner = iteration(b, _operands(b, node, range(1, 2))[0])
     length = inner.length if isinstance(inner.length, Value) else b.constant(inner.length)
     last = b.op("aten::sub", length, b.constant(1))
-    return Series(inner.length, lambda index: inner.item(b.op("aten::sub", last, index)))
+    return Iteration(inner.length, lambda index: inner.item(b.op("aten::sub", last, index)))
 
 
 _COMBINERS = {"range": _range, "enumerate": _enumerate, "zip": _zip, "reversed": _reversed}
 
 
-def for_loop(b: Builder, target: ast.expr, source: Series, body: Sequence[ast.stmt]) -> None:
+def for_loop(b: Builder, target: ast.expr, source: Iteration, body: Sequence[ast.stmt]) -> None:
     def begin(index: Value) -> None:
         statements.assign(b, target, source.item(index))
 
@@ -190,7 +190,7 @@ def leave_function(b: Builder, result: Meaning) -> None:
         b.variables |= {"$returned": b.constant(True), "$goes_on": b.constant(False)}
 
 
-def leave_trip(b: Builder, is_break: bool) -> None:
+def leave_iteration(b: Builder, is_break: bool) -> None:
     """`break` or `continue`, which is also how every trip ends."""
     if b.is_unrolling:
         raise b.error("a loop over modules or a tuple is unrolled, so cannot `break` or `continue`")
@@ -237,7 +237,7 @@ def comprehension(
 
     def visit(clauses: list[ast.comprehension]) -> None:
         clause, *rest = clauses
-        source = series(b, clause.iter)
+        source = iteration(b, clause.iter)
         nonlocal is_fixed
         is_fixed &= isinstance(source.length, int) and not clause.ifs
         for name in _assigned([clause.target]):
@@ -247,9 +247,9 @@ def comprehension(
             body = ast.If(test, [body], [])
         for_loop(b, clause.target, source, [body])
 
-    before, displays = dict(b.variables), set(b.displays)
+    before, literals = dict(b.variables), set(b.literals)
     visit(node.generators)
-    b.variables, b.displays = before, displays
+    b.variables, b.literals = before, literals
     if is_fixed:
         b.block.nodes.remove(creation)
         b.block.nodes.append(creation)

@@ -1,4 +1,7 @@
-"""What an expression can mean to the compiler, besides a value that exists at run time."""
+"""What an expression can mean to the compiler, besides a value that exists at run time.
+
+Theory calls these denotations, and PyTorch's compiler calls them sugared values.
+"""
 
 from __future__ import annotations
 

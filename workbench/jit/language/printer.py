@@ -115,7 +115,7 @@ class _Writer:
         self.names: dict[Value, str] = {}
         self.taken, self.counts = set(_RESERVED), Counter[str]()
         # Expressions that are not written yet, in the order that they must run.
-        self.waiting: list[tuple[Value, str]] = []
+        self.pending: list[tuple[Value, str]] = []
         nodes = list(self.graph.walk())
         blocks = [self.graph, *(block for node in nodes for block in node.blocks)]
         self.ends = Counter(each for block in blocks for each in block.outputs)
@@ -125,9 +125,9 @@ class _Writer:
         arguments = self.function.arguments
         required = [n for n, each in enumerate(arguments) if each.default is REQUIRED]
         listed = []
-        for place, (each, value) in enumerate(zip(arguments, self.graph.inputs, strict=True)):
+        for index, (each, value) in enumerate(zip(arguments, self.graph.inputs, strict=True)):
             listed.append(f"{self.declare(value, each.name)}: {self.printer.type(each.type)}")
-            if place > max(required, default=-1):
+            if index > max(required, default=-1):
                 listed[-1] += f"={self.printer.literal(each.default)}"
         self.block(self.graph)
         self.write(f"return {self.take(self.graph.outputs)[0]}")
@@ -146,8 +146,8 @@ class _Writer:
         return name
 
     def flush(self) -> None:
-        waiting, self.waiting = self.waiting, []
-        self.lines += [f"{self.indent}{self.declare(value)} = {text}" for value, text in waiting]
+        pending, self.pending = self.pending, []
+        self.lines += [f"{self.indent}{self.declare(value)} = {text}" for value, text in pending]
 
     def write(self, line: str) -> None:
         self.flush()
@@ -157,9 +157,9 @@ class _Writer:
         """The text of each value. Waiting expressions are used up if that keeps their order."""
         inlined: dict[Value, str] = {}
         wanted = [each for each in values if each not in self.names]
-        if wanted and [value for value, _ in self.waiting[-len(wanted) :]] == wanted:
-            inlined = dict(self.waiting[-len(wanted) :])
-            del self.waiting[-len(wanted) :]
+        if wanted and [value for value, _ in self.pending[-len(wanted) :]] == wanted:
+            inlined = dict(self.pending[-len(wanted) :])
+            del self.pending[-len(wanted) :]
         elif wanted:
             self.flush()
         return [inlined.get(each) or self.names[each] for each in values]
@@ -235,7 +235,7 @@ class _Writer:
         else:
             (result,), text = node.outputs, self.expression(node, items)
             is_passing = not result.name or node.kind == "prim::GetAttr" or result in self.ends
-            self.waiting.append((result, text))
+            self.pending.append((result, text))
             if not is_passing or self.uses[result] > 1 or len(text) > INLINE_WIDTH:
                 self.flush()
 

@@ -57,8 +57,8 @@ def parse(text: str, file: str, first_line: int = 1) -> Source:
     except SyntaxError as error:
         line = min(error.lineno or 1, len(lines))
         column = max((error.offset or 1) - 1, 0)
-        place = Location(file, first_line + line - 1, column, lines[line - 1])
-        raise compile_error(f"invalid syntax: {error.msg}", place) from None
+        location = Location(file, first_line + line - 1, column, lines[line - 1])
+        raise compile_error(f"invalid syntax: {error.msg}", location) from None
     except (RecursionError, MemoryError):
         raise CompileError(f"{file} nests more than {MAX_NESTING} deep") from None
     except ValueError as error:

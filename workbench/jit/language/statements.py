@@ -29,8 +29,8 @@ def run(b: Builder, body: Sequence[ast.stmt]) -> None:
         if b.flow is not Flow.RUNS:
             return
         with b.at(node):
-            b.spend()
-            b.displays.clear()
+            b.count_node()
+            b.literals.clear()
             if not isinstance(node, ast.If):
                 _statement(b, node)
             elif branches.branch(
@@ -86,13 +86,13 @@ def _statement(b: Builder, node: ast.stmt) -> None:
                 result = b.convert(result, b.result, role, freely=result.type != TENSOR)
             loops.leave_function(b, result)
         case ast.For(orelse=[]):
-            loops.for_loop(b, node.target, loops.series(b, node.iter), node.body)
+            loops.for_loop(b, node.target, loops.iteration(b, node.iter), node.body)
         case ast.While(orelse=[]):
             loops.while_loop(b, node)
         case ast.For() | ast.While():
             raise b.error("a loop in a script cannot have an `else`")
         case ast.Break() | ast.Continue():
-            loops.leave_trip(b, isinstance(node, ast.Break))
+            loops.leave_iteration(b, isinstance(node, ast.Break))
         case ast.Raise(exc=ast.Call(func=kind, args=args)):
             _raise(b, ast.unparse(kind), args)
         case ast.Raise(exc=ast.Name() | ast.Attribute() as kind):
@@ -132,11 +132,11 @@ def assign(b: Builder, target: ast.expr, found: Meaning) -> None:
         elif isinstance(target, ast.Tuple | ast.List):
             _unpack(b, target.elts, expressions.as_value(b, found))
         else:
-            _place(b, target).write(expressions.as_value(b, found))
+            _lvalue(b, target).write(expressions.as_value(b, found))
 
 
 def _unpack(b: Builder, targets: list[ast.expr], value: Value) -> None:
-    stars = [place for place, each in enumerate(targets) if isinstance(each, ast.Starred)]
+    stars = [index for index, each in enumerate(targets) if isinstance(each, ast.Starred)]
     if value.type.kind == "Tuple":
         items = list(b.items_of(value))
     elif value.type.kind in ("List", "Unknown") and not stars and targets:
@@ -153,17 +153,17 @@ def _unpack(b: Builder, targets: list[ast.expr], value: Value) -> None:
         assign(b, target.value if isinstance(target, ast.Starred) else target, item)
 
 
-def _place(b: Builder, target: ast.expr) -> subscripts.Place:
+def _lvalue(b: Builder, target: ast.expr) -> subscripts.LValue:
     match target:
         case ast.Name():
-            return subscripts.Place(
+            return subscripts.LValue(
                 partial(expressions.value, b, target), partial(assign, b, target)
             )
         case ast.Subscript():
-            return subscripts.place(b, target)
+            return subscripts.lvalue(b, target)
         case ast.Attribute(attr=name):
             owner = expressions.value(b, target.value)
-            return subscripts.Place(
+            return subscripts.LValue(
                 lambda: expressions.as_value(b, expressions.attribute(b, owner, name)),
                 partial(set_attribute, b, owner, name),
             )
@@ -187,15 +187,15 @@ def set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
 
 
 def _update(b: Builder, node: ast.AugAssign) -> None:
-    place = _place(b, node.target)
-    old, change = place.read(), expressions.value(b, node.value)
+    target = _lvalue(b, node.target)
+    old, change = target.read(), expressions.value(b, node.value)
     name = expressions.OPERATORS[type(node.op)]
     in_place = {"floordiv": "floor_divide_"}.get(name, f"{name}_")
     in_place = f"aten::__i{name[2:]}" if name.startswith("__") else f"aten::{in_place}"
     if old.type.kind in ("Tensor", "List") and operators.exists(in_place):
-        place.write(b.op(in_place, old, change))
+        target.write(b.op(in_place, old, change))
     else:
-        place.write(expressions.binary(b, name, old, change))
+        target.write(expressions.binary(b, name, old, change))
 
 
 def _raise(b: Builder, kind: str, args: list[ast.expr]) -> None:

@@ -15,7 +15,7 @@ from workbench.jit.runtime.simplifying import UNKNOWN_VALUE, constant_of
 from workbench.jit.types import INT, NONE, TENSOR, UNKNOWN
 
 
-class Place(NamedTuple):
+class LValue(NamedTuple):
     """Somewhere to assign to. Its parts have been evaluated, once, as `+=` needs."""
 
     read: Callable[[], Value]
@@ -41,7 +41,7 @@ def members_of(container: Value) -> list[str]:
     ]
 
 
-def place(b: Builder, node: ast.Subscript) -> Place:
+def lvalue(b: Builder, node: ast.Subscript) -> LValue:
     container = expressions.value(b, node.value)
     kind = container.type.kind
     if kind == "Tensor":
@@ -58,13 +58,13 @@ def place(b: Builder, node: ast.Subscript) -> Place:
         return calls.call(b, expressions.attribute(b, container, name), args, {})
 
     if kind == "Tuple":
-        return Place(lambda: _in_tuple(b, container, key), refuse)
+        return LValue(lambda: _in_tuple(b, container, key), refuse)
     if kind == "Class" and container.type.definition.container:
-        return Place(lambda: _in_container(b, container, key), refuse)
+        return LValue(lambda: _in_container(b, container, key), refuse)
     if isinstance(key, _Slice):
-        return Place(lambda: b.op("aten::slice", container, *key), refuse)
+        return LValue(lambda: b.op("aten::slice", container, *key), refuse)
     if kind == "Class":
-        return Place(
+        return LValue(
             lambda: special("__getitem__", key), lambda item: special("__setitem__", key, item)
         )
     if kind not in ("List", "Dict", "str", "Unknown"):
@@ -74,7 +74,7 @@ def place(b: Builder, node: ast.Subscript) -> Place:
         held = container.type.parts[-1] if container.type.parts else UNKNOWN
         b.op("aten::_set_item", container, key, b.convert(item, held, "the item", exactly=False))
 
-    return Place(lambda: b.op("aten::__getitem__", container, key), write)
+    return LValue(lambda: b.op("aten::__getitem__", container, key), write)
 
 
 def _slice(b: Builder, node: ast.Slice) -> _Slice:
@@ -162,7 +162,7 @@ def _apply_views(
     return tensor, passed[::direction]
 
 
-def _in_tensor(b: Builder, tensor: Value, indices: list[Index]) -> Place:
+def _in_tensor(b: Builder, tensor: Value, indices: list[Index]) -> LValue:
     split = indices.index(...) if ... in indices else len(indices)
     view, head = _apply_views(b, tensor, indices[:split], 1)
     view, tail = _apply_views(b, view, indices[split + 1 :], -1)
@@ -177,13 +177,13 @@ def _in_tensor(b: Builder, tensor: Value, indices: list[Index]) -> Place:
             b.op("aten::copy_" if item.type == TENSOR else "aten::fill_", view, item)
 
     if not any(head + tail):
-        return Place(lambda: view, overwrite)
+        return LValue(lambda: view, overwrite)
     if any(tail):
         skipped = b.op("aten::sub", b.op("aten::dim", view), b.constant(len(head + tail)))
         middle = b.op("aten::mul", listed([None]), skipped)
         tensors = b.op("aten::add", b.op("aten::add", listed(head), middle), listed(tail))
     else:
-        tensors = listed(head[: max(place for place, each in enumerate(head) if each) + 1])
+        tensors = listed(head[: max(dim for dim, each in enumerate(head) if each) + 1])
 
     def scatter(item: Value) -> None:
         if item.type != TENSOR:
@@ -191,4 +191,4 @@ def _in_tensor(b: Builder, tensor: Value, indices: list[Index]) -> Place:
             item = b.op("aten::tensor", item, keywords=like)
         b.op("aten::index_put_", view, tensors, item)
 
-    return Place(lambda: b.op("aten::index", view, tensors), scatter)
+    return LValue(lambda: b.op("aten::index", view, tensors), scatter)

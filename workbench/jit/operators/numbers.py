@@ -36,15 +36,15 @@ def _wrapping(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _ieee(function: Callable[..., Any], twin: Callable[..., Any]) -> Callable[..., Any]:
-    """Where Python raises, as for `1 / 0` or `log(0)`, NumPy's twin gives infinity or NaN."""
+def _ieee(function: Callable[..., Any], fallback: Callable[..., Any]) -> Callable[..., Any]:
+    """Where Python raises, as for `1 / 0` or `log(0)`, NumPy's function gives infinity or NaN."""
 
     def run(*numbers: Any) -> Any:
         try:
             return function(*numbers)
         except (ArithmeticError, ValueError):
             with np.errstate(all="ignore"):
-                return twin(*(number * 1.0 for number in numbers)).item()
+                return fallback(*(number * 1.0 for number in numbers)).item()
 
     return run
 
@@ -59,9 +59,9 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _dividing(function: Callable[..., Any], twin: Callable[..., Any]) -> Callable[..., Any]:
+def _dividing(function: Callable[..., Any], fallback: Callable[..., Any]) -> Callable[..., Any]:
     """Dividing by zero is an error for two ints only."""
-    of_ints, of_floats = _checked(_wrapping(function)), _ieee(function, twin)
+    of_ints, of_floats = _checked(_wrapping(function)), _ieee(function, fallback)
     return lambda a, b: (of_ints if type(a) is type(b) is int else of_floats)(a, b)
 
 

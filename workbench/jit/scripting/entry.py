@@ -15,7 +15,7 @@ from workbench.jit.language.signatures import declare
 from workbench.jit.language.source import parse
 from workbench.jit.scripting.library import library_meaning, text_meaning, wrap_form
 from workbench.jit.scripting.modules import ModuleScripter
-from workbench.jit.scripting.names import Session
+from workbench.jit.scripting.names import Resolver
 from workbench.jit.types import Type
 from workbench.nn.modules.module import Module
 
@@ -33,7 +33,7 @@ def script(obj: Any) -> Any:
     if isinstance(obj, type):
         if issubclass(obj, Module):
             raise RuntimeError(f"{obj.__name__} is a class of modules: script an instance of it")
-        if not isinstance(Session().meaning(obj), Type):
+        if not isinstance(Resolver().meaning(obj), Type):
             raise CompileError(
                 f"the class {obj.__name__} must have an __init__ of its own and no base class, "
                 "or be a NamedTuple or an Enum"
@@ -43,11 +43,11 @@ def script(obj: Any) -> Any:
         raise CompileError(f"{obj.__name__} is a method: script its module, and mark it `export`")
     if not isinstance(obj, FunctionType):
         raise TypeError(f"expected a function, a module or a class, got {type(obj).__name__}")
-    session = Session()
+    resolver = Resolver()
     if library_meaning(obj) is not None:
         raise CompileError(f"{obj.__name__} is built in: script a function that calls it")
-    function = declare(session.definition(obj))
-    session.known[id(obj)] = obj, function
+    function = declare(resolver.definition(obj))
+    resolver.known[id(obj)] = obj, function
     _ = function.graph
     result = ScriptFunction(function)
     result.__doc__ = obj.__doc__

@@ -9,7 +9,7 @@ from workbench.jit.definitions import Argument, Class, Function
 from workbench.jit.graph import Graph
 from workbench.jit.modules import ScriptModule
 from workbench.jit.scripting.modules import instantiate, tensors_and_children
-from workbench.jit.scripting.names import Session
+from workbench.jit.scripting.names import Resolver
 from workbench.jit.types import TENSOR, type_of
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
@@ -17,8 +17,8 @@ from workbench.tensor import Tensor
 
 def _function(name: str, graph: Graph, owner: Class | None) -> Function:
     arguments = [
-        Argument(each.name or f"argument_{place}", each.type)
-        for place, each in enumerate(graph.inputs)
+        Argument(each.name or f"argument_{index}", each.type)
+        for index, each in enumerate(graph.inputs)
     ]
     return Function(name, arguments, graph.outputs[0].type, lambda _: graph, owner, _graph=graph)
 
@@ -29,19 +29,19 @@ def function_from_graph(graph: Graph) -> ScriptFunction:
 
 
 def module_from_graphs(module: Module, graphs: Mapping[str, Graph]) -> ScriptModule:
-    """A twin of `module` that shares its tensors, and has these graphs as its methods.
+    """A script module that shares the tensors of `module`, and has these graphs as its methods.
 
     Each takes `self` first. The types of that and of its attributes are filled in here.
     """
-    session, done = Session(), dict[int, ScriptModule]()
+    resolver, done = Resolver(), dict[int, ScriptModule]()
 
-    def twin(original: Module, is_root: bool = False) -> ScriptModule:
+    def convert(original: Module, is_root: bool = False) -> ScriptModule:
         if isinstance(original, ScriptModule) and not is_root:
             return original
         if id(original) not in done:
-            name = session.unique_name(type(original))
+            name = resolver.unique_name(type(original))
             members = original._modules.items()
-            children = {key: twin(each) for key, each in members if each is not None}
+            children = {key: convert(each) for key, each in members if each is not None}
             made, state = tensors_and_children(original, name, children)
             for key, item in vars(original).items():
                 if isinstance(item, Tensor) and key not in state and key in mentioned:
@@ -51,7 +51,7 @@ def module_from_graphs(module: Module, graphs: Mapping[str, Graph]) -> ScriptMod
 
     reads = [n for graph in graphs.values() for n in graph.walk() if n.kind == "prim::GetAttr"]
     mentioned = {node.attributes["name"] for node in reads}
-    result = twin(module, is_root=True)
+    result = convert(module, is_root=True)
     for name, graph in graphs.items():
         graph.inputs[0].type, graph.inputs[0].name = type_of(result), "self"
         result._script_class.methods[name] = _function(name, graph, result._script_class)

@@ -65,9 +65,9 @@ def library_meaning(thing: Any) -> Meaning | None:
 @functools.cache
 def wrap_form(function: Any) -> Definition:
     """A function of the library, to be compiled in the place of each call."""
-    from workbench.jit.scripting.names import LibrarySession
+    from workbench.jit.scripting.names import LibraryResolver
 
-    return LibrarySession().definition(function)
+    return LibraryResolver().definition(function)
 
 
 def _one_each(value: Any, count: int, argument: str) -> list[int]:

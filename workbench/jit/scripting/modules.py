@@ -20,11 +20,11 @@ from workbench.jit.language.declarations import CONTAINERS
 from workbench.jit.modules import ScriptModule
 from workbench.jit.scripting import marks
 from workbench.jit.scripting.library import is_constant, is_library
-from workbench.jit.scripting.names import Session
+from workbench.jit.scripting.names import Resolver
 from workbench.jit.types import BOOL, Type
 from workbench.nn.modules.registration import all_attributes
 
-_BOOKS = set(vars(nn.Module()))
+_MODULE_INTERNALS = set(vars(nn.Module()))
 
 
 def tensors_and_children(
@@ -52,7 +52,7 @@ def instantiate(made: Class, state: dict[str, Any], original: nn.Module) -> Scri
 
 class ModuleScripter:
     def __init__(self) -> None:
-        self.session = Session()
+        self.resolver = Resolver()
         self.done: dict[int, tuple[nn.Module, ScriptModule]] = {}
         # Modules that differ only in their values share one class, and so one compilation.
         self.classes: dict[object, Class] = {}
@@ -74,11 +74,13 @@ class ModuleScripter:
         if id(module) not in self.done:
             # As in PyTorch, a module may name another to be scripted in its place.
             prepared = getattr(module, "__prepare_scriptable__", lambda: module)()
-            twin = prepared if isinstance(prepared, ScriptModule) else self._twin(prepared)
-            self.done[id(module)] = module, twin
+            scripted = (
+                prepared if isinstance(prepared, ScriptModule) else self._script_module(prepared)
+            )
+            self.done[id(module)] = module, scripted
         return self.done[id(module)][1]
 
-    def _twin(self, module: nn.Module) -> ScriptModule:
+    def _script_module(self, module: nn.Module) -> ScriptModule:
         members = module._modules.items()
         children = {name: self._convert(each) for name, each in members if each is not None}
         made, state = tensors_and_children(module, "", children)
@@ -96,9 +98,9 @@ class ModuleScripter:
             tuple((name, id(each)) for name, each in (statics | hooks).items()),
         )
         if key not in self.classes:
-            self.classes[key], made.name = made, self.session.unique_name(made.python_class)
+            self.classes[key], made.name = made, self.resolver.unique_name(made.python_class)
             extras = {name: staticmethod(each) for name, each in statics.items()} | hooks
-            self.session.add_methods(made, extras)
+            self.resolver.add_methods(made, extras)
             made.declared_methods = (
                 [
                     name
@@ -141,7 +143,7 @@ class ModuleScripter:
         assigned = _assigned_attributes(bases) if is_layer else set()
         made.constants |= _derived_settings(module) if is_layer else {}
         for name, item in all_attributes(module).items():
-            if name in _BOOKS or name in module._modules or name in made.constants:
+            if name in _MODULE_INTERNALS or name in module._modules or name in made.constants:
                 continue
             hint, scope = hints.get(name, (None, None))
             is_final = _is_final(hint) or name in getattr(module, "__constants__", ())
@@ -154,7 +156,7 @@ class ModuleScripter:
                 continue
             try:
                 check_attribute_name(name)
-                declared = self.session.type(hint, scope) if hint else self._type_of(item)
+                declared = self.resolver.type(hint, scope) if hint else self._type_of(item)
                 state[name], made.attributes[name] = to_script(_plain(item), declared), declared
             except (TypeError, CompileError):
                 if name not in state:
@@ -167,10 +169,10 @@ class ModuleScripter:
         for each in reversed(python_class.__mro__):
             if is_library(each) or each is object:
                 continue
-            scope = self.session.class_scope(each)
+            scope = self.resolver.class_scope(each)
             hints |= {name: (hint, scope) for name, hint in inspect.get_annotations(each).items()}
             with suppress(CompileError):
-                initializer = self.session.definition(vars(each).get("__init__"))
+                initializer = self.resolver.definition(vars(each).get("__init__"))
                 for node in ast.walk(initializer.tree):
                     match node:
                         case ast.AnnAssign(target=ast.Attribute(ast.Name("self"), name)):
@@ -183,7 +185,7 @@ class ModuleScripter:
         if not isinstance(item, enum.Enum) and not hasattr(item, "_fields"):
             with suppress(TypeError):
                 return types.type_of(_plain(item))
-        return self.session.type(type(item))
+        return self.resolver.type(type(item))
 
 
 def _derived_settings(module: nn.Module) -> dict[str, Any]:

@@ -68,8 +68,8 @@ def _read(function: FunctionType) -> Source:
 _read_once = functools.cache(_read)
 
 
-class Session:
-    """One call of `script`. Nothing outlives it, so a cell that is run again is read again."""
+class Resolver:
+    """Resolves names for one call of `script`, so a cell that is run again is read again."""
 
     def __init__(self) -> None:
         self.known: dict[int, tuple[Any, Meaning]] = {}
@@ -134,8 +134,8 @@ class Session:
         return PythonCall(function.__name__, function if mark == "ignore" else None, result)
 
     def scope(self, function: FunctionType, owner: type | None = None) -> Scope:
-        if is_library(function) and not isinstance(self, LibrarySession):
-            return LibrarySession().scope(function)
+        if is_library(function) and not isinstance(self, LibraryResolver):
+            return LibraryResolver().scope(function)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
         def find(name: str) -> Meaning | None:
@@ -258,7 +258,7 @@ class Session:
         made.define, made.find_static = define, find_static
 
 
-class LibrarySession(Session):
+class LibraryResolver(Resolver):
     """For the names in the library's own code, which can reach its private helpers too."""
 
     def _meaning(self, thing: Any) -> Meaning:

@@ -60,8 +60,8 @@ def index_put_(
         return input.index_put_(given, values, accumulate)
     if accumulate:
         # Look the positions up, and add along the one dimension that they number.
-        places = arange(input.numel(), device=input.device).view(input.shape)
-        chosen = index(places, indices)
+        positions = arange(input.numel(), device=input.device).view(input.shape)
+        chosen = index(positions, indices)
         return input.put_(chosen, values.expand(chosen.shape), accumulate=True)
     if not all(map(_is_number, given)):
         indices = [e.view(1) if e is not None and _is_number(e) else e for e in indices]
