@@ -3,6 +3,7 @@
 import inspect
 import os
 import runpy
+import traceback
 from collections import Counter
 from pathlib import Path
 from zlib import crc32
@@ -71,12 +72,12 @@ def test_the_bindings_are_up_to_date():
 def test_every_op_has_its_export_and_its_method():
     places = Counter()
     for module in calls.op_modules():
-        for name in getattr(module, "__all__", ()):
+        for name in calls.exports(module):
             function = getattr(module, name)
             first = calls.first_parameter(function) if inspect.isfunction(function) else ""
             if first != "self":
                 places["wb", name] += 1
-                assert inspect.unwrap(getattr(wb, name)) is inspect.unwrap(function), name
+                assert getattr(wb, name) is function, name
                 assert name in wb.__all__
             if first in ("self", "input"):
                 places["Tensor", name] += 1
@@ -160,10 +161,13 @@ def assert_same(actual, expected):
         np.testing.assert_equal(actual, expected)
 
 
+def is_sampled(label):
+    """Gradients need many more kernels, so an ordinary run takes a fixed third of the ops."""
+    return os.environ.get("WORKBENCH_FULL") == "1" or crc32(label.encode()) % 3 == 0
+
+
 def check_values_and_gradients(call):
-    # Gradients need many more kernels, so an ordinary run takes those of a fixed third of the ops.
-    is_sampled = os.environ.get("WORKBENCH_FULL") == "1" or crc32(call.label.encode()) % 3 == 0
-    gradient = attempt(call.gradient, lambda x: x) if is_sampled else None
+    gradient = attempt(call.gradient, lambda x: x) if is_sampled(call.label) else None
     for change in (call.name_first, call.name_alike)[: len(call.operands)]:
         result = call.run(change)
         if calls.base_name(call.label) not in UNREPEATABLE:
@@ -207,11 +211,67 @@ def check_alignment(call, square):
         assert_same(result, square.expected)
 
 
+def valid_call(label):
+    call = next(filter(None, (attempt(Call, label, *each) for each in calls.INPUTS)), None)
+    assert call is not None, f"add a call of {label} to tests/support/calls.py"
+    return call
+
+
+def with_numpy_scalars(value):
+    if type(value) in (tuple, list):
+        return type(value)(map(with_numpy_scalars, value))
+    return {bool: np.bool_, int: np.int64, float: np.float64}.get(type(value), lambda x: x)(value)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("label", WITH_AN_OPERAND)
+def test_every_op_takes_numpy_scalars_for_its_numbers(label):
+    call = valid_call(label)
+    bound = inspect.signature(call.function).bind(*call.prepared(lambda x: x), **call.kwargs)
+    bound.apply_defaults()
+    kwargs = {name: with_numpy_scalars(value) for name, value in bound.kwargs.items()}
+    wb.manual_seed(0)
+    result = call.function(*with_numpy_scalars(bound.args), **kwargs)
+    if calls.base_name(label) not in UNREPEATABLE:
+        assert_same(result, call.expected)
+
+
+class StrayLaunches(wb.modes.Mode):
+    """The kernels that are launched while no op is running."""
+
+    def __init__(self):
+        self.depth, self.found = 0, []
+
+    def op(self, op, args):
+        self.depth += 1
+        try:
+            return op(*args)
+        finally:
+            self.depth -= 1
+
+    def launch(self, kernel, operands):
+        if not self.depth:
+            self.found.append([frame.name for frame in traceback.extract_stack()[-8:-2]])
+        return False
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("label", WITH_AN_OPERAND)
+def test_every_launch_belongs_to_an_op(label):
+    call = valid_call(label)
+    with StrayLaunches() as strays:
+        result = call.run(lambda x: x)
+        if is_sampled(label):
+            attempt(call.gradient, lambda x: x)
+    assert strays.found == []
+    if calls.base_name(label) not in UNREPEATABLE:
+        assert_same(result, call.expected)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("label", WITH_AN_OPERAND)
 def test_every_op_has_a_name_rule(label):
-    call = next(filter(None, (attempt(Call, label, *each) for each in calls.INPUTS)), None)
-    assert call is not None, f"add a call of {label} to tests/support/calls.py"
+    call = valid_call(label)
     check_names_are_kept(call)
     check_names_serve_as_dims(call)
     # On a square, dimensions can be mixed up without an error.

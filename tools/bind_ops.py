@@ -1,6 +1,6 @@
 """Write each op's export and Tensor method out as plain source, between the `>>>` marks.
 
-Run `python tools/bind_ops.py` after changing the `__all__` of a module in `workbench/ops/`.
+Run `python tools/bind_ops.py` after adding a `@public` function to `workbench/ops/`.
 Bindings made at run time would be shorter, but editors and type checkers could not see them.
 """
 
@@ -13,22 +13,27 @@ PACKAGE = Path(__file__).resolve().parent.parent / "workbench"
 
 
 def first_parameters(path: Path) -> dict[str, str]:
-    """For each name in a module's `__all__`, the name of its first parameter."""
+    """For each name that a module exports, the name of its first parameter."""
     first: dict[str, str] = {}
     exported: list[str] = []
     for statement in ast.parse(path.read_text()).body:
         if isinstance(statement, ast.FunctionDef):
             parameters = statement.args.posonlyargs + statement.args.args
             first[statement.name] = parameters[0].arg if parameters else ""
+            if any(ast.unparse(each).startswith("public") for each in statement.decorator_list):
+                exported.append(statement.name)
         elif isinstance(statement, ast.Assign):
             targets, values = (
                 ast.unparse(side).strip("()").split(", ")
                 for side in (statement.targets[0], statement.value)
             )
             if targets == ["__all__"]:
-                exported = ast.literal_eval(statement.value)
-            first.update({a: first[b] for a, b in zip(targets, values, strict=False) if b in first})
-    return {name: first.get(name, "") for name in sorted(exported)}
+                exported += ast.literal_eval(statement.value)
+            for alias, name in zip(targets, values, strict=False):
+                if name in exported and not alias.startswith("_"):
+                    first[alias] = first[name]
+                    exported.append(alias)
+    return {name: first.get(name, "") for name in sorted(set(exported))}
 
 
 def wrapped(items: list[str]) -> list[str]:

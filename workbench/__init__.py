@@ -9,7 +9,7 @@ Use it as `import workbench as wb`. A name that PyTorch has means here what it m
 import typing as _typing
 from math import e, inf, nan, pi
 
-from workbench import autograd
+from workbench import autograd, modes
 from workbench.core.generator import (
     Generator,
     default_generator,
@@ -22,7 +22,6 @@ from workbench.core.generator import (
 from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from workbench.core.inference import inference_mode, is_inference_mode_enabled
 from workbench.core.namespaces import not_implemented as _not_implemented
-from workbench.core.not_dense import for_every_kind as _for_every_kind
 from workbench.display.options import set_printoptions
 from workbench.kernels.cpu.pool import get_num_threads, set_num_threads
 from workbench.kernels.interrupts import import_whole as _import_whole
@@ -285,18 +284,12 @@ half, float, double = float16, float32, float64
 chalf, cfloat, cdouble = complex32, complex64, complex128
 newaxis = None
 
-# These take sparse and quantized tensors too. Methods and operators need no such step.
-if not _typing.TYPE_CHECKING:
-    add, sub, mul, div, neg, sum = map(_for_every_kind, (add, sub, mul, div, neg, sum))
-    matmul, mm, mv, addmm = map(_for_every_kind, (matmul, mm, mv, addmm))
-    t, transpose, clone, detach = map(_for_every_kind, (t, transpose, clone, detach))
-
 # These load at first use, so that `import workbench` stays quick.
 # fmt: off
 _SUBMODULES = (
-    "accelerator", "amp", "backends", "cuda", "debug", "distributed", "distributions", "fft", "jit",
-    "lazy", "linalg", "mps", "nn", "optim", "random", "signal", "sparse", "special", "sym",
-    "testing", "utils", "widgets", "xpu",
+    "_C", "accelerator", "amp", "backends", "cuda", "debug", "distributed", "distributions", "fft",
+    "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides", "random", "signal", "sparse",
+    "special", "sym", "testing", "utils", "widgets", "xpu",
 )
 _FUNCTIONS = {
     "CompileWarning": "jit.compiler.function",
@@ -335,6 +328,7 @@ if _typing.TYPE_CHECKING:
         signal as signal, sparse as sparse, special as special, sym as sym, testing as testing,
         utils as utils, widgets as widgets, accelerator as accelerator, amp as amp,
         backends as backends, mps as mps, random as random, xpu as xpu,
+        overrides as overrides, _C as _C,
     )
     from workbench.amp import GradScaler as GradScaler, autocast as autocast
     from workbench.backends.settings import (
@@ -393,6 +387,7 @@ __all__ = [
     "float16", "float32", "float64", "get_default_dtype", "get_num_threads", "get_rng_state",
     "half", "iinfo", "inf", "inference_mode", "initial_seed", "int", "int8", "int16", "int32",
     "int64", "is_grad_enabled", "is_inference_mode_enabled", "layout", "long", "manual_seed",
+    "modes",
     "memory_format", "nan", "newaxis", "no_grad", "per_tensor_affine", "pi", "preserve_format",
     "promote_types", "qint8", "qint32", "qscheme", "quint8", "seed", "set_default_dtype",
     "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "short",

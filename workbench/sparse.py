@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from workbench.core.base import expect_tensor
-from workbench.core.not_dense import for_every_kind
 from workbench.ops import products
 from workbench.spec.dtypes import DTypeLike, Number
 from workbench.spec.kinds import strided
@@ -12,19 +11,17 @@ from workbench.tensor import Tensor
 
 __all__ = ["addmm", "mm", "sum"]
 
-_mm, _addmm = for_every_kind(products.mm), for_every_kind(products.addmm)
-
 
 def mm(mat1: Tensor, mat2: Tensor) -> Tensor:
     """The dense product of a sparse and a dense matrix. The sparse one's gradient is sparse."""
-    return _mm(mat1, mat2)
+    return products.mm(mat1, mat2)
 
 
 def addmm(
     mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
     """`beta * mat + alpha * mm(mat1, mat2)`."""
-    return _addmm(mat, mat1, mat2, beta=beta, alpha=alpha)
+    return products.addmm(mat, mat1, mat2, beta=beta, alpha=alpha)
 
 
 def sum(input: Tensor, dim: Dims = None, dtype: DTypeLike | None = None) -> Tensor:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
@@ -98,6 +99,7 @@ ENTR = _real_op(
 )
 
 
+@public
 def entr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`-x * log(x)` of each element: 0 at 0, and -inf below it."""
     return ENTR.unary(input, out)
@@ -106,6 +108,7 @@ def entr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 XLOG1PY = times_logarithm("special_xlog1py", scalar.log1p, pole=-1)
 
 
+@public
 def xlog1py(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input * log1p(other)`, and 0 where `input` is 0."""
     return XLOG1PY.binary(input, other, out)
@@ -114,6 +117,7 @@ def xlog1py(input: Operand, other: Operand, *, out: Tensor | None = None) -> Ten
 ZETA = _real_op("zeta", gamma.zeta)
 
 
+@public
 def zeta(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Hurwitz's zeta function: the sum of `(other + k) ** -input` over all k >= 0."""
     return ZETA.binary(input, other, out)
@@ -122,6 +126,7 @@ def zeta(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor
 ERFCX = _real_op("erfcx", normal.erfcx)
 
 
+@public
 def erfcx(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`exp(x * x) * erfc(x)` of each element, without overflow on the way."""
     return ERFCX.unary(input, out)
@@ -130,6 +135,7 @@ def erfcx(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 NDTR = _real_op("ndtr", normal.ndtr)
 
 
+@public
 def ndtr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The chance that a standard normal variable is below each element."""
     return NDTR.unary(input, out)
@@ -142,6 +148,7 @@ LOG_NDTR = _real_op(
 )
 
 
+@public
 def log_ndtr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`log(ndtr(x))` of each element, accurate far into both tails."""
     return LOG_NDTR.unary(input, out)
@@ -154,6 +161,7 @@ NDTRI = _real_op(
 )
 
 
+@public
 def ndtri(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse of `ndtr`: the quantiles of the standard normal distribution."""
     return NDTRI.unary(input, out)
@@ -162,6 +170,7 @@ def ndtri(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 I0E = _real_op("i0e", bessel.i0e)
 
 
+@public
 def i0e(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`exp(-abs(x)) * i0(x)` of each element."""
     return I0E.unary(input, out)
@@ -170,6 +179,7 @@ def i0e(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 I1 = _real_op("i1", bessel.i1)
 
 
+@public
 def i1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The modified Bessel function of the first kind and order 1."""
     return I1.unary(input, out)
@@ -178,6 +188,7 @@ def i1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 I1E = _real_op("i1e", bessel.i1e)
 
 
+@public
 def i1e(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`exp(-abs(x)) * i1(x)` of each element."""
     return I1E.unary(input, out)
@@ -200,6 +211,7 @@ def _untracked(name: str, formula: Callable[..., Expr]) -> Callable[..., Tensor]
 _BESSEL_J0 = _untracked("bessel_j0", lambda x: bessel.first_kind(0, x))
 
 
+@public
 def bessel_j0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The Bessel function of the first kind and order 0."""
     return _BESSEL_J0(input, out=out)
@@ -208,6 +220,7 @@ def bessel_j0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 _BESSEL_J1 = _untracked("bessel_j1", lambda x: bessel.first_kind(1, x))
 
 
+@public
 def bessel_j1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The Bessel function of the first kind and order 1."""
     return _BESSEL_J1(input, out=out)
@@ -216,6 +229,7 @@ def bessel_j1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 _BESSEL_Y0 = _untracked("bessel_y0", lambda x: bessel.second_kind(0, x))
 
 
+@public
 def bessel_y0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The Bessel function of the second kind and order 0."""
     return _BESSEL_Y0(input, out=out)
@@ -224,6 +238,7 @@ def bessel_y0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 _BESSEL_Y1 = _untracked("bessel_y1", lambda x: bessel.second_kind(1, x))
 
 
+@public
 def bessel_y1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The Bessel function of the second kind and order 1."""
     return _BESSEL_Y1(input, out=out)
@@ -232,6 +247,7 @@ def bessel_y1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 _MODIFIED_BESSEL_I0 = _untracked("modified_bessel_i0", bessel.i0)
 
 
+@public
 def modified_bessel_i0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The modified Bessel function of the first kind and order 0."""
     return _MODIFIED_BESSEL_I0(input, out=out)
@@ -240,6 +256,7 @@ def modified_bessel_i0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 _MODIFIED_BESSEL_I1 = _untracked("modified_bessel_i1", bessel.i1)
 
 
+@public
 def modified_bessel_i1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The modified Bessel function of the first kind and order 1."""
     return _MODIFIED_BESSEL_I1(input, out=out)
@@ -250,6 +267,7 @@ _MODIFIED_BESSEL_K0 = _untracked(
 )
 
 
+@public
 def modified_bessel_k0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The modified Bessel function of the second kind and order 0."""
     return _MODIFIED_BESSEL_K0(input, out=out)
@@ -260,6 +278,7 @@ _MODIFIED_BESSEL_K1 = _untracked(
 )
 
 
+@public
 def modified_bessel_k1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The modified Bessel function of the second kind and order 1."""
     return _MODIFIED_BESSEL_K1(input, out=out)
@@ -270,6 +289,7 @@ _SCALED_MODIFIED_BESSEL_K0 = _untracked(
 )
 
 
+@public
 def scaled_modified_bessel_k0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`exp(x) * modified_bessel_k0(x)` of each element."""
     return _SCALED_MODIFIED_BESSEL_K0(input, out=out)
@@ -280,6 +300,7 @@ _SCALED_MODIFIED_BESSEL_K1 = _untracked(
 )
 
 
+@public
 def scaled_modified_bessel_k1(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`exp(x) * modified_bessel_k1(x)` of each element."""
     return _SCALED_MODIFIED_BESSEL_K1(input, out=out)
@@ -290,6 +311,7 @@ _SPHERICAL_BESSEL_J0 = _untracked(
 )
 
 
+@public
 def spherical_bessel_j0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`sin(x) / x` of each element, and 1 at 0."""
     return _SPHERICAL_BESSEL_J0(input, out=out)
@@ -298,6 +320,7 @@ def spherical_bessel_j0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 _CHEBYSHEV_T = _untracked("chebyshev_polynomial_t", polynomials.chebyshev_t)
 
 
+@public
 def chebyshev_polynomial_t(x: Operand, n: Operand, *, out: Tensor | None = None) -> Tensor:
     """Chebyshev's polynomial of the first kind of degree `n`, at `x`."""
     return _CHEBYSHEV_T(x, n, out=out)
@@ -306,6 +329,7 @@ def chebyshev_polynomial_t(x: Operand, n: Operand, *, out: Tensor | None = None)
 _CHEBYSHEV_U = _untracked("chebyshev_polynomial_u", polynomials.chebyshev_u)
 
 
+@public
 def chebyshev_polynomial_u(x: Operand, n: Operand, *, out: Tensor | None = None) -> Tensor:
     """Chebyshev's polynomial of the second kind of degree `n`, at `x`."""
     return _CHEBYSHEV_U(x, n, out=out)
@@ -314,6 +338,7 @@ def chebyshev_polynomial_u(x: Operand, n: Operand, *, out: Tensor | None = None)
 _HERMITE_H = _untracked("hermite_polynomial_h", polynomials.hermite_h)
 
 
+@public
 def hermite_polynomial_h(x: Operand, n: Operand, *, out: Tensor | None = None) -> Tensor:
     """The physicists' Hermite polynomial of degree `n`, at `x`."""
     return _HERMITE_H(x, n, out=out)
@@ -322,6 +347,7 @@ def hermite_polynomial_h(x: Operand, n: Operand, *, out: Tensor | None = None) -
 _HERMITE_HE = _untracked("hermite_polynomial_he", polynomials.hermite_he)
 
 
+@public
 def hermite_polynomial_he(x: Operand, n: Operand, *, out: Tensor | None = None) -> Tensor:
     """The probabilists' Hermite polynomial of degree `n`, at `x`."""
     return _HERMITE_HE(x, n, out=out)
@@ -330,6 +356,7 @@ def hermite_polynomial_he(x: Operand, n: Operand, *, out: Tensor | None = None) 
 _LAGUERRE = _untracked("laguerre_polynomial_l", polynomials.laguerre)
 
 
+@public
 def laguerre_polynomial_l(x: Operand, n: Operand, *, out: Tensor | None = None) -> Tensor:
     """Laguerre's polynomial of degree `n`, at `x`."""
     return _LAGUERRE(x, n, out=out)
@@ -338,6 +365,7 @@ def laguerre_polynomial_l(x: Operand, n: Operand, *, out: Tensor | None = None) 
 _LEGENDRE = _untracked("legendre_polynomial_p", polynomials.legendre)
 
 
+@public
 def legendre_polynomial_p(x: Operand, n: Operand, *, out: Tensor | None = None) -> Tensor:
     """Legendre's polynomial of degree `n`, at `x`."""
     return _LEGENDRE(x, n, out=out)

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import NDArray
 
-from workbench.core import copies, differentiation, mutation
-from workbench.core.base import TensorData, alias, make_tensor, new
+from workbench.core import copies, differentiation, mutation, subclasses
+from workbench.core.base import TensorData, alias, make_tensor
+from workbench.core.dispatch import public, public_reading_data
 from workbench.core.grad_function import GradFunction, grad_function
 from workbench.core.graph import Leaf, RemovableHandle, add_hook
 from workbench.core.missing import MissingAttributes
+from workbench.core.subclasses import AnyTensor, leaf_of_class
 from workbench.core.views import node_of
 from workbench.kernels import recording
+from workbench.modes import Args, Keywords, listener, on_calls, scope
 from workbench.ops import operators as _operators
 from workbench.spec import devices, dtypes, kinds
 from workbench.spec.shapes import Size
@@ -91,26 +94,46 @@ class Tensor(TensorData, MissingAttributes):
     __array_priority__ = 1000  # So that `array * tensor` comes here.
     __hash__ = object.__hash__
 
+    @public_reading_data
     def __new__(cls, *data: Any, device: devices.DeviceLike | None = None) -> Self:
         if len(data) == 1 and isinstance(data[0], Tensor):
-            made = cls._wrap(data[0], False)
+            made = leaf_of_class(cls, data[0])
             made._node = node_of(data[0][...])  # As in PyTorch, gradients flow back to it.
             return made
-        return cls._wrap(_typed_tensors.construct(data, dtypes.get_default_dtype(), device), False)
+        return leaf_of_class(
+            cls, _typed_tensors.construct(data, dtypes.get_default_dtype(), device)
+        )
+
+    # Subclasses
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        subclasses.check_names(cls)
 
     @classmethod
-    def _wrap(cls, data: Tensor, requires_grad: builtins.bool) -> Self:
-        """A leaf of this class over the memory of `data`."""
-        made = new(cls)
-        made._storage, made._address, made._spec = data._storage, data._address, data._spec
-        made._node = made._base = None
-        return made.requires_grad_(requires_grad)
+    def __torch_function__(
+        cls, func: Any, types: Sequence[type], args: Args = (), kwargs: Keywords | None = None
+    ) -> Any:
+        """Every public function that is given a subclass comes here, and its results keep it."""
+        return subclasses.call_keeping_class(cls, func, types, args, kwargs or {})
+
+    def as_subclass(self, cls: builtins.type[AnyTensor]) -> AnyTensor:
+        """A view of this tensor whose class is `cls`."""
+        return subclasses.view_of_class(cls, self)
+
+    @staticmethod
+    def _make_subclass(
+        cls: builtins.type[AnyTensor], data: Tensor, require_grad: builtins.bool = False
+    ) -> AnyTensor:
+        return leaf_of_class(cls, data, require_grad)
 
     # What it is
 
     @property
     def shape(self) -> Size:
         """The size of each dimension."""
+        if on_calls and (entry := listener("call")):
+            return entry.send("call", vars(Tensor)["shape"].fget, (self,), {})
         return self._spec.size
 
     @property
@@ -163,11 +186,13 @@ class Tensor(TensorData, MissingAttributes):
     # Views
 
     @property
+    @public
     def T(self) -> Tensor:
         """A view with the dimensions in reverse order."""
         return self.permute(range(self._spec.ndim - 1, -1, -1))
 
     @property
+    @public
     def mT(self) -> Tensor:
         """A view with the last two dimensions swapped."""
         if self._spec.ndim == 1:
@@ -175,11 +200,13 @@ class Tensor(TensorData, MissingAttributes):
         return self.transpose(-2, -1) if self._spec.ndim else self
 
     @property
+    @public
     def mH(self) -> Tensor:
         """The conjugate of `mT`."""
         return self.mT.conj()
 
     @property
+    @public
     def H(self) -> Tensor:
         """The conjugate transpose of a matrix."""
         if self._spec.ndim > 2:
@@ -187,6 +214,7 @@ class Tensor(TensorData, MissingAttributes):
         return self.mH
 
     @property
+    @public
     def real(self) -> Tensor:
         """A view of the real parts."""
         return _complex_numbers.real(self)
@@ -196,6 +224,7 @@ class Tensor(TensorData, MissingAttributes):
         self.real.copy_(value)
 
     @property
+    @public
     def imag(self) -> Tensor:
         """A view of the imaginary parts."""
         return _complex_numbers.imag(self)
@@ -204,6 +233,7 @@ class Tensor(TensorData, MissingAttributes):
     def imag(self, value: Any) -> None:
         self.imag.copy_(value)
 
+    @public
     def where(self, condition: Tensor, other: Tensor | dtypes.Number) -> Tensor:
         """This tensor where `condition` holds, and `other` elsewhere."""
         return _choosing.where(condition, self, other)
@@ -214,6 +244,7 @@ class Tensor(TensorData, MissingAttributes):
     is_quantized = False
     layout = kinds.strided
 
+    @public
     def to_sparse(
         self,
         sparse_dim: builtins.int | None = None,
@@ -226,18 +257,22 @@ class Tensor(TensorData, MissingAttributes):
 
         return to_sparse(self, sparse_dim).to_sparse(layout=layout, blocksize=blocksize)
 
+    @public
     def to_sparse_coo(self) -> Any:
         """The same as `to_sparse()`."""
         return self.to_sparse()
 
+    @public
     def to_sparse_csr(self) -> Any:
         """A sparse matrix, or a batch of them, that is stored row by row."""
         return self.to_sparse(layout=kinds.sparse_csr)
 
+    @public
     def to_sparse_csc(self) -> Any:
         """A sparse matrix, or a batch of them, that is stored column by column."""
         return self.to_sparse(layout=kinds.sparse_csc)
 
+    @public
     def to_dense(self, dtype: None = None, *, masked_grad: builtins.bool | None = None) -> Tensor:
         """This tensor, which is dense already."""
         return self.to(dtype)
@@ -250,6 +285,7 @@ class Tensor(TensorData, MissingAttributes):
         """How many dimensions are stored in full."""
         return self._spec.ndim - self.sparse_dim()
 
+    @public
     def dequantize(self) -> Tensor:
         """The values as float32."""
         return self.float()
@@ -265,6 +301,7 @@ class Tensor(TensorData, MissingAttributes):
     def requires_grad(self, value: builtins.bool) -> None:
         self.requires_grad_(value)
 
+    @public
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
         """Start or stop recording ops on this tensor."""
         differentiation.set_requires_grad(self, requires_grad)
@@ -284,6 +321,8 @@ class Tensor(TensorData, MissingAttributes):
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that backward passes have left here."""
+        if on_calls and (entry := listener("call")):
+            return entry.send("call", vars(Tensor)["grad"].fget, (self,), {})
         if recording.recorders:
             recording.before_gradient(self, is_read=True)
         if self._grad is None:
@@ -293,7 +332,7 @@ class Tensor(TensorData, MissingAttributes):
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
         if value is not None:
-            differentiation.check_grad(self, value)
+            value = differentiation.checked_grad(self, value)
         if recording.recorders:
             recording.before_gradient(self, is_read=False)
         self._grad = value
@@ -303,11 +342,13 @@ class Tensor(TensorData, MissingAttributes):
         self.grad = None
 
     @property
+    @public
     def data(self) -> Tensor:
         """The same memory, hidden from autograd and from its checks. `detach()` is safer."""
         return make_tensor(self._storage.with_own_version(), self._address, self._spec)
 
     @data.setter
+    @scope
     def data(self, value: Tensor) -> None:
         if not isinstance(value, Tensor):
             raise TypeError(f"Tensor.data has to be a tensor, but got {type(value).__name__}")
@@ -319,11 +360,13 @@ class Tensor(TensorData, MissingAttributes):
     def _version(self) -> builtins.int:
         return self._storage.version
 
+    @public
     def detach_(self) -> Self:
         """Cut this tensor off from the graph that made it."""
         self._node = self._base = None
         return self
 
+    @public
     def backward(
         self,
         gradient: Tensor | None = None,
@@ -337,6 +380,7 @@ class Tensor(TensorData, MissingAttributes):
         """
         differentiation.backward([self], [gradient], retain_graph, create_graph, inputs)
 
+    @public
     def retain_grad(self) -> None:
         """Keep this tensor's gradient in `.grad` although it is no leaf."""
         node = differentiation.recorded_node(self, "retain_grad")
@@ -349,6 +393,7 @@ class Tensor(TensorData, MissingAttributes):
         node = node_of(self)
         return node is not None and node.retained is not None
 
+    @public
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
         """Call `hook(grad)` on this tensor's gradient. If it returns a tensor, that is used."""
         node = differentiation.recorded_node(self, "register a hook")
@@ -356,6 +401,7 @@ class Tensor(TensorData, MissingAttributes):
             node.hooks = {}
         return add_hook(node.hooks, hook)
 
+    @public
     def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], None]) -> RemovableHandle:
         """Call `hook(tensor)` after a backward pass has updated this leaf's `.grad`."""
         node = differentiation.recorded_node(self, "register a hook")
@@ -385,22 +431,26 @@ class Tensor(TensorData, MissingAttributes):
             read=None if self.is_meta else reader(values),
         )
 
+    @public
     def __repr__(self) -> str:
         from workbench.display.text import tensor_repr
 
         return tensor_repr(self._snapshot())
 
+    @public
     def _repr_html_(self) -> str:
         from workbench.display.card import card_html
 
         return card_html(self._snapshot())
 
+    @public
     def show(self, n: builtins.int = 30, kind: str | None = None) -> TensorView:
         """A display of at most `n` rows (-1 for all), or of the picture that `kind` names."""
         from workbench.display.view import show
 
         return show(self._snapshot(), n, kind)
 
+    @public
     def __format__(self, format_spec: str) -> str:
         if self._spec.ndim == 0 and not self.is_meta:
             return format(self.item(), format_spec)
@@ -409,10 +459,13 @@ class Tensor(TensorData, MissingAttributes):
     # Python's protocols
 
     def __len__(self) -> builtins.int:
+        if on_calls and (entry := listener("call")):
+            return entry.send("call", Tensor.__len__, (self,), {})
         if not self._spec.ndim:
             raise TypeError("len() of a 0-d tensor")
         return self._spec.shape[0]
 
+    @public
     def __iter__(self) -> Iterator[Tensor]:
         if not self._spec.ndim:
             raise TypeError("iteration over a 0-d tensor")
@@ -420,12 +473,15 @@ class Tensor(TensorData, MissingAttributes):
             return iter(self.unbind(0))
         return (self[index] for index in range(len(self)))
 
+    @public
     def __reversed__(self) -> Tensor:
         return self.flip(0)
 
+    @public
     def __contains__(self, element: Tensor | dtypes.Number) -> builtins.bool:
         return builtins.bool(self.eq(element).any())
 
+    @public
     def __bool__(self) -> builtins.bool:
         if self._spec.numel != 1:
             raise RuntimeError(
@@ -433,31 +489,32 @@ class Tensor(TensorData, MissingAttributes):
             )
         return builtins.bool(self.item())
 
-    def _as_number(self) -> Any:
-        if self._spec.numel != 1:
-            raise ValueError(f"only one element tensors can be Python scalars, got {self._spec}")
-        return self.item()
-
+    @public
     def __int__(self) -> builtins.int:
-        return builtins.int(self._as_number())
+        return builtins.int(_as_number(self))
 
+    @public
     def __float__(self) -> builtins.float:
-        return builtins.float(self._as_number())
+        return builtins.float(_as_number(self))
 
+    @public
     def __complex__(self) -> complex:
-        return complex(self._as_number())
+        return complex(_as_number(self))
 
+    @public
     def __index__(self) -> builtins.int:
         if self._spec.numel != 1 or self._spec.dtype.kind > dtypes.Kind.INTEGER:
             raise TypeError(f"only integer tensors of one element are indices, got {self._spec}")
         return builtins.int(self.item())
 
+    @public
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> NDArray[Any]:
         return self.numpy().__array__(dtype, copy=copy)
 
     def __array_wrap__(self, array: NDArray[Any], *details: Any) -> Tensor:
         return _conversion.as_tensor(array)
 
+    @public
     def __dlpack__(self, **options: Any) -> Any:
         from workbench.interchange import to_dlpack
 
@@ -476,39 +533,42 @@ class Tensor(TensorData, MissingAttributes):
 
         return cuda_array_interface(self)
 
+    @public
     def __copy__(self) -> Self:
         return copies.shallow_copy(self)
 
+    @public
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         return copies.deep_copy(self, memo)
 
+    @public
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return copies.reduce(self)
 
-    __getitem__ = _subscripts.get_item
-    __setitem__ = _subscripts.set_item
+    __getitem__ = public(_subscripts.get_item, "Tensor.__getitem__")
+    __setitem__ = public(_subscripts.set_item, "Tensor.__setitem__")
 
-    __add__ = __radd__ = _operators.forward(_arithmetic.ADD.binary)
-    __sub__ = _operators.forward(_arithmetic.SUB.binary)
-    __rsub__ = _operators.forward(_arithmetic.RSUB.binary)
-    __mul__ = __rmul__ = _operators.forward(_arithmetic.MUL.binary)
-    __truediv__ = _operators.forward(_arithmetic.DIV.binary)
-    __rtruediv__ = _operators.forward(_operators.divide_into)
+    __add__ = __radd__ = _operators.forward(_arithmetic.add, _arithmetic.ADD.binary)
+    __sub__ = _operators.forward(_arithmetic.sub, _arithmetic.SUB.binary)
+    __rsub__ = _operators.forward(_arithmetic.rsub, _arithmetic.RSUB.binary)
+    __mul__ = __rmul__ = _operators.forward(_arithmetic.mul, _arithmetic.MUL.binary)
+    __truediv__ = _operators.forward(_arithmetic.div, _arithmetic.DIV.binary)
+    __rtruediv__ = _operators.reflected("__rtruediv__", _operators.divide_by_tensor)
     __floordiv__ = _operators.forward(_rounding.floor_divide)
-    __rfloordiv__ = _operators.reflected(_rounding.floor_divide)
+    __rfloordiv__ = _operators.reflected("__rfloordiv__", _rounding.floor_divide)
     __mod__ = _operators.forward(_rounding.remainder)
-    __rmod__ = _operators.reflected(_rounding.remainder)
+    __rmod__ = _operators.reflected("__rmod__", _rounding.remainder)
     __pow__ = _operators.forward(_arithmetic.pow)
-    __rpow__ = _operators.reflected(_arithmetic.pow)
+    __rpow__ = _operators.reflected("__rpow__", _arithmetic.pow)
     __matmul__ = _operators.forward(_products.matmul)
-    __rmatmul__ = _operators.reflected(_products.matmul)
+    __rmatmul__ = _operators.reflected("__rmatmul__", _products.matmul)
     __and__ = __rand__ = _operators.forward(_logic.bitwise_and)
     __or__ = __ror__ = _operators.forward(_logic.bitwise_or)
     __xor__ = __rxor__ = _operators.forward(_logic.bitwise_xor)
     __lshift__ = _operators.forward(_logic.bitwise_left_shift)
-    __rlshift__ = _operators.reflected(_logic.bitwise_left_shift)
+    __rlshift__ = _operators.reflected("__rlshift__", _logic.bitwise_left_shift)
     __rshift__ = _operators.forward(_logic.bitwise_right_shift)
-    __rrshift__ = _operators.reflected(_logic.bitwise_right_shift)
+    __rrshift__ = _operators.reflected("__rrshift__", _logic.bitwise_right_shift)
     __eq__ = _operators.forward(_comparison.eq)  # type: ignore[assignment]
     __ne__ = _operators.forward(_comparison.ne)  # type: ignore[assignment]
     __lt__ = _operators.forward(_comparison.lt)
@@ -531,6 +591,7 @@ class Tensor(TensorData, MissingAttributes):
     __abs__ = _arithmetic.abs
     __invert__ = _logic.bitwise_not
 
+    @public
     def __pos__(self) -> Self:
         return self
 
@@ -1044,6 +1105,12 @@ class Tensor(TensorData, MissingAttributes):
     select_scatter = _view_copies.select_scatter
     slice_scatter = _view_copies.slice_scatter
     # <<<
+
+
+def _as_number(tensor: Tensor) -> Any:
+    if tensor._spec.numel != 1:
+        raise ValueError(f"only one element tensors can be Python scalars, got {tensor._spec}")
+    return tensor.item()
 
 
 TensorData.public_class = Tensor

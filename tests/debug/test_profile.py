@@ -1,5 +1,6 @@
 import itertools
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -53,14 +54,15 @@ def test_the_peak_counts_only_what_is_alive_at_once():
 
 
 def test_compile_time_is_apart(monkeypatch):
-    clock = {"now": 0.0, "compiling": 0.0}
+    clock, planning = {"now": 0.0}, SimpleNamespace(seconds=0.0)
     monkeypatch.setattr(profiling, "perf_counter", lambda: clock["now"])
-    monkeypatch.setattr(profiling, "compile_seconds", lambda: clock["compiling"])
+    monkeypatch.setattr(profiling, "planning", planning)
 
     class Slow(wb.autograd.Function):
         @staticmethod
         def forward(ctx, x):
-            clock.update(now=clock["now"] + 10, compiling=clock["compiling"] + 9)
+            clock["now"] += 10
+            planning.seconds += 9
             return x.clone()
 
         backward = forward

@@ -41,7 +41,7 @@ def test_a_step_is_interrupted(notebook, kind):
     """)
 
 
-@pytest.mark.parametrize("inside", ["", "interception.py", "recording.py"])
+@pytest.mark.parametrize("inside", ["", "modes.py", "recording.py"])
 def test_a_compile_is_interrupted(notebook, inside):
     notebook.run(f"""
         assert_healthy(wb.compile(step))

@@ -7,6 +7,8 @@ accepts one. An op that no such guess suits needs a line in `SPECIAL`.
 import importlib
 import inspect
 import pkgutil
+import runpy
+from pathlib import Path
 
 import numpy as np
 
@@ -165,18 +167,24 @@ def first_parameter(function):
     return next(iter(inspect.signature(function).parameters), "")
 
 
+def exports(module):
+    """The names that a module in `ops` gives to the package or to `Tensor`."""
+    tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "bind_ops.py"))
+    is_bound = ".matrices." not in module.__name__ and not hasattr(module, "__path__")
+    return list(tool["first_parameters"](Path(module.__file__))) if is_bound else []
+
+
 def public_ops():
     """Every public function, under a label such as `sum`, `Tensor.view` or `linalg.det`."""
     ops = {}
-    for module in [*op_modules(), wb.linalg, wb.fft, wb.special, wb.nn.functional]:
-        for name in getattr(module, "__all__", ()):
-            function = getattr(module, name)
-            if not inspect.isfunction(function):
-                continue
-            if not module.__name__.startswith("workbench.ops."):
-                ops[f"{module.__name__.rpartition('.')[2]}.{name}"] = function
-            else:
+    for module in op_modules():
+        for name in exports(module):
+            if inspect.isfunction(function := getattr(module, name)):
                 ops[f"Tensor.{name}" if first_parameter(function) == "self" else name] = function
+    for module in (wb.linalg, wb.fft, wb.special, wb.nn.functional):
+        for name in module.__all__:
+            if inspect.isfunction(function := getattr(module, name)):
+                ops[f"{module.__name__.rpartition('.')[2]}.{name}"] = function
     return ops
 
 

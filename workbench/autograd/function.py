@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.core import mutation
-from workbench.core.base import Tensor, make_tensor
+from workbench.core.base import Tensor, aligned_gradient, make_tensor
 from workbench.core.engine import own_handle
 from workbench.core.execution import filled
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import Derivative, Edges, Gradients, Node, Saved, restore, save
 from workbench.core.views import mark_untraceable, node_of, recording_edges
+from workbench.modes import scope
 from workbench.spec import shapes
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Spec
@@ -81,6 +82,7 @@ class Function:
         )
 
     @classmethod
+    @scope
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and record it as one step."""
         takes_ctx = cls.setup_context is Function.setup_context
@@ -204,10 +206,10 @@ class _FunctionNode(Node):
     def backward(self, grad: dict[int, Tensor], wanted: Edges) -> Gradients:
         def arrived(index: int, spec: Spec | None) -> Tensor | None:
             if index in grad:
-                return own_handle(grad[index])
+                return own_handle(grad[index], spec and spec.names)
             if spec is None or not self.ctx._materializes:
                 return None
-            return filled(spec.with_shape(spec.shape), 0)
+            return filled(spec.with_shape(spec.shape).with_names(spec.names), 0)
 
         grads = [arrived(index, spec) for index, spec in enumerate(self.output_specs)]
         self.ctx._running = self
@@ -232,6 +234,7 @@ class _FunctionNode(Node):
         if not isinstance(grad, Tensor):
             raise TypeError(f"{self.name} returned a {type(grad).__name__} as gradient {index}")
         assert edge.spec is not None
+        grad = aligned_gradient(grad, edge.spec.names)
         if not shapes.can_expand(edge.spec.shape, grad._spec.shape):
             raise RuntimeError(
                 f"Function {self.name} returned an invalid gradient at index {index}: "

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
+from workbench.core.other_libraries import refuse_foreign
 from workbench.kernels import recording
 from workbench.kernels.backend import backend_for
-from workbench.kernels.recording import recorders
 from workbench.kernels.storage import Storage
+from workbench.modes import on_ops
 from workbench.spec.caching import PlanTable
 from workbench.spec.dtypes import Number
 from workbench.spec.names import Names
@@ -25,9 +26,10 @@ class TensorData:
 
     __slots__ = (
         *("_storage", "_address", "_spec", "_node", "_base", "_base_node", "_base_version"),
-        *("_steps", "__dict__", "__weakref__"),
+        *("_steps", "_grad", "_leaf", "__dict__", "__weakref__"),
     )
     public_class: ClassVar[type[Tensor]]
+    _is_compound: ClassVar[bool] = False  # Whether it is made of other tensors, as if sparse.
 
     _storage: Storage
     _address: int  # Of the first element, in bytes.
@@ -40,10 +42,8 @@ class TensorData:
     _base_node: object
     _base_version: int
     _steps: Any
-
-    # Few tensors have these, so they cost nothing until they are set.
-    _grad: Tensor | None = None
-    _leaf: Leaf | None = None
+    _grad: Tensor | None
+    _leaf: Leaf | None
 
 
 # Type checkers see the public class; `isinstance` sees the one that exists already.
@@ -63,7 +63,7 @@ def make_tensor(storage: Storage, address: int, spec: Spec, node: Node | None = 
     tensor._address = address
     tensor._spec = spec
     tensor._node = node
-    tensor._base = None
+    tensor._base = tensor._grad = tensor._leaf = None
     return tensor
 
 
@@ -75,18 +75,18 @@ allocators: PlanTable[Callable[[], Storage]] = PlanTable(
 def allocate(spec: Spec) -> Tensor:
     """A new tensor whose values are whatever the memory held."""
     storage = allocators[spec]()
-    if recorders:
+    if on_ops:
         recording.allocated(storage)
     tensor = new(TensorData.public_class)
     tensor._storage, tensor._address, tensor._spec = storage, storage.address, spec
-    tensor._node = tensor._base = None
+    tensor._node = tensor._base = tensor._grad = tensor._leaf = None
     return tensor
 
 
 def alias(tensor: Tensor, spec: Spec | None = None) -> Tensor:
     """The same memory, unknown to autograd."""
     view = make_tensor(tensor._storage, tensor._address, spec or tensor._spec)
-    if recorders:
+    if on_ops:
         recording.viewed(tensor, view)
     return view
 
@@ -96,7 +96,7 @@ def restride(tensor: Tensor, shape: Shape, strides: Strides, offset: int = 0) ->
     spec = tensor._spec
     address = tensor._address + offset * spec.dtype.itemsize
     view = make_tensor(tensor._storage, address, spec.with_layout(shape, strides))
-    if recorders:
+    if on_ops:
         recording.viewed(tensor, view)
     return view
 
@@ -109,9 +109,21 @@ def aligned(tensor: Tensor, names: Names) -> Tensor:
     return tensor.align_to(*names) if is_match else tensor
 
 
+def aligned_gradient(gradient: Tensor, names: Names) -> Tensor:
+    """A user's gradient, `aligned` to its tensor's names. Any that it has besides come first."""
+    if names is None or (given := gradient._spec.names) is None:
+        return gradient
+    gradient = aligned(gradient, (*[name for name in given if name not in names], *names))
+    for own, name in zip(names[::-1], gradient.names[::-1], strict=False):
+        if name not in (None, own) and (own is not None or name in names):
+            raise RuntimeError(f"the gradient {gradient._spec} does not fit the names {names}")
+    return gradient
+
+
 def expect_tensor(value: object, function: str, argument: str = "input") -> Spec:
     """The spec of an argument that has to be a tensor."""
     if not isinstance(value, Tensor):
+        refuse_foreign(value, f"{function}()")
         raise TypeError(
             f"{function}(): argument '{argument}' must be Tensor, not {type(value).__name__}"
         )

@@ -7,23 +7,9 @@ like any other. Objects that another tensor library made are refused.
 from __future__ import annotations
 
 import functools
-import operator
 from typing import Any
 
-import numpy as np
-
-from workbench.core.other_libraries import refuse_foreign
-
-
-def admitted(value: Any, where: str) -> Any:
-    """`value` with Python's numbers in place of NumPy's, also inside a tuple or a list."""
-    if isinstance(value, np.number | np.bool_):
-        return value.item()
-    if type(value) in (tuple, list):
-        parts = [admitted(each, where) for each in value]
-        return value if all(map(operator.is_, parts, value)) else type(value)(parts)
-    refuse_foreign(value, where)
-    return value
+from workbench.core.dispatch import admitted
 
 
 def admit_arguments(cls: Any) -> None:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from workbench.core.base import Tensor, allocate, make_tensor
 from workbench.core.execution import copy_values
 from workbench.core.host import copy_array, to_array
+from workbench.core.subclasses import AnyTensor, leaf_of_class
 from workbench.spec import dtypes
 from workbench.spec.devices import META, device
 from workbench.spec.names import Names
 from workbench.spec.spec import contiguous_spec
-
-AnyTensor = TypeVar("AnyTensor", bound="Tensor")
 
 
 def whole_storage(tensor: Tensor) -> Tensor:
@@ -25,13 +24,9 @@ def whole_storage(tensor: Tensor) -> Tensor:
     return make_tensor(storage, storage.address, spec)
 
 
-def _own_attributes(tensor: Tensor) -> dict[str, Any]:
-    return {name: value for name, value in vars(tensor).items() if name not in ("_grad", "_leaf")}
-
-
 def shallow_copy(tensor: AnyTensor) -> AnyTensor:
-    result = type(tensor)._wrap(tensor, tensor.requires_grad)
-    vars(result).update(_own_attributes(tensor))
+    result = leaf_of_class(type(tensor), tensor, tensor.requires_grad)
+    vars(result).update(vars(tensor))
     return result
 
 
@@ -51,8 +46,8 @@ def deep_copy(tensor: AnyTensor, memo: dict[Any, Any]) -> AnyTensor:
         memo.setdefault(id(memo), []).append(storage)  # Alive, so that its key is not reused.
     fresh = memo[key]._storage
     data = make_tensor(fresh, fresh.address + tensor._address - storage.address, tensor._spec)
-    result = memo[id(tensor)] = type(tensor)._wrap(data, tensor.requires_grad)
-    vars(result).update(copy.deepcopy(_own_attributes(tensor), memo))
+    result = memo[id(tensor)] = leaf_of_class(type(tensor), data, tensor.requires_grad)
+    vars(result).update(copy.deepcopy(vars(tensor), memo))
     if tensor._grad is not None:
         result._grad = copy.deepcopy(tensor._grad.detach(), memo)
     return result
@@ -64,7 +59,7 @@ def reduce(tensor: Tensor) -> tuple[Any, ...]:
     values = None if spec.device is META else to_array(tensor).tobytes()
     description = spec.shape, spec.dtype.name, str(spec.device), spec.names
     arguments = type(tensor), values, *description, tensor.requires_grad
-    return rebuild, arguments, _own_attributes(tensor) or None
+    return rebuild, arguments, vars(tensor) or None
 
 
 def rebuild(
@@ -83,4 +78,4 @@ def rebuild(
     else:
         data = copy_array(np.frombuffer(values, type.numpy).reshape(shape), device(place))
     data._spec = data._spec.with_names(names)
-    return kind._wrap(data, requires_grad)
+    return leaf_of_class(kind, data, requires_grad)

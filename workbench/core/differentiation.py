@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 
-from workbench.core.base import Tensor, aligned, expect_tensor
+from workbench.core.base import Tensor, aligned_gradient, expect_tensor
 from workbench.core.end_of_backward import run_backward
 from workbench.core.engine import BackwardPass, own_handle
 from workbench.core.execution import filled
@@ -52,10 +52,14 @@ def recorded_node(tensor: Tensor, action: str) -> Node:
     return node
 
 
-def check_grad(tensor: Tensor, grad: Tensor) -> None:
-    old, new = tensor._spec, expect_tensor(grad, "setting .grad", "value")
+def checked_grad(tensor: Tensor, grad: Tensor) -> Tensor:
+    """`grad` as it may be stored in `tensor.grad`."""
+    expect_tensor(grad, "setting .grad", "value")
+    grad = aligned_gradient(grad, tensor._spec.names)
+    old, new = tensor._spec, grad._spec
     if grad is tensor or (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
         raise RuntimeError(f"the gradient of a {old} must be another such tensor, got {new}")
+    return grad
 
 
 def warn_if_grad_is_never_kept(tensor: Tensor) -> None:
@@ -94,7 +98,7 @@ def roots(outputs: Sequence[Tensor], grads: Sequence[Tensor | None]) -> list[tup
                 )
             grad = filled(spec.with_shape(spec.shape), 1)
         expect_tensor(grad, "backward", "gradient")
-        grad = aligned(grad, spec.names)
+        grad = aligned_gradient(grad, spec.names)
         given = grad._spec
         if (given.shape, given.dtype.is_complex) != (spec.shape, spec.dtype.is_complex):
             raise RuntimeError(f"Mismatch: gradient {index} is {given} but its output is {spec}")

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
-from workbench.core.base import Tensor, alias, aligned, allocate, make_tensor
+from workbench.core.base import Tensor, alias, aligned_gradient, allocate, make_tensor
 from workbench.core.execution import converted
 from workbench.core.grad_mode import state
-from workbench.core.graph import Leaf, Node, fit, next_order
+from workbench.core.graph import Edges, Gradients, Leaf, Node, fit, next_order
 from workbench.core.views import node_of
 from workbench.kernels import recording
 from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.recording import recorders
+from workbench.modes import on_calls, scope
 from workbench.spec.names import Names
 from workbench.spec.spec import spec_like
 from workbench.spec.strides import contiguous_format, preserve_format
+
+# Several threads may send gradients to one leaf, and kernels run without the GIL.
+_accumulating = threading.RLock()
+os.register_at_fork(
+    before=_accumulating.acquire,
+    after_in_parent=_accumulating.release,
+    after_in_child=_accumulating.release,
+)
 
 
 class BackwardPass:
@@ -30,6 +41,7 @@ class BackwardPass:
         # adopt it as its `.grad` without a copy.
         self.shared: set[int] = set()
 
+    @scope
     def run(
         self, roots: Sequence[tuple[Node, Tensor]], create_graph: bool, into_grad: bool
     ) -> None:
@@ -98,7 +110,7 @@ class BackwardPass:
                 if not any(edges):
                     grads = edges
                     continue
-            grads = node.backward(grad, edges)
+            grads = run_node(node, grad, edges) if on_calls else node.backward(grad, edges)
             if node.runs_user_code:
                 self.share([*grad.values(), *grads])
             if not self.retain_graph:
@@ -115,7 +127,7 @@ class BackwardPass:
             result = shown if result is None else result
             if not isinstance(result, Tensor):
                 raise TypeError(f"a hook must return a Tensor or None, not {type(result).__name__}")
-            result = aligned(result, node.spec.names)
+            result = aligned_gradient(result, node.spec.names)
             old, new = grad._spec, result._spec
             if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
                 raise RuntimeError(f"a hook has changed the gradient from {old} to {new}")
@@ -139,6 +151,11 @@ class BackwardPass:
             recording.before_gradient(tensor, is_read=True)
         if grad._spec is not spec:  # The tensor may have been given other data since.
             grad = fit(grad, spec)
+        with _accumulating:
+            self.add_to_grad(tensor, grad)
+
+    def add_to_grad(self, tensor: Tensor, grad: Tensor) -> None:
+        spec = tensor._spec
         if tensor._grad is not None and state.enabled:
             tensor._grad = tensor._grad + grad
         elif tensor._grad is not None:
@@ -154,6 +171,12 @@ class BackwardPass:
             else:
                 self.shared.add(id(grad._storage))
                 tensor._grad = alias(grad, spec)
+
+
+@scope
+def run_node(node: Node, grad: Any, wanted: Edges) -> Gradients:
+    """One step of a backward pass, as modes see it."""
+    return node.backward(grad, wanted)
 
 
 def own_handle(grad: Tensor, names: Names = None) -> Tensor:

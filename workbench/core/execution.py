@@ -8,14 +8,15 @@ from typing import Any, TypeAlias
 
 from workbench.core.base import Operand, Tensor, allocate, make_tensor
 from workbench.core.host import copy_array, to_array
+from workbench.core.op import Routine
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import cast, operand
 from workbench.kernels.faults import fault_error
 from workbench.kernels.prepare import prepare_loop
 from workbench.kernels.program import Output, Program
-from workbench.kernels.recording import recorders
 from workbench.kernels.work import OpaqueWork
+from workbench.modes import listener, on_ops
 from workbench.spec import dtypes
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import META, device
@@ -40,7 +41,7 @@ def signatures(operands: Sequence[Operand]) -> tuple[Signature, ...]:
 
 def launch(kernel: Launch, *operands: Operand) -> int:
     """Start a kernel, or hand it to a recorder. Returns its `Fault` bits."""
-    if recorders and recording.offer(kernel, operands):
+    if on_ops and recording.offer(kernel, operands):
         return 0
     words = []
     for each in operands:
@@ -112,6 +113,9 @@ copy_launches: PlanTable[Launch] = PlanTable(_prepare_copy)
 
 def copy_values(target: Tensor, source: Operand) -> None:
     """Fill `target` from a number, or from a tensor on any device that broadcasts to it."""
+    if on_ops and (entry := listener("op")):
+        entry.send("op", Routine("initialize", copy_values), (target, source))
+        return
     spec = target._spec
     if not isinstance(source, Tensor):
         kernel, word = copy_launches[type(source), spec], source
@@ -122,7 +126,7 @@ def copy_values(target: Tensor, source: Operand) -> None:
     else:
         _copy_between_devices(target, source)
         return
-    if not (recorders and recording.offer(kernel, (source, target))):
+    if not (on_ops and recording.offer(kernel, (source, target))):
         kernel.run(word, target._address)
 
 
@@ -132,7 +136,7 @@ def _copy_between_devices(target: Tensor, source: Tensor) -> None:
         arrival = contiguous_spec(given.shape, given.dtype, spec.device)
         copy_values(target, *record_routine("transfer", lambda x: [x], [source], [arrival]))
         return
-    if recorders:
+    if on_ops:
         recording.before_access(target._storage, is_write=True)
     values = to_array(contiguous_values(source))
     if not spec.is_contiguous or (given.dtype, given.shape) != (spec.dtype, spec.shape):

@@ -13,19 +13,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.core import mutation
-from workbench.core.base import Operand, Tensor, TensorData, new
+from workbench.core.base import Operand, Tensor, TensorData, expect_tensor, new
 from workbench.core.execution import Signature, common_device, launch, signatures, stored_dtype
 from workbench.core.grad_mode import state
 from workbench.core.graph import node_name
 from workbench.core.host import NUMBER_TYPES, expect_operand
+from workbench.core.op import Op, Routine
 from workbench.core.plan import FormulaNode, Plan, Space
 from workbench.core.promotion import DTypeRule, common_dtype
-from workbench.core.stand_in import StandIn
 from workbench.core.typed_formula import TypedFormula
 from workbench.core.views import node_of, recording_edges
 from workbench.kernels.expression import Expr, cast, operand
 from workbench.kernels.program import Output, Program
-from workbench.kernels.recording import recorders
+from workbench.modes import listener, on_ops
 from workbench.spec import dtypes, shapes
 from workbench.spec import names as name_rules
 from workbench.spec.caching import PlanTable
@@ -36,7 +36,7 @@ from workbench.spec.spec import Spec, describe
 from workbench.spec.strides import may_overlap
 
 
-class Formula:
+class Formula(Op):
     """What the two families share.
 
     `formula` gets a symbolic scalar for each operand, all converted to the dtype that `rule`
@@ -61,7 +61,7 @@ class Formula:
         per_row: Sequence[str] = (),
         float32_outputs: bool = False,
     ) -> None:
-        self.__name__ = name
+        self.name = name
         self.rule, self.formula, self.gradient = rule, formula, gradient
         self.node_name = node or node_name(name)
         self.float32_outputs = float32_outputs
@@ -114,16 +114,16 @@ class Formula:
             found = self.gradient(grad, result, *inputs)
             return (*(found if isinstance(found, tuple) else (found,)), *[None] * len(inputs))
 
-        program = Program(self.__name__, stored, tuple(outputs))
+        program = Program(self.name, stored, tuple(outputs))
         return TypedFormula(program, leaves, self.node_name, explicit if self.gradient else None)
 
     def explained(self, error: Exception, operands: Sequence[Signature]) -> Exception:
-        return type(error)(f"{self.__name__}: {error}; the operands are {describe(operands)}")
+        return type(error)(f"{self.name}: {error}; the operands are {describe(operands)}")
 
     def checked(self, values: Sequence[object]) -> Sequence[Operand]:
         for value in values:
             if not isinstance(value, Tensor) and type(value) not in NUMBER_TYPES:
-                return [expect_operand(value, self.__name__) for value in values]
+                return [expect_operand(value, self.name) for value in values]
         return values  # type: ignore[return-value]
 
 
@@ -136,15 +136,17 @@ class Pointwise(Formula):
         self.plans: PlanTable[Plan | None] = PlanTable(self._plan)
 
     def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
-        if (plan := self.plans[signatures(operands)]) is not None:
+        if on_ops and (entry := listener("op")):
+            result = entry.send("op", self, operands)
+        elif (plan := self.plans[signatures(operands)]) is not None:
             result = plan.apply(operands)[0]
-            return result if out is None else mutation.deliver(result, out)
-        for each in operands:
-            if isinstance(each, StandIn):
-                return each.record(self, operands, out)
-        return mutation.deliver(self.all_outputs(*operands)[0], out)
+        else:
+            result = self.all_outputs(*operands)[0]
+        return result if out is None else mutation.deliver(result, out)
 
     def all_outputs(self, *operands: Operand) -> list[Tensor]:
+        if on_ops and (entry := listener("op")):
+            return entry.send("op", Routine(self.name, self.all_outputs, self), operands)
         if (plan := self.plans[signatures(operands)]) is None:
             return self.all_outputs(*_arranged(self.checked(operands)))
         return plan.apply(operands)
@@ -152,10 +154,8 @@ class Pointwise(Formula):
     # Small tensors spend most of their time in these two, so they do without helpers.
 
     def unary(self, x: Tensor, out: Tensor | None = None) -> Tensor:
-        if out is not None or not isinstance(x, Tensor) or recorders:
-            if not isinstance(x, Tensor | StandIn):
-                kind = type(x).__name__
-                raise TypeError(f"{self.__name__}(): argument 'input' must be Tensor, not {kind}")
+        if out is not None or not isinstance(x, Tensor) or on_ops:
+            expect_tensor(x, self.name)
             return self(x, out=out)
         plan = self.plans[x._spec,]
         assert plan is not None
@@ -163,7 +163,7 @@ class Pointwise(Formula):
         result._storage = storage = plan.allocate()
         result._address = address = storage.address
         result._spec = plan.spec
-        result._node = result._base = None
+        result._node = result._base = result._grad = result._leaf = None
         if status := plan.launch.run(x._address, address):
             raise plan.failure(status)
         edge = x._node if x._base is None else node_of(x)
@@ -172,7 +172,7 @@ class Pointwise(Formula):
         return result
 
     def binary(self, a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
-        if out is not None or not isinstance(a, Tensor) or recorders:
+        if out is not None or not isinstance(a, Tensor) or on_ops:
             return self(a, b, out=out)
         argument: dtypes.Number
         if isinstance(b, Tensor):
@@ -187,7 +187,7 @@ class Pointwise(Formula):
         result._storage = storage = plan.allocate()
         result._address = address = storage.address
         result._spec = plan.spec
-        result._node = result._base = None
+        result._node = result._base = result._grad = result._leaf = None
         if status := plan.launch.run(a._address, argument, address):
             raise plan.failure(status)
         left = a._node if a._base is None else node_of(a)
@@ -197,8 +197,10 @@ class Pointwise(Formula):
         return result
 
     def in_place(self, target: Tensor, *others: Operand) -> Tensor:
-        name, spec = self.__name__ + "_", target._spec
+        name, spec = self.name + "_", target._spec
         operands: Sequence[Operand] = (target, *others)
+        if on_ops and (entry := listener("op")):
+            return entry.send("op", Routine(name, self.in_place, self), operands)
         if (plan := self.plans[signatures(operands)]) is None:
             operands = self.checked(operands)
             plan = self.plans[signatures(operands)]
@@ -226,7 +228,7 @@ class Pointwise(Formula):
         specs = [each for each in operands if isinstance(each, Spec)]
         if _has_foreign_type(operands) or _alignment(specs) or _device_for_scalars(specs):
             return None
-        place = common_device(specs, self.__name__) if specs else CPU
+        place = common_device(specs, self.name) if specs else CPU
         try:
             shape = shapes.broadcast(spec.shape for spec in specs)
             names = name_rules.pair_from_right((spec.names for spec in specs), len(shape))
@@ -250,6 +252,8 @@ class RowOp(Formula):
 
     def __call__(self, dims: tuple[int, ...], keepdim: bool, *operands: Operand) -> list[Tensor]:
         """All outputs, for rows along the distinct, non-negative `dims`."""
+        if on_ops and (entry := listener("op")):
+            return entry.send("op", self, (dims, keepdim, *operands))
         if (plan := self.plans[dims, keepdim, signatures(operands)]) is None:
             return self(dims, keepdim, *self.checked(operands))
         return plan.apply(operands)
@@ -261,7 +265,7 @@ class RowOp(Formula):
         specs = [each for each in operands if isinstance(each, Spec)]
         first = specs[0]
         reduced = tuple(sorted(dims)) if first.ndim else ()
-        space = Space(common_device(specs, self.__name__), first.shape, reduced, bool(keepdim))
+        space = Space(common_device(specs, self.name), first.shape, reduced, bool(keepdim))
         try:
             for index, each in enumerate(operands):
                 room = space.row_shape() if index in self.per_row else space.shape

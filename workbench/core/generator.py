@@ -13,6 +13,7 @@ import numpy as np
 
 from workbench.core.base import Tensor
 from workbench.core.host import copy_array, to_array
+from workbench.modes import scope
 from workbench.spec.devices import DeviceLike, as_device
 
 _STATE = struct.Struct("<QQ")
@@ -28,6 +29,7 @@ class Generator:
         self.device = as_device(device)
         self.manual_seed(67280421310721)
 
+    @scope
     def manual_seed(self, seed: int) -> Generator:
         """Start again from `seed`."""
         number = operator.index(seed)
@@ -36,6 +38,7 @@ class Generator:
         self._restart(number % 2**64, 0)
         return self
 
+    @scope
     def seed(self) -> int:
         """Start again from an unpredictable seed, and return it."""
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()

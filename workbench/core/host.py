@@ -87,7 +87,7 @@ def borrow_array(array: NDArray[Any]) -> Tensor:
 
 def copy_array(array: NDArray[Any], place: device = CPU) -> Tensor:
     """A new contiguous tensor with an array's values."""
-    if recorders and (recorder := recording.thread.recorder):
+    if recorder := recording.current():
         with recording.recording_with(None):
             constant = copy_array(array, place)
         recorder.borrowed(constant._storage)

@@ -10,6 +10,7 @@ from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor
 from workbench.core.execution import copy_values, duplicate
 from workbench.core.grad_mode import state
 from workbench.core.graph import Leaf, Node, Saved, save
+from workbench.core.op import routine
 from workbench.core.places import user_place
 from workbench.core.views import (
     UNRECORDED,
@@ -101,9 +102,15 @@ def safe_to_read(source: Value, target: Tensor, function: str, *, elementwise: b
             f"the written-to tensor {new} refer to a single memory location. "
             "Please clone() the tensor before performing the operation."
         )
-    copy = duplicate(source)
-    copy._node = node_of(source)
-    return copy  # type: ignore[return-value]
+    return safe_copy(source)  # type: ignore[return-value]
+
+
+@routine("clone")
+def safe_copy(tensor: Tensor) -> Tensor:
+    """A copy that takes the tensor's place in the graph, and adds no node."""
+    copy = duplicate(tensor)
+    copy._node = node_of(tensor)
+    return copy
 
 
 def _covers_same_elements(source: Tensor, target: Tensor) -> bool:

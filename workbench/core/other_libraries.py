@@ -13,6 +13,17 @@ def library_of(value: object) -> str | None:
     return None
 
 
+def refuse_foreign_function(function: object) -> None:
+    """PyTorch's own functions hand our tensors to their `__torch_function__`."""
+    module = getattr(getattr(function, "__objclass__", function), "__module__", None)
+    if library := _LIBRARIES.get(str(module).partition(".")[0]):
+        raise TypeError(
+            f"{library}'s {getattr(function, '__name__', 'function')}() got a tensor that was made "
+            "by workbench. Check which library the notebook imported each from, or convert it "
+            "with from_dlpack(x.detach())."
+        )
+
+
 def refuse_foreign(value: object, where: str) -> None:
     """Raise if another library made `value`. `where` is the function or attribute that got it."""
     library = library_of(value)

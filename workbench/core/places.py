@@ -5,7 +5,6 @@ from __future__ import annotations
 import linecache
 import sys
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -47,14 +46,6 @@ def user_frame() -> FrameType:
     while frame.f_code.co_filename.startswith(LIBRARY_FOLDER) and frame.f_back is not None:
         frame = frame.f_back
     return frame
-
-
-def library_frames() -> Iterator[FrameType]:
-    """The frames between the one that loops over this and `user_frame()`, innermost first."""
-    frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(LIBRARY_FOLDER) and frame.f_back is not None:
-        yield frame
-        frame = frame.f_back
 
 
 def user_place() -> Place:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from workbench.core.base import Operand, Tensor, TensorData, allocators, new
@@ -11,13 +11,14 @@ from workbench.core.execution import Signature, launch, signatures
 from workbench.core.grad_mode import state
 from workbench.core.graph import Edges, Gradients, Node, next_order, restore, save
 from workbench.core.mutation import save_before_write
+from workbench.core.op import Routine
 from workbench.core.typed_formula import Backward, Mask, TypedFormula
 from workbench.core.views import recording_edges
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
 from workbench.kernels.faults import fault_error
 from workbench.kernels.prepare import prepare_loop
-from workbench.kernels.recording import recorders
+from workbench.modes import listener, on_ops
 from workbench.spec import names as name_rules
 from workbench.spec import strides as stride_rules
 from workbench.spec.caching import PlanTable
@@ -109,12 +110,12 @@ class Plan:
             result = new(TensorData.public_class)
             result._storage = storage = allocate()
             result._address, result._spec = storage.address, spec
-            result._node = result._base = None
+            result._node = result._base = result._grad = result._leaf = None
             results.append(result)
             words.append(storage.address)
-            if recorders:
+            if on_ops:
                 recording.allocated(storage)
-        status = launch(self.launch, *operands, *results) if recorders else self.launch.run(*words)
+        status = launch(self.launch, *operands, *results) if on_ops else self.launch.run(*words)
         if status:
             raise self.failure(status)
         if self.is_differentiable and (edges := recording_edges(operands)):
@@ -130,6 +131,13 @@ def present(edges: Edges) -> Mask:
 
 
 _backward_plans: PlanTable[Plan] = PlanTable(lambda key: Plan(*key))
+
+
+def _apply_backward(formula: TypedFormula, space: Space, *operands: Operand) -> list[Tensor]:
+    if on_ops and (entry := listener("op")):
+        op = Routine(formula.program.name, partial(_apply_backward, formula, space))
+        return entry.send("op", op, operands)
+    return _backward_plans[formula, space, signatures(operands)].apply(operands)
 
 
 class FormulaNode(Node):
@@ -176,8 +184,8 @@ class FormulaNode(Node):
             results[input] = self.spread(grads[output], input, output)
         if how.formula is not None:
             operands = self.operands_for(how, grads)
-            backward = _backward_plans[how.formula, plan.space, signatures(operands)]
-            for input, result in zip(how.computes, backward.apply(operands), strict=True):
+            computed = _apply_backward(how.formula, plan.space, *operands)
+            for input, result in zip(how.computes, computed, strict=True):
                 results[input] = result
         return results
 

@@ -11,7 +11,9 @@ from workbench.core.base import Tensor
 from workbench.core.execution import duplicate
 from workbench.core.grad_mode import state
 from workbench.core.graph import Edges, Gradients, Node, node_name, restore, save
+from workbench.core.op import Op, Routine
 from workbench.core.views import recording_edges
+from workbench.modes import listener, on_ops
 from workbench.spec.dtypes import Kind
 
 Result = TypeVar("Result")
@@ -20,7 +22,7 @@ Result = TypeVar("Result")
 _GRAD, _OUT, _ARGUMENT, _SPEC = range(4)
 
 
-class Primitive(Generic[Result]):
+class Primitive(Op, Generic[Result]):
     """`forward` returns a new tensor, or a tuple of them; whatever it calls is not recorded.
 
     `gradients` holds a derivative for each differentiable argument, written with ops. Their
@@ -53,6 +55,8 @@ class Primitive(Generic[Result]):
         ]
 
     def __call__(self, *args: Any) -> Result:
+        if on_ops and (entry := listener("op")):
+            return entry.send("op", self, args)
         if not state.enabled:
             return self.forward(*args)
         edges = recording_edges(map(args.__getitem__, self.positions))
@@ -98,6 +102,8 @@ class Mutation(Primitive[None]):
 
     def in_place(self, target: Tensor, *others: Any) -> Tensor:
         name, elementwise = self.name + "_", self.is_elementwise
+        if on_ops and (entry := listener("op")):
+            return entry.send("op", Routine(name, self.in_place, self), (target, *others))
         mutation.check_writable(target, name, is_fill=self.is_fill)
         args = [target, *others]
         if mutation.any_shares_memory(others, target):
@@ -119,6 +125,8 @@ class Mutation(Primitive[None]):
 
     def on_copy(self, input: Tensor, *others: Any) -> Tensor:
         """The op's out-of-place form."""
+        if on_ops and (entry := listener("op")):
+            return entry.send("op", Routine(self.name, self.on_copy, self), (input, *others))
         args = [input, *others]
         edges = recording_edges(map(args.__getitem__, self.positions))
         copy = duplicate(input)

@@ -13,14 +13,16 @@ from workbench.core.base import Tensor, TensorData, allocate, new
 from workbench.core.execution import filled
 from workbench.core.grad_mode import enable_grad, state
 from workbench.core.graph import Edges, Gradients, Node, fit, next_order, node_name
-from workbench.kernels.recording import recorders, viewed
+from workbench.core.op import Op
+from workbench.kernels.recording import viewed
+from workbench.modes import listener, on_ops
 from workbench.spec.spec import Spec
 
 # In place of a base's node: the view was taken under `no_grad`, and stays out of the graph.
 UNRECORDED = object()
 
 
-class View:
+class View(Op):
     """`geometry(spec, *args)` gives the view's spec and its offset in bytes.
 
     `gradient(grad, spec, *args)` gives the input's gradient. The default, for a view that shows
@@ -40,12 +42,14 @@ class View:
         self.node_name = node or node_name(name)
 
     def __call__(self, input: Tensor, *args: Any) -> Tensor:
+        if on_ops and (entry := listener("op")):
+            return entry.send("op", self, (input, *args))
         spec, offset = self.geometry(input._spec, *args)
         view = new(TensorData.public_class)
         view._storage = input._storage
         view._address = input._address + offset
         view._spec = spec
-        view._node = None
+        view._node = view._grad = view._leaf = None
         if input._base is None:
             source = view._base_node = input._node
             view._base, view._base_version = input, input._storage.version
@@ -60,7 +64,7 @@ class View:
                 view._node = _ViewNode(self, source, input._spec, spec, args)
             else:
                 view._base_node = UNRECORDED
-        if recorders:
+        if on_ops:
             viewed(input, view)
         return view
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.host import to_array
-from workbench.core.nesting import dense_tensors
+from workbench.core.pytree import dense_tensors
 from workbench.display.notation import labelled
 from workbench.spec import shapes
 from workbench.spec.devices import META

@@ -15,13 +15,13 @@ from workbench.core.base import alias
 from workbench.core.execution import duplicate
 from workbench.core.graph import Edges, Gradients, Node
 from workbench.core.host import to_array
-from workbench.core.nesting import dense_tensors
 from workbench.core.places import user_place
+from workbench.core.pytree import dense_tensors
 from workbench.debug import nan_evidence as evidence
 from workbench.debug.nan_evidence import Finding
-from workbench.debug.watching import Args, Call, Keywords, Proceed, Watcher
-from workbench.interception import original, unobserved
+from workbench.debug.watching import Call, Watcher
 from workbench.kernels import recording
+from workbench.modes import Args, Keywords, Proceed, hiding
 from workbench.optim.optimizer import all_params
 from workbench.spec import shapes
 from workbench.tensor import Tensor
@@ -89,12 +89,12 @@ class find_nan(Watcher):
             return proceed(*args, **kw)
         writes = name.endswith("_") or name == "setitem"
         targets = list(dense_tensors(args[:1] if writes else kw.get("out")))
-        with unobserved():
+        with hiding():
             inputs = _inputs(function, args, kw, targets)
         call = Call(name, self._labels, user_place(), inputs)
         result = self._recorded(call, proceed, args, kw)
         if not name.startswith(_UNINITIALISED):
-            with unobserved():
+            with hiding():
                 given = list(dense_tensors([args, kw]))
                 old = {id(tensor._storage) for tensor in given}
                 made = [each for each in dense_tensors(result) if id(each._storage) not in old]
@@ -153,7 +153,7 @@ class find_nan(Watcher):
             # A gradient that stays inside one op may yet be masked out there.
             is_leaving = edge is not None and (call is None or self._call_of(edge) is not call)
             if is_leaving and isinstance(result, Tensor) and self._is_checking():
-                with unobserved():
+                with hiding():
                     for each in dense_tensors(result):
                         if found := evidence.first_bad(each, inf=self._inf):
                             self._fail_node(node, position, grad, found)
@@ -177,11 +177,11 @@ class find_nan(Watcher):
     def _on_step(self, optimizer: optim.Optimizer, run: Callable[[], Any]) -> Any:
         if not self._is_checking():
             return run()
-        with unobserved():
+        with hiding():
             params = list(dense_tensors(all_params(optimizer)))
             before = [duplicate(param) for param in params]
         result = run()
-        with unobserved():
+        with hiding():
             for number, (param, old) in enumerate(zip(params, before, strict=True)):
                 if param._grad is not None:
                     self._check_update(optimizer, number, param, old)
@@ -252,7 +252,7 @@ class AnomalyMode(find_nan):
 
 @cache
 def _parameter_names(function: Any) -> list[str]:
-    parameters = inspect.signature(original(function)).parameters.values()
+    parameters = inspect.signature(function).parameters.values()
     names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     return ["input" if name == "self" else name for name in names]
 

@@ -4,27 +4,21 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
 from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
 import workbench as wb
 from workbench import optim
 from workbench.core.graph import Edges, Gradients, Node
-from workbench.core.nesting import dense_tensors
+from workbench.core.pytree import dense_tensors
 from workbench.debug.profile_table import Cost, ProfileTable, framed, headline
-from workbench.debug.watching import Args, Call, Keywords, Proceed, Watcher
-from workbench.interception import intercept
-from workbench.kernels import recording
-from workbench.kernels.cache import compile_seconds
-from workbench.kernels.prepare import prepare_contraction, prepare_loop
+from workbench.debug.watching import Call, Watcher
 from workbench.kernels.storage import Storage
-from workbench.spec.caching import PlanTable
+from workbench.modes import Args, Keywords, Proceed
+from workbench.spec.caching import planning
 
 # The row for what the backward pass does between ops, such as adding gradients up.
 ENGINE = "(autograd)"
-# One-off work that counts as compiling even when the kernel comes from the disk cache.
-_PREPARATIONS = (PlanTable.__missing__, prepare_loop, prepare_contraction)
 
 
 class profile(Watcher):
@@ -51,7 +45,7 @@ class profile(Watcher):
         self.allocated_bytes = self.peak_bytes = 0
         self._live: dict[weakref.ref[Storage], int] = {}
         self._live_bytes = 0
-        self._preparing_seconds = 0.0
+        self._starts: list[tuple[float, float]] = []  # Both clocks, for each open block.
         # Seconds, compile seconds and bytes that are in some row already.
         self._counted = (0.0, 0.0, 0)
         self._gpus: set[wb.device] = set()
@@ -79,48 +73,32 @@ class profile(Watcher):
     def _repr_html_(self) -> str:
         return framed(self._headline(), self._tables())
 
-    def _open(self, block: ExitStack) -> None:
-        super()._open(block)
-        # While there is any recorder, the core reports each allocation. This one records nothing.
-        bystander = recording.Recorder()
-        recording.recorders.append(bystander)
-        block.callback(recording.recorders.remove, bystander)
-        block.enter_context(intercept([recording.allocated], self._handle_allocation))
-        block.enter_context(intercept(_PREPARATIONS, self._handle_preparation))
-        block.callback(self._close, perf_counter(), self._compile_clock())
+    def __enter__(self) -> Self:
+        self._starts.append((perf_counter(), planning.seconds))
+        return super().__enter__()
 
-    def _compile_clock(self) -> float:
-        return compile_seconds() + self._preparing_seconds
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        started, compiled = self._starts.pop()
+        if not self._starts:
+            compiling = planning.seconds - compiled
+            self.compile_seconds += compiling
+            self.seconds += max(0.0, perf_counter() - started - compiling)
+            self._live.clear()
+            self._live_bytes = 0
 
-    def _handle_preparation(self, function: Any, proceed: Proceed, args: Args, kw: Keywords) -> Any:
-        started, compiled = perf_counter(), self._compile_clock()
-        try:
-            return proceed(*args, **kw)
-        finally:
-            counted = self._compile_clock() - compiled
-            self._preparing_seconds += max(0.0, perf_counter() - started - counted)
-
-    def _close(self, started: float, compiled: float) -> None:
-        compiling = self._compile_clock() - compiled
-        self.compile_seconds += compiling
-        self.seconds += max(0.0, perf_counter() - started - compiling)
-        self._live.clear()
-        self._live_bytes = 0
-
-    def _handle_allocation(self, function: Any, proceed: Proceed, args: Args, kw: Keywords) -> Any:
-        storage = args[0]
+    def allocated(self, storage: Storage) -> None:
         self._live[weakref.ref(storage, self._freed)] = storage.nbytes
         self._live_bytes += storage.nbytes
         self.allocated_bytes += storage.nbytes
         self.peak_bytes = max(self.peak_bytes, self._live_bytes)
-        return proceed(*args, **kw)
 
     def _freed(self, storage: weakref.ref[Storage]) -> None:
         self._live_bytes -= self._live.pop(storage, 0)
 
     def _measured(self, call: Call, run: Callable[[], Any], calls: int) -> Any:
         """Add what `run` costs to the rows of `call`, less what is counted inside it."""
-        counted, allocated, compiled = self._counted, self.allocated_bytes, self._compile_clock()
+        counted, allocated, compiled = self._counted, self.allocated_bytes, planning.seconds
         started = perf_counter()
         try:
             result = run()
@@ -128,7 +106,7 @@ class profile(Watcher):
             return result
         finally:
             elapsed = perf_counter() - started
-            compiling, made = self._compile_clock() - compiled, self.allocated_bytes - allocated
+            compiling, made = planning.seconds - compiled, self.allocated_bytes - allocated
             inner = [now - then for now, then in zip(self._counted, counted, strict=True)]
             own_compiling = compiling - inner[1]
             seconds = max(0.0, elapsed - inner[0] - own_compiling)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,9 +11,9 @@ from workbench.core.differentiation import roots
 from workbench.core.engine import BackwardPass
 from workbench.core.generator import Generator
 from workbench.core.graph import Node
-from workbench.core.nesting import tensors_in
+from workbench.core.pytree import tensors_in
 from workbench.debug.summary_numbers import Numbers, node_behind, numbers_of
-from workbench.interception import intercept, unobserved
+from workbench.modes import Args, Keywords, Mode, Proceed, hiding
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 
@@ -35,7 +34,7 @@ class Call:
     repeats: int = 0  # later calls that have no record of their own
 
 
-class Rehearsal:
+class Rehearsal(Mode):
     """A copy of a model that can be run, and change as it likes, while the original stays put."""
 
     def __init__(self, model: Module) -> None:
@@ -78,15 +77,15 @@ class Rehearsal:
             if not tensor.requires_grad:  # A deep copy of a batch would copy its whole data set.
                 self.copies.setdefault(id(tensor), tensor.clone())
         args, kwargs = tuple(map(self.copied, args)), {k: self.copied(v) for k, v in kwargs.items()}
-        with intercept([Module.__call__], self._watch):
+        with self:
             result = self.model(*args, **kwargs)
         if self.root.outputs is None:
             self._note_result(self.root, result, [])
         return result
 
-    def _watch(
-        self, _: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def scope(self, function: Any, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
+        if function is not Module.__call__:
+            return proceed(*args, **kwargs)
         # A lambda in the copy still refers to the original's layers.
         module = self.copies.get(id(args[0]), args[0])
         if id(module) not in self.names:
@@ -99,7 +98,7 @@ class Rehearsal:
             result = proceed(module, *args[1:], **kwargs)
         finally:
             self._open.pop()
-        with unobserved():
+        with hiding():
             self._note_result(call, result, siblings)
         return result
 

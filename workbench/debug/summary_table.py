@@ -9,7 +9,7 @@ from html import escape
 from typing import Any
 
 from workbench.core.generator import default_generator
-from workbench.core.nesting import tensors_in
+from workbench.core.pytree import tensors_in
 from workbench.debug.summary_calls import Call, Rehearsal
 from workbench.debug.summary_numbers import Numbers, numbers_of
 from workbench.display.facts import sparkline

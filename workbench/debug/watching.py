@@ -4,37 +4,35 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import ContextDecorator, ExitStack
+from contextlib import ContextDecorator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from types import TracebackType
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
-from workbench import interception, nn, optim
+from workbench import modes, nn, optim
 from workbench.autograd import Function
-from workbench.core.engine import BackwardPass
+from workbench.core import dispatch
+from workbench.core.engine import BackwardPass, run_node
 from workbench.core.grad_mode import is_grad_enabled
 from workbench.core.graph import Edges, Gradients, Node, next_order
-from workbench.core.nesting import dense_tensors
 from workbench.core.places import Place
-from workbench.interception import intercept, public_ops
+from workbench.core.pytree import dense_tensors
+from workbench.modes import Args, Keywords, Mode, Proceed
 from workbench.ops.user_defined import PointwiseOp
+from workbench.overrides import resolve_name
 from workbench.tensor import Tensor
-
-Proceed = Callable[..., Any]
-Args = tuple[Any, ...]
-Keywords = dict[str, Any]
 
 # Public, but they compute nothing, or run the user's code.
 _NOT_OPS = frozenset(
     {"backward", "retain_grad", "requires_grad_", "register_hook", "size", "dim", "numel", "stride"}
     | {"register_post_accumulate_grad_hook", "is_contiguous", "is_floating_point", "is_complex"}
     | {"has_names", "len", "hash", "iter", "repr", "format", "show", "reduce_ex", "data_ptr"}
+    | {"repr_html"}
 )
-_OURS = (str(Path(__file__).parent), interception.__file__)
-_OPERATORS = {"truediv": "div", "mod": "remainder", "get_item": "getitem", "set_item": "setitem"}
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_OURS = (str(Path(__file__).parent), modes.__file__, dispatch.__file__)
+_REFLECTED = {"rtruediv": "div", "rmod": "remainder", "rfloordiv": "floor_divide", "rsub": "sub"}
+_REFLECTED |= {"rpow": "pow", "rmatmul": "matmul"}
 
 
 class Layer(NamedTuple):
@@ -52,7 +50,7 @@ class Call:
     inputs: Sequence[Any] = ()
 
 
-class Watcher(ContextDecorator):
+class Watcher(Mode, ContextDecorator):
     """A block in which this thread's ops, backward steps and optimizer steps go to a subclass.
 
     An op is what the program itself called: the ops that it is made of are not reported.
@@ -67,7 +65,6 @@ class Watcher(ContextDecorator):
         self._layers: list[Layer] = []
         self._labels: tuple[str, ...] = ()
         self._models: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
-        self._blocks: list[ExitStack] = []
 
     def _on_op(self, name: str, function: Any, proceed: Proceed, args: Args, kw: Keywords) -> Any:
         """Make the call and return its result. So do the next three."""
@@ -85,29 +82,10 @@ class Watcher(ContextDecorator):
     def _on_layer(self, label: str) -> None:
         """A layer is about to run."""
 
-    def _open(self, block: ExitStack) -> None:
-        nodes = [vars(kind)["backward"] for kind in _subclasses(Node) if "backward" in vars(kind)]
-        steps = [
-            vars(kind)["step"] for kind in _subclasses(optim.Optimizer) if "step" in vars(kind)
-        ]
-        block.enter_context(intercept(_op_names(), self._handle_op))
-        block.enter_context(intercept([nn.Module.__call__], self._handle_layer))
-        block.enter_context(intercept([BackwardPass.run], self._handle_backward))
-        block.enter_context(intercept(nodes, self._handle_node))
-        # A scheduler or a decorator may have put something other than a function there.
-        steps = [step for step in steps if hasattr(step, "__code__")]
-        block.enter_context(intercept(steps, self._handle_step))
-
-    def __enter__(self) -> Self:
-        with ExitStack() as block:
-            if not self._blocks:
-                self._open(block)
-            self._blocks.append(block.pop_all())
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        self._blocks.pop().close()
-        # The watching adds five frames to each call, which would bury the user's own.
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        # The watching adds several frames to each call, which would bury the user's own.
+        traceback = exception[2]
         while traceback is not None:
             following = traceback.tb_next
             if following is not None and following.tb_frame.f_code.co_filename.startswith(_OURS):
@@ -115,28 +93,38 @@ class Watcher(ContextDecorator):
             else:
                 traceback = following
 
-    def _handle_op(self, function: Any, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
+    def call(self, function: Any, args: Args, kwargs: Keywords) -> Any:
+        name = args[0].__name__ if function is PointwiseOp.__call__ else _op_name(function)
+        if self._is_inside_op or name is None:
+            return function(*args, **kwargs)
+        return self._as_one_op(self._on_op, name, function, function, args, kwargs)
+
+    def scope(self, function: Any, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
         if self._is_inside_op:
             return proceed(*args, **kwargs)
+        if function is nn.Module.__call__:
+            return self._handle_layer(proceed, args, kwargs)
+        if function is run_node:
+            return self._as_one_op(self._on_node, args[0], proceed, *args[1:])
+        if function is Function.apply.__func__:  # type: ignore[attr-defined]
+            return self._as_one_op(self._on_op, args[0].__name__, function, proceed, args, kwargs)
+        if function is BackwardPass.run:
+            with self:  # Hooks call ops, although `backward` is a call already.
+                return self._in_phase(
+                    "backward", self._on_backward, lambda: proceed(*args, **kwargs)
+                )
+        if function.__name__ == "step" and isinstance(args[0], optim.Optimizer):
+            return self._handle_step(proceed, args, kwargs)
+        return proceed(*args, **kwargs)
+
+    def _as_one_op(self, handler: Callable[..., Any], *message: Any) -> Any:
         try:
             self._is_inside_op = True
-            name = _op_names()[function] or getattr(args[0], "__name__", "pointwise")
-            return self._on_op(name, function, proceed, args, kwargs)
+            return handler(*message)
         finally:
             self._is_inside_op = False
 
-    def _handle_node(self, function: Any, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
-        if self._is_inside_op:
-            return proceed(*args, **kwargs)
-        try:
-            self._is_inside_op = True
-            return self._on_node(args[0], proceed, *args[1:], **kwargs)
-        finally:
-            self._is_inside_op = False
-
-    def _handle_layer(self, function: Any, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
-        if self._is_inside_op:
-            return proceed(*args, **kwargs)
+    def _handle_layer(self, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
         layers, labels, module = self._layers, self._labels, args[0]
         path, kind = _path_within(layers, module), type(module).__name__
         if not path:
@@ -149,13 +137,8 @@ class Watcher(ContextDecorator):
         finally:
             self._layers, self._labels = layers, labels
 
-    def _handle_backward(self, function: Any, proceed: Proceed, args: Args, kw: Keywords) -> Any:
-        if self._is_inside_op:
-            return proceed(*args, **kw)
-        return self._in_phase("backward", self._on_backward, lambda: proceed(*args, **kw))
-
-    def _handle_step(self, function: Any, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
-        if self._is_inside_op or self._phase == "optimizer":  # As in `super().step()`.
+    def _handle_step(self, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
+        if self._phase == "optimizer":  # As in `super().step()`.
             return proceed(*args, **kwargs)
 
         def as_forward(closure: Any) -> Any:
@@ -196,10 +179,6 @@ class Watcher(ContextDecorator):
         return getattr(node, self.tag, None)
 
 
-def _subclasses(kind: Any) -> set[type]:
-    return {each for sub in kind.__subclasses__() for each in (sub, *_subclasses(sub))}
-
-
 def _path_within(layers: Sequence[Layer], module: nn.Module) -> str:
     for path, parent in reversed(layers):
         # Direct children first, since a search of a deep model for each call would add up.
@@ -211,16 +190,11 @@ def _path_within(layers: Sequence[Layer], module: nn.Module) -> str:
 
 
 @cache
-def _op_names() -> dict[Any, str]:
-    """The functions to watch. An empty name stands for that of the first argument."""
-    getters = {each.fget for each in vars(Tensor).values() if isinstance(each, property)}
-    names = {Function.apply.__func__: "", PointwiseOp.__call__: ""}  # type: ignore[attr-defined]
-    for function, full_name in public_ops().items():
-        name = full_name.removeprefix("Tensor.").removeprefix("nn.functional.")
-        if name.startswith("__"):
-            name = name.strip("_")
-            if name[1:] in _ARITHMETIC:  # `__radd__` is an `add`, and `__iadd__` an `add_`.
-                name = _OPERATORS.get(name[1:], name[1:]) + "_" * (name[0] == "i")
-        if function not in getters and name not in _NOT_OPS:
-            names[function] = _OPERATORS.get(name, name)
-    return names
+def _op_name(function: Any) -> str | None:
+    """What reports call a public function; None if it is no op."""
+    if function is getattr(vars(Tensor).get(function.__name__), "fget", None):
+        return None
+    name = resolve_name(function) or function.__name__
+    name = name.removeprefix("torch.").removeprefix("Tensor.").removeprefix("nn.functional.")
+    name = name.strip("_") if name.startswith("_") else name
+    return None if name in _NOT_OPS else _REFLECTED.get(name, name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import workbench as wb
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted
 from workbench.distributions import constraints
 from workbench.distributions.discrete import Choice
 from workbench.distributions.distribution import Distribution, broadcast_all

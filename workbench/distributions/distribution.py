@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import workbench as wb
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted
 from workbench.core.other_libraries import refuse_foreign
 from workbench.distributions.constraints import Constraint
 from workbench.ops.composing import holds, paired

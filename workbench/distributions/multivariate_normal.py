@@ -8,7 +8,7 @@ from functools import cached_property
 
 import workbench as wb
 from workbench import linalg
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted
 from workbench.distributions import constraints
 from workbench.distributions.constraints import Constraint
 from workbench.distributions.distribution import Distribution

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.ops.creation import arange, empty
 from workbench.ops.joining import cat
@@ -30,6 +31,7 @@ def _frequencies(
     return deliver(result.copy_(cycles / (n * d)), out).requires_grad_(requires_grad)
 
 
+@public
 def fftfreq(n: int, d: float = 1.0, *, out: Tensor | None = None, **options: Any) -> Tensor:
     """The frequencies of `fft` for `n` samples that are `d` apart, in cycles per unit of `d`.
 
@@ -38,6 +40,7 @@ def fftfreq(n: int, d: float = 1.0, *, out: Tensor | None = None, **options: Any
     return _frequencies("fftfreq", n, d, out, options)
 
 
+@public
 def rfftfreq(n: int, d: float = 1.0, *, out: Tensor | None = None, **options: Any) -> Tensor:
     """The `n // 2 + 1` frequencies of `rfft`; see `fftfreq`."""
     return _frequencies("rfftfreq", n, d, out, options)
@@ -55,11 +58,13 @@ def _swap_halves(input: Tensor, dim: Dims, function: str) -> Tensor:
     return input
 
 
+@public
 def fftshift(input: Tensor, dim: Dims = None) -> Tensor:
     """Put a spectrum in ascending order along `dim`, by default all, with 0 in the middle."""
     return _swap_halves(input, dim, "fftshift")
 
 
+@public
 def ifftshift(input: Tensor, dim: Dims = None) -> Tensor:
     """The inverse of `fftshift`, which differs from it for odd lengths."""
     return _swap_halves(input, dim, "ifftshift")

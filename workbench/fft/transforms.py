@@ -6,6 +6,7 @@ import operator
 from typing import Literal, TypeAlias
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.ops import fourier
 from workbench.spec import shapes
@@ -77,6 +78,7 @@ def _along(family: _Family, input: Tensor, n: int | None, dim: Dim, norm: str | 
     return _transform(family, input, n, [dim], norm)
 
 
+@public
 def fft(
     input: Tensor,
     n: int | None = None,
@@ -90,6 +92,7 @@ def fft(
     return deliver(_along("fft", input, n, dim if axis is None else axis, norm), out)
 
 
+@public
 def fft2(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -102,6 +105,7 @@ def fft2(
     return deliver(_transform("fft", input, s, dim, norm), out)
 
 
+@public
 def fftn(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -114,6 +118,7 @@ def fftn(
     return deliver(_transform("fft", input, s, dim, norm), out)
 
 
+@public
 def ifft(
     input: Tensor,
     n: int | None = None,
@@ -127,6 +132,7 @@ def ifft(
     return deliver(_along("ifft", input, n, dim if axis is None else axis, norm), out)
 
 
+@public
 def ifft2(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -139,6 +145,7 @@ def ifft2(
     return deliver(_transform("ifft", input, s, dim, norm), out)
 
 
+@public
 def ifftn(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -151,6 +158,7 @@ def ifftn(
     return deliver(_transform("ifft", input, s, dim, norm), out)
 
 
+@public
 def rfft(
     input: Tensor,
     n: int | None = None,
@@ -164,6 +172,7 @@ def rfft(
     return deliver(_along("rfft", input, n, dim if axis is None else axis, norm), out)
 
 
+@public
 def rfft2(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -176,6 +185,7 @@ def rfft2(
     return deliver(_transform("rfft", input, s, dim, norm), out)
 
 
+@public
 def rfftn(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -188,6 +198,7 @@ def rfftn(
     return deliver(_transform("rfft", input, s, dim, norm), out)
 
 
+@public
 def irfft(
     input: Tensor,
     n: int | None = None,
@@ -201,6 +212,7 @@ def irfft(
     return deliver(_along("irfft", input, n, dim if axis is None else axis, norm), out)
 
 
+@public
 def irfft2(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -213,6 +225,7 @@ def irfft2(
     return deliver(_transform("irfft", input, s, dim, norm), out)
 
 
+@public
 def irfftn(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -225,6 +238,7 @@ def irfftn(
     return deliver(_transform("irfft", input, s, dim, norm), out)
 
 
+@public
 def hfft(
     input: Tensor,
     n: int | None = None,
@@ -238,6 +252,7 @@ def hfft(
     return deliver(_along("hfft", input, n, dim if axis is None else axis, norm), out)
 
 
+@public
 def hfft2(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -250,6 +265,7 @@ def hfft2(
     return deliver(_transform("hfft", input, s, dim, norm), out)
 
 
+@public
 def hfftn(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -262,6 +278,7 @@ def hfftn(
     return deliver(_transform("hfft", input, s, dim, norm), out)
 
 
+@public
 def ihfft(
     input: Tensor,
     n: int | None = None,
@@ -275,6 +292,7 @@ def ihfft(
     return deliver(_along("ihfft", input, n, dim if axis is None else axis, norm), out)
 
 
+@public
 def ihfft2(
     input: Tensor,
     s: ShapeLike | None = None,
@@ -287,6 +305,7 @@ def ihfft2(
     return deliver(_transform("ihfft", input, s, dim, norm), out)
 
 
+@public
 def ihfftn(
     input: Tensor,
     s: ShapeLike | None = None,

@@ -12,6 +12,7 @@ from workbench.jit.graph import Graph
 from workbench.jit.language.printer import Printer
 from workbench.jit.runtime.simplifying import simplify
 from workbench.jit.types import Type, has_type
+from workbench.modes import scope
 
 if TYPE_CHECKING:
     from workbench.serialization import File
@@ -50,6 +51,7 @@ class ScriptFunction(_Compiled):
     def __init__(self, function: Function) -> None:
         self._function, self.__name__ = function, function.name
 
+    @scope
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self._function
         if not kwargs and are_tensors(args, function.tensor_count):
@@ -91,6 +93,7 @@ def _overloads(owner: Instance, name: str) -> list[Function]:
     raise AttributeError(f"{owner._script_class.short_name} has no compiled method {name!r}")
 
 
+@scope
 def call_method(owner: Instance, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     function = owner._script_class.methods.get(name) or _overloads(owner, name)[0]
     try:

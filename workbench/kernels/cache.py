@@ -20,6 +20,7 @@ from functools import cache
 from pathlib import Path
 
 from workbench.kernels.interrupts import uninterrupted
+from workbench.spec.caching import planning
 
 DEFAULT_MIB = 512
 _BLOCK_BYTES = 4096
@@ -43,7 +44,7 @@ os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """A block that imports or runs a compiler. Neither `fork` nor Ctrl-C may cut it in half."""
-    with lock, uninterrupted():
+    with planning, lock, uninterrupted():
         yield
 
 

@@ -18,7 +18,7 @@ from workbench.kernels.program import Output, Program
 from workbench.kernels.rare_dtypes import check_rare_dtypes
 from workbench.kernels.work import LoopWork, ProductWork, Work
 from workbench.spec import strides as stride_rules
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import plan_cache, planning
 from workbench.spec.devices import device
 from workbench.spec.dtypes import dtype
 from workbench.spec.shapes import Shape
@@ -50,7 +50,7 @@ def prepare_loop(
 def _described(work: Work, bind: Callable[[], Launch]) -> Launch:
     """Under a recorder, compile nothing yet: the launch will probably be fused into another."""
     if recording.current() is None:
-        with uninterrupted():  # The first one imports the back end's compiler.
+        with planning, uninterrupted():  # The first one imports the back end's compiler.
             launch = bind()
         launch.work = None if launch is NOTHING else work
         return launch

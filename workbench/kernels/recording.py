@@ -1,13 +1,12 @@
-"""The one place where `wb.compile` and lazy tensors take over from eager execution.
+"""The kind of mode by which `wb.compile` and lazy tensors take over from eager execution.
 
-Every kernel starts through `core.execution.launch`. While a thread has a recorder, its launches
-are written down and not run. Results still get memory, but nothing touches it until a value is
-needed. All this sits below autograd, so a backward pass is recorded like any other code.
+Under a recorder, launches are written down and not run. Results still get memory, but nothing
+touches it until a value is needed. All this sits below autograd, so a backward pass is recorded
+like any other code.
 """
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,23 +14,17 @@ from typing import Any
 
 from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
+from workbench.modes import Entry, Mode, hiding, listener, listening, on_ops
 
 
-class Recorder:
-    """What the core tells a recorder. Operands are tensors and Python numbers."""
+class Recorder(Mode):
+    """A mode that takes launches over, and so must hear of every other use of memory too."""
 
     # Whether the recording will be run again for later calls, with no Python in between.
     is_replayed = False
 
-    def allocated(self, storage: Storage) -> None:
-        """`storage` is new, and holds no values yet."""
-
     def viewed(self, source: Any, view: Any) -> None:
         """The tensor `view` has just been made over the memory of `source`."""
-
-    def record(self, kernel: Launch, operands: Sequence[Any]) -> bool:
-        """Take a launch over, or return False to have it run now."""
-        raise NotImplementedError
 
     def before_launch(self, kernel: Launch, operands: Sequence[Any]) -> None:
         """A launch that this recorder was not offered is about to run, or to be recorded."""
@@ -64,64 +57,82 @@ class Recorder:
         """An optimizer has taken a step."""
 
 
-class _Thread(threading.local):
-    recorder: Recorder | None = None
-
-
-thread = _Thread()
-# Those that are recording in any thread, or still have work to run. Eager code tests only this.
-recorders: list[Recorder] = []
+# Those that are recording in any thread, by their entries, and those with work left to run.
+recorders: dict[object, Recorder] = {}
 # Memory that another library can read or write at any moment.
 exposed: weakref.WeakSet[Storage] = weakref.WeakSet()
 
 
 def current() -> Recorder | None:
-    return thread.recorder if recorders else None
+    """The recorder that takes this thread's launches."""
+    entry = listener("launch", Recorder) if recorders else None
+    return entry and entry.mode  # type: ignore[return-value]
 
 
 @contextmanager
 def recording_with(recorder: Recorder | None) -> Iterator[None]:
-    """Send this thread's launches to `recorder`; with None, run them."""
-    outer, thread.recorder = thread.recorder, recorder
-    try:
-        if recorder is not None:
-            recorders.append(recorder)
-        yield
-    finally:
-        thread.recorder = outer
-        if recorder is not None:
-            recorders.remove(recorder)
+    """Send this thread's launches to `recorder`, and to no other; with None, run them."""
+    with hiding(Recorder):
+        if recorder is None:
+            yield
+            return
+        entry = Entry(recorder)
+        try:
+            recorders[entry] = recorder
+            entry.push()
+            yield
+        finally:
+            try:
+                entry.remove()
+                del recorders[entry]
+            except KeyboardInterrupt:  # A recorder left on would take every later launch.
+                entry.remove()
+                recorders.pop(entry, None)
+                raise
+
+
+def keep_informed(recorder: Recorder, is_needed: bool) -> None:
+    """Whether code in any thread, and outside any block, tells it before touching memory."""
+    if is_needed:
+        on_ops.add(recorder)
+        recorders[recorder] = recorder
+    else:
+        recorders.pop(recorder, None)
+        on_ops.discard(recorder)
 
 
 def offer(kernel: Launch, operands: Sequence[Any]) -> bool:
-    """Whether a recorder has taken this launch over."""
+    """Whether some mode has taken this launch over."""
     if kernel.work is None:
         return False
-    own = thread.recorder
-    for recorder in tuple(recorders):
-        if recorder is not own:
+    modes = listening("launch")
+    for recorder in tuple(recorders.values()):
+        if recorder not in modes:
             recorder.before_launch(kernel, operands)
-    return own is not None and own.record(kernel, operands)
+    for mode in modes:  # noqa: SIM110 - a generator would cost more than the calls do.
+        if mode.launch(kernel, operands):
+            return True
+    return False
 
 
 def allocated(storage: Storage) -> None:
-    if thread.recorder is not None:
-        thread.recorder.allocated(storage)
+    for mode in listening("allocated"):
+        mode.allocated(storage)
 
 
 def viewed(source: Any, view: Any) -> None:
-    if thread.recorder is not None:
-        thread.recorder.viewed(source, view)
+    if recorder := current():
+        recorder.viewed(source, view)
 
 
 def before_access(storage: Storage | None, is_write: bool = False) -> None:
-    for recorder in tuple(recorders):
+    for recorder in tuple(recorders.values()):
         recorder.before_access(storage, is_write)
 
 
 def before_gradient(tensor: Any, is_read: bool) -> None:
-    if thread.recorder is not None:
-        thread.recorder.before_gradient(tensor, is_read)
+    if recorder := current():
+        recorder.before_gradient(tensor, is_read)
 
 
 def expose(storage: Storage) -> None:
@@ -133,6 +144,6 @@ def expose(storage: Storage) -> None:
 def borrow(storage: Storage) -> Storage:
     """Call on a new storage over another library's memory."""
     exposed.add(storage)
-    if thread.recorder is not None:
-        thread.recorder.borrowed(storage)
+    if recorder := current():
+        recorder.borrowed(storage)
     return storage

@@ -5,24 +5,39 @@ from __future__ import annotations
 import copy
 from typing import Any, NoReturn, Self
 
-from workbench.core.not_dense import NotDenseError
+from workbench.core.other_libraries import refuse_foreign_function
 from workbench.tensor import Tensor
+
+# A kind's own version of one of these takes that kind in any position.
+_MIXED = {"add", "add_", "sub", "sub_", "mul", "div", "matmul", "mm", "mv", "addmm"}
 
 
 class CompoundTensor(Tensor):
     """A tensor whose elements are kept in dense tensors. An op that it does not define refuses."""
 
+    _is_compound = True
     _kind: str  # For messages, as are the next words: how to get a dense tensor.
     _way_out: str
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        return object.__new__(cls)
+        made = object.__new__(cls)
+        made._grad = made._leaf = None
+        return made
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """The function `wb.t`, for example, becomes this class's method `t` if it has one."""
+        refuse_foreign_function(func)
+        name = func.__name__
+        own, is_first = getattr(cls, name, func), args and isinstance(args[0], cls)
+        is_replaced = own is not func and getattr(Tensor, name, None) is func
+        chosen = own if is_replaced and (is_first or name in _MIXED) else func.__wrapped__
+        return chosen(*args, **(kwargs or {}))
 
     def _refuse(self, *args: object) -> NoReturn:
-        raise NotDenseError(
+        raise NotImplementedError(
             f"this operation is not implemented for the {self._kind} tensor {self._spec}; "
-            f"call {self._way_out} first",
-            type(self),
+            f"call {self._way_out} first"
         )
 
     # Every dense op reads one of these before it writes.

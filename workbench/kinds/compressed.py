@@ -18,7 +18,6 @@ from workbench.kinds import coordinates, printing, sparse_ops
 from workbench.kinds.base import CompoundTensor
 from workbench.kinds.sparse_creation import sparse_coo_tensor
 from workbench.kinds.sparse_tensor import SparseTensor
-from workbench.ops import operators
 from workbench.ops.conversion import as_tensor
 from workbench.ops.creation import arange
 from workbench.ops.joining import cat, stack
@@ -222,11 +221,6 @@ class CompressedTensor(CompoundTensor):
     neg, sum = _in_coordinates(sparse_ops.neg), _in_coordinates(sparse_ops.sum)
     matmul, addmm = _in_coordinates(sparse_ops.matmul), _in_coordinates(sparse_ops.addmm)
     mm, mv = _in_coordinates(sparse_ops.mm), _in_coordinates(sparse_ops.mv)
-    __add__, __radd__ = operators.forward(add), operators.reflected(add)
-    __sub__, __rsub__ = operators.forward(sub), operators.reflected(sub)
-    __mul__, __rmul__ = operators.forward(mul), operators.reflected(mul)
-    __matmul__, __rmatmul__ = operators.forward(matmul), operators.reflected(matmul)
-    __truediv__, __neg__ = operators.forward(div), neg
 
     def transpose(self, dim0: Any, dim1: Any) -> Tensor:
         """The tensor with rows and columns swapped, so that CSR becomes CSC."""

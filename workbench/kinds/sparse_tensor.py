@@ -17,7 +17,7 @@ from workbench.core.graph import Derivative
 from workbench.core.views import recording_edges
 from workbench.kinds import coordinates, printing, sparse_ops
 from workbench.kinds.base import CompoundTensor
-from workbench.ops import naming, operators
+from workbench.ops import naming
 from workbench.spec import kinds
 from workbench.spec.names import Names
 from workbench.spec.spec import contiguous_spec
@@ -167,7 +167,7 @@ class SparseTensor(CompoundTensor):
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
         if value is not None:
-            differentiation.check_grad(self, value)
+            value = differentiation.checked_grad(self, value)
         self._grad = value
 
     # Copies
@@ -253,16 +253,11 @@ class SparseTensor(CompoundTensor):
     def _repr_html_(self) -> str:
         return printing.sparse_card(self)
 
-    # Arithmetic. Python asks a subclass first, so `dense + sparse` comes here too.
+    # Arithmetic. Functions and operators find these through `__torch_function__`.
 
     add, sub, mul, div = sparse_ops.add, sparse_ops.sub, sparse_ops.mul, sparse_ops.div
     neg, sum, t, transpose = sparse_ops.neg, sparse_ops.sum, sparse_ops.t, sparse_ops.transpose
     matmul, mm, mv, addmm = sparse_ops.matmul, sparse_ops.mm, sparse_ops.mv, sparse_ops.addmm
-    __add__, __radd__ = operators.forward(add), operators.reflected(add)
-    __sub__, __rsub__ = operators.forward(sub), operators.reflected(sub)
-    __mul__, __rmul__ = operators.forward(mul), operators.reflected(mul)
-    __matmul__, __rmatmul__ = operators.forward(matmul), operators.reflected(matmul)
-    __truediv__, __neg__ = operators.forward(div), neg
 
     @property
     def T(self) -> Tensor:
@@ -292,8 +287,6 @@ class SparseTensor(CompoundTensor):
             return self._become(result, function)
         self._entries.copy_(result._entries)
         return self
-
-    __iadd__, __isub__, __imul__, __itruediv__ = add_, sub_, mul_, div_
 
 
 def _accumulate(target: Tensor, other: Any, alpha: Any, function: str) -> Tensor:

@@ -7,10 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from workbench.core.base import Tensor
-from workbench.core.places import library_frames
-from workbench.core.primitive import Primitive
 from workbench.jit.compiler.tape import Region, Step
-from workbench.kernels.work import OpaqueWork
 from workbench.spec.spec import Spec
 
 
@@ -27,7 +24,7 @@ class Entry(NamedTuple):
     step: Step
     # For each operand, its origin if it is a view that was taken while recording.
     origins: tuple[Origin | None, ...]
-    # The op that asked for a host routine.
+    # The op that launched it.
     caller: str | None
 
 
@@ -66,19 +63,9 @@ class History:
                 offset, spec = 0, None
         self.note_origin(view, offset, spec)
 
-    def note_step(self, step: Step, operands: list[Any]) -> None:
+    def note_step(self, step: Step, operands: list[Any], caller: str | None) -> None:
         origins: tuple[Origin | None, ...] = ()
         if self.origins:
             pairs = zip(step.operands, operands, strict=True)
             origins = tuple([self.origin_of(x) if type(at) is Region else None for at, x in pairs])
-        caller = _calling_op() if isinstance(step.launch.work, OpaqueWork) else None
         self.entries.append(Entry(step, origins, caller))
-
-
-def _calling_op() -> str | None:
-    for frame in library_frames():
-        if frame.f_code is Primitive.__call__.__code__:
-            op = frame.f_locals["self"]
-            is_inverse = op.name == "fft_c2c" and frame.f_locals["args"][-1]
-            return "ifft" if is_inverse else str(op.name).removeprefix("linalg_")
-    return None

@@ -22,6 +22,7 @@ from workbench.kernels.work import ProductWork
 from workbench.lazy.habits import habits
 from workbench.lazy.history import History
 from workbench.lazy.running import Runner, Stats
+from workbench.modes import Args
 from workbench.spec.devices import CPU, META
 
 # A trace is cut at this many kernels, or from half as many on where a loop comes round.
@@ -31,6 +32,13 @@ MOST_BYTES_HELD = 512 << 20
 # How many eager launches pass between looks at whether anyone still wants the pending work.
 _PATIENCE = 64
 _MOST_NOTES = 16 * LONGEST_TRACE
+
+
+class _Running(threading.local):
+    op: str | None = None
+
+
+_running = _Running()
 
 
 class Pending(Tape):
@@ -55,11 +63,17 @@ class Pending(Tape):
         """While there is work, eager code has to ask before it touches any memory."""
         if is_needed != self._is_listening:
             self._is_listening = is_needed
-            (recording.recorders.append if is_needed else recording.recorders.remove)(self)
+            recording.keep_informed(self, is_needed)
 
     def is_pending(self, storage: Storage) -> bool:
         buffer = self.find(storage)
         return buffer is not None and buffer.is_written
+
+    def op(self, op: Any, args: Args) -> Any:
+        """A host routine's launch does not say what it computes, so note whose it is."""
+        is_inverse = op.name == "fft_c2c" and args[-1]
+        _running.op = "ifft" if is_inverse else op.name.removeprefix("linalg_")
+        return op(*args)
 
     def allocated(self, storage: Storage) -> None:
         if len(self._allocated) > _MOST_NOTES:  # Many were made, and nothing recorded.
@@ -75,7 +89,7 @@ class Pending(Tape):
             self.flush("the trace grew long")
         self.history.note_view(source, view)
 
-    def record(self, kernel: Launch, operands: Sequence[Any]) -> bool:
+    def launch(self, kernel: Launch, operands: Sequence[Any]) -> bool:
         with self.lock:
             # The trace must not build on what a fault in earlier code left behind.
             if not self.steps and (error := take_late_fault()):
@@ -97,9 +111,9 @@ class Pending(Tape):
                 step = Step(kernel, at, user_location())
                 self.history.filled_early.update(at[i].buffer for i in written_operands(kernel))
             else:
-                super().record(kernel, noted)
+                super().launch(kernel, noted)
                 step = self.steps[-1]
-            self.history.note_step(step, noted)
+            self.history.note_step(step, noted, _running.op)
             for buffer in self.buffers[known:]:
                 if not buffer.is_fresh:
                     self._bytes_held += buffer.nbytes
@@ -174,7 +188,7 @@ class Pending(Tape):
                 self._before_use(each._storage, index in written, "an eager op needed a tensor")
         self._launches_passed += 1
         # Each thread that is in the mode has this recorder listed once more.
-        is_idle = self._is_listening and recording.recorders.count(self) == 1
+        is_idle = self._is_listening and list(recording.recorders.values()).count(self) == 1
         if is_idle and self._launches_passed % _PATIENCE == 0:
             self.drop_if_unwanted()
 

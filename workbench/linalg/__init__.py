@@ -1,7 +1,9 @@
 """Linear algebra, as in `torch.linalg`. Leading dimensions are a batch of matrices."""
 
+from workbench.core.dispatch import public
 from workbench.linalg.norms import cond, matrix_norm, norm, vector_norm
 from workbench.linalg.vectors import diagonal, vander, vecdot
+from workbench.ops import tensor_products
 from workbench.ops.matrices.batches import LinAlgError
 from workbench.ops.matrices.determinants import det, slogdet
 from workbench.ops.matrices.eigen import eig, eigh, eigvals, eigvalsh
@@ -27,8 +29,10 @@ from workbench.ops.matrices.symmetric import (
     ldl_solve,
 )
 from workbench.ops.products import matmul
-from workbench.ops.tensor_products import multi_dot
-from workbench.ops.vectors import cross_along as cross
+from workbench.ops.vectors import cross_along
+
+cross = public(cross_along, "linalg.cross")
+multi_dot = public(tensor_products.multi_dot, "linalg.multi_dot")
 
 __all__ = [
     "LinAlgError",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.ops.matrices.batches import matrices, named
 from workbench.ops.matrices.singular import matrix_dims, nuclear_norm, restore_dims, svdvals
@@ -28,6 +29,7 @@ def _widened(input: Tensor, dtype: DTypeLike | None, function: str) -> Tensor:
     return input.to(wanted)
 
 
+@public
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -49,6 +51,7 @@ def _extreme(sizes: Tensor, largest: bool) -> Tensor:
     return sizes.amax(-1) if sizes.shape[-1] else sizes.sum(-1)  # An empty matrix has norm 0.
 
 
+@public
 def matrix_norm(
     input: Tensor,
     ord: float | str = "fro",
@@ -76,6 +79,7 @@ def matrix_norm(
     return deliver(restore_dims(_extreme(sizes, ord > 0), a, dims, keepdim), out)
 
 
+@public
 def norm(
     input: Tensor,
     ord: float | str | None = None,
@@ -101,6 +105,7 @@ def norm(
     return vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype, out=out)
 
 
+@public
 def cond(input: Tensor, p: float | str | None = None, *, out: Tensor | None = None) -> Tensor:
     """`norm(A, p) * norm(inv(A), p)`: how much solving with `A` can magnify a relative error."""
     p = 2 if p is None else p

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.ops.joining import cat
 from workbench.ops.products import check_factors
@@ -10,12 +11,14 @@ from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Dim
 
 
+@public
 def diagonal(A: Tensor, *, offset: int = 0, dim1: Dim = -2, dim2: Dim = -1) -> Tensor:
     """`wb.diagonal`, of the last two dimensions by default."""
     expect_tensor(A, "linalg.diagonal", "A")
     return A.diagonal(offset, dim1, dim2)
 
 
+@public
 def vecdot(x: Tensor, y: Tensor, *, dim: Dim = -1, out: Tensor | None = None) -> Tensor:
     """The dot products along `dim`, with `x` conjugated. The other dimensions broadcast."""
     specs = [expect_tensor(x, "linalg.vecdot", "x"), expect_tensor(y, "linalg.vecdot", "y")]
@@ -25,6 +28,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: Dim = -1, out: Tensor | None = None) ->
     return deliver((x.conj() * y).sum(dim), out)
 
 
+@public
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """The powers 0 to `N - 1` of each element, along a new last dimension."""
     spec = expect_tensor(x, "linalg.vander", "x")

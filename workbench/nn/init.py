@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 import workbench as wb
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted
 from workbench.core.grad_mode import no_grad
 from workbench.tensor import Tensor
 

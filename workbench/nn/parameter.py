@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any, NoReturn, Self
 
 import workbench as wb
+from workbench.core.dispatch import no_override
 from workbench.core.other_libraries import refuse_foreign
+from workbench.core.subclasses import leaf_of_class
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
@@ -16,8 +18,10 @@ __all__ = ["Buffer", "Parameter", "UninitializedParameter"]
 class Parameter(Tensor):
     """A tensor that a module learns. It shares `data`'s memory and starts a graph of its own."""
 
+    __torch_function__ = no_override  # type: ignore[assignment]
+
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
-        return cls._wrap(_tensor_or_empty(data, cls), requires_grad)
+        return leaf_of_class(cls, _tensor_or_empty(data, cls), requires_grad)
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
         pass
@@ -41,7 +45,7 @@ class UninitializedParameter(Parameter):
         device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
     ) -> Self:
-        return cls._wrap(wb.empty(0, device=device, dtype=dtype), requires_grad)
+        return leaf_of_class(cls, wb.empty(0, device=device, dtype=dtype), requires_grad)
 
     def __init__(
         self,
@@ -65,11 +69,12 @@ class UninitializedParameter(Parameter):
 class Buffer(Tensor):
     """A tensor that a module keeps without learning it: `self.mask = nn.Buffer(mask)`."""
 
+    __torch_function__ = no_override  # type: ignore[assignment]
     persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
         tensor = _tensor_or_empty(data, cls)
-        return cls._wrap(tensor, tensor.requires_grad)
+        return leaf_of_class(cls, tensor, tensor.requires_grad)
 
     def __init__(self, data: Tensor | None = None, *, persistent: bool = True) -> None:
         self.persistent = persistent

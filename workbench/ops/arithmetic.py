@@ -7,63 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.core import promotion
-from workbench.core.base import Operand, Tensor
+from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
-from workbench.core.stand_in import StandIn, expect_elements
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, steps, where
 from workbench.ops.rounding import FLOOR_DIVIDE, TRUNC_DIVIDE
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind, Number
-
-__all__ = [
-    "abs",
-    "abs_",
-    "absolute",
-    "absolute_",
-    "add",
-    "add_",
-    "addcdiv",
-    "addcdiv_",
-    "addcmul",
-    "addcmul_",
-    "copysign",
-    "copysign_",
-    "div",
-    "div_",
-    "divide",
-    "divide_",
-    "float_power",
-    "float_power_",
-    "lerp",
-    "lerp_",
-    "mul",
-    "mul_",
-    "multiply",
-    "multiply_",
-    "neg",
-    "neg_",
-    "negative",
-    "negative_",
-    "positive",
-    "pow",
-    "pow_",
-    "reciprocal",
-    "reciprocal_",
-    "rsub",
-    "sgn",
-    "sgn_",
-    "sign",
-    "sign_",
-    "square",
-    "square_",
-    "sub",
-    "sub_",
-    "subtract",
-    "subtract_",
-    "true_divide",
-    "true_divide_",
-]
 
 
 def _subtract(a: Expr, b: Expr) -> Expr:
@@ -82,26 +33,31 @@ SUB_SCALED = Pointwise(
 )
 
 
+@public
 def add(input: Operand, other: Operand, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input + alpha * other`."""
     return ADD.binary(input, other, out) if alpha == 1 else ADD_SCALED(input, other, alpha, out=out)
 
 
+@public
 def add_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
     """In-place `add`."""
     return ADD.in_place(self, other) if alpha == 1 else ADD_SCALED.in_place(self, other, alpha)
 
 
+@public
 def sub(input: Operand, other: Operand, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""
     return SUB.binary(input, other, out) if alpha == 1 else SUB_SCALED(input, other, alpha, out=out)
 
 
+@public
 def sub_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
     """In-place `sub`."""
     return SUB.in_place(self, other) if alpha == 1 else SUB_SCALED.in_place(self, other, alpha)
 
 
+@public
 def rsub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     """`other - alpha * input`."""
     return RSUB.binary(input, other) if alpha == 1 else SUB_SCALED(other, input, alpha)
@@ -111,11 +67,13 @@ RSUB = Pointwise("rsub", promotion.any_dtype, lambda a, b: _subtract(b, a), node
 MUL = Pointwise("mul", promotion.any_dtype, lambda a, b: a * b)
 
 
+@public
 def mul(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The product of each pair of elements."""
     return MUL.binary(input, other, out)
 
 
+@public
 def mul_(self: Tensor, other: Operand) -> Tensor:
     """In-place `mul`."""
     return MUL.in_place(self, other)
@@ -131,6 +89,7 @@ def _division(rounding_mode: str | None) -> Pointwise:
     return _DIVISIONS[rounding_mode]
 
 
+@public
 def div(
     input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None
 ) -> Tensor:
@@ -138,6 +97,7 @@ def div(
     return _division(rounding_mode).binary(input, other, out)
 
 
+@public
 def div_(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """In-place `div`."""
     return _division(rounding_mode).in_place(self, other)
@@ -146,19 +106,22 @@ def div_(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> T
 NEG = Pointwise("neg", promotion.numbers, lambda x: -x)
 
 
+@public
 def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Each element with its sign flipped."""
     return NEG.unary(input, out)
 
 
+@public
 def neg_(input: Tensor) -> Tensor:
     """In-place `neg`."""
     return NEG.in_place(input)
 
 
+@public
 def positive(input: Tensor) -> Tensor:
     """The tensor itself: `+input`."""
-    if expect_elements(input, "positive").dtype is dtypes.bool:
+    if expect_tensor(input, "positive").dtype is dtypes.bool:
         raise RuntimeError("`+` is not supported on bool tensors")
     return input
 
@@ -166,11 +129,13 @@ def positive(input: Tensor) -> Tensor:
 ABS = Pointwise("abs", promotion.numbers, lambda x: builtins.abs(x))
 
 
+@public
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The magnitude of each element."""
     return ABS.unary(input, out)
 
 
+@public
 def abs_(input: Tensor) -> Tensor:
     """In-place `abs`."""
     return ABS.in_place(input)
@@ -179,11 +144,13 @@ def abs_(input: Tensor) -> Tensor:
 SIGN = Pointwise("sign", promotion.ordered, scalar.sign)
 
 
+@public
 def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """-1, 0 or 1 for each element."""
     return SIGN.unary(input, out)
 
 
+@public
 def sign_(input: Tensor) -> Tensor:
     """In-place `sign`."""
     return SIGN.in_place(input)
@@ -192,11 +159,13 @@ def sign_(input: Tensor) -> Tensor:
 SGN = Pointwise("sgn", promotion.any_dtype, scalar.sign)
 
 
+@public
 def sgn(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`sign`, extended to complex numbers as `z / abs(z)`."""
     return SGN.unary(input, out)
 
 
+@public
 def sgn_(input: Tensor) -> Tensor:
     """In-place `sgn`."""
     return SGN.in_place(input)
@@ -210,11 +179,13 @@ RECIPROCAL = Pointwise(
 )
 
 
+@public
 def reciprocal(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`1 / x` of each element."""
     return RECIPROCAL.unary(input, out)
 
 
+@public
 def reciprocal_(input: Tensor) -> Tensor:
     """In-place `reciprocal`."""
     return RECIPROCAL.in_place(input)
@@ -223,11 +194,13 @@ def reciprocal_(input: Tensor) -> Tensor:
 COPYSIGN = Pointwise("copysign", promotion.int_to_real_float, lambda a, b: scalar.copysign(a, b))
 
 
+@public
 def copysign(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The magnitudes of `input` with the signs of `other`."""
     return COPYSIGN.binary(input, other, out)
 
 
+@public
 def copysign_(self: Tensor, other: Operand) -> Tensor:
     """In-place `copysign`."""
     return COPYSIGN.in_place(self, other)
@@ -283,18 +256,20 @@ _COMMON_POWERS: dict[Number, Pointwise] = {
 
 
 def _power_op(base: Operand, exponent: Operand) -> Pointwise:
-    if not isinstance(exponent, int | float) or not isinstance(base, Tensor | StandIn):
+    if not isinstance(exponent, int | float) or not isinstance(base, Tensor):
         return POW
     if isinstance(exponent, int) and exponent < 0 and base.dtype.kind < Kind.FLOAT:
         raise RuntimeError(f"Integers to negative integer powers are not allowed: {base.dtype}")
     return _COMMON_POWERS.get(exponent, POW_BY_NUMBER)
 
 
+@public
 def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input` to the power of `exponent`."""
     return _power_op(input, exponent).binary(input, exponent, out)
 
 
+@public
 def pow_(self: Tensor, exponent: Operand) -> Tensor:
     """In-place `pow`."""
     return _power_op(self, exponent).in_place(self, exponent)
@@ -308,11 +283,13 @@ FLOAT_POWER = Pointwise(
 )
 
 
+@public
 def float_power(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
     """`pow` in float64, or in complex128."""
     return FLOAT_POWER.binary(input, exponent, out)
 
 
+@public
 def float_power_(self: Tensor, exponent: Operand) -> Tensor:
     """In-place `float_power`, for a tensor that has its dtype already."""
     if self.dtype.to_real() is not dtypes.float64:
@@ -320,12 +297,14 @@ def float_power_(self: Tensor, exponent: Operand) -> Tensor:
     return FLOAT_POWER.in_place(self, exponent)
 
 
+@public
 def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Each element times itself."""
-    expect_elements(input, "square")
+    expect_tensor(input, "square")
     return pow(input, 2, out=out)
 
 
+@public
 def square_(input: Tensor) -> Tensor:
     """In-place `square`."""
     return pow_(input, 2)
@@ -342,6 +321,7 @@ ADDCDIV = Pointwise(
 )
 
 
+@public
 def addcmul(
     input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None
 ) -> Tensor:
@@ -349,11 +329,13 @@ def addcmul(
     return ADDCMUL(input, tensor1, tensor2, value, out=out)
 
 
+@public
 def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """In-place `addcmul`."""
     return ADDCMUL.in_place(self, tensor1, tensor2, value)
 
 
+@public
 def addcdiv(
     input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None
 ) -> Tensor:
@@ -361,6 +343,7 @@ def addcdiv(
     return ADDCDIV(input, tensor1, tensor2, value, out=out)
 
 
+@public
 def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """In-place `addcdiv`."""
     return ADDCDIV.in_place(self, tensor1, tensor2, value)
@@ -376,11 +359,13 @@ LERP = Pointwise(
 )
 
 
+@public
 def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = None) -> Tensor:
     """The point a fraction `weight` of the way from `input` to `end`."""
     return LERP(input, end, weight, out=out)
 
 
+@public
 def lerp_(self: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """In-place `lerp`."""
     return LERP.in_place(self, end, weight)

@@ -5,32 +5,27 @@ from __future__ import annotations
 from typing import overload
 
 from workbench.core.base import Operand, Tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import signatures
 from workbench.core.host import expect_operand
 from workbench.core.promotion import common_dtype
 from workbench.kernels import recording
+from workbench.modes import listener, on_calls
 from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import dtype
 from workbench.spec.shapes import Size
 from workbench.spec.spec import Dim
 
 __all__ = [
-    "data_ptr",
     "dim",
     "element_size",
     "get_default_device",
-    "get_device",
     "is_complex",
     "is_floating_point",
     "is_inference",
-    "is_nonzero",
-    "is_same_size",
     "is_signed",
     "is_tensor",
     "ndimension",
-    "nelement",
-    "numel",
-    "result_type",
     "size",
     "storage_offset",
     "stride",
@@ -49,6 +44,8 @@ def size(self: Tensor, dim: None = None) -> Size: ...
 def size(self: Tensor, dim: Dim) -> int: ...
 def size(self: Tensor, dim: Dim | None = None) -> Size | int:
     """The shape, or the size of one dimension."""
+    if on_calls and (entry := listener("call")):  # Not `public`, which would double the cost.
+        return entry.send("call", size, (self,) if dim is None else (self, dim), {})
     return self._spec.size if dim is None else self._spec.shape[_existing_dim(self, dim)]
 
 
@@ -66,6 +63,7 @@ def storage_offset(self: Tensor) -> int:
     return (self._address - self._storage.address) // self._spec.dtype.itemsize
 
 
+@public
 def data_ptr(self: Tensor) -> int:
     """The address of the first element."""
     recording.expose(self._storage)
@@ -77,6 +75,7 @@ def dim(self: Tensor) -> int:
     return self._spec.ndim
 
 
+@public
 def numel(input: Tensor) -> int:
     """The number of elements."""
     return input._spec.numel
@@ -102,11 +101,13 @@ def is_signed(input: Tensor) -> bool:
     return input._spec.dtype.is_signed
 
 
+@public
 def is_nonzero(input: Tensor) -> bool:
     """Whether the value of a one-element tensor is not zero."""
     return bool(input)
 
 
+@public
 def is_same_size(input: Tensor, other: Tensor) -> bool:
     """Whether both have the same shape."""
     return input._spec.shape == other._spec.shape
@@ -117,6 +118,7 @@ def is_inference(input: Tensor) -> bool:
     return False
 
 
+@public
 def get_device(input: Tensor) -> int:
     """The number of the tensor's GPU, or -1."""
     index = input._spec.device.index
@@ -133,6 +135,7 @@ def is_tensor(obj: object) -> bool:
     return isinstance(obj, Tensor)
 
 
+@public
 def result_type(tensor: Operand, other: Operand) -> dtype:
     """The dtype of `tensor + other`."""
     return common_dtype(signatures([expect_operand(x, "result_type") for x in (tensor, other)]))

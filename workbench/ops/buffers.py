@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.core import copies, mutation
 from workbench.core.base import Tensor, make_tensor
+from workbench.core.dispatch import public, public_reading_data
 from workbench.core.host import borrow_array, can_share, to_array
 from workbench.kernels import recording
 from workbench.kernels.cuda import devices, pinned
@@ -26,19 +27,6 @@ from workbench.spec.shapes import ShapeLike
 from workbench.spec.spec import contiguous_spec, spec_like
 from workbench.spec.strides import preserve_format
 
-__all__ = [
-    "asarray",
-    "frombuffer",
-    "is_pinned",
-    "is_set_to",
-    "is_shared",
-    "pin_memory",
-    "record_stream",
-    "share_memory_",
-    "storage",
-    "untyped_storage",
-]
-
 
 def _bytes_of(buffer: Any) -> memoryview | None:
     try:
@@ -47,6 +35,7 @@ def _bytes_of(buffer: Any) -> memoryview | None:
         return None
 
 
+@public_reading_data
 def frombuffer(
     buffer: Any,
     *,
@@ -101,6 +90,7 @@ def frombuffer(
     return finish(result, requires_grad)
 
 
+@public_reading_data
 def asarray(
     obj: Any,
     *,
@@ -193,6 +183,7 @@ class TypedStorage:
         return f"<TypedStorage of {len(self)} {self.dtype.name} on {self.device}>"
 
 
+@public
 def storage(self: Tensor) -> TypedStorage:
     """The whole block of memory that this tensor shows a part of, as elements of its dtype."""
     block, size = self._storage, self.dtype.itemsize
@@ -201,17 +192,20 @@ def storage(self: Tensor) -> TypedStorage:
     return TypedStorage(make_tensor(block, block.address + skipped, spec))
 
 
+@public
 def untyped_storage(self: Tensor) -> UntypedStorage:
     """The whole block of memory that this tensor shows a part of."""
     return UntypedStorage(copies.whole_storage(self))
 
 
+@public
 def is_set_to(self: Tensor, tensor: Tensor) -> bool:
     """Whether both show the same memory in the same way."""
     a, b = ((x._storage.address, x._address, x.shape, x.stride(), x.device) for x in (self, tensor))
     return a == b and (not self.is_meta or self._storage is tensor._storage)
 
 
+@public
 def pin_memory(self: Tensor) -> Tensor:
     """This tensor in page-locked memory, from which `to("cuda", non_blocking=True)` does not wait.
 
@@ -229,15 +223,18 @@ def pin_memory(self: Tensor) -> Tensor:
     return make_tensor(storage, storage.address, spec).copy_(self)
 
 
+@public
 def is_pinned(self: Tensor) -> bool:
     """Whether this tensor is in the page-locked memory that `pin_memory` gives."""
     return pinned.is_pinned(self._storage)
 
 
+@public
 def record_stream(self: Tensor, stream: object) -> None:
     """Nothing to do: a GPU's streams share one queue, so memory is never reused too soon."""
 
 
+@public
 def is_shared(self: Tensor) -> bool:
     """Whether `share_memory_` has nothing left to do."""
     owner = self._storage.owner
@@ -246,6 +243,7 @@ def is_shared(self: Tensor) -> bool:
     return self.is_cuda or isinstance(owner, mmap.mmap)
 
 
+@public
 def share_memory_(self: Tensor) -> Tensor:
     """Move this tensor to memory that it shares with processes that are forked from now on.
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops.composing import laid_along, unnamed
 from workbench.ops.joining import cat
 from workbench.ops.pairing import paired
@@ -15,13 +16,12 @@ from workbench.spec import dtypes
 from workbench.spec.dtypes import Number
 from workbench.spec.spec import Dim, Dims
 
-__all__ = ["cumulative_trapezoid", "diff", "gradient", "trapezoid", "trapz"]
-
 
 def _part(tensor: Tensor, dim: int, start: int | None, stop: int | None) -> Tensor:
     return tensor[(slice(None),) * dim + (slice(start, stop),)]
 
 
+@public
 def diff(
     input: Tensor,
     n: int = 1,
@@ -78,6 +78,7 @@ def _areas(
     return (_part(y, at, 1, None) + _part(y, at, None, -1)) * widths / 2, at
 
 
+@public
 def trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: Dim = -1
 ) -> Tensor:
@@ -86,6 +87,7 @@ def trapezoid(
     return areas.sum(at)
 
 
+@public
 def cumulative_trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: Dim = -1
 ) -> Tensor:
@@ -118,6 +120,7 @@ def _slopes(y: Tensor, at: int, spacing: Operand, edge_order: int) -> Tensor:
     return cat([first, (before * right + after * left) / (left + right), last], at)
 
 
+@public
 def gradient(
     samples: Tensor,
     /,

@@ -6,39 +6,18 @@ from typing import overload
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
-from workbench.core.stand_in import expect_elements
 from workbench.kernels import expression, scalar
 from workbench.kernels.expression import Expr
 from workbench.ops.copying import check_fill_value
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind
 
-__all__ = [
-    "clamp",
-    "clamp_",
-    "clamp_max",
-    "clamp_max_",
-    "clamp_min",
-    "clamp_min_",
-    "clip",
-    "clip_",
-    "fmax",
-    "fmin",
-    "heaviside",
-    "heaviside_",
-    "masked_fill",
-    "masked_fill_",
-    "maximum",
-    "minimum",
-    "relu",
-    "relu_",
-    "where",
-]
-
 MAXIMUM = Pointwise("maximum", promotion.ordered, scalar.maximum)
 
 
+@public
 def maximum(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The larger of each pair of elements; NaN if either is."""
     return MAXIMUM.binary(input, other, out)
@@ -47,6 +26,7 @@ def maximum(input: Operand, other: Operand, *, out: Tensor | None = None) -> Ten
 MINIMUM = Pointwise("minimum", promotion.ordered, scalar.minimum)
 
 
+@public
 def minimum(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The smaller of each pair of elements; NaN if either is."""
     return MINIMUM.binary(input, other, out)
@@ -59,6 +39,7 @@ def _first_unless(loses: Expr, a: Expr, b: Expr) -> Expr:
 FMAX = Pointwise("fmax", promotion.ordered, lambda a, b: _first_unless(a < b, a, b))
 
 
+@public
 def fmax(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The larger of each pair, ignoring a NaN beside a number."""
     return FMAX.binary(input, other, out)
@@ -67,6 +48,7 @@ def fmax(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 FMIN = Pointwise("fmin", promotion.ordered, lambda a, b: _first_unless(a > b, a, b))
 
 
+@public
 def fmin(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The smaller of each pair, ignoring a NaN beside a number."""
     return FMIN.binary(input, other, out)
@@ -80,17 +62,19 @@ HEAVISIDE = Pointwise(
 
 
 def _check_step(input: Tensor, values: Tensor) -> None:
-    a, b = expect_elements(input, "heaviside"), expect_elements(values, "heaviside", "values")
+    a, b = expect_tensor(input, "heaviside"), expect_tensor(values, "heaviside", "values")
     if a.dtype is not b.dtype:
         raise RuntimeError(f"heaviside needs one dtype, got {a} and {b}")
 
 
+@public
 def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:
     """0 where `input` is negative, 1 where it is positive, and `values` where it is 0."""
     _check_step(input, values)
     return HEAVISIDE.binary(input, values, out)
 
 
+@public
 def heaviside_(self: Tensor, values: Tensor) -> Tensor:
     """In-place `heaviside`."""
     _check_step(self, values)
@@ -105,11 +89,13 @@ RELU = Pointwise(
 )
 
 
+@public
 def relu(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`max(x, 0)` of each element."""
     return RELU.unary(input, out)
 
 
+@public
 def relu_(input: Tensor) -> Tensor:
     """In-place `relu`."""
     return RELU.in_place(input)
@@ -154,11 +140,12 @@ def _clamp_op(
     if not bounds:
         raise RuntimeError("clamp: At least one of 'min' or 'max' must not be None")
     for bound in bounds:
-        if isinstance(bound, int) and expect_elements(input, "clamp").dtype.kind is Kind.INTEGER:
+        if isinstance(bound, int) and expect_tensor(input, "clamp").dtype.kind is Kind.INTEGER:
             check_fill_value(bound, input.dtype, wraps_negative=False)
     return CLAMP_MAX if low is None else CLAMP_MIN if high is None else CLAMP, bounds
 
 
+@public
 def clamp(
     input: Tensor,
     min: Operand | None = None,
@@ -171,27 +158,32 @@ def clamp(
     return op(input, *bounds, out=out)
 
 
+@public
 def clamp_(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """In-place `clamp`."""
     op, bounds = _clamp_op(input, min, max)
     return op.in_place(input, *bounds)
 
 
+@public
 def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element raised to at least `min`."""
     return clamp(input, min=min, out=out)
 
 
+@public
 def clamp_min_(input: Tensor, min: Operand) -> Tensor:
     """In-place `clamp_min`."""
     return clamp_(input, min=min)
 
 
+@public
 def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element lowered to at most `max`."""
     return clamp(input, max=max, out=out)
 
 
+@public
 def clamp_max_(input: Tensor, max: Operand) -> Tensor:
     """In-place `clamp_max`."""
     return clamp_(input, max=max)
@@ -212,6 +204,7 @@ def where(condition: Tensor) -> tuple[Tensor, ...]: ...
 def where(
     condition: Tensor, input: Operand, other: Operand, *, out: Tensor | None = None
 ) -> Tensor: ...
+@public
 def where(
     condition: Tensor,
     input: Operand | None = None,
@@ -220,7 +213,7 @@ def where(
     out: Tensor | None = None,
 ) -> Tensor | tuple[Tensor, ...]:
     """`input` where `condition` holds and `other` elsewhere; alone, the indices where it holds."""
-    expect_elements(condition, "where", "condition")
+    expect_tensor(condition, "where", "condition")
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
     if input is None or other is None:
@@ -239,12 +232,14 @@ MASKED_FILL = Pointwise(
 )
 
 
+@public
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input` with `value` wherever `mask` is true."""
-    expect_elements(mask, "masked_fill", "mask")
+    expect_tensor(mask, "masked_fill", "mask")
     return MASKED_FILL(input, mask, check_fill_value(value, input._spec.dtype)).contiguous()
 
 
+@public
 def masked_fill_(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """In-place `masked_fill`."""
     expect_tensor(mask, "masked_fill_", "mask")

@@ -6,54 +6,25 @@ import math
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, aligned, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.core.formula import Pointwise, RowOp
-from workbench.core.stand_in import expect_elements
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast
 from workbench.ops.pairing import paired
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind
 
-__all__ = [
-    "allclose",
-    "eq",
-    "eq_",
-    "equal",
-    "ge",
-    "ge_",
-    "greater",
-    "greater_",
-    "greater_equal",
-    "greater_equal_",
-    "gt",
-    "gt_",
-    "isclose",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "le",
-    "le_",
-    "less",
-    "less_",
-    "less_equal",
-    "less_equal_",
-    "lt",
-    "lt_",
-    "ne",
-    "ne_",
-    "not_equal",
-    "not_equal_",
-]
-
 EQ = Pointwise("eq", promotion.any_dtype, lambda a, b: a == b)
 
 
+@public
 def eq(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Which elements of `input` equal those of `other`."""
     return EQ.binary(input, other, out)
 
 
+@public
 def eq_(self: Tensor, other: Operand) -> Tensor:
     """In-place `eq`."""
     return EQ.in_place(self, other)
@@ -62,11 +33,13 @@ def eq_(self: Tensor, other: Operand) -> Tensor:
 NE = Pointwise("ne", promotion.any_dtype, lambda a, b: a != b)
 
 
+@public
 def ne(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Which elements of `input` differ from those of `other`."""
     return NE.binary(input, other, out)
 
 
+@public
 def ne_(self: Tensor, other: Operand) -> Tensor:
     """In-place `ne`."""
     return NE.in_place(self, other)
@@ -75,11 +48,13 @@ def ne_(self: Tensor, other: Operand) -> Tensor:
 LT = Pointwise("lt", promotion.ordered, lambda a, b: a < b)
 
 
+@public
 def lt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Which elements of `input` are less than those of `other`."""
     return LT.binary(input, other, out)
 
 
+@public
 def lt_(self: Tensor, other: Operand) -> Tensor:
     """In-place `lt`."""
     return LT.in_place(self, other)
@@ -88,11 +63,13 @@ def lt_(self: Tensor, other: Operand) -> Tensor:
 LE = Pointwise("le", promotion.ordered, lambda a, b: a <= b)
 
 
+@public
 def le(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Which elements of `input` are at most those of `other`."""
     return LE.binary(input, other, out)
 
 
+@public
 def le_(self: Tensor, other: Operand) -> Tensor:
     """In-place `le`."""
     return LE.in_place(self, other)
@@ -101,11 +78,13 @@ def le_(self: Tensor, other: Operand) -> Tensor:
 GT = Pointwise("gt", promotion.ordered, lambda a, b: a > b)
 
 
+@public
 def gt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Which elements of `input` are greater than those of `other`."""
     return GT.binary(input, other, out)
 
 
+@public
 def gt_(self: Tensor, other: Operand) -> Tensor:
     """In-place `gt`."""
     return GT.in_place(self, other)
@@ -114,11 +93,13 @@ def gt_(self: Tensor, other: Operand) -> Tensor:
 GE = Pointwise("ge", promotion.ordered, lambda a, b: a >= b)
 
 
+@public
 def ge(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Which elements of `input` are at least those of `other`."""
     return GE.binary(input, other, out)
 
 
+@public
 def ge_(self: Tensor, other: Operand) -> Tensor:
     """In-place `ge`."""
     return GE.in_place(self, other)
@@ -127,6 +108,7 @@ def ge_(self: Tensor, other: Operand) -> Tensor:
 ISNAN = Pointwise("isnan", promotion.any_dtype, scalar.isnan)
 
 
+@public
 def isnan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Which elements are NaN."""
     return ISNAN.unary(input, out)
@@ -135,6 +117,7 @@ def isnan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 ISINF = Pointwise("isinf", promotion.any_dtype, scalar.isinf)
 
 
+@public
 def isinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Which elements are infinite."""
     return ISINF.unary(input, out)
@@ -145,6 +128,7 @@ ISFINITE = Pointwise(
 )
 
 
+@public
 def isfinite(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Which elements are neither NaN nor infinite."""
     return ISFINITE.unary(input, out)
@@ -165,11 +149,12 @@ ISCLOSE = Pointwise(
 )
 
 
+@public
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> Tensor:
     """Where `abs(input - other) <= atol + rtol * abs(other)`."""
-    a, b = expect_elements(input, "isclose"), expect_elements(other, "isclose", "other")
+    a, b = expect_tensor(input, "isclose"), expect_tensor(other, "isclose", "other")
     if a.dtype is not b.dtype:
         raise RuntimeError(f"isclose: the dtype of {a} did not match that of {b}")
     if rtol < 0 or atol < 0:
@@ -177,6 +162,7 @@ def isclose(
     return ISCLOSE(input, other, float(rtol), float(atol), bool(equal_nan))
 
 
+@public
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
 ) -> bool:
@@ -187,6 +173,7 @@ def allclose(
 _ALL_EQUAL = RowOp("equal", promotion.any_dtype, lambda a, b: rows.count(a != b) == 0)
 
 
+@public
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and the same values."""
     a, b = expect_tensor(input, "equal"), expect_tensor(other, "equal", "other")

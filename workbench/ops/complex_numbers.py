@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from workbench.core import mutation, promotion
-from workbench.core.base import Operand, Tensor
+from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
-from workbench.core.stand_in import expect_elements
 from workbench.core.views import View
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, where
@@ -16,24 +16,6 @@ from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import Spec, make_spec
 from workbench.spec.strides import contiguous_format
-
-__all__ = [
-    "angle",
-    "complex",
-    "conj",
-    "conj_physical",
-    "conj_physical_",
-    "imag",
-    "is_conj",
-    "is_neg",
-    "isreal",
-    "polar",
-    "real",
-    "resolve_conj",
-    "resolve_neg",
-    "view_as_complex",
-    "view_as_real",
-]
 
 
 def _check_parts(function: str, *parts: Operand) -> None:
@@ -51,12 +33,14 @@ POLAR = Pointwise(
 )
 
 
+@public
 def complex(real: Operand, imag: Operand, *, out: Tensor | None = None) -> Tensor:
     """`real + 1j * imag`."""
     _check_parts("complex", real, imag)
     return COMPLEX(real, imag, out=out)
 
 
+@public
 def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The complex numbers with these magnitudes and angles."""
     _check_parts("polar", abs, angle)
@@ -73,41 +57,49 @@ ANGLE = Pointwise("angle", promotion.int_to_float, _angle)
 CONJ = Pointwise("conj", promotion.any_dtype, scalar.conj)
 
 
+@public
 def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The angle of each element in the complex plane, in radians."""
     return ANGLE.unary(input, out)
 
 
+@public
 def conj(input: Tensor) -> Tensor:
     """The complex conjugate, as a new tensor. A real tensor is returned as it is."""
-    return CONJ.unary(input) if expect_elements(input, "conj").dtype.is_complex else input
+    return CONJ.unary(input) if expect_tensor(input, "conj").dtype.is_complex else input
 
 
+@public
 def resolve_conj(input: Tensor) -> Tensor:
     """The tensor itself: `conj` computes its result at once, so nothing is left to resolve."""
     return input
 
 
+@public
 def conj_physical(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The complex conjugate, as `conj` gives it."""
     return mutation.deliver(conj(input), out)
 
 
+@public
 def conj_physical_(input: Tensor) -> Tensor:
     """In-place `conj_physical`."""
     return CONJ.in_place(input) if input.dtype.is_complex else input
 
 
+@public
 def is_conj(input: Tensor) -> bool:
     """Always false, because a conjugate is computed at once and not marked for later."""
     return False
 
 
+@public
 def is_neg(input: Tensor) -> bool:
     """Always false, because a negation is computed at once and not marked for later."""
     return False
 
 
+@public
 def resolve_neg(input: Tensor) -> Tensor:
     """The tensor itself: see `is_neg`."""
     return input
@@ -116,6 +108,7 @@ def resolve_neg(input: Tensor) -> Tensor:
 ISREAL = Pointwise("isreal", promotion.any_dtype, lambda z: scalar.imag(z) == 0)
 
 
+@public
 def isreal(input: Tensor) -> Tensor:
     """Whether each element's imaginary part is 0."""
     return ISREAL.unary(input)
@@ -152,11 +145,13 @@ VIEW_AS_REAL = View(
 VIEW_AS_COMPLEX = View("view_as_complex", _as_complex, lambda grad, spec: view_as_real(grad))
 
 
+@public
 def view_as_real(input: Tensor) -> Tensor:
     """A view with a last dimension of size 2 that holds the real and imaginary parts."""
     return VIEW_AS_REAL(input)
 
 
+@public
 def view_as_complex(input: Tensor) -> Tensor:
     """A view that reads pairs along the last dimension as complex numbers."""
     if input.storage_offset() % 2:
@@ -164,11 +159,13 @@ def view_as_complex(input: Tensor) -> Tensor:
     return VIEW_AS_COMPLEX(input)
 
 
+@public
 def real(tensor: Tensor, /) -> Tensor:
     """A view of the real parts."""
     return view_as_real(tensor).select(-1, 0) if tensor._spec.dtype.is_complex else tensor
 
 
+@public
 def imag(tensor: Tensor, /) -> Tensor:
     """A view of the imaginary parts."""
     if not tensor._spec.dtype.is_complex:

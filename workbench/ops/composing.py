@@ -14,8 +14,6 @@ from workbench.spec.devices import META
 from workbench.spec.names import Names
 from workbench.spec.spec import Spec
 
-__all__: list[str] = []
-
 
 def expect_floats(input: Tensor, function: str) -> Spec:
     """The spec of a tensor that must hold real floating-point numbers."""

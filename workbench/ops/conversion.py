@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.base import Tensor, alias
+from workbench.core.dispatch import public, public_reading_data
 from workbench.core.grad_mode import state
 from workbench.core.host import (
     NUMBER_TYPES,
@@ -31,8 +32,6 @@ from workbench.spec.names import NamesLike
 from workbench.spec.shapes import MAX_DIMS
 from workbench.spec.spec import make_spec, spec_like
 from workbench.spec.strides import preserve_format
-
-__all__ = ["as_tensor", "from_numpy", "item", "new_tensor", "numpy", "tensor", "tobytes", "tolist"]
 
 
 def _copy_in_memory_order(array: NDArray[Any], type: dtypes.dtype, place: Device) -> Tensor:
@@ -149,6 +148,7 @@ def _array_from_sequence(data: Any, type: dtypes.dtype | None) -> tuple[NDArray[
         ) from None
 
 
+@public_reading_data
 def tensor(
     data: Any,
     *,
@@ -176,6 +176,7 @@ def tensor(
     return finish(result, requires_grad)
 
 
+@public_reading_data
 def new_tensor(
     self: Tensor,
     data: Any,
@@ -201,6 +202,7 @@ def is_shareable(data: Any, dtype: DTypeLike | None) -> bool:
     return isinstance(data, np.ndarray) and _can_serve(data.dtype, wanted) and can_share(data)
 
 
+@public_reading_data
 def as_tensor(
     data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> Tensor:
@@ -216,6 +218,7 @@ def as_tensor(
     return tensor(data, dtype=dtype, device=device)
 
 
+@public_reading_data
 def from_numpy(array: NDArray[Any]) -> Tensor:
     """A tensor over the memory of a NumPy array: a write to either shows in both."""
     if not isinstance(array, np.ndarray):
@@ -231,6 +234,7 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
     return borrow_array(array)
 
 
+@public
 def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
     """A NumPy array over the same memory. `force=True` detaches, and copies from a GPU."""
     if self._spec.device is not CPU and not force:
@@ -244,11 +248,13 @@ def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
     return to_array(self)
 
 
+@public
 def tolist(self: Tensor) -> Any:
     """The values as nested lists of Python numbers."""
     return to_array(self).tolist()
 
 
+@public
 def item(self: Tensor) -> Any:
     """The value of a one-element tensor as a Python number."""
     if self._spec.numel != 1:
@@ -258,6 +264,7 @@ def item(self: Tensor) -> Any:
     return to_number(self)
 
 
+@public
 def tobytes(self: Tensor) -> bytes:
     """The values in row-major order, as bytes."""
     return to_array(self).tobytes()

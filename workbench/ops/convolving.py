@@ -24,8 +24,6 @@ from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, make_spec
 from workbench.spec.strides import Strides, format_order, memory_format, packed
 
-__all__: list[str] = []
-
 
 class Geometry(NamedTuple):
     """A checked convolution of `[batch, channels, ...]` by `[out, in / groups, ...]` weights."""

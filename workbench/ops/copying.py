@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from workbench.core.base import Operand, Tensor, alias, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import converted, copy_values
 from workbench.core.graph import Derivative
 from workbench.core.host import expect_operand
+from workbench.core.op import Routine, routine
 from workbench.core.primitive import Mutation
 from workbench.core.views import recording_edges
 from workbench.kernels.cuda import pinned
+from workbench.modes import listener, on_ops
 from workbench.ops.pairing import paired
 from workbench.spec import dtypes, shapes
 from workbench.spec.devices import CPU, DeviceLike, as_device
@@ -33,19 +36,7 @@ from workbench.spec.strides import (
 )
 from workbench.spec.strides import memory_format as MemoryFormat
 
-__all__ = [
-    "clone",
-    "contiguous",
-    "copy_",
-    "cpu",
-    "cuda",
-    "detach",
-    "fill_",
-    "is_contiguous",
-    "to",
-    "type_as",
-    "zero_",
-]
+__all__ = ["is_contiguous"]
 
 
 @cache
@@ -104,6 +95,7 @@ COPY = Mutation(
 FILL = Mutation("fill", copy_values, is_fill=True, target=zero_gradient, source=lambda grad: grad)
 
 
+@public
 def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with `src`, which may have another dtype or device, and broadcasts."""
     if not isinstance(src, Tensor):
@@ -114,6 +106,7 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     return COPY.in_place(self, paired(src, self._spec, "copy_"))
 
 
+@public
 def fill_(input: Tensor, value: Operand) -> Tensor:
     """Set every element to `value`."""
     number = check_fill_value(value, input._spec.dtype)
@@ -121,12 +114,15 @@ def fill_(input: Tensor, value: Operand) -> Tensor:
     return FILL.in_place(input, clone(number) if isinstance(number, Tensor) else number)
 
 
+@public
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
     return FILL.in_place(input, 0)
 
 
 def _recorded_copy(input: Tensor, spec: Spec, node_name: str) -> Tensor:
+    if on_ops and (entry := listener("op")):
+        return entry.send("op", Routine("clone", _recorded_copy), (input, spec, node_name))
     result = converted(input, spec)
     if (edges := recording_edges([input])) and spec.dtype.kind >= Kind.FLOAT:
         # The backward pass itself converts a gradient to its input's dtype and device.
@@ -134,6 +130,7 @@ def _recorded_copy(input: Tensor, spec: Spec, node_name: str) -> Tensor:
     return result
 
 
+@public
 def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
     """A copy in memory of its own. Gradients flow through it."""
     spec = expect_tensor(input, "clone")
@@ -142,9 +139,13 @@ def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Te
     return _recorded_copy(input, spec, "CloneBackward0")
 
 
+DETACH = routine("detach")(alias)
+
+
+@public
 def detach(input: Tensor) -> Tensor:
     """The same memory, cut off from the autograd graph."""
-    return alias(input)
+    return DETACH(input) if on_ops else alias(input)
 
 
 def is_contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:
@@ -158,6 +159,7 @@ def is_contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format)
     )
 
 
+@public
 def contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> Tensor:
     """This tensor if it is contiguous, and otherwise a copy that is."""
     return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
@@ -190,6 +192,7 @@ def parse_destination(
     )
 
 
+@public
 def to(
     self: Tensor,
     *args: Any,
@@ -222,6 +225,7 @@ def to(
     return _recorded_copy(self, spec, "ToCopyBackward0")
 
 
+@public
 def type_as(self: Tensor, other: Tensor) -> Tensor:
     """This tensor with the dtype and device of `other`."""
     spec = expect_tensor(other, "type_as", "other")
@@ -229,11 +233,13 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
     return self if is_alike else to(self, other)
 
 
+@public
 def cpu(self: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
     """This tensor in the host's memory."""
     return to(self, CPU, memory_format=memory_format)
 
 
+@public
 def cuda(
     self: Tensor,
     device: DeviceLike | None = None,

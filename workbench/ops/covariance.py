@@ -6,6 +6,7 @@ import warnings
 
 from workbench.core import promotion
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops.complex_numbers import view_as_complex, view_as_real
 from workbench.ops.composing import named, unnamed
 from workbench.ops.pairing import paired
@@ -15,8 +16,6 @@ from workbench.spec import names as name_rules
 from workbench.spec.devices import META
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Spec
-
-__all__ = ["corrcoef", "cov"]
 
 
 def _weights(given: Tensor, data: Spec, kind: Kind, argument: str) -> Tensor:
@@ -36,6 +35,7 @@ def _units(data: Tensor) -> Tensor:
     return UNIT((max(data.ndim - 1, 0),), True, data.detach())[0]
 
 
+@public
 def cov(
     input: Tensor,
     *,
@@ -78,6 +78,7 @@ def cov(
     return named(result, name_rules.follow(spec.names, [variables, None])).squeeze()
 
 
+@public
 def corrcoef(input: Tensor) -> Tensor:
     """The correlation, from -1 to 1, of each pair of variables that are the rows of `input`."""
     spec = expect_tensor(input, "corrcoef")

@@ -7,8 +7,10 @@ from typing import Any
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, allocate, expect_tensor, restride
+from workbench.core.dispatch import public
 from workbench.core.execution import copy_values, execute, launch, prepared
 from workbench.core.host import NUMBER_TYPES, expect_operand
+from workbench.core.op import routine
 from workbench.kernels import scalar
 from workbench.kernels.backend import Launch
 from workbench.kernels.expression import cast, operand, where
@@ -27,22 +29,6 @@ from workbench.spec.shapes import ShapeLike, parse_sizes
 from workbench.spec.spec import contiguous_spec, make_spec, spec_like
 from workbench.spec.strides import memory_format as MemoryFormat
 from workbench.spec.strides import preserve_format
-
-__all__ = [
-    "arange",
-    "empty",
-    "empty_like",
-    "empty_permuted",
-    "empty_strided",
-    "eye",
-    "full",
-    "full_like",
-    "ones",
-    "ones_like",
-    "scalar_tensor",
-    "zeros",
-    "zeros_like",
-]
 
 
 def blank(
@@ -97,6 +83,7 @@ def plain_number(value: object, function: str) -> Any:
     return number.item() if isinstance(number, Tensor) else number
 
 
+@public
 def empty(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
@@ -118,6 +105,7 @@ def empty(
     return finish(result, requires_grad, out, layout)
 
 
+@public
 def empty_like(
     tensor: Tensor,
     /,
@@ -133,6 +121,7 @@ def empty_like(
     return finish(result, requires_grad, layout=layout)
 
 
+@public
 def zeros(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
@@ -149,6 +138,7 @@ def zeros(
     return finish(_fill(result, 0), requires_grad, out, layout)
 
 
+@public
 def zeros_like(
     tensor: Tensor,
     /,
@@ -164,6 +154,7 @@ def zeros_like(
     return finish(_fill(result, 0), requires_grad, layout=layout)
 
 
+@public
 def ones(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
@@ -180,6 +171,7 @@ def ones(
     return finish(_fill(result, 1), requires_grad, out, layout)
 
 
+@public
 def ones_like(
     tensor: Tensor,
     /,
@@ -195,6 +187,7 @@ def ones_like(
     return finish(_fill(result, 1), requires_grad, layout=layout)
 
 
+@public
 def full(
     size: ShapeLike,
     fill_value: Operand,
@@ -216,6 +209,7 @@ def full(
     return finish(_fill(result, value), requires_grad, out, layout)
 
 
+@public
 def full_like(
     tensor: Tensor,
     /,
@@ -233,6 +227,7 @@ def full_like(
     return finish(_fill(result, value), requires_grad, layout=layout)
 
 
+@public
 def empty_strided(
     size: ShapeLike,
     stride: ShapeLike,
@@ -254,6 +249,7 @@ def empty_strided(
     return finish(allocate(spec), requires_grad, layout=layout)
 
 
+@public
 def empty_permuted(
     size: ShapeLike,
     physical_layout: ShapeLike,
@@ -274,6 +270,7 @@ def empty_permuted(
     return finish(result, requires_grad, layout=layout)
 
 
+@public
 def scalar_tensor(
     s: Number,
     *,
@@ -286,6 +283,7 @@ def scalar_tensor(
     return finish(blank(((),), dtype, device).fill_(s), requires_grad, layout=layout)
 
 
+@public
 def eye(
     n: int,
     m: int | None = None,
@@ -319,6 +317,7 @@ def _range_program(result: dtypes.dtype, *given: type) -> Program:
     return Program("range", (working, working, working, dtypes.int64), (Output(value, result),))
 
 
+@routine("range")
 def fill_range(result: Tensor, start: Number, step: Number, last: Number, count: int) -> Tensor:
     program = _range_program(result._spec.dtype, type(start), type(step), type(last))
     execute(program, result._spec.shape, start, step, last, count, result)
@@ -332,6 +331,7 @@ _counters: PlanTable[Launch] = PlanTable(
 )
 
 
+@routine("arange")
 def counting(shape: shapes.Shape, place: Device, start: int = 0, step: int = 1) -> Tensor:
     """An int64 range in any shape, for ops that need positions and have checked their sizes."""
     spec = contiguous_spec(shape, dtypes.int64, place)
@@ -340,6 +340,7 @@ def counting(shape: shapes.Shape, place: Device, start: int = 0, step: int = 1) 
     return result
 
 
+@public
 def arange(
     start: Operand = 0,
     end: Operand | None = None,

@@ -6,14 +6,14 @@ import operator
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops.composing import named, unnamed
 from workbench.spec import names as name_rules
 from workbench.spec import shapes
 from workbench.spec.dtypes import Number
 
-__all__ = ["diag", "diag_embed", "diagflat", "fill_diagonal_", "trace"]
 
-
+@public
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Square matrices in `dim1` and `dim2`, with the last dimension of `input` on a diagonal."""
     spec = expect_tensor(input, "diag_embed")
@@ -28,6 +28,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return named(result, name_rules.follow(spec.names, sources))
 
 
+@public
 def diag(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """From a vector, the matrix with it on a diagonal; from a matrix, a copy of that diagonal."""
     spec = expect_tensor(input, "diag")
@@ -37,12 +38,14 @@ def diag(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tens
     return mutation.deliver(result, out)
 
 
+@public
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """The matrix with all the elements of `input` on a diagonal."""
     expect_tensor(input, "diagflat")
     return diag_embed(input.flatten(), offset)
 
 
+@public
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if expect_tensor(input, "trace").ndim != 2:
@@ -50,6 +53,7 @@ def trace(input: Tensor) -> Tensor:
     return input.diagonal().sum()
 
 
+@public
 def fill_diagonal_(self: Tensor, fill_value: Number, wrap: bool = False) -> Tensor:
     """Set the elements whose indices are all equal.
 

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops.composing import unnamed
 from workbench.ops.products import BMM, MM
 from workbench.spec import names as name_rules
@@ -17,8 +18,6 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.names import Names
 from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, describe
-
-__all__ = ["contract", "einsum"]
 
 Labels: TypeAlias = tuple[Hashable, ...]
 Order: TypeAlias = tuple[int, ...]
@@ -247,6 +246,7 @@ def _spelled(sublist: Sequence[Any]) -> str:
     return "".join("..." if each is ... else _LETTERS[each] for each in sublist)
 
 
+@public
 def einsum(*args: Any) -> Tensor:
     """A sum of products in index notation: `einsum("bij,bjk->bik", a, b)` is `bmm(a, b)`.
 
@@ -267,6 +267,7 @@ def einsum(*args: Any) -> Tensor:
     return sum_of_products("einsum", operands, *_parse(equation, specs))
 
 
+@public
 def contract(a: Tensor, b: Tensor, *names: str | Sequence[str]) -> Tensor:
     """Multiply two tensors by name and sum over `names`: `(a * b).sum(names)` as a matrix product.
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, overload
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows
 from workbench.kernels.expression import Expr, where
@@ -13,8 +14,6 @@ from workbench.ops.choosing import MAXIMUM, MINIMUM
 from workbench.ops.conversion import as_tensor
 from workbench.ops.reductions import reduced_dims
 from workbench.spec.spec import Dim, Dims
-
-__all__ = ["amax", "amin", "aminmax", "argmax", "argmin", "max", "min"]
 
 
 class ValuesAndIndices(NamedTuple):
@@ -88,6 +87,7 @@ def max(
 def max(
     input: Tensor, dim: Dim, keepdim: bool = False, *, out: tuple[Tensor, Tensor] | None = None
 ) -> ValuesAndIndices: ...
+@public
 def max(
     input: Tensor,
     dim: Dim | Tensor | None = None,
@@ -102,6 +102,7 @@ def max(
     return _MAX.call(input, dim if axis is None else axis, keepdim or keepdims, other, out)
 
 
+@public
 def amax(
     input: Tensor,
     dim: Dims = None,
@@ -116,6 +117,7 @@ def amax(
     return mutation.deliver(_choose(_MAX.value, input, dims, keepdim or keepdims)[0], out)
 
 
+@public
 def argmax(
     input: Tensor,
     dim: Dim | None = None,
@@ -138,6 +140,7 @@ def min(
 def min(
     input: Tensor, dim: Dim, keepdim: bool = False, *, out: tuple[Tensor, Tensor] | None = None
 ) -> ValuesAndIndices: ...
+@public
 def min(
     input: Tensor,
     dim: Dim | Tensor | None = None,
@@ -152,6 +155,7 @@ def min(
     return _MIN.call(input, dim if axis is None else axis, keepdim or keepdims, other, out)
 
 
+@public
 def amin(
     input: Tensor,
     dim: Dims = None,
@@ -166,6 +170,7 @@ def amin(
     return mutation.deliver(_choose(_MIN.value, input, dims, keepdim or keepdims)[0], out)
 
 
+@public
 def argmin(
     input: Tensor,
     dim: Dim | None = None,
@@ -190,6 +195,7 @@ class MinAndMax(NamedTuple):
 _BOTH = RowOp("aminmax", promotion.ordered, lambda x: (rows.min(x), rows.max(x)))
 
 
+@public
 def aminmax(
     input: Tensor,
     *,

@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.ops.matrices import (
     batches,
@@ -19,28 +20,6 @@ from workbench.ops.matrices import (
 )
 from workbench.ops.matrices.batches import Outs, matrices, named
 from workbench.spec import dtypes
-
-__all__ = [
-    "cholesky",
-    "cholesky_inverse",
-    "cholesky_solve",
-    "det",
-    "geqrf",
-    "inverse",
-    "logdet",
-    "lu",
-    "lu_solve",
-    "lu_unpack",
-    "matrix_exp",
-    "matrix_power",
-    "orgqr",
-    "ormqr",
-    "pinverse",
-    "qr",
-    "slogdet",
-    "svd",
-    "triangular_solve",
-]
 
 
 class USV(NamedTuple):
@@ -65,26 +44,31 @@ class TriangularSolution(NamedTuple):
     cloned_coefficient: Tensor
 
 
+@public
 def inverse(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse of a square matrix: `linalg.inv`."""
     return solving.inv(input, out=out)
 
 
+@public
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """The pseudoinverse: `linalg.pinv`, with a much smaller default tolerance."""
     return singular.pinv(input, rcond)
 
 
+@public
 def det(input: Tensor) -> Tensor:
     """The determinant: `linalg.det`."""
     return determinants.det(input)
 
 
+@public
 def slogdet(input: Tensor, *, out: Outs = None) -> determinants.SignAndLog:
     """The determinant's sign and the logarithm of its magnitude: `linalg.slogdet`."""
     return determinants.slogdet(input, out=out)
 
 
+@public
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant; NaN if that is real and negative."""
     sign, magnitude = determinants.slogdet(input)
@@ -93,21 +77,25 @@ def logdet(input: Tensor) -> Tensor:
     return magnitude.masked_fill(sign < 0, math.nan)
 
 
+@public
 def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     """A square matrix multiplied by itself: `linalg.matrix_power`."""
     return powers.matrix_power(input, n, out=out)
 
 
+@public
 def matrix_exp(input: Tensor) -> Tensor:
     """The exponential of a square matrix: `linalg.matrix_exp`."""
     return powers.matrix_exp(input)
 
 
+@public
 def cholesky(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """The triangular square root of a positive-definite matrix: `linalg.cholesky`."""
     return symmetric.cholesky(input, upper=upper, out=out)
 
 
+@public
 def cholesky_solve(
     input: Tensor, input2: Tensor, upper: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
@@ -117,6 +105,7 @@ def cholesky_solve(
     return deliver(named(x, [input2, input], *input.names[-2:]), out)
 
 
+@public
 def cholesky_inverse(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is `input`."""
     factor = matrices(input, "cholesky_inverse", square=True)
@@ -128,6 +117,7 @@ def cholesky_inverse(input: Tensor, upper: bool = False, *, out: Tensor | None =
     return deliver(named(result, [input], None, None), out)
 
 
+@public
 def triangular_solve(
     input: Tensor,
     A: Tensor,
@@ -149,6 +139,7 @@ def triangular_solve(
     return batches.deliver_all(TriangularSolution, (x, copy), out)
 
 
+@public
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Outs = None) -> USV:
     """`linalg.svd`, but reduced by default, and with `V` in place of `Vh`.
 
@@ -162,11 +153,13 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Outs 
     return batches.deliver_all(USV, (U, S, V.mT), out)
 
 
+@public
 def qr(input: Tensor, some: bool = True, *, out: Outs = None) -> orthogonal.QR:
     """`linalg.qr`, in mode "reduced" if `some` and otherwise "complete"."""
     return orthogonal.qr(input, "reduced" if some else "complete", out=out)
 
 
+@public
 def geqrf(input: Tensor, *, out: Outs = None) -> Reflectors:
     """The QR factorization in the packed form that `orgqr` and `ormqr` take. It has no gradient."""
     packed, scales = orthogonal.REFLECTORS(matrices(input, "geqrf"))
@@ -174,11 +167,13 @@ def geqrf(input: Tensor, *, out: Outs = None) -> Reflectors:
     return batches.deliver_all(Reflectors, results, out)
 
 
+@public
 def orgqr(input: Tensor, input2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The `Q` of `geqrf`'s results: `linalg.householder_product`."""
     return orthogonal.householder_product(input, input2, out=out)
 
 
+@public
 def ormqr(
     input: Tensor,
     input2: Tensor,
@@ -200,6 +195,7 @@ def ormqr(
     return deliver(named(result, [input, input3], *last), out)
 
 
+@public
 def lu(
     input: Tensor, pivot: bool = True, get_infos: bool = False, out: Outs = None
 ) -> tuple[Tensor, ...]:
@@ -208,6 +204,7 @@ def lu(
     return batches.deliver_all(lambda *each: each, results, out)
 
 
+@public
 def lu_solve(
     input: Tensor, LU_data: Tensor, LU_pivots: Tensor, *, out: Tensor | None = None
 ) -> Tensor:
@@ -215,6 +212,7 @@ def lu_solve(
     return elimination.lu_solve(LU_data, LU_pivots, input, out=out)
 
 
+@public
 def lu_unpack(
     LU_data: Tensor,
     LU_pivots: Tensor,

@@ -7,27 +7,14 @@ from typing import NamedTuple
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
-from workbench.core.stand_in import expect_elements
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, encode, node, where
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import Kind
 from workbench.spec.limits import finfo
-
-__all__ = [
-    "frexp",
-    "isneginf",
-    "isposinf",
-    "ldexp",
-    "ldexp_",
-    "nan_to_num",
-    "nan_to_num_",
-    "nextafter",
-    "nextafter_",
-    "signbit",
-]
 
 SIGNBIT = Pointwise(
     "signbit",
@@ -36,6 +23,7 @@ SIGNBIT = Pointwise(
 )
 
 
+@public
 def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element has its sign bit set, as -0.0 does."""
     return SIGNBIT.unary(input, out)
@@ -44,6 +32,7 @@ def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 ISPOSINF = Pointwise("isposinf", promotion.ordered, lambda x: x == math.inf)
 
 
+@public
 def isposinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element is positive infinity."""
     return ISPOSINF.unary(input, out)
@@ -52,6 +41,7 @@ def isposinf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 ISNEGINF = Pointwise("isneginf", promotion.ordered, lambda x: x == -math.inf)
 
 
+@public
 def isneginf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Whether each element is negative infinity."""
     return ISNEGINF.unary(input, out)
@@ -73,7 +63,7 @@ NAN_TO_NUM = Pointwise(
 
 
 def _replacements(input: Tensor, *given: float | None) -> list[float]:
-    type = expect_elements(input, "nan_to_num").dtype.to_real()
+    type = expect_tensor(input, "nan_to_num").dtype.to_real()
     largest = finfo(type).max if type.is_floating_point else 0.0
     defaults = (0.0, largest, -largest)
     return [
@@ -81,6 +71,7 @@ def _replacements(input: Tensor, *given: float | None) -> list[float]:
     ]
 
 
+@public
 def nan_to_num(
     input: Tensor,
     nan: float | None = 0.0,
@@ -93,6 +84,7 @@ def nan_to_num(
     return NAN_TO_NUM(input, *_replacements(input, nan, posinf, neginf), out=out)
 
 
+@public
 def nan_to_num_(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
@@ -118,12 +110,14 @@ def _next_after(type: dtypes.dtype) -> Pointwise:
     )
 
 
+@public
 def nextafter(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The float next to `input`, on the side of `other`."""
-    specs = [expect_elements(input, "nextafter"), expect_elements(other, "nextafter", "other")]
+    specs = [expect_tensor(input, "nextafter"), expect_tensor(other, "nextafter", "other")]
     return _next_after(promotion.common_dtype(specs)).binary(input, other, out)
 
 
+@public
 def nextafter_(self: Tensor, other: Tensor) -> Tensor:
     """In-place `nextafter`."""
     return mutation.apply_in_place(nextafter, self, other)
@@ -144,11 +138,13 @@ def _times_power_of_two(x: Expr, exponent: Expr) -> Expr:
 LDEXP = Pointwise("ldexp", promotion.int_to_float, _times_power_of_two)
 
 
+@public
 def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`input * 2**other`."""
     return LDEXP.binary(input, other, out)
 
 
+@public
 def ldexp_(input: Tensor, other: Tensor) -> Tensor:
     """In-place `ldexp`."""
     return LDEXP.in_place(input, other)
@@ -173,6 +169,7 @@ class Parts(NamedTuple):
     exponent: Tensor
 
 
+@public
 def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> Parts:
     """Split each element into `mantissa * 2**exponent`, with `0.5 <= abs(mantissa) < 1`."""
     expect_tensor(input, "frexp")

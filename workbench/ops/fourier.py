@@ -18,8 +18,6 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Spec, contiguous_spec
 
-__all__: list[str] = []
-
 Axes: TypeAlias = tuple[int, ...]
 
 # `norm` names the direction that divides by the length. An adjoint keeps the factor but goes the

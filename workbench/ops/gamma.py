@@ -7,35 +7,23 @@ import operator
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr
 from workbench.kernels.special import gamma
 from workbench.spec.caching import plan_cache
 
-__all__ = [
-    "digamma",
-    "digamma_",
-    "igamma",
-    "igamma_",
-    "igammac",
-    "igammac_",
-    "lgamma",
-    "lgamma_",
-    "mvlgamma",
-    "mvlgamma_",
-    "polygamma",
-    "polygamma_",
-]
-
 LGAMMA = Pointwise("lgamma", promotion.int_to_real_float, lambda x: scalar.lgamma(x))
 
 
+@public
 def lgamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`log(abs(gamma(x)))` of each element."""
     return LGAMMA.unary(input, out)
 
 
+@public
 def lgamma_(input: Tensor) -> Tensor:
     """In-place `lgamma`."""
     return LGAMMA.in_place(input)
@@ -44,11 +32,13 @@ def lgamma_(input: Tensor) -> Tensor:
 DIGAMMA = Pointwise("digamma", promotion.int_to_real_float, gamma.digamma)
 
 
+@public
 def digamma(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The derivative of `lgamma` at each element."""
     return DIGAMMA.unary(input, out)
 
 
+@public
 def digamma_(input: Tensor) -> Tensor:
     """In-place `digamma`."""
     return DIGAMMA.in_place(input)
@@ -57,6 +47,7 @@ def digamma_(input: Tensor) -> Tensor:
 POLYGAMMA = Pointwise("polygamma", promotion.int_to_real_float, gamma.polygamma, settings=["n"])
 
 
+@public
 def polygamma(self: Tensor, n: int) -> Tensor:
     """The `n`-th derivative of `digamma` at each element."""
     if operator.index(n) < 0:
@@ -64,6 +55,7 @@ def polygamma(self: Tensor, n: int) -> Tensor:
     return POLYGAMMA(n, self) if n else digamma(self)
 
 
+@public
 def polygamma_(self: Tensor, n: int) -> Tensor:
     """In-place `polygamma`."""
     return mutation.apply_in_place(polygamma, self, n)
@@ -83,11 +75,13 @@ def _multivariate(p: int) -> Pointwise:
     )
 
 
+@public
 def mvlgamma(input: Tensor, p: int, *, out: Tensor | None = None) -> Tensor:
     """The logarithm of the gamma function in `p` dimensions, for elements above `(p - 1) / 2`."""
     return _multivariate(p).unary(input, out)
 
 
+@public
 def mvlgamma_(self: Tensor, p: int) -> Tensor:
     """In-place `mvlgamma`."""
     return _multivariate(p).in_place(self)
@@ -96,11 +90,13 @@ def mvlgamma_(self: Tensor, p: int) -> Tensor:
 IGAMMA = Pointwise("igamma", promotion.floats, gamma.lower_gamma)
 
 
+@public
 def igamma(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The chance that a gamma variable of shape `input` is below `other`."""
     return IGAMMA.binary(input, other, out)
 
 
+@public
 def igamma_(self: Tensor, other: Tensor) -> Tensor:
     """In-place `igamma`."""
     return IGAMMA.in_place(self, other)
@@ -109,11 +105,13 @@ def igamma_(self: Tensor, other: Tensor) -> Tensor:
 IGAMMAC = Pointwise("igammac", promotion.floats, gamma.upper_gamma)
 
 
+@public
 def igammac(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`1 - igamma(input, other)`, accurate where that is small."""
     return IGAMMAC.binary(input, other, out)
 
 
+@public
 def igammac_(self: Tensor, other: Tensor) -> Tensor:
     """In-place `igammac`."""
     return IGAMMAC.in_place(self, other)

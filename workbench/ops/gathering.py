@@ -6,6 +6,7 @@ import operator
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, aligned, expect_tensor, restride
+from workbench.core.dispatch import public
 from workbench.core.execution import common_device, duplicate
 from workbench.core.views import recording_edges
 from workbench.ops.composing import expect_values, length_along, named, unnamed
@@ -20,8 +21,6 @@ from workbench.spec.devices import META
 from workbench.spec.names import Names
 from workbench.spec.spec import Dim, Spec
 from workbench.spec.strides import contiguous_format
-
-__all__ = ["gather", "index_select", "repeat_interleave", "take", "take_along_dim"]
 
 GATHER, INDEX_SELECT, FLAT_TAKE = taker("gather"), taker("index_select"), taker("take")
 
@@ -119,6 +118,7 @@ def paired_source(
     return paired(source, target.with_shape(selection.shape, name_rules.tidy(names)), function)
 
 
+@public
 def gather(input: Tensor, dim: Dim, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """For `dim=1`, `result[i, j] = input[i, index[i, j]]`, and likewise for other dimensions."""
     selection = elementwise_selection(expect_tensor(input, "gather"), dim, index, "gather")
@@ -134,12 +134,14 @@ def gather_own(input: Tensor, at: int, index: Tensor) -> Tensor:
     return with_names_of(GATHER(input, selection), input)
 
 
+@public
 def index_select(input: Tensor, dim: Dim, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The slices at the positions `index` along `dim`."""
     selection = slab_selection(expect_tensor(input, "index_select"), dim, index, "index_select")
     return mutation.deliver(with_names_of(INDEX_SELECT(input, selection), input), out)
 
 
+@public
 def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The elements at positions of the flattened `input`, with the shape and names of `index`."""
     flat = input.reshape(expect_tensor(input, "take").numel)
@@ -147,6 +149,7 @@ def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     return mutation.deliver(with_names_of(result, index), out)
 
 
+@public
 def take_along_dim(
     input: Tensor, indices: Tensor, dim: Dim | None = None, *, out: Tensor | None = None
 ) -> Tensor:
@@ -188,6 +191,7 @@ def _checked_size(size: int, output_size: int | None) -> int:
     return size
 
 
+@public
 def repeat_interleave(
     input: Tensor,
     repeats: Tensor | int | None = None,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops.composing import (
     expect_floats,
     expect_values,
@@ -23,8 +24,6 @@ from workbench.ops.spacing import linspace
 from workbench.spec import dtypes
 from workbench.spec.devices import META
 from workbench.spec.dtypes import Kind
-
-__all__ = ["bincount", "histc", "histogram", "histogramdd"]
 
 
 class Histogram(NamedTuple):
@@ -41,6 +40,7 @@ def _totals(bins: Tensor, count: int, weights: Tensor | None) -> Tensor:
     return bins.new_zeros(count, dtype=dtypes.float64).index_add(0, bins, weights.double())
 
 
+@public
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a vector of integers, or the sum of its weights."""
     spec = expect_tensor(input, "bincount")
@@ -83,6 +83,7 @@ def _limits(
     return (low - margin, high + margin) if low == high else (low, high)
 
 
+@public
 def histc(
     input: Tensor, bins: int = 100, min: float = 0, max: float = 0, *, out: Tensor | None = None
 ) -> Tensor:
@@ -114,6 +115,7 @@ def _edges(values: Tensor, bins: Any, limits: Sequence[float] | None) -> Tensor:
     return unnamed(bins.detach()).clone()
 
 
+@public
 def histogramdd(
     points: Tensor,
     /,
@@ -156,6 +158,7 @@ def histogramdd(
     return Histogram(without_derivative(result, "histogram", *inputs), tuple(edges))
 
 
+@public
 def histogram(
     input: Tensor,
     bins: int | Tensor = 100,

@@ -17,8 +17,6 @@ from workbench.kernels import recording
 from workbench.spec.devices import CPU, META
 from workbench.spec.spec import Spec
 
-__all__: list[str] = []
-
 Array: TypeAlias = NDArray[Any]
 Routine: TypeAlias = Callable[..., Sequence[Any]]
 

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, aligned, allocate, expect_tensor, make_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import common_device, copy_launches, launch
 from workbench.core.graph import Derivative
+from workbench.core.op import Routine
 from workbench.core.views import recording_edges
 from workbench.kernels.prepare import NOTHING
-from workbench.kernels.recording import recorders
+from workbench.modes import listener, on_ops
 from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
 from workbench.spec.caching import PlanTable
 from workbench.spec.shapes import ShapeLike, parse_sizes
 from workbench.spec.spec import Dim, Spec, make_spec
-
-__all__ = ["cat", "concat", "concatenate", "repeat", "stack", "tile"]
 
 
 def tensor_specs(
@@ -77,7 +77,7 @@ class _Joining:
         parts: list[Spec],
         starts: Iterable[int],
     ) -> None:
-        self.spec, self.dim, self.parts = spec, dim, parts
+        self.spec, self.dim, self.sources, self.parts = spec, dim, sources, parts
         self.offsets = [start * spec.strides[dim] * spec.dtype.itemsize for start in starts]
         self.launches = [
             copy_launches[source, part] if part.numel else NOTHING
@@ -88,7 +88,7 @@ class _Joining:
         result = allocate(self.spec)
         start, offsets = result._address, self.offsets
         for index, kernel in enumerate(self.launches):
-            if recorders:
+            if on_ops:
                 part = make_tensor(result._storage, start + offsets[index], self.parts[index])
                 launch(kernel, tensors[index], part)
             else:
@@ -145,12 +145,19 @@ def _planned(planner: Callable[..., _Joining], specs: tuple[Spec, ...], dim: Dim
     return _plans[planner, specs, dim, type(dim)]
 
 
+@public
 def cat(
     tensors: Sequence[Tensor], dim: Dim = 0, *, axis: Dim | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors end to end along an existing dimension."""
     tensors, specs = _lined_up(tensors, "cat", ValueError)
-    plan = _planned(_plan_cat, specs, dim if axis is None else axis)
+    result = _cat(_planned(_plan_cat, specs, dim if axis is None else axis), *tensors)
+    return result if out is None else mutation.deliver(result, out)
+
+
+def _cat(plan: _Joining, *tensors: Tensor) -> Tensor:
+    if on_ops and (entry := listener("op")):
+        return entry.send("op", Routine("cat", _cat), (plan, *tensors))
     result = plan.join(tensors)
     if edges := recording_edges(tensors):
 
@@ -158,25 +165,33 @@ def cat(
             pieces = grad.split_with_sizes([x.shape[plan.dim] for x in plan.parts], plan.dim)
             return [
                 piece if each.ndim == plan.spec.ndim else grad.new_zeros(0)
-                for each, piece in zip(specs, pieces, strict=True)
+                for each, piece in zip(plan.sources, pieces, strict=True)
             ]
 
         result._node = Derivative("CatBackward0", edges, plan.spec, split)
-    return mutation.deliver(result, out)
+    return result
 
 
+@public
 def stack(
     tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None
 ) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     tensors, specs = _lined_up(tensors, "stack", RuntimeError)
-    plan = _planned(_plan_stack, specs, dim if axis is None else axis)
+    result = _stack(_planned(_plan_stack, specs, dim if axis is None else axis), *tensors)
+    return result if out is None else mutation.deliver(result, out)
+
+
+def _stack(plan: _Joining, *tensors: Tensor) -> Tensor:
+    if on_ops and (entry := listener("op")):
+        return entry.send("op", Routine("stack", _stack), (plan, *tensors))
     result = plan.join(tensors)
     if edges := recording_edges(tensors):
         result._node = Derivative("StackBackward0", edges, plan.spec, lambda x: x.unbind(plan.dim))
-    return mutation.deliver(result, out)
+    return result
 
 
+@public
 def repeat(self: Tensor, *sizes: ShapeLike, repeats: ShapeLike | None = None) -> Tensor:
     """The whole tensor repeated a number of times along each dimension, as a copy."""
     counts, spec = parse_sizes(sizes if repeats is None else (repeats,)), self._spec
@@ -192,6 +207,7 @@ def repeat(self: Tensor, *sizes: ShapeLike, repeats: ShapeLike | None = None) ->
     return result.rename(*[None] * added, *spec.names) if spec.names else result
 
 
+@public
 def tile(input: Tensor, *sizes: ShapeLike, dims: ShapeLike | None = None) -> Tensor:
     """`repeat`, where missing leading counts are 1."""
     counts = parse_sizes(sizes if dims is None else (dims,))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.ops.composing import unnamed
 from workbench.ops.matrices.batches import matrices, named
 from workbench.ops.matrices.orthogonal import qr
 from workbench.ops.matrices.singular import svd
 from workbench.ops.pairing import paired
 from workbench.ops.random import randn
-
-__all__ = ["pca_lowrank", "svd_lowrank"]
 
 
 def _leading(a: Tensor, rank: int, iterations: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -25,6 +24,7 @@ def _leading(a: Tensor, rank: int, iterations: int) -> tuple[Tensor, Tensor, Ten
     return basis @ U, S, Vh.mH
 
 
+@public
 def svd_lowrank(
     A: Tensor, q: int | None = 6, niter: int | None = 2, M: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -38,6 +38,7 @@ def svd_lowrank(
     return named(U, [A], A.names[-2], None), named(S, [A], None), named(V, [A], A.names[-1], None)
 
 
+@public
 def pca_lowrank(
     A: Tensor, q: int | None = None, center: bool = True, niter: int = 2
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -8,8 +8,10 @@ from typing import Literal, overload
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor, restride
+from workbench.core.dispatch import public
 from workbench.core.execution import execute
 from workbench.core.formula import Pointwise
+from workbench.core.op import routine
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, operand, where
 from workbench.kernels.program import Output, Program
@@ -25,16 +27,6 @@ from workbench.spec.devices import CPU, META
 from workbench.spec.dtypes import Kind
 from workbench.spec.shapes import Shape, ShapeLike
 from workbench.spec.spec import contiguous_spec
-
-__all__ = [
-    "argwhere",
-    "masked_scatter",
-    "masked_scatter_",
-    "masked_select",
-    "nonzero",
-    "nonzero_static",
-    "unravel_index",
-]
 
 # Each true element stores its position at its rank among them; the others go to a spare slot.
 _SLOT = where(operand(0, dtypes.bool), operand(1, dtypes.int64) - 1, operand(2, dtypes.int64))
@@ -54,6 +46,7 @@ def _flat_mask(input: Tensor) -> Tensor:
     return flat if flat._spec.dtype is dtypes.bool else flat.ne(0)
 
 
+@routine("nonzero")
 def true_positions(input: Tensor, function: str) -> Tensor:
     """Where the non-zero elements are in the flattened tensor."""
     spec = expect_tensor(input, function)
@@ -89,6 +82,7 @@ def nonzero(
 ) -> Tensor: ...
 @overload
 def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+@public
 def nonzero(
     input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None
 ) -> Tensor | tuple[Tensor, ...]:
@@ -102,11 +96,13 @@ def nonzero(
     return mutation.deliver(table if input._spec.ndim else table[:, :0].detach(), out)
 
 
+@public
 def argwhere(input: Tensor) -> Tensor:
     """The indices of the non-zero elements, one row each."""
     return nonzero(input)
 
 
+@public
 def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     """`nonzero` with exactly `size` rows: cut short, or padded with `fill_value`."""
     spec = expect_tensor(input, "nonzero_static")
@@ -117,6 +113,7 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     return table.masked_fill((flat == spec.numel).unsqueeze(1), fill_value)
 
 
+@public
 def unravel_index(indices: Tensor, shape: ShapeLike) -> tuple[Tensor, ...]:
     """Positions in a flattened tensor of this shape, as one index tensor for each dimension."""
     spec, sizes = expect_tensor(indices, "unravel_index", "indices"), shapes.integers(shape)
@@ -142,6 +139,7 @@ def _lined_up(input: Tensor, mask: Tensor, function: str) -> tuple[Tensor, Tenso
     return input.expand(shape), mask.expand(shape)
 
 
+@public
 def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
     """A vector of the elements where `mask` is true. The two broadcast."""
     source, marks = _lined_up(input, mask, "masked_select")
@@ -151,6 +149,7 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
     return mutation.deliver(FLAT_TAKE(source.reshape(source._spec.numel), selection), out)
 
 
+@public
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy of `input` whose elements under `mask` are those of `source`, taken in order."""
     target, marks = _lined_up(input, mask, "masked_scatter")
@@ -166,6 +165,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return values.where(marks, target).contiguous()
 
 
+@public
 def masked_scatter_(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """In-place `masked_scatter`."""
     return mutation.apply_in_place(masked_scatter, self, mask, source)

@@ -7,22 +7,14 @@ from types import EllipsisType
 from typing import Any
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public, public_reading_data
 from workbench.core.views import View
 from workbench.ops.conversion import as_tensor
 from workbench.ops.reshaping import PERMUTE
 from workbench.spec import names as name_rules
 from workbench.spec.names import Names
 
-__all__ = [
-    "align_as",
-    "align_to",
-    "from_xarray",
-    "has_names",
-    "refine_names",
-    "rename",
-    "rename_",
-    "to_xarray",
-]
+__all__ = ["has_names"]
 
 Name = str | EllipsisType | None
 
@@ -70,11 +62,13 @@ def _renamed(tensor: Tensor, names: Sequence[Name], changes: dict[str, str | Non
     return name_rules.parse(result, tensor.ndim)
 
 
+@public
 def rename(self: Tensor, /, *names: Name, **changes: str | None) -> Tensor:
     """A view with other names: `rename("h", "w")`, `rename(h="height")`, or `rename(None)`."""
     return RENAME(self, _renamed(self, names, changes))
 
 
+@public
 def rename_(self: Tensor, /, *names: Name, **changes: str | None) -> Tensor:
     """In-place `rename`."""
     self._spec = self._spec.with_names(_renamed(self, names, changes))
@@ -85,6 +79,7 @@ def rename_(self: Tensor, /, *names: Name, **changes: str | None) -> Tensor:
     return self
 
 
+@public
 def refine_names(self: Tensor, *names: Name) -> Tensor:
     """A view that names unnamed dimensions. A name that is already there must be given again."""
     refined = _spelled_out(self, names)
@@ -94,6 +89,7 @@ def refine_names(self: Tensor, *names: Name) -> Tensor:
     return RENAME(self, refined)
 
 
+@public
 def align_to(self: Tensor, *names: Name) -> Tensor:
     """A view with the dimensions in this order. A new name gets size 1; `...` is all the rest."""
     before, after = _split_at_ellipsis(names)
@@ -112,11 +108,13 @@ def align_to(self: Tensor, *names: Name) -> Tensor:
     return RENAME(PERMUTE(self, order), name_rules.parse(result, len(order)))
 
 
+@public
 def align_as(self: Tensor, other: Tensor) -> Tensor:
     """`align_to` the names of `other`."""
     return align_to(self, *other.names)
 
 
+@public
 def to_xarray(self: Tensor) -> Any:
     """An `xarray.DataArray` over the same memory. An unnamed dimension 0 is called `dim_0`."""
     import xarray
@@ -126,6 +124,7 @@ def to_xarray(self: Tensor) -> Any:
     return xarray.DataArray(self.numpy(), dims=dims)
 
 
+@public_reading_data
 def from_xarray(array: Any) -> Tensor:
     """A named tensor over a `DataArray`'s memory, where it can be shared, without coordinates."""
     if not hasattr(array, "dims") or not hasattr(array, "to_numpy"):

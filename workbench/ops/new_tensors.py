@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from workbench.core.base import Operand, Tensor
+from workbench.core.dispatch import public
 from workbench.ops.creation import empty, empty_strided, full, ones, zeros
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.shapes import ShapeLike
 
-__all__ = ["new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros"]
 
-
+@public
 def new_empty(
     self: Tensor,
     *sizes: ShapeLike,
@@ -32,6 +32,7 @@ def new_empty(
     )
 
 
+@public
 def new_zeros(
     self: Tensor,
     *sizes: ShapeLike,
@@ -52,6 +53,7 @@ def new_zeros(
     )
 
 
+@public
 def new_ones(
     self: Tensor,
     *sizes: ShapeLike,
@@ -72,6 +74,7 @@ def new_ones(
     )
 
 
+@public
 def new_full(
     self: Tensor,
     size: ShapeLike,
@@ -93,6 +96,7 @@ def new_full(
     )
 
 
+@public
 def new_empty_strided(
     self: Tensor,
     size: ShapeLike,

@@ -8,8 +8,6 @@ from typing import TypeVar, cast
 from workbench.core.base import Tensor, aligned
 from workbench.spec.spec import Spec
 
-__all__: list[str] = []
-
 Value = TypeVar("Value")
 
 

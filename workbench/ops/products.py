@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, allocate, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.core.formula import RowOp
 from workbench.core.primitive import Primitive
@@ -15,31 +16,12 @@ from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.faults import fault_error
 from workbench.kernels.geometry import Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
-from workbench.kernels.recording import recorders
+from workbench.modes import on_ops
 from workbench.spec import dtypes, shapes
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import Number
 from workbench.spec.spec import Spec, describe
-
-__all__ = [
-    "addbmm",
-    "addbmm_",
-    "addmm",
-    "addmm_",
-    "addmv",
-    "addmv_",
-    "baddbmm",
-    "baddbmm_",
-    "bmm",
-    "dot",
-    "ger",
-    "matmul",
-    "mm",
-    "mv",
-    "outer",
-    "vdot",
-]
 
 
 def check_factors(function: str, specs: Sequence[Spec]) -> None:
@@ -60,7 +42,7 @@ def needs_float32(spec: Spec) -> bool:
 
 def run_product(launch: Launch, a: Tensor, b: Tensor, bias: Tensor | None, out: Tensor) -> None:
     """Run a contraction that starts at the first element of each tensor."""
-    if recorders and recording.offer(launch, (a, b, 0 if bias is None else bias, out)):
+    if on_ops and recording.offer(launch, (a, b, 0 if bias is None else bias, out)):
         return
     if status := launch.run(
         a._address, b._address, 0 if bias is None else bias._address, out._address
@@ -140,6 +122,7 @@ MV: Primitive[Tensor] = Primitive(
 DOT = RowOp("dot", promotion.numbers, lambda a, b: rows.sum(a * b))
 
 
+@public
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`input @ other`: a product of the last two dimensions, broadcast over the others.
 
@@ -157,7 +140,7 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
     elif a.ndim == 1 == b.ndim:
         check_factors("matmul", [a, b])
         (result,) = DOT((0,), False, input, other)
-    elif a.ndim == 2 and not recorders:  # A recorded graph knows products of matrices only.
+    elif a.ndim == 2 and not on_ops:  # A recorded graph knows products of matrices only.
         result = MV(input, other)
     elif b.ndim == 1:
         result = matmul(input, other.unsqueeze(-1)).squeeze(-1)
@@ -176,36 +159,42 @@ def _check_ranks(function: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) ->
         )
 
 
+@public
 def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of two matrices."""
     _check_ranks("mm", input, mat2, (2, 2))
     return matmul(input, mat2, out=out)
 
 
+@public
 def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The products of two batches of matrices."""
     _check_ranks("bmm", input, mat2, (3, 3))
     return matmul(input, mat2, out=out)
 
 
+@public
 def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of a matrix and a vector."""
     _check_ranks("mv", input, vec, (2, 1))
     return matmul(input, vec, out=out)
 
 
+@public
 def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The sum of the products of two vectors."""
     _check_ranks("dot", input, tensor, (1, 1))
     return matmul(input, tensor, out=out)
 
 
+@public
 def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`dot` with the first vector conjugated."""
     _check_ranks("vdot", input, other, (1, 1))
     return matmul(input.conj(), other, out=out)
 
 
+@public
 def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The matrix of all products of two vectors' elements."""
     _check_ranks("outer", input, vec2, (1, 1))
@@ -243,6 +232,7 @@ def add_product(
     return (input if beta in (0, 1) else input * beta).add(product, alpha=alpha).to(product.dtype)
 
 
+@public
 def addmm(
     input: Tensor,
     mat1: Tensor,
@@ -256,6 +246,7 @@ def addmm(
     return mutation.deliver(add_product(input, mm(mat1, mat2), beta, alpha, "addmm"), out)
 
 
+@public
 def addmm_(
     self: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -263,6 +254,7 @@ def addmm_(
     return mutation.apply_in_place(addmm, self, mat1, mat2, beta=beta, alpha=alpha)
 
 
+@public
 def baddbmm(
     input: Tensor,
     batch1: Tensor,
@@ -276,6 +268,7 @@ def baddbmm(
     return mutation.deliver(add_product(input, bmm(batch1, batch2), beta, alpha, "baddbmm"), out)
 
 
+@public
 def baddbmm_(
     self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -283,6 +276,7 @@ def baddbmm_(
     return mutation.apply_in_place(baddbmm, self, batch1, batch2, beta=beta, alpha=alpha)
 
 
+@public
 def addmv(
     input: Tensor,
     mat: Tensor,
@@ -296,6 +290,7 @@ def addmv(
     return mutation.deliver(add_product(input, mv(mat, vec), beta, alpha, "addmv"), out)
 
 
+@public
 def addmv_(
     self: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -303,6 +298,7 @@ def addmv_(
     return mutation.apply_in_place(addmv, self, mat, vec, beta=beta, alpha=alpha)
 
 
+@public
 def addbmm(
     input: Tensor,
     batch1: Tensor,
@@ -320,6 +316,7 @@ def addbmm(
     return mutation.deliver(add_product(input, product, beta, alpha, "addbmm"), out)
 
 
+@public
 def addbmm_(
     self: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, allocate
+from workbench.core.dispatch import public
 from workbench.core.execution import (
     Signature,
     copy_values,
@@ -19,6 +20,7 @@ from workbench.core.execution import (
     stored_dtype,
 )
 from workbench.core.generator import Generator, default_generator
+from workbench.core.op import routine
 from workbench.core.primitive import Mutation
 from workbench.kernels import noise, recording, scalar
 from workbench.kernels.backend import Launch
@@ -41,21 +43,6 @@ from workbench.spec.shapes import ShapeLike
 from workbench.spec.spec import Spec, describe
 from workbench.spec.strides import memory_format as MemoryFormat
 from workbench.spec.strides import preserve_format
-
-__all__ = [
-    "bernoulli",
-    "bernoulli_",
-    "normal_",
-    "rand",
-    "rand_like",
-    "randint",
-    "randint_like",
-    "randn",
-    "randn_like",
-    "random_",
-    "randperm",
-    "uniform_",
-]
 
 # Takes the key, the dtype to fill and the distribution's parameters; gives an element.
 Sampler = Callable[..., Expr]
@@ -81,6 +68,7 @@ def _prepare(key: tuple[Sampler, Spec, tuple[Signature, ...]]) -> tuple[Program,
 _plans: PlanTable[tuple[Program, Spec, Launch]] = PlanTable(_prepare)
 
 
+@routine("draw")
 def _draw(
     target: Tensor, sampler: Sampler, generator: Generator | None, parameters: Sequence[Operand]
 ) -> None:
@@ -125,6 +113,7 @@ def _uniform(key: Expr, type: dtypes.dtype, low: Expr, high: Expr) -> Expr:
     return where(value >= cast(high, type), low, value)  # Rounding may have reached the open end.
 
 
+@public
 def uniform_(
     self: Tensor, low: float = 0.0, /, to: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
@@ -146,6 +135,7 @@ def _normal(key: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
     return cast(mean, working) + cast(std, working) * noise.normal(key, working)
 
 
+@public
 def normal_(
     self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
@@ -166,6 +156,7 @@ def _checked_bernoulli(key: Expr, type: dtypes.dtype, p: Expr) -> Expr:
     return _bernoulli(key, type, scalar.require((p >= 0) & (p <= 1), Fault.VALUE, p))
 
 
+@public
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones, each with probability `p`, and zeros."""
     if isinstance(p, Tensor):
@@ -179,6 +170,7 @@ def _probability(p: Any) -> float:
     return float(p)
 
 
+@public
 def bernoulli(
     input: Tensor,
     p: float | None = None,
@@ -200,6 +192,7 @@ def _integer(key: Expr, type: dtypes.dtype, low: Expr, last: Expr) -> Expr:
     return where(cast(cast(value, type), dtypes.int64) > last, low, value)
 
 
+@public
 def random_(
     self: Tensor, *bounds: int | None, to: int | None = None, generator: Generator | None = None
 ) -> Tensor:
@@ -245,6 +238,7 @@ def _standard(blank: Tensor, sampler: Sampler, generator: Generator | None) -> T
     return blank
 
 
+@public
 def rand(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
@@ -262,6 +256,7 @@ def rand(
     return finish(_standard(result, _uniform, generator), requires_grad, out, layout)
 
 
+@public
 def rand_like(
     tensor: Tensor,
     /,
@@ -278,6 +273,7 @@ def rand_like(
     return finish(_standard(result, _uniform, generator), requires_grad, layout=layout)
 
 
+@public
 def randn(
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
@@ -295,6 +291,7 @@ def randn(
     return finish(_standard(result, _normal, generator), requires_grad, out, layout)
 
 
+@public
 def randn_like(
     tensor: Tensor,
     /,
@@ -311,6 +308,7 @@ def randn_like(
     return finish(_standard(result, _normal, generator), requires_grad, layout=layout)
 
 
+@public
 def randint(
     low: int = 0,
     high: int | ShapeLike | None = None,
@@ -339,6 +337,7 @@ def randint(
     return finish(result, requires_grad, out, layout)
 
 
+@public
 def randint_like(
     tensor: Tensor,
     /,
@@ -361,6 +360,7 @@ def randint_like(
     )
 
 
+@public
 def randperm(
     n: int,
     *,

@@ -8,6 +8,7 @@ from typing import overload
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
@@ -19,8 +20,6 @@ from workbench.spec import dtypes
 from workbench.spec import names as name_rules
 from workbench.spec.devices import META
 from workbench.spec.spec import Dim
-
-__all__ = ["kthvalue", "median", "mode", "nanmedian", "nanquantile", "quantile"]
 
 Pair = tuple[Tensor, Tensor]
 
@@ -45,6 +44,7 @@ def _chosen(
     return deliver_pair(values, indices, out)
 
 
+@public
 def kthvalue(
     input: Tensor, k: int, dim: Dim = -1, keepdim: bool = False, *, out: Pair | None = None
 ) -> ValuesAndIndices:
@@ -62,6 +62,7 @@ _RUN_LENGTH = RowOp(
 )
 
 
+@public
 def mode(
     input: Tensor, dim: Dim = -1, keepdim: bool = False, *, out: Pair | None = None
 ) -> ValuesAndIndices:
@@ -115,6 +116,7 @@ def median(input: Tensor) -> Tensor: ...
 def median(
     input: Tensor, dim: Dim, keepdim: bool = False, *, out: Pair | None = None
 ) -> ValuesAndIndices: ...
+@public
 def median(
     input: Tensor,
     dim: Dim | None = None,
@@ -133,6 +135,7 @@ def nanmedian(input: Tensor) -> Tensor: ...
 def nanmedian(
     input: Tensor, dim: Dim, keepdim: bool = False, *, out: Pair | None = None
 ) -> ValuesAndIndices: ...
+@public
 def nanmedian(
     input: Tensor, dim: Dim | None = None, keepdim: bool = False, *, out: Pair | None = None
 ) -> Tensor | ValuesAndIndices:
@@ -196,6 +199,7 @@ def _quantile(
     return named(result, names)
 
 
+@public
 def quantile(
     input: Tensor,
     q: float | Tensor,
@@ -212,6 +216,7 @@ def quantile(
     return mutation.deliver(_quantile(input, q, dim, keepdim, interpolation, False), out)
 
 
+@public
 def nanquantile(
     input: Tensor,
     q: float | Tensor,

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Sequence
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops.composing import named
 from workbench.ops.creation import counting
 from workbench.ops.gathering import with_names_of
@@ -16,11 +17,10 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import ShapeLike
 from workbench.spec.spec import Dim, Dims, Spec
 
-__all__ = ["flip", "fliplr", "flipud", "roll", "rot90"]
-
 FLIP = taker("flip")
 
 
+@public
 def flip(input: Tensor, *order: Dim | Sequence[Dim], dims: Sequence[Dim] | None = None) -> Tensor:
     """A copy in which the given dimensions are reversed."""
     spec = expect_tensor(input, "flip")
@@ -62,16 +62,19 @@ def _flip_existing(input: Tensor, dim: int, function: str) -> Tensor:
     return flip(input, dim)
 
 
+@public
 def fliplr(input: Tensor) -> Tensor:
     """A copy with the columns, dimension 1, reversed."""
     return _flip_existing(input, 1, "fliplr")
 
 
+@public
 def flipud(input: Tensor) -> Tensor:
     """A copy with the rows, dimension 0, reversed."""
     return _flip_existing(input, 0, "flipud")
 
 
+@public
 def roll(input: Tensor, shifts: ShapeLike, dims: Dims = None) -> Tensor:
     """A copy shifted along `dims`, where what leaves at the end comes in at the start.
 
@@ -92,6 +95,7 @@ def roll(input: Tensor, shifts: ShapeLike, dims: Dims = None) -> Tensor:
     return input
 
 
+@public
 def rot90(input: Tensor, k: int = 1, dims: Sequence[Dim] = (0, 1)) -> Tensor:
     """A copy turned `k` times by 90 degrees, from the first of `dims` toward the second."""
     spec = expect_tensor(input, "rot90")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
@@ -13,8 +14,6 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.shapes import ShapeLike, parse_sizes
 from workbench.spec.spec import Dim, Dims, Spec
-
-__all__ = ["all", "any", "count_nonzero", "mean", "nanmean", "nansum", "prod", "sum", "sum_to_size"]
 
 
 def reduced_dims(input: Tensor, dim: Dims, function: str) -> tuple[int, ...]:
@@ -83,6 +82,7 @@ NANMEAN = RowOp(
 )
 
 
+@public
 def sum(
     input: Tensor,
     dim: Dims = None,
@@ -97,6 +97,7 @@ def sum(
     return reduce(SUM, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
 
 
+@public
 def mean(
     input: Tensor,
     dim: Dims = None,
@@ -111,6 +112,7 @@ def mean(
     return reduce(MEAN, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
 
 
+@public
 def prod(
     input: Tensor,
     dim: Dims = None,
@@ -125,6 +127,7 @@ def prod(
     return reduce(PROD, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
 
 
+@public
 def nansum(
     input: Tensor,
     dim: Dims = None,
@@ -139,6 +142,7 @@ def nansum(
     return reduce(NANSUM, input, dim, keepdim, dtype, out)
 
 
+@public
 def nanmean(
     input: Tensor,
     dim: Dims = None,
@@ -157,6 +161,7 @@ def _test(op: RowOp, input: Tensor, dim: Dims, keepdim: bool, out: Tensor | None
     return mutation.deliver(result.byte() if input._spec.dtype is dtypes.uint8 else result, out)
 
 
+@public
 def all(
     input: Tensor,
     dim: Dims = None,
@@ -170,6 +175,7 @@ def all(
     return _test(ALL, input, dim if axis is None else axis, keepdim or keepdims, out)
 
 
+@public
 def any(
     input: Tensor,
     dim: Dims = None,
@@ -183,11 +189,13 @@ def any(
     return _test(ANY, input, dim if axis is None else axis, keepdim or keepdims, out)
 
 
+@public
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many elements are non-zero, over `dim` or in all."""
     return reduce(COUNT_NONZERO, input, dim, False)
 
 
+@public
 def sum_to_size(self: Tensor, *size: ShapeLike) -> Tensor:
     """Undo a broadcast by summing, to a shape that expands to this tensor's."""
     shape = parse_sizes(size)

@@ -15,8 +15,6 @@ from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, constant, where
 
-__all__: list[str] = []
-
 # No row has this many elements, so a sum of elements that are divided by it cannot overflow.
 _HEADROOM = 2.0**40
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, alias, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.views import View
 from workbench.spec import dtypes, shapes, strides
 from workbench.spec import names as name_rules
@@ -16,34 +17,7 @@ from workbench.spec.names import Names
 from workbench.spec.shapes import Shape, ShapeLike, Size, parse_sizes
 from workbench.spec.spec import Dim, Dims, Spec, describe, make_spec
 
-__all__ = [
-    "adjoint",
-    "broadcast_shapes",
-    "broadcast_tensors",
-    "broadcast_to",
-    "expand",
-    "expand_as",
-    "flatten",
-    "moveaxis",
-    "movedim",
-    "permute",
-    "ravel",
-    "reshape",
-    "reshape_as",
-    "squeeze",
-    "squeeze_",
-    "swapaxes",
-    "swapdims",
-    "t",
-    "t_",
-    "transpose",
-    "transpose_",
-    "unflatten",
-    "unsqueeze",
-    "unsqueeze_",
-    "view",
-    "view_as",
-]
+__all__ = ["broadcast_shapes"]
 
 
 def _surviving_names(spec: Spec, shape: Shape) -> Names:
@@ -86,6 +60,7 @@ def _reshape(input: Tensor, shape: Shape) -> Tensor:
     return VIEW(input if _reshaped(input._spec, shape) else input.contiguous(), shape)
 
 
+@public
 def view(
     self: Tensor, *shape: Any, dtype: dtypes.dtype | None = None, size: ShapeLike | None = None
 ) -> Tensor:
@@ -108,22 +83,26 @@ def _view_as_dtype(tensor: Tensor, type: dtypes.dtype) -> Tensor:
     return alias(tensor, make_spec(shape, steps, type, spec.device, spec.names))
 
 
+@public
 def reshape(input: Tensor, *sizes: ShapeLike, shape: ShapeLike | None = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow it, otherwise a copy."""
     expect_tensor(input, "reshape")
     return _reshape(input, parse_sizes(sizes if shape is None else (shape,)))
 
 
+@public
 def view_as(self: Tensor, other: Tensor) -> Tensor:
     """`view` in the shape of `other`."""
     return VIEW(self, other._spec.shape)
 
 
+@public
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
     """`reshape` to the shape of `other`."""
     return _reshape(self, other._spec.shape)
 
 
+@public
 def flatten(
     input: Tensor, start_dim: Dim | Sequence[Dim] = 0, end_dim: Dim = -1, out_dim: str | None = None
 ) -> Tensor:
@@ -146,11 +125,13 @@ def flatten(
     return result.rename(*input.names[:first], out_dim, *input.names[last + 1 :])
 
 
+@public
 def ravel(input: Tensor) -> Tensor:
     """All elements in one contiguous dimension."""
     return VIEW(input.contiguous(), (input._spec.numel,))
 
 
+@public
 def unflatten(input: Tensor, dim: Dim, sizes: Sequence[int] | Sequence[tuple[str, int]]) -> Tensor:
     """Split one dimension into several, given as sizes or as `(name, size)` pairs."""
     spec = input._spec
@@ -193,6 +174,7 @@ SQUEEZE = View("squeeze", _rearranged, _arrange_back)
 UNSQUEEZE = View("unsqueeze", _rearranged, _arrange_back)
 
 
+@public
 def permute(
     input: Tensor, *order: Dim | Sequence[Dim], dims: Sequence[Dim] | None = None
 ) -> Tensor:
@@ -205,6 +187,7 @@ def permute(
     return PERMUTE(input, sources)
 
 
+@public
 def transpose(input: Tensor, dim0: Dim, dim1: Dim) -> Tensor:
     """A view with two dimensions swapped."""
     spec = input._spec
@@ -214,11 +197,13 @@ def transpose(input: Tensor, dim0: Dim, dim1: Dim) -> Tensor:
     return TRANSPOSE(input, tuple(order))
 
 
+@public
 def transpose_(self: Tensor, dim0: Dim, dim1: Dim) -> Tensor:
     """In-place `transpose`."""
     return mutation.become_view(self, transpose(self, dim0, dim1), "transpose_")
 
 
+@public
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix; a vector or a number stays as it is."""
     if input._spec.ndim > 2:
@@ -226,16 +211,19 @@ def t(input: Tensor) -> Tensor:
     return T(input, ((), (0,), (1, 0))[input._spec.ndim])
 
 
+@public
 def t_(self: Tensor) -> Tensor:
     """In-place `t`."""
     return mutation.become_view(self, t(self), "t_")
 
 
+@public
 def adjoint(input: Tensor) -> Tensor:
     """The conjugate transpose of the last two dimensions."""
     return input.mH
 
 
+@public
 def movedim(input: Tensor, source: Dim | Sequence[Dim], destination: ShapeLike) -> Tensor:
     """A view with some dimensions moved to new positions, and the rest in their old order."""
     spec = input._spec
@@ -247,6 +235,7 @@ def movedim(input: Tensor, source: Dim | Sequence[Dim], destination: ShapeLike) 
     return PERMUTE(input, tuple(order))
 
 
+@public
 def squeeze(input: Tensor, dim: Dims = None, *more: Dim, axis: Dims = None) -> Tensor:
     """A view without the dimensions of size 1: all of them, or those among `dim`."""
     spec, dim = input._spec, dim if axis is None else axis
@@ -260,11 +249,13 @@ def _left_by_squeeze(spec: Spec, chosen: tuple[int, ...] | None) -> tuple[int, .
     return tuple(d for d, size in enumerate(spec.shape) if size != 1 or d not in dropped)
 
 
+@public
 def squeeze_(self: Tensor, dim: Dims = None) -> Tensor:
     """In-place `squeeze`."""
     return mutation.become_view(self, squeeze(self, dim), "squeeze_")
 
 
+@public
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new dimension of size 1 at position `dim`."""
     ndim = input._spec.ndim
@@ -272,6 +263,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return UNSQUEEZE(input, (*range(at), None, *range(at, ndim)))
 
 
+@public
 def unsqueeze_(self: Tensor, dim: int) -> Tensor:
     """In-place `unsqueeze`."""
     return mutation.become_view(self, unsqueeze(self, dim), "unsqueeze_")
@@ -300,6 +292,7 @@ def _expanded(spec: Spec, sizes: Shape) -> tuple[Spec, int]:
 EXPAND = View("expand", _expanded, lambda grad, spec, sizes: grad.sum_to_size(spec.shape))
 
 
+@public
 def expand(
     self: Tensor, *sizes: Any, size: ShapeLike | None = None, implicit: bool = False
 ) -> Tensor:
@@ -307,11 +300,13 @@ def expand(
     return EXPAND(self, parse_sizes(sizes if size is None else (size,)))
 
 
+@public
 def expand_as(self: Tensor, other: Tensor) -> Tensor:
     """`expand` to the shape of `other`."""
     return EXPAND(self, other._spec.shape)
 
 
+@public
 def broadcast_to(input: Tensor, size: ShapeLike) -> Tensor:
     """`expand` as a function."""
     return EXPAND(input, shapes.integers(size))
@@ -325,6 +320,7 @@ def broadcast_shapes(*sizes: ShapeLike) -> Size:
     return Size(shapes.broadcast(listed))
 
 
+@public
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """The tensors, each expanded to their common shape. Fully named ones line up by name."""
     specs = [expect_tensor(each, "broadcast_tensors") for each in tensors]
@@ -339,6 +335,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(EXPAND(each, shape) for each in tensors)
 
 
+@public
 def swapaxes(input: Tensor, axis0: Dim, axis1: Dim) -> Tensor:
     """NumPy's name for `transpose`."""
     return transpose(input, axis0, axis1)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, alias, allocate, expect_tensor, restride
+from workbench.core.dispatch import public
 from workbench.core.execution import copy_values
 from workbench.spec.shapes import ShapeLike, parse_sizes
 from workbench.spec.spec import Spec, spec_like
 from workbench.spec.strides import contiguous_format
 from workbench.spec.strides import memory_format as MemoryFormat
-
-__all__ = ["resize_", "resize_as_"]
 
 
 def _resize(tensor: Tensor, like: Spec, layout: MemoryFormat | None) -> Tensor:
@@ -32,6 +31,7 @@ def _resize(tensor: Tensor, like: Spec, layout: MemoryFormat | None) -> Tensor:
     return tensor
 
 
+@public
 def resize_(self: Tensor, *sizes: ShapeLike, memory_format: MemoryFormat | None = None) -> Tensor:
     """Lay a new shape over this tensor's memory. Elements that it did not have are uninitialised.
 
@@ -40,6 +40,7 @@ def resize_(self: Tensor, *sizes: ShapeLike, memory_format: MemoryFormat | None 
     return _resize(self, self._spec.with_shape(parse_sizes(sizes)), memory_format)
 
 
+@public
 def resize_as_(
     input: Tensor, the_template: Tensor, *, memory_format: MemoryFormat | None = None
 ) -> Tensor:

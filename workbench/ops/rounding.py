@@ -7,35 +7,11 @@ from collections.abc import Callable
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.spec import dtypes
-
-__all__ = [
-    "ceil",
-    "ceil_",
-    "fix",
-    "fix_",
-    "floor",
-    "floor_",
-    "floor_divide",
-    "floor_divide_",
-    "fmod",
-    "fmod_",
-    "frac",
-    "frac_",
-    "gcd",
-    "gcd_",
-    "lcm",
-    "lcm_",
-    "remainder",
-    "remainder_",
-    "round",
-    "round_",
-    "trunc",
-    "trunc_",
-]
 
 
 def _on_floats(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
@@ -45,11 +21,13 @@ def _on_floats(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
 FLOOR = Pointwise("floor", promotion.real_numbers, _on_floats(scalar.floor))
 
 
+@public
 def floor(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The largest whole number that is not above each element."""
     return FLOOR.unary(input, out)
 
 
+@public
 def floor_(input: Tensor) -> Tensor:
     """In-place `floor`."""
     return FLOOR.in_place(input)
@@ -58,11 +36,13 @@ def floor_(input: Tensor) -> Tensor:
 CEIL = Pointwise("ceil", promotion.real_numbers, _on_floats(scalar.ceil))
 
 
+@public
 def ceil(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The smallest whole number that is not below each element."""
     return CEIL.unary(input, out)
 
 
+@public
 def ceil_(input: Tensor) -> Tensor:
     """In-place `ceil`."""
     return CEIL.in_place(input)
@@ -71,11 +51,13 @@ def ceil_(input: Tensor) -> Tensor:
 TRUNC = Pointwise("trunc", promotion.real_numbers, _on_floats(scalar.trunc))
 
 
+@public
 def trunc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Each element rounded toward zero."""
     return TRUNC.unary(input, out)
 
 
+@public
 def trunc_(input: Tensor) -> Tensor:
     """In-place `trunc`."""
     return TRUNC.in_place(input)
@@ -84,11 +66,13 @@ def trunc_(input: Tensor) -> Tensor:
 FRAC = Pointwise("frac", promotion.floats, lambda x: x - scalar.trunc(x))
 
 
+@public
 def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """What is left of each element after `trunc`."""
     return FRAC.unary(input, out)
 
 
+@public
 def frac_(input: Tensor) -> Tensor:
     """In-place `frac`."""
     return FRAC.in_place(input)
@@ -103,6 +87,7 @@ ROUND_COARSER = Pointwise(
 )
 
 
+@public
 def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """Each element rounded to `decimals` places, with ties going to the even neighbour."""
     if decimals == 0:
@@ -111,6 +96,7 @@ def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Ten
     return (ROUND_FINER if decimals > 0 else ROUND_COARSER).binary(input, unit, out)
 
 
+@public
 def round_(input: Tensor, *, decimals: int = 0) -> Tensor:
     """In-place `round`."""
     return mutation.apply_in_place(round, input, decimals=decimals)
@@ -143,11 +129,13 @@ TRUNC_DIVIDE = Pointwise(
 FLOOR_DIVIDE = Pointwise("floor_divide", promotion.real_numbers, _floor_divide)
 
 
+@public
 def floor_divide(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input / other`, rounded down."""
     return FLOOR_DIVIDE.binary(input, other, out)
 
 
+@public
 def floor_divide_(self: Tensor, other: Operand) -> Tensor:
     """In-place `floor_divide`."""
     return FLOOR_DIVIDE.in_place(self, other)
@@ -156,11 +144,13 @@ def floor_divide_(self: Tensor, other: Operand) -> Tensor:
 FMOD = Pointwise("fmod", promotion.real_numbers, _fmod)
 
 
+@public
 def fmod(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The remainder that has the sign of `input`, as in C."""
     return FMOD.binary(input, other, out)
 
 
+@public
 def fmod_(self: Tensor, other: Operand) -> Tensor:
     """In-place `fmod`."""
     return FMOD.in_place(self, other)
@@ -174,11 +164,13 @@ REMAINDER = Pointwise(
 )
 
 
+@public
 def remainder(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The remainder that has the sign of `other`, as with Python's `%`."""
     return REMAINDER.binary(input, other, out)
 
 
+@public
 def remainder_(self: Tensor, other: Operand) -> Tensor:
     """In-place `remainder`."""
     return REMAINDER.in_place(self, other)
@@ -199,11 +191,13 @@ def _gcd(a: Expr, b: Expr) -> Expr:
 GCD = Pointwise("gcd", promotion.integers, _gcd)
 
 
+@public
 def gcd(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The greatest common divisor of each pair of integers."""
     return GCD.binary(input, other, out)
 
 
+@public
 def gcd_(input: Tensor, other: Tensor) -> Tensor:
     """In-place `gcd`."""
     return GCD.in_place(input, other)
@@ -216,11 +210,13 @@ LCM = Pointwise(
 )
 
 
+@public
 def lcm(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The least common multiple of each pair of integers."""
     return LCM.binary(input, other, out)
 
 
+@public
 def lcm_(input: Tensor, other: Tensor) -> Tensor:
     """In-place `lcm`."""
     return LCM.in_place(input, other)

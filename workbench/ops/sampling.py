@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.core.formula import Pointwise, RowOp
 from workbench.core.generator import Generator
@@ -27,17 +28,6 @@ from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
 from workbench.spec.strides import contiguous_format
 
-__all__ = [
-    "binomial",
-    "cauchy_",
-    "exponential_",
-    "geometric_",
-    "log_normal_",
-    "multinomial",
-    "normal",
-    "poisson",
-]
-
 
 def _positive(value: float, argument: str, function: str) -> float:
     if not value > 0:
@@ -55,6 +45,7 @@ def _exponential(key: Expr, type: dtypes.dtype, rate: Scalar) -> Expr:
     )
 
 
+@public
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with waiting times between events that occur at the rate `lambd`."""
     expect_floats(self, "exponential_")
@@ -65,6 +56,7 @@ def _geometric(key: Expr, type: dtypes.dtype, rate: Expr) -> Expr:
     return scalar.maximum(scalar.ceil(_exponential(key, float64, rate)), 1)
 
 
+@public
 def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
     """Fill with the number of trials up to the first success, each with probability `p`."""
     if self._spec.dtype.kind not in (Kind.INTEGER, Kind.FLOAT):
@@ -78,6 +70,7 @@ def _cauchy(key: Expr, type: dtypes.dtype, median: Expr, sigma: Expr) -> Expr:
     return median + sigma * scalar.tan(math.pi * (noise.uniform(key, float64) - 0.5))
 
 
+@public
 def cauchy_(
     self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
@@ -90,6 +83,7 @@ def _log_normal(key: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
     return scalar.exp(mean + std * noise.normal(key, dtypes.in_registers(type)))
 
 
+@public
 def log_normal_(
     self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None
 ) -> Tensor:
@@ -98,6 +92,7 @@ def log_normal_(
     return draw(self, _log_normal, generator, float(mean), _positive(std, "std", "log_normal_"))
 
 
+@public
 def normal(
     mean: Operand = 0.0,
     std: Operand = 1.0,
@@ -180,6 +175,7 @@ def _poisson(key: Expr, type: dtypes.dtype, given: Expr) -> Expr:
     return _count(key, rate, rate, 1, mode, log_peak, rate, cast(0, float64))
 
 
+@public
 def poisson(rates: Tensor, /, generator: Generator | None = None) -> Tensor:
     """For each rate, how many events occur when that many are expected."""
     expect_floats(rates, "poisson")
@@ -199,6 +195,7 @@ def _binomial(key: Expr, type: dtypes.dtype, count: Expr, chance: Expr) -> Expr:
     return where(chance > 0.5, n - rare, rare)
 
 
+@public
 def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
     """For each pair, the number of successes in `count` trials that each have chance `prob`."""
     common_device([expect_floats(each, "binomial") for each in (count, prob)], "binomial")
@@ -221,6 +218,7 @@ _USABLE_TOTAL = Pointwise(
 )
 
 
+@public
 def multinomial(
     input: Tensor,
     num_samples: int,

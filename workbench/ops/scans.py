@@ -6,6 +6,7 @@ import math
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import RowOp
 from workbench.core.primitive import Primitive
 from workbench.kernels import rows, scalar
@@ -15,8 +16,6 @@ from workbench.ops.reductions import required_dim
 from workbench.spec import dtypes
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim
-
-__all__ = ["cummax", "cummin", "cumprod", "cumprod_", "cumsum", "cumsum_", "logcumsumexp"]
 
 # A running value's gradient runs the other way, which no formula can say: these are wrapped below.
 RUNNING_SUM = RowOp("cumsum", promotion.int_to_long, lambda x: rows.SUM.running(x), contiguous=True)
@@ -117,6 +116,7 @@ def _own_dtype(tensor: Tensor, dtype: DTypeLike | None) -> dtypes.dtype:
     return tensor._spec.dtype
 
 
+@public
 def cumsum(
     input: Tensor,
     dim: Dim | None = None,
@@ -129,11 +129,13 @@ def cumsum(
     return _scan(CUMSUM, input, required_dim(dim, axis, "cumsum"), dtype, out)
 
 
+@public
 def cumsum_(self: Tensor, dim: Dim, *, dtype: DTypeLike | None = None) -> Tensor:
     """In-place `cumsum`."""
     return mutation.apply_in_place(cumsum, self, dim, dtype=_own_dtype(self, dtype))
 
 
+@public
 def cumprod(
     input: Tensor,
     dim: Dim | None = None,
@@ -146,11 +148,13 @@ def cumprod(
     return _scan(CUMPROD, input, required_dim(dim, axis, "cumprod"), dtype, out)
 
 
+@public
 def cumprod_(self: Tensor, dim: Dim, *, dtype: DTypeLike | None = None) -> Tensor:
     """In-place `cumprod`."""
     return mutation.apply_in_place(cumprod, self, dim, dtype=_own_dtype(self, dtype))
 
 
+@public
 def logcumsumexp(input: Tensor, dim: Dim, *, out: Tensor | None = None) -> Tensor:
     """`log(cumsum(exp(input)))` along `dim`, without overflow."""
     return _scan(LOGCUMSUMEXP, input, dim, None, out)
@@ -174,6 +178,7 @@ def _records(
     return deliver_pair(input.gather(at, indices), indices, out)
 
 
+@public
 def cummax(
     input: Tensor, dim: Dim, *, out: tuple[Tensor, Tensor] | None = None
 ) -> ValuesAndIndices:
@@ -181,6 +186,7 @@ def cummax(
     return _records(_RUNNING_MAX, input, dim, out)
 
 
+@public
 def cummin(
     input: Tensor, dim: Dim, *, out: tuple[Tensor, Tensor] | None = None
 ) -> ValuesAndIndices:

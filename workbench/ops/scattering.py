@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, aligned, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.primitive import Mutation
 from workbench.kernels import rows
 from workbench.ops.composing import laid_along, length_along, named, unnamed
@@ -26,25 +27,6 @@ from workbench.spec import names as name_rules
 from workbench.spec.dtypes import Kind, Number
 from workbench.spec.spec import Dim
 from workbench.spec.strides import contiguous_format
-
-__all__ = [
-    "index_add",
-    "index_add_",
-    "index_copy",
-    "index_copy_",
-    "index_fill",
-    "index_fill_",
-    "index_reduce",
-    "index_reduce_",
-    "put",
-    "put_",
-    "scatter",
-    "scatter_",
-    "scatter_add",
-    "scatter_add_",
-    "scatter_reduce",
-    "scatter_reduce_",
-]
 
 
 def _count(in_target: Tensor, selection: Selection, in_values: Tensor | bool) -> Tensor:
@@ -164,6 +146,7 @@ def _scatter_op(reduce: str | None) -> Mutation:
     return PUT if reduce is None else PUT_ADDING if reduce == "add" else PUT_MULTIPLYING
 
 
+@public
 def scatter(
     input: Tensor,
     dim: Dim,
@@ -179,6 +162,7 @@ def scatter(
     return mutation.deliver(_scatter_op(reduce).on_copy(input, *arguments), out)
 
 
+@public
 def scatter_(
     self: Tensor,
     dim: Dim,
@@ -193,6 +177,7 @@ def scatter_(
     return _scatter_op(reduce).in_place(self, *arguments)
 
 
+@public
 def scatter_add(
     input: Tensor, dim: Dim, index: Tensor, src: Tensor, *, out: Tensor | None = None
 ) -> Tensor:
@@ -201,11 +186,13 @@ def scatter_add(
     return mutation.deliver(PUT_ADDING.on_copy(input, *arguments), out)
 
 
+@public
 def scatter_add_(self: Tensor, dim: Dim, index: Tensor, src: Tensor) -> Tensor:
     """In-place `scatter_add`."""
     return PUT_ADDING.in_place(self, *_scatter_arguments(self, dim, index, src, "scatter_add_"))
 
 
+@public
 def scatter_reduce(
     input: Tensor,
     dim: Dim,
@@ -224,6 +211,7 @@ def scatter_reduce(
     return mutation.deliver(_reduce_into(input, *arguments, reduce, include_self), out)
 
 
+@public
 def scatter_reduce_(
     self: Tensor, dim: Dim, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -253,6 +241,7 @@ def _slab_arguments(
     return selection, source if given.shape == selection.shape else source.reshape(selection.shape)
 
 
+@public
 def index_add(
     input: Tensor,
     dim: Dim,
@@ -267,6 +256,7 @@ def index_add(
     return mutation.deliver(PUT_ADDING.on_copy(input, *arguments), out)
 
 
+@public
 def index_add_(
     self: Tensor, dim: Dim, index: Tensor, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
@@ -275,6 +265,7 @@ def index_add_(
     return PUT_ADDING.in_place(self, *arguments)
 
 
+@public
 def index_copy(
     input: Tensor, dim: Dim, index: Tensor, source: Tensor, *, out: Tensor | None = None
 ) -> Tensor:
@@ -283,11 +274,13 @@ def index_copy(
     return mutation.deliver(PUT.on_copy(input, *arguments), out)
 
 
+@public
 def index_copy_(self: Tensor, dim: Dim, index: Tensor, source: Tensor) -> Tensor:
     """In-place `index_copy`."""
     return PUT.in_place(self, *_slab_arguments(self, dim, index, source, "index_copy_"))
 
 
+@public
 def index_reduce(
     input: Tensor,
     dim: Dim,
@@ -303,6 +296,7 @@ def index_reduce(
     return mutation.deliver(_reduce_into(input, *arguments, reduce, include_self), out)
 
 
+@public
 def index_reduce_(
     self: Tensor, dim: Dim, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -312,12 +306,14 @@ def index_reduce_(
     )
 
 
+@public
 def index_fill(input: Tensor, dim: Dim, index: Tensor, value: Operand) -> Tensor:
     """A copy of `input` with `value` in the slices at the positions `index` along `dim`."""
     expect_tensor(input, "index_fill")
     return index_fill_(input.clone(), dim, index, value)
 
 
+@public
 def index_fill_(self: Tensor, dim: Dim, index: Tensor, value: Operand) -> Tensor:
     """In-place `index_fill`."""
     spec = self._spec
@@ -329,6 +325,7 @@ def index_fill_(self: Tensor, dim: Dim, index: Tensor, value: Operand) -> Tensor
     return self.masked_fill_(laid_along(mask, at, spec.ndim), number)
 
 
+@public
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """A copy of `input` with `source` written, or added, at positions of the flattened tensor."""
     spec = expect_tensor(input, "put")
@@ -336,6 +333,7 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
     return named(put_(copy, index, source, accumulate), spec.names)
 
 
+@public
 def put_(self: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """In-place `put`."""
     if not self._spec.is_contiguous:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, expect_tensor, restride
+from workbench.core.dispatch import public
 from workbench.core.execution import common_device, execute, filled, signatures
 from workbench.core.host import expect_operand
+from workbench.core.op import routine
 from workbench.core.promotion import common_dtype
 from workbench.kernels import scalar
 from workbench.kernels.expression import operand, where
@@ -14,8 +16,6 @@ from workbench.ops.pairing import paired, paired_except
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import contiguous_spec
-
-__all__ = ["bucketize", "searchsorted"]
 
 # A formula has no loops, so a kernel halves each range this many times, and is run repeatedly.
 _HALVINGS = 4
@@ -35,6 +35,7 @@ def _halving_program(type: dtypes.dtype, right: bool) -> Program:
     return Program("bisect", (type, type, *[dtypes.int64] * 3), outputs)
 
 
+@routine("searchsorted")
 def bisect(table: Tensor, values: Tensor, right: bool) -> Tensor:
     """For each value, how many entries of its row of `table` are smaller, or no larger if `right`.
 
@@ -51,6 +52,7 @@ def bisect(table: Tensor, values: Tensor, right: bool) -> Tensor:
     return low
 
 
+@public
 def searchsorted(
     sorted_sequence: Tensor,
     input: Operand,
@@ -94,6 +96,7 @@ def searchsorted(
     return mutation.deliver(result.int() if out_int32 else result, out)
 
 
+@public
 def bucketize(
     values: Operand,
     /,

@@ -19,6 +19,7 @@ from workbench.core.execution import (
     signatures,
     stored_dtype,
 )
+from workbench.core.op import routine
 from workbench.core.primitive import Mutation, Primitive
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch
@@ -34,8 +35,6 @@ from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import Number, dtype
 from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, contiguous_spec
-
-__all__: list[str] = []
 
 Carried = tuple[int | None, ...]
 
@@ -87,6 +86,7 @@ def _check_plan(
     return result, prepared(_check_program(index.dtype, wraps), index.shape, index, int, copy), size
 
 
+@routine("check_index")
 def checked_index(
     index: Tensor,
     spec: Spec,
@@ -123,6 +123,7 @@ def _table_plan(
     return specs, prepared(program, shape, *numbers, *specs)
 
 
+@routine("tabulate")
 def tabulate(program: Program, shape: Shape, place: device, *numbers: Number) -> list[Tensor]:
     """The outputs of a program of `element_index()` and some numbers, such as positions to take."""
     specs, kernel = _table_plan(program, shape, place, tuple(map(type, numbers)))

@@ -6,6 +6,7 @@ from typing import Any
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import signatures
 from workbench.core.host import expect_operand
 from workbench.core.promotion import common_dtype
@@ -17,8 +18,6 @@ from workbench.ops.searching import bisect
 from workbench.ops.sorting import SORT_KEY, argsort, run_starts
 from workbench.spec import dtypes
 from workbench.spec.spec import Dim
-
-__all__ = ["isin", "unique", "unique_consecutive"]
 
 
 def _dictionary_order(rows: Tensor) -> Tensor:
@@ -70,6 +69,7 @@ def _distinct(
     return results[0] if len(results) == 1 else tuple(results)
 
 
+@public
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -84,6 +84,7 @@ def unique(
     return _distinct(input, dim, True, return_inverse, return_counts)
 
 
+@public
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: Dim | None = None
 ) -> Any:
@@ -91,6 +92,7 @@ def unique_consecutive(
     return _distinct(input, dim, False, return_inverse, return_counts)
 
 
+@public
 def isin(
     elements: Operand,
     test_elements: Operand,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor, restride
+from workbench.core.dispatch import public
 from workbench.core.execution import copy_values, execute, filled
 from workbench.core.graph import Derivative, OutputOf
 from workbench.core.primitive import Primitive
@@ -20,20 +21,6 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike
 from workbench.spec.spec import Dim, Spec, contiguous_spec
 from workbench.spec.strides import Strides
-
-__all__ = [
-    "as_strided",
-    "as_strided_",
-    "chunk",
-    "diagonal",
-    "narrow",
-    "narrow_copy",
-    "select",
-    "split",
-    "split_with_sizes",
-    "unbind",
-    "unfold",
-]
 
 
 def _position(spec: Spec, dim: Dim, function: str, error: type[Exception] = RuntimeError) -> int:
@@ -74,11 +61,13 @@ SELECT = View("select", _selected)
 SLICE = View("slice", _sliced)
 
 
+@public
 def select(input: Tensor, dim: Dim, index: int) -> Tensor:
     """The view at one `index` of a dimension, which disappears."""
     return SELECT(input, _position(input._spec, dim, "select", IndexError), operator.index(index))
 
 
+@public
 def narrow(input: Tensor, dim: Dim, start: int | Tensor, length: int) -> Tensor:
     """The view of `length` positions of a dimension, from `start`."""
     at = _position(input._spec, dim, "narrow")
@@ -98,6 +87,7 @@ def narrow(input: Tensor, dim: Dim, start: int | Tensor, length: int) -> Tensor:
     return SLICE(input, at, first, length, 1)
 
 
+@public
 def narrow_copy(
     input: Tensor, dim: Dim, start: int, length: int, *, out: Tensor | None = None
 ) -> Tensor:
@@ -127,6 +117,7 @@ def _share_one_node(pieces: list[Tensor], name: str, dim: int, stacks: bool) -> 
     return tuple(pieces)
 
 
+@public
 def unbind(input: Tensor, dim: Dim = 0) -> tuple[Tensor, ...]:
     """The views at each index of a dimension."""
     at = _position(input._spec, dim, "unbind", IndexError)
@@ -134,6 +125,7 @@ def unbind(input: Tensor, dim: Dim = 0) -> tuple[Tensor, ...]:
     return _share_one_node(pieces, "UnbindBackward0", at, stacks=True)
 
 
+@public
 def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: Dim = 0) -> tuple[Tensor, ...]:
     """Consecutive views of these lengths along a dimension."""
     at, lengths = _position(input._spec, dim, "split"), shapes.integers(split_sizes)
@@ -152,6 +144,7 @@ def _split(input: Tensor, at: int, lengths: Sequence[int]) -> tuple[Tensor, ...]
     return _share_one_node(pieces, "SplitBackward0", at, stacks=False)
 
 
+@public
 def split(
     input: Tensor,
     split_size_or_sections: ShapeLike | None = None,
@@ -176,6 +169,7 @@ def _even_lengths(size: int, length: int) -> list[int]:
     return [length] * whole + ([rest] if rest else [])
 
 
+@public
 def chunk(input: Tensor, chunks: int, dim: Dim = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views of equal length along a dimension, the last perhaps shorter."""
     at = _position(input._spec, dim, "chunk")
@@ -203,6 +197,7 @@ def _diagonal(spec: Spec, offset: int, first: int, second: int) -> tuple[Spec, i
 DIAGONAL = View("diagonal", _diagonal)
 
 
+@public
 def diagonal(input: Tensor, offset: int = 0, dim1: Dim = 0, dim2: Dim = 1) -> Tensor:
     """A view of a diagonal of two dimensions, which becomes the last dimension."""
     return DIAGONAL(input, operator.index(offset), input._spec.dim(dim1), input._spec.dim(dim2))
@@ -265,6 +260,7 @@ AS_STRIDED: View = View(
 )
 
 
+@public
 def as_strided(
     input: Tensor, size: ShapeLike, stride: ShapeLike, storage_offset: int | None = None
 ) -> Tensor:
@@ -289,6 +285,7 @@ def as_strided(
     return AS_STRIDED(input, shape, steps, start - input.storage_offset())
 
 
+@public
 def as_strided_(
     input: Tensor, size: ShapeLike, stride: ShapeLike, storage_offset: int | None = None
 ) -> Tensor:
@@ -319,6 +316,7 @@ def _fold_gradient(grad: Tensor, spec: Spec, dim: int, size: int, step: int) -> 
 UNFOLD = View("unfold", _windows, _fold_gradient)
 
 
+@public
 def unfold(self: Tensor, dimension: Dim, size: int, step: int) -> Tensor:
     """A view of sliding windows along a dimension; each window is a new last dimension."""
     return UNFOLD(self, self._spec.dim(dimension), operator.index(size), operator.index(step))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.ops.reductions import reduce, required_dim
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim, Dims
-
-__all__ = ["log_softmax", "logsumexp", "softmax"]
 
 
 def _shifted(x: Expr) -> Expr:
@@ -55,6 +54,7 @@ LOG_SOFTMAX = RowOp(
 LOGSUMEXP = RowOp("logsumexp", promotion.int_to_float, _logsumexp, _logsumexp_gradient)
 
 
+@public
 def softmax(
     input: Tensor,
     dim: Dim | None = None,
@@ -67,6 +67,7 @@ def softmax(
     return reduce(SOFTMAX, input, [required_dim(dim, axis, "softmax")], True, dtype, out)
 
 
+@public
 def log_softmax(
     input: Tensor,
     dim: Dim | None = None,
@@ -79,6 +80,7 @@ def log_softmax(
     return reduce(LOG_SOFTMAX, input, [required_dim(dim, axis, "log_softmax")], True, dtype, out)
 
 
+@public
 def logsumexp(
     input: Tensor, dim: Dims, keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:

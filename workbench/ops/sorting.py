@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor, allocate, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import copy_values, filled, launch
 from workbench.core.formula import Pointwise, RowOp
+from workbench.core.op import routine
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import Expr, cast, where
@@ -20,8 +22,6 @@ from workbench.ops.joining import cat
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import Dim, Spec, contiguous_spec
-
-__all__ = ["argsort", "msort", "sort", "topk"]
 
 _LAST_KEY = 2**63 - 1  # Only an int64 element can have this key.
 _MOST_SEARCHES = 12
@@ -50,6 +50,18 @@ def _sorter(keys: Spec) -> Launch:
     return Launch(sorter.run, OpaqueWork("sort", (0, 1)))
 
 
+@routine("argsort")
+def _sort_rows(keys: Tensor) -> Tensor:
+    spec = keys._spec
+    order = allocate(spec)
+    if not spec.ndim or not spec.numel:
+        order.zero_()
+    elif status := launch(_sorter(spec), keys, order):
+        raise fault_error(status, f"sort of {spec}")
+    return order
+
+
+@public
 def argsort(
     input: Tensor,
     dim: Dim = -1,
@@ -64,14 +76,11 @@ def argsort(
     is_last = at >= spec.ndim - 1
     keys = SORT_KEY.binary(input if is_last else input.detach().movedim(at, -1), bool(descending))
     keys = keys.contiguous()
-    order = allocate(keys._spec)
-    if not spec.ndim or not spec.numel:
-        order.zero_()
-    elif status := launch(_sorter(keys._spec), keys, order):
-        raise fault_error(status, f"sort of {spec}")
+    order = _sort_rows(keys)
     return order if is_last else order.movedim(-1, at).contiguous().detach()
 
 
+@public
 def sort(
     input: Tensor,
     dim: Dim = -1,
@@ -106,6 +115,7 @@ def _first_few(input: Tensor, count: int, at: int, descending: bool) -> Tensor:
     return cat(found, at).contiguous()
 
 
+@public
 def topk(
     input: Tensor,
     k: int,
@@ -130,6 +140,7 @@ def topk(
     return deliver_pair(gather_own(input, at, order), order, out)
 
 
+@public
 def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The elements in order along the first dimension."""
     return mutation.deliver(sort(input, 0).values, out)

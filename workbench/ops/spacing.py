@@ -6,14 +6,13 @@ import operator
 from typing import Any
 
 from workbench.core.base import Operand, Tensor
+from workbench.core.dispatch import public
 from workbench.ops.creation import blank, fill_range, finish, plain_number
 from workbench.spec import dtypes
 from workbench.spec.devices import META, DeviceLike, as_device
 from workbench.spec.dtypes import DTypeLike, Kind, Number
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.names import NamesLike
-
-__all__ = ["linspace", "logspace"]
 
 
 def _end(value: Operand, device: DeviceLike | None, function: str) -> Any:
@@ -52,6 +51,7 @@ def _fill_evenly(result: Tensor, first: Number, last: Number) -> Tensor:
     )
 
 
+@public
 def linspace(
     start: Operand,
     end: Operand,
@@ -71,6 +71,7 @@ def linspace(
     return finish(_fill_evenly(result, first, last), requires_grad, out, layout)
 
 
+@public
 def logspace(
     start: Operand,
     end: Operand,

@@ -7,29 +7,15 @@ from collections.abc import Callable
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.special import bessel, normal
 from workbench.ops import gamma
 
-__all__ = [
-    "erfinv",
-    "erfinv_",
-    "i0",
-    "i0_",
-    "logaddexp",
-    "logaddexp2",
-    "logit",
-    "logit_",
-    "polygamma",
-    "sinc",
-    "sinc_",
-    "xlogy",
-    "xlogy_",
-]
 
-
+@public
 def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The `n`-th derivative of `digamma` at each element."""
     return mutation.deliver(gamma.polygamma(input, n), out)
@@ -43,11 +29,13 @@ def _erfinv_gradient(grad: Expr, out: Expr, x: Expr) -> Expr:
 ERFINV = Pointwise("erfinv", promotion.int_to_real_float, normal.erfinv, _erfinv_gradient)
 
 
+@public
 def erfinv(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse of `erf`."""
     return ERFINV.unary(input, out)
 
 
+@public
 def erfinv_(input: Tensor) -> Tensor:
     """In-place `erfinv`."""
     return ERFINV.in_place(input)
@@ -58,11 +46,13 @@ I0 = Pointwise(
 )
 
 
+@public
 def i0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The modified Bessel function of the first kind and order 0."""
     return I0.unary(input, out)
 
 
+@public
 def i0_(input: Tensor) -> Tensor:
     """In-place `i0`."""
     return I0.in_place(input)
@@ -78,11 +68,13 @@ def sine_ratio(angle: Expr) -> Expr:
 SINC = Pointwise("sinc", promotion.int_to_float, lambda x: sine_ratio(math.pi * x))
 
 
+@public
 def sinc(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`sin(pi * x) / (pi * x)` of each element, and 1 at 0."""
     return SINC.unary(input, out)
 
 
+@public
 def sinc_(input: Tensor) -> Tensor:
     """In-place `sinc`."""
     return SINC.in_place(input)
@@ -107,6 +99,7 @@ CLAMPED_LOGIT = Pointwise(
 )
 
 
+@public
 def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None) -> Tensor:
     """The inverse of `sigmoid`, after clamping to `[eps, 1 - eps]` if `eps` is given."""
     if eps is None or eps < 0:
@@ -114,6 +107,7 @@ def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None)
     return CLAMPED_LOGIT.binary(input, eps, out)
 
 
+@public
 def logit_(input: Tensor, eps: float | None = None) -> Tensor:
     """In-place `logit`."""
     return LOGIT.in_place(input) if eps is None or eps < 0 else CLAMPED_LOGIT.in_place(input, eps)
@@ -135,11 +129,13 @@ def times_logarithm(name: str, log: Callable[[Expr], Expr], pole: int) -> Pointw
 XLOGY = times_logarithm("xlogy", scalar.log, pole=0)
 
 
+@public
 def xlogy(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input * log(other)`, and 0 where `input` is 0."""
     return XLOGY.binary(input, other, out)
 
 
+@public
 def xlogy_(input: Tensor, other: Operand) -> Tensor:
     """In-place `xlogy`."""
     return XLOGY.in_place(input, other)
@@ -164,6 +160,7 @@ def _log_of_sum(
 LOGADDEXP = _log_of_sum("logaddexp", promotion.floats_or_complex, scalar.exp, 1)
 
 
+@public
 def logaddexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`log(exp(input) + exp(other))` without overflow on the way."""
     return LOGADDEXP.binary(input, other, out)
@@ -172,6 +169,7 @@ def logaddexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Ten
 LOGADDEXP2 = _log_of_sum("logaddexp2", promotion.floats, scalar.exp2, 1 / math.log(2))
 
 
+@public
 def logaddexp2(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`log2(2**input + 2**other)` without overflow on the way."""
     return LOGADDEXP2.binary(input, other, out)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import warnings
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops import fourier
 from workbench.ops.complex_numbers import view_as_real
 from workbench.ops.composing import unnamed
 from workbench.ops.creation import arange
 from workbench.ops.joining import cat
 from workbench.ops.slicing import ADD_OVERLAPPING
-
-__all__ = ["istft", "stft"]
 
 
 def _framing(
@@ -63,6 +62,7 @@ def _extended(signal: Tensor, margin: int, mode: str) -> Tensor:
     return signal.index_select(-1, at % length if mode == "circular" else at.clamp(0, last))
 
 
+@public
 def stft(
     input: Tensor,
     n_fft: int,
@@ -119,6 +119,7 @@ def _overlap_add(frames: Tensor, hop: int) -> Tensor:
     return ADD_OVERLAPPING(frames, batch * length, (length, hop, 1), 0).view(batch, length)
 
 
+@public
 def istft(
     input: Tensor,
     n_fft: int,

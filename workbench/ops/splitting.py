@@ -7,13 +7,13 @@ import operator
 from collections.abc import Sequence
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops.slicing import split_with_sizes
 from workbench.spec import dtypes, shapes
 from workbench.spec.spec import Dim
 
-__all__ = ["dsplit", "hsplit", "tensor_split", "vsplit"]
 
-
+@public
 def tensor_split(
     input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: Dim = 0
 ) -> tuple[Tensor, ...]:
@@ -49,16 +49,19 @@ def _split_evenly(
     return tensor_split(input, cuts, at)
 
 
+@public
 def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """`tensor_split` along dimension 0. A number of sections must divide it evenly."""
     return _split_evenly(input, indices_or_sections, 0, 2, "vsplit")
 
 
+@public
 def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """`vsplit` along dimension 1, or along a vector."""
     return _split_evenly(input, indices_or_sections, 1, 1, "hsplit")
 
 
+@public
 def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """`vsplit` along dimension 2."""
     return _split_evenly(input, indices_or_sections, 2, 3, "dsplit")

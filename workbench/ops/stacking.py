@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.ops.composing import laid_along, named, unnamed
 from workbench.ops.creation import arange
@@ -16,22 +17,6 @@ from workbench.ops.joining import cat, stack, tensor_specs
 from workbench.spec import dtypes
 from workbench.spec import names as name_rules
 from workbench.spec.spec import describe
-
-__all__ = [
-    "atleast_1d",
-    "atleast_2d",
-    "atleast_3d",
-    "block_diag",
-    "cartesian_prod",
-    "column_stack",
-    "combinations",
-    "dstack",
-    "hstack",
-    "meshgrid",
-    "row_stack",
-    "vander",
-    "vstack",
-]
 
 
 def _as_vector(tensor: Tensor) -> Tensor:
@@ -59,45 +44,53 @@ def _for_one_or_each(function: Callable[[Tensor], Tensor], tensors: tuple[Any, .
     return tuple(map(function, tensors[0] if len(tensors) == 1 else tensors))
 
 
+@public
 def atleast_1d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """Each tensor with at least one dimension."""
     return _for_one_or_each(_as_vector, tensors)
 
 
+@public
 def atleast_2d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """Each tensor with at least two dimensions. A vector becomes a row."""
     return _for_one_or_each(_as_matrix, tensors)
 
 
+@public
 def atleast_3d(*tensors: Tensor | Sequence[Tensor]) -> Any:
     """Each tensor with at least three dimensions: `[n]` is `[1, n, 1]`, `[m, n]` is `[m, n, 1]`."""
     return _for_one_or_each(_as_volume, tensors)
 
 
+@public
 def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join side by side: along dimension 1, or end to end for vectors."""
     first = tensor_specs(tensors, "hstack")[0]
     return cat([_as_vector(each) for each in tensors], int(first.ndim > 1), out=out)
 
 
+@public
 def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join one below the other, along dimension 0. A vector counts as a row."""
     tensor_specs(tensors, "vstack")
     return cat([_as_matrix(each) for each in tensors], 0, out=out)
 
 
+@public
 def dstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join one behind the other, along dimension 2, after `atleast_3d`."""
     tensor_specs(tensors, "dstack")
     return cat([_as_volume(each) for each in tensors], 2, out=out)
 
 
+@public
 def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join side by side, along dimension 1. A vector counts as a column."""
     tensor_specs(tensors, "column_stack")
     return cat([_as_column(each) for each in tensors], 1, out=out)
 
 
+@public
 def block_diag(*tensors: Tensor) -> Tensor:
     """A matrix with these blocks down its diagonal, and zeros elsewhere."""
     if not tensors:
@@ -117,6 +110,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
     return named(result, name_rules.pair_from_right((spec.names for spec in specs), 2))
 
 
+@public
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """For each vector, a view that holds its coordinate at every point of their grid.
 
@@ -142,6 +136,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     )
 
 
+@public
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """Every way to take one element from each vector, a row each, as `itertools.product` does."""
     specs = tensor_specs(tensors, "cartesian_prod")
@@ -152,6 +147,7 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return stack(meshgrid(*tensors, indexing="ij"), -1).flatten(0, -2)
 
 
+@public
 def combinations(vector: Tensor, /, r: int = 2, with_replacement: bool = False) -> Tensor:
     """Every choice of `r` elements of a vector, a row each, as `itertools.combinations` does."""
     spec = expect_tensor(vector, "combinations")
@@ -168,6 +164,7 @@ def combinations(vector: Tensor, /, r: int = 2, with_replacement: bool = False) 
     return vector.take(chosen)
 
 
+@public
 def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     """A matrix whose columns are the powers of the vector `x`, from `N - 1` down to 0."""
     spec = expect_tensor(x, "vander", "x")

@@ -10,6 +10,7 @@ from typing import Any
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
@@ -19,8 +20,6 @@ from workbench.ops.reductions import MEAN, reduced_dims
 from workbench.spec import dtypes
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim, Dims
-
-__all__ = ["dist", "norm", "renorm", "renorm_", "std", "std_mean", "var", "var_mean"]
 
 
 def _degrees_of_freedom(x: Expr, correction: Expr) -> Expr:
@@ -108,6 +107,7 @@ def _deviation(
     return result, dims
 
 
+@public
 def var(
     input: Tensor,
     dim: Dims = None,
@@ -126,6 +126,7 @@ def var(
     )
 
 
+@public
 def var_mean(
     input: Tensor,
     dim: Dims = None,
@@ -139,6 +140,7 @@ def var_mean(
     return result, MEAN(dims, keepdim, input)[0]
 
 
+@public
 def std(
     input: Tensor,
     dim: Dims = None,
@@ -157,6 +159,7 @@ def std(
     )
 
 
+@public
 def std_mean(
     input: Tensor,
     dim: Dims = None,
@@ -218,6 +221,7 @@ _COMMON_NORMS = {
 }
 
 
+@public
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -241,12 +245,14 @@ def norm(
     return mutation.deliver(_COMMON_NORMS.get(order, _P_NORM)(dims, keepdim, source, order)[0], out)
 
 
+@public
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The `p`-norm of `input - other`."""
     expect_tensor(input, "dist")
     return norm(input - other, p)
 
 
+@public
 def renorm(
     input: Tensor, p: float, dim: Dim, maxnorm: float, *, out: Tensor | None = None
 ) -> Tensor:
@@ -267,6 +273,7 @@ def renorm(
     return mutation.deliver(result.to(spec.dtype), out)
 
 
+@public
 def renorm_(self: Tensor, p: float, dim: Dim, maxnorm: float) -> Tensor:
     """In-place `renorm`."""
     return mutation.apply_in_place(renorm, self, p, dim, maxnorm)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.base import Operand, Tensor, restride
+from workbench.core.dispatch import public
 from workbench.core.host import as_operand
 from workbench.core.mutation import shares_memory
 from workbench.core.other_libraries import refuse_foreign
@@ -31,8 +32,6 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.devices import CPU, META
 from workbench.spec.names import Names
 from workbench.spec.spec import Spec
-
-__all__ = ["index_put", "index_put_"]
 
 # Index tensors, by the first dimension that each applies to.
 Advanced = dict[int, Tensor]
@@ -302,6 +301,7 @@ def _index_tensors(input: Tensor, indices: Sequence[Tensor]) -> Advanced:
     return advanced
 
 
+@public
 def index_put(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
@@ -310,6 +310,7 @@ def index_put(
     return (PUT_ADDING if accumulate else PUT).on_copy(input, *arguments)
 
 
+@public
 def index_put_(
     input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:

@@ -13,18 +13,16 @@ from workbench.core.base import Tensor, TensorData
 from workbench.core.execution import Signature, stored_dtype
 from workbench.core.formula import Pointwise
 from workbench.core.host import expect_operand
-from workbench.core.stand_in import StandIn
 from workbench.core.typed_formula import TypedFormula
 from workbench.kernels import scalar
 from workbench.kernels.derivatives import OWN_GRADIENT
 from workbench.kernels.expression import Expr, cast, constant, node, rewrite, substitute
+from workbench.modes import Args, Keywords, Mode
 from workbench.ops import arithmetic, choosing, comparison, logic, rounding
 from workbench.spec import dtypes
 from workbench.spec.devices import META
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Spec, contiguous_spec
-
-__all__: list[str] = []
 
 
 def without_marks(values: Iterable[Expr]) -> list[Expr]:
@@ -49,39 +47,57 @@ def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
     return lambda self, other: function(other, self)
 
 
-class Element(StandIn):
-    """One element of a tensor, or a number argument, whose value is not known yet."""
+class Recording(Mode):
+    """Under this mode, an op on elements runs nothing and adds to their expression."""
 
-    __array_ufunc__ = None  # NumPy's functions refuse it, and NumPy's numbers defer to it.
-
-    def __init__(self, value: Expr, signature: Signature) -> None:
-        self.value, self.signature = value, signature
-        self.dtype = stored_dtype(signature)
-        self.spec = (
-            signature if isinstance(signature, Spec) else contiguous_spec((), self.dtype, META)
-        )
-
-    def record(self, op: Pointwise, operands: Sequence[object], out: object) -> Element:
-        if out is not None:
-            raise TypeError(f"{op.__name__}: a formula cannot use out=")
-        elements = [_as_element(each, op.__name__) for each in operands]
+    def op(self, op: Any, args: Args) -> Any:
+        if not any(isinstance(each, Element) for each in args):
+            return op(*args)
+        if not isinstance(op, Pointwise):
+            raise TypeError(f"{op.name} needs a whole tensor, and a formula sees only one element")
+        elements = [_as_element(each, op.name) for each in args]
         specs = [each.signature for each in elements if isinstance(each.signature, Spec)]
         if specs:
             formula = op.typed([each.signature for each in elements])
             shape = max(spec.shape for spec in specs)
             return _apply(formula, elements, contiguous_spec(shape, _dtype_of(formula), META))
         # Among themselves, numbers keep Python's precision and stay numbers.
-        formula = op.typed([each.spec for each in elements])
+        formula = op.typed([each._spec for each in elements])
         if _dtype_of(formula) is dtypes.get_default_dtype():
             elements = [each.to(float) if each.signature is int else each for each in elements]
-            formula = op.typed([each.spec for each in elements])
+            formula = op.typed([each._spec for each in elements])
         return _apply(formula, elements, (bool, int, float, complex)[_dtype_of(formula).kind])
+
+
+class Element(TensorData):
+    """One element of a tensor, or a number argument, whose value is not known yet.
+
+    It has no memory. Of its spec only the dtype, and whether it has dimensions, mean anything.
+    """
+
+    __array_ufunc__ = None  # NumPy's functions refuse it, and NumPy's numbers defer to it.
+
+    def __init__(self, value: Expr, signature: Signature) -> None:
+        self.value, self.signature = value, signature
+        self.dtype = stored_dtype(signature)
+        is_number = not isinstance(signature, Spec)
+        self._spec = contiguous_spec((), self.dtype, META) if is_number else signature
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Args, kwargs: Keywords) -> Any:
+        """An element has no size, so a function must not mistake it for a tensor of one."""
+        if kwargs.get("out") is not None:
+            raise TypeError(f"{func.__name__}: a formula cannot use out=")
+        result = func.__wrapped__(*args, **kwargs)
+        if not isinstance(result, Element | dtypes.dtype):
+            raise TypeError(f"{func.__name__} needs a whole tensor, and a formula sees one element")
+        return result
 
     def to(self, dtype: DTypeLike) -> Element:
         """This element in another dtype."""
         type = dtypes.as_dtype(dtype)
         value = self.value if type.is_complex or type is dtypes.bool else scalar.real(self.value)
-        return Element(cast(value, type), contiguous_spec(self.spec.shape, type, META))
+        return Element(cast(value, type), contiguous_spec(self._spec.shape, type, META))
 
     def detach(self) -> Element:
         """The same value, through which no gradient flows."""
@@ -92,7 +108,7 @@ class Element(StandIn):
         return choosing.WHERE(condition, self, other)  # type: ignore[arg-type]
 
     def _part(self, value: Expr) -> Element:
-        return Element(value, contiguous_spec(self.spec.shape, self.dtype.to_real(), META))
+        return Element(value, contiguous_spec(self._spec.shape, self.dtype.to_real(), META))
 
     @property
     def real(self) -> Element:
@@ -105,11 +121,11 @@ class Element(StandIn):
         return self._part(scalar.imag(self.value))
 
     def __getattr__(self, name: str) -> Any:
-        """A tensor's elementwise methods work as they are, since each ends in `record`."""
+        """A tensor's elementwise methods work as they are, since each ends in an op."""
         if dtypes.names_a_dtype(name):
             return lambda: self.to(name)
         method = getattr(TensorData.public_class, name, None)
-        if callable(method) and not name.startswith("_") and not name.endswith("_"):
+        if hasattr(method, "__wrapped__") and not name.startswith("_") and not name.endswith("_"):
             return functools.partial(method, self)
         wanted = "this op" if name.startswith("_") else f"`.{name}`"
         raise AttributeError(f"{wanted} needs a whole tensor, and a formula sees only one element")

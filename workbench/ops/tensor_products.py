@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.ops.composing import unnamed
 from workbench.ops.einstein import sum_of_products
@@ -15,9 +16,8 @@ from workbench.ops.products import check_factors
 from workbench.spec import names as name_rules
 from workbench.spec.spec import describe
 
-__all__ = ["chain_matmul", "inner", "kron", "tensordot"]
 
-
+@public
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
     """Sum the product over the last `dims` dimensions of `a` and the first `dims` of `b`.
 
@@ -48,6 +48,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
     return deliver(sum_of_products("tensordot", (a, b), (first, second), output), out)
 
 
+@public
 def inner(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The dot products of all pairs of vectors, one along the last dimension of each tensor."""
     specs = expect_tensor(input, "inner"), expect_tensor(other, "inner", "other")
@@ -58,6 +59,7 @@ def inner(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return tensordot(input, other, (-1, -1), out)
 
 
+@public
 def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The Kronecker product: a copy of `other` for each element of `input`, scaled by it."""
     ndim = max(expect_tensor(input, "kron").ndim, expect_tensor(other, "kron", "other").ndim)
@@ -110,6 +112,7 @@ def multi_dot(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor
     return deliver(result.squeeze(0) if ranks[0] == 1 else result, out)
 
 
+@public
 def chain_matmul(*matrices: Tensor, out: Tensor | None = None) -> Tensor:
     """The older spelling of `linalg.multi_dot`, for one or more matrices."""
     specs = [expect_tensor(matrix, "chain_matmul", "matrices") for matrix in matrices]

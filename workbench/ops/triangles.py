@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.rows import position
@@ -15,8 +16,6 @@ from workbench.ops.joining import stack
 from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
-
-__all__ = ["tril", "tril_", "tril_indices", "triu", "triu_", "triu_indices"]
 
 
 def _lower(x: Expr, row: Expr, column: Expr) -> Expr:
@@ -53,24 +52,28 @@ def _rows(input: Tensor, diagonal: int, function: str) -> Tensor:
     return counting((rows, 1), spec.device, max(-rows, min(operator.index(diagonal), columns)))
 
 
+@public
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """`input` with zeros above the given diagonal of its last two dimensions."""
     rows = _rows(input, diagonal, "tril")
     return mutation.deliver(TRIL((input.ndim - 1,), True, input, rows)[0], out)
 
 
+@public
 def tril_(self: Tensor, diagonal: int = 0) -> Tensor:
     """In-place `tril`."""
     rows = _rows(self, diagonal, "tril_")
     return TRIL_IN_PLACE.in_place(self, rows, counting(self._spec.shape[-1:], self.device))
 
 
+@public
 def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """`input` with zeros below the given diagonal of its last two dimensions."""
     rows = _rows(input, diagonal, "triu")
     return mutation.deliver(TRIU((input.ndim - 1,), True, input, rows)[0], out)
 
 
+@public
 def triu_(self: Tensor, diagonal: int = 0) -> Tensor:
     """In-place `triu`."""
     rows = _rows(self, diagonal, "triu_")
@@ -93,6 +96,7 @@ def _triangle_indices(
     return stack([rows, arange(len(rows)) - ends.take(rows)]).to(device, dtype=dtype)
 
 
+@public
 def tril_indices(
     row: int,
     col: int,
@@ -105,6 +109,7 @@ def tril_indices(
     return _triangle_indices(row, col, offset, False, dtype, device)
 
 
+@public
 def triu_indices(
     row: int,
     col: int,

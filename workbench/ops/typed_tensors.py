@@ -7,6 +7,7 @@ import numbers
 from typing import Any, overload
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public, public_reading_data
 from workbench.ops.conversion import as_tensor
 from workbench.ops.creation import empty
 from workbench.spec import dtypes, kinds
@@ -25,8 +26,6 @@ __all__ = [
     "IntTensor",
     "LongTensor",
     "ShortTensor",
-    "new",
-    "type",
 ]
 
 _WORDS = {
@@ -146,6 +145,7 @@ class DoubleTensor(metaclass=TensorType):
 def type(self: Tensor, dtype: None = None, non_blocking: bool = False) -> str: ...
 @overload
 def type(self: Tensor, dtype: DTypeLike, non_blocking: bool = False) -> Tensor: ...
+@public
 def type(self: Tensor, dtype: DTypeLike | None = None, non_blocking: bool = False) -> Tensor | str:
     """A name such as "torch.FloatTensor"; or this tensor converted to such a type or to a dtype."""
     if dtype is None:
@@ -162,6 +162,7 @@ def type(self: Tensor, dtype: DTypeLike | None = None, non_blocking: bool = Fals
     return self.to(dtype=dtype)
 
 
+@public_reading_data
 def new(self: Tensor, *args: Any, device: DeviceLike | None = None) -> Tensor:
     """A tensor of this one's dtype and device, from data, or uninitialised from sizes."""
     return construct(args, self.dtype, self.device if device is None else device)

@@ -9,13 +9,15 @@ from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import Signature, signatures, stored_dtype
 from workbench.core.formula import Pointwise
 from workbench.core.typed_formula import TypedFormula
 from workbench.kernels import derivatives
 from workbench.kernels.expression import Expr, cast, operand
 from workbench.kernels.program import Output, Program
-from workbench.ops.symbolic import Element, reduced_signature, without_marks
+from workbench.modes import hiding
+from workbench.ops.symbolic import Element, Recording, reduced_signature, without_marks
 from workbench.spec import dtypes
 from workbench.spec.caching import PlanTable
 from workbench.spec.devices import DeviceLike
@@ -39,10 +41,11 @@ class _Recorded(Pointwise):
         stored = tuple(map(stored_dtype, operands))
         leaves = [operand(index, type) for index, type in enumerate(stored)]
         try:
-            result = self.formula(*map(Element, leaves, operands))
+            with hiding(), Recording():
+                result = self.formula(*map(Element, leaves, operands))
         except (TypeError, AttributeError) as error:
             error.add_note(
-                f"@pointwise called {self.__name__} with one symbolic element of each argument. "
+                f"@pointwise called {self.name} with one symbolic element of each argument. "
                 "Operators and workbench's elementwise functions work on those, and nothing else."
             )
             raise
@@ -98,6 +101,7 @@ class PointwiseOp:
         bound.apply_defaults()
         return list(bound.arguments.values())
 
+    @public
     def __call__(self, /, *args: Operand, out: Tensor | None = None, **kwargs: Operand) -> Tensor:
         """Apply the formula to each element of the arguments, which broadcast."""
         return self._op(*self._operands(args, kwargs), out=out)

@@ -6,6 +6,7 @@ import math
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, aligned, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
@@ -18,8 +19,6 @@ from workbench.spec import dtypes, shapes
 from workbench.spec import names as name_rules
 from workbench.spec.dtypes import Kind, Number
 from workbench.spec.spec import Dim, describe
-
-__all__ = ["addr", "addr_", "cdist", "cross"]
 
 # For each `compute_mode`, the number of rows above which Euclidean distances use a matrix product.
 _ROWS_WITHOUT_PRODUCT = {
@@ -49,6 +48,7 @@ def cross_along(
     return mutation.deliver(result.rename(*names) if names else result, out)
 
 
+@public
 def cross(
     input: Tensor, other: Tensor, dim: Dim | None = None, *, out: Tensor | None = None
 ) -> Tensor:
@@ -59,6 +59,7 @@ def cross(
     return cross_along(input, other, dim=spec.shape.index(3) if dim is None else dim, out=out)
 
 
+@public
 def addr(
     input: Tensor,
     vec1: Tensor,
@@ -85,6 +86,7 @@ def addr(
     return mutation.deliver((start + product * alpha).to(result), out)
 
 
+@public
 def addr_(
     self: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -117,6 +119,7 @@ def _distances_by_product(a: Tensor, b: Tensor) -> Tensor:
     return _DISTANCE(a @ b.mT, a_squared, b_squared.mT, a_unit, b_unit.mT)
 
 
+@public
 def cdist(
     x1: Tensor,
     x2: Tensor,

@@ -6,40 +6,22 @@ from collections.abc import Callable, Sequence
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops.pairing import paired
 from workbench.spec import dtypes
 from workbench.spec.shapes import ShapeLike
 from workbench.spec.spec import Dim, Dims
 from workbench.spec.strides import contiguous_format
 
-__all__ = [
-    "alias_copy",
-    "as_strided_copy",
-    "diagonal_copy",
-    "diagonal_scatter",
-    "expand_copy",
-    "fill",
-    "permute_copy",
-    "select_copy",
-    "select_scatter",
-    "slice_scatter",
-    "split_with_sizes_copy",
-    "squeeze_copy",
-    "t_copy",
-    "transpose_copy",
-    "unbind_copy",
-    "unfold_copy",
-    "unsqueeze_copy",
-    "view_copy",
-]
 
-
+@public
 def alias_copy(tensor: Tensor, /, *, out: Tensor | None = None) -> Tensor:
     """A contiguous copy."""
     expect_tensor(tensor, "alias_copy")
     return mutation.deliver(tensor.clone(memory_format=contiguous_format), out)
 
 
+@public
 def as_strided_copy(
     tensor: Tensor,
     /,
@@ -53,6 +35,7 @@ def as_strided_copy(
     return alias_copy(tensor.as_strided(size, stride, storage_offset), out=out)
 
 
+@public
 def diagonal_copy(
     tensor: Tensor, /, offset: int = 0, dim1: Dim = 0, dim2: Dim = 1, *, out: Tensor | None = None
 ) -> Tensor:
@@ -60,36 +43,43 @@ def diagonal_copy(
     return alias_copy(tensor.diagonal(offset, dim1, dim2), out=out)
 
 
+@public
 def expand_copy(tensor: Tensor, /, size: ShapeLike, *, out: Tensor | None = None) -> Tensor:
     """A contiguous copy of `expand`."""
     return alias_copy(tensor.expand(size), out=out)
 
 
+@public
 def permute_copy(tensor: Tensor, /, dims: Sequence[Dim], *, out: Tensor | None = None) -> Tensor:
     """A contiguous copy of `permute`."""
     return alias_copy(tensor.permute(dims), out=out)
 
 
+@public
 def select_copy(tensor: Tensor, /, dim: Dim, index: int, *, out: Tensor | None = None) -> Tensor:
     """A contiguous copy of `select`."""
     return alias_copy(tensor.select(dim, index), out=out)
 
 
+@public
 def squeeze_copy(tensor: Tensor, /, dim: Dims = None, *, out: Tensor | None = None) -> Tensor:
     """A contiguous copy of `squeeze`."""
     return alias_copy(tensor.squeeze(dim), out=out)
 
 
+@public
 def t_copy(tensor: Tensor, /, *, out: Tensor | None = None) -> Tensor:
     """A contiguous copy of `t`."""
     return alias_copy(tensor.t(), out=out)
 
 
+@public
 def transpose_copy(tensor: Tensor, /, dim0: Dim, dim1: Dim, *, out: Tensor | None = None) -> Tensor:
     """A contiguous copy of `transpose`."""
     return alias_copy(tensor.transpose(dim0, dim1), out=out)
 
 
+@public
 def unfold_copy(
     tensor: Tensor, /, dimension: Dim, size: int, step: int, *, out: Tensor | None = None
 ) -> Tensor:
@@ -97,11 +87,13 @@ def unfold_copy(
     return alias_copy(tensor.unfold(dimension, size, step), out=out)
 
 
+@public
 def unsqueeze_copy(tensor: Tensor, /, dim: int, *, out: Tensor | None = None) -> Tensor:
     """A contiguous copy of `unsqueeze`."""
     return alias_copy(tensor.unsqueeze(dim), out=out)
 
 
+@public
 def view_copy(
     tensor: Tensor, /, size: ShapeLike | dtypes.dtype, *, out: Tensor | None = None
 ) -> Tensor:
@@ -117,6 +109,7 @@ def _copies(views: Sequence[Tensor], out: Sequence[Tensor] | None) -> tuple[Tens
     return tuple(alias_copy(view, out=each) for view, each in zip(views, targets, strict=True))
 
 
+@public
 def split_with_sizes_copy(
     tensor: Tensor,
     /,
@@ -129,6 +122,7 @@ def split_with_sizes_copy(
     return _copies(tensor.split_with_sizes(split_sizes, dim), out)
 
 
+@public
 def unbind_copy(
     tensor: Tensor, /, dim: Dim = 0, *, out: Sequence[Tensor] | None = None
 ) -> tuple[Tensor, ...]:
@@ -149,17 +143,20 @@ def _with_view_replaced(
     return result
 
 
+@public
 def fill(tensor: Tensor, /, value: Operand) -> Tensor:
     """A copy with every element set to `value`."""
     expect_tensor(tensor, "fill")
     return tensor.clone().fill_(value)
 
 
+@public
 def select_scatter(input: Tensor, src: Tensor, dim: Dim, index: int) -> Tensor:
     """A copy of `input` whose `select(dim, index)` is `src`."""
     return _with_view_replaced(input, lambda x: x.select(dim, index), src, "select_scatter")
 
 
+@public
 def slice_scatter(
     input: Tensor,
     src: Tensor,
@@ -177,6 +174,7 @@ def slice_scatter(
     return mutation.deliver(result, out)
 
 
+@public
 def diagonal_scatter(
     input: Tensor, src: Tensor, offset: int = 0, dim1: Dim = 0, dim2: Dim = 1
 ) -> Tensor:

@@ -7,13 +7,12 @@ import operator
 from collections.abc import Callable, Sequence
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.ops.creation import arange, finish
 from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.kinds import layout as Layout
-
-__all__ = ["bartlett_window", "blackman_window", "hamming_window", "hann_window", "kaiser_window"]
 
 # A window's height at positions that run from -1 at its start to 1 at its end.
 Profile = Callable[[Tensor], Tensor]
@@ -49,6 +48,7 @@ def bessel_bell(beta: float) -> Profile:
     return lambda x: (beta * (1 - x * x).sqrt()).i0() / x.new_full((), beta).i0()
 
 
+@public
 def hann_window(
     window_length: int,
     periodic: bool = True,
@@ -64,6 +64,7 @@ def hann_window(
     )
 
 
+@public
 def hamming_window(
     window_length: int,
     periodic: bool = True,
@@ -81,6 +82,7 @@ def hamming_window(
     )
 
 
+@public
 def blackman_window(
     window_length: int,
     periodic: bool = True,
@@ -95,6 +97,7 @@ def blackman_window(
     return sample_window(profile, window_length, periodic, dtype, layout, device, requires_grad)
 
 
+@public
 def bartlett_window(
     window_length: int,
     periodic: bool = True,
@@ -110,6 +113,7 @@ def bartlett_window(
     )
 
 
+@public
 def kaiser_window(
     window_length: int,
     periodic: bool = True,

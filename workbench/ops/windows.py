@@ -13,8 +13,6 @@ from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, make_spec
 from workbench.spec.strides import Strides, format_order, packed, suggested_format
 
-__all__: list[str] = []
-
 
 class Sliding(NamedTuple):
     """How a window moves. Each field has one entry for each spatial dimension."""

@@ -16,6 +16,7 @@ from workbench.core.base import Tensor
 from workbench.core.execution import common_device, filled, launch
 from workbench.core.grad_mode import enable_grad
 from workbench.core.mutation import finish_write
+from workbench.core.op import routine
 from workbench.core.views import repeats_elements
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
@@ -23,6 +24,7 @@ from workbench.kernels.expression import Expr, cast, operand, where
 from workbench.kernels.prepare import prepare_loop
 from workbench.kernels.program import Output, Program
 from workbench.kernels.recording import Recorder, recorders
+from workbench.modes import on_ops
 from workbench.optim.optimizer import Closure, Group, Optimizer, Params, all_params
 from workbench.spec import dtypes
 from workbench.spec.caching import PlanTable, plan_cache
@@ -38,6 +40,7 @@ Names: TypeAlias = tuple[str, ...]
 # `state["step"]` is a tensor, as in PyTorch, but it is read and written without a kernel.
 _COUNTER = contiguous_spec((), dtypes.float32, CPU)
 _counter_at = ctypes.c_float.from_address
+_update = routine("optimizer_update")(launch)
 _spec_of, _address_of = attrgetter("_spec"), attrgetter("_address")
 _value_of = attrgetter("value")
 
@@ -89,8 +92,8 @@ class FusedOptimizer(Optimizer):
         if recorder is not None and recorder.is_replayed:
             work = list(self._replayable(recorder, work))
         for kernel, grad, written, (_, _, coefficients), counter, grad_address in work:
-            if recorders:
-                launch(kernel, grad, *written, *coefficients)
+            if on_ops:
+                _update(kernel, grad, *written, *coefficients)
             else:
                 kernel.run(grad_address, *map(_address_of, written), *coefficients)
             for tensor in written:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from workbench.core.base import Tensor
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted
 from workbench.core.grad_mode import no_grad
 from workbench.core.grad_mode import state as grad_state
 from workbench.core.graph import RemovableHandle, add_hook
@@ -18,6 +18,7 @@ from workbench.core.other_libraries import refuse_foreign
 from workbench.kernels import recording
 from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.recording import recorders
+from workbench.modes import scope
 from workbench.ops.composing import paired
 from workbench.optim import staleness
 from workbench.spec import dtypes
@@ -44,6 +45,7 @@ class Optimizer:
         if "step" in vars(cls):
             cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
 
+    @scope
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         defaults |= _admitted_options(defaults)
         self.defaults = defaults
@@ -188,6 +190,7 @@ def all_params(optimizer: Optimizer) -> list[Tensor]:
 
 
 def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @scope
     @functools.wraps(step)
     def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         raise_late_fault()

@@ -1,8 +1,10 @@
 """Bounded caches for work that depends on specs alone, and so is done once and not per call."""
 
+import threading
 import weakref
 from collections.abc import Callable
 from functools import lru_cache
+from time import perf_counter
 from typing import Any, TypeVar, cast
 
 Value = TypeVar("Value")
@@ -12,6 +14,23 @@ Function = TypeVar("Function", bound=Callable[..., object])
 ENTRIES_PER_CACHE = 4096
 ENTRIES_PER_TABLE = 512
 
+
+class Stopwatch(threading.local):
+    """Adds up the time that a thread spends in its blocks. Nested ones count once."""
+
+    seconds = 0.0
+    _started: tuple[float, ...] = ()
+
+    def __enter__(self) -> None:
+        self._started += (perf_counter() - self.seconds,)
+
+    def __exit__(self, *exception: object) -> None:
+        self.seconds = perf_counter() - self._started[-1]
+        self._started = self._started[:-1]
+
+
+# One-off work: making plans, and compiling or loading their kernels.
+planning = Stopwatch()
 _clearers: list[Callable[[], None]] = []
 
 
@@ -32,7 +51,8 @@ class PlanTable(dict[Any, Value]):
     def __missing__(self, key: Any) -> Value:
         if len(self) >= ENTRIES_PER_TABLE:
             self.clear()
-        value = self[key] = self._make(key)
+        with planning:
+            value = self[key] = self._make(key)
         return value
 
 

@@ -1,5 +1,10 @@
 """Tools around training."""
 
+from workbench.core import pytree
+from workbench.core.namespaces import add_submodules
 from workbench.utils import checkpoint, data
 
 __all__ = ["checkpoint", "data"]
+
+add_submodules(__name__, _pytree=pytree)
+del add_submodules, pytree

@@ -12,7 +12,7 @@ from workbench.core.base import Tensor
 from workbench.core.generator import default_generator
 from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad
 from workbench.core.graph import Node, next_order
-from workbench.core.nesting import dense_tensors
+from workbench.core.pytree import dense_tensors
 from workbench.core.views import node_of
 from workbench.kernels import recording
 

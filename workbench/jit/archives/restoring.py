@@ -10,10 +10,9 @@ from typing import Any
 
 from workbench.core.grad_mode import is_grad_enabled, set_grad_enabled
 from workbench.formats.errors import FormatError
-from workbench.interception import unobserved
 from workbench.jit.definitions import Class, Function, Instance
 from workbench.jit.runtime.simplifying import simplify
-from workbench.kernels.recording import recording_with
+from workbench.modes import hiding
 
 # What an object can tell without its state, so that its code can be read before any of it runs.
 _ABOUT_THE_CLASS = {"__class__", "_script_class", "_script_type", "code", "forward", "graph"}
@@ -40,7 +39,7 @@ def restorer(definition: Class, setter: Function, state: Any) -> Callable[[], di
             vars(blank)["training"] = False
         try:
             # The first use may be part of a trace or a compiled step, and this is no part of it.
-            with unobserved(), recording_with(None), set_grad_enabled(with_gradients):
+            with hiding(), set_grad_enabled(with_gradients):
                 setter(blank, state)
         except NotImplementedError as error:
             message = f"{name} could not finish, so attributes are missing: {error}"

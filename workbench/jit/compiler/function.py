@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from workbench.core.base import Tensor, make_tensor
 from workbench.core.graph import next_order
-from workbench.interception import diverted, is_watched
 from workbench.jit.compiler.changes import Unrepeatable, check_for_hidden_inputs, note_changes
 from workbench.jit.compiler.checking import compare_traces, fingerprint
 from workbench.jit.compiler.guards import SHARED_MEMORY, Miss, family
@@ -21,8 +20,8 @@ from workbench.jit.compiler.replay import Replay, Variant, eager_variant
 from workbench.jit.compiler.spots import is_dense_tensor
 from workbench.jit.compiler.tracing import Obstacle, Trace
 from workbench.kernels import recording
-from workbench.kernels.recording import recorders
 from workbench.kernels.storage import Storage
+from workbench.modes import listener, on_calls, on_ops
 
 if TYPE_CHECKING:
     from workbench.jit.compiler.explanation import Explanation
@@ -69,7 +68,7 @@ class CompiledFunction(Generic[Parameters, Result]):
         self._separates = False
 
     def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        if (recorders or diverted) and self._must_be_seen():
+        if (on_calls or on_ops) and self._must_be_seen():
             return self.__wrapped__(*args, **kwargs)
         self._calls += 1
         result: Result = self._latest(args, kwargs)
@@ -100,7 +99,7 @@ class CompiledFunction(Generic[Parameters, Result]):
                 recorder.watch(self.__wrapped__, self._name)
             return True
         recording.before_access(None)
-        return is_watched()
+        return any(map(listener, ("call", "op", "scope", "launch")))
 
     def _after_miss(self, miss: Any, args: Any, kwargs: Any) -> Any:
         expected = None
@@ -152,7 +151,7 @@ class CompiledFunction(Generic[Parameters, Result]):
                     original._storage.version += used._storage.version
 
     def _compile(self, trace: Trace, reason: str, expected: Variant | None) -> Any:
-        result = trace.call()
+        result = trace.run()
         try:
             counters = note_changes(trace)
             if trace.obstacle is not None:

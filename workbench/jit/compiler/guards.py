@@ -92,14 +92,14 @@ def _distinct_test(spots: Collection[Spot]) -> str:
 
 def node_expression(spot: Spot, trace: Trace) -> str:
     x = spot.name
-    return f"({x}._node if {x}._base is None else {trace.scope(node_of)}({x}))"
+    return f"({x}._node if {x}._base is None else {trace.namespace(node_of)}({x}))"
 
 
 class Guards:
     """Sorts a trace's tensors into inputs, which may be others each time, and fixtures."""
 
     def __init__(self, trace: Trace, moving: Collection[str]) -> None:
-        self.trace, self.scope, spots = trace, trace.scope, trace.watcher.spots
+        self.trace, self.scope, spots = trace, trace.namespace, trace.watcher.spots
         self.tensors = [x for x in spots if x.fields and x.is_checked]
         self.storages = {id(x.value._storage.root()): x.value._storage for x in self.tensors}
         self.inputs: dict[Spot, None] = {}

@@ -42,7 +42,7 @@ class Variant:
     fingerprint: Any = None
 
     def __init__(self, trace: Trace, checks: list[str]) -> None:
-        self.check = trace.scope.function(_PARAMETERS, checks)  # Gives a `Miss`, or None.
+        self.check = trace.namespace.function(_PARAMETERS, checks)  # Gives a `Miss`, or None.
 
 
 def eager_variant(trace: Trace, moving: Collection[str]) -> Variant:
@@ -51,8 +51,8 @@ def eager_variant(trace: Trace, moving: Collection[str]) -> Variant:
     guards.inputs = dict.fromkeys(guards.tensors)
     checks = guards.python_checks()
     variant = Variant(trace, checks)
-    call = f"return {trace.scope(trace.function)}(*args, **kwargs)"
-    variant.replay = trace.scope.function(_PARAMETERS, [*checks, call])
+    call = f"return {trace.namespace(trace.function)}(*args, **kwargs)"
+    variant.replay = trace.namespace.function(_PARAMETERS, [*checks, call])
     return variant
 
 
@@ -60,7 +60,7 @@ class Replay:
     """The constructor raises `Obstacle`, having changed nothing, if there can be no replay."""
 
     def __init__(self, trace: Trace, result: Any, moving: Collection[str], name: str) -> None:
-        self.trace, self.scope, self.name = trace, trace.scope, name
+        self.trace, self.scope, self.name = trace, trace.namespace, name
         trace.watch_leaves(tensors_in(result))
         self.guards = guards = Guards(trace, moving)
         self.results = results = Results(trace, guards, result)

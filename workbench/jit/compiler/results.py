@@ -58,7 +58,7 @@ class Results:
     """The tensors in `made` are built, `outputs` get a node, and the `finished` lines run."""
 
     def __init__(self, trace: Trace, guards: Guards, result: Any) -> None:
-        self.trace, self.scope, self.guards = trace, trace.scope, guards
+        self.trace, self.scope, self.guards = trace, trace.namespace, guards
         self.made: list[tuple[str, Region]] = []
         self.finished: list[str] = []
         self.outputs: list[tuple[str, Node, Spec]] = []
@@ -164,7 +164,7 @@ class Results:
             yield f"{name} = {scope(new)}({scope(TensorData.public_class)})"
             yield f"{name}._storage, {name}._spec = {storage}, {scope(spec)}"
             yield f"{name}._address = {address}" + (f" + {offset}" if offset else "")
-            yield f"{name}._node = {name}._base = None"
+            yield f"{name}._node = {name}._base = {name}._grad = {name}._leaf = None"
         yield from self.flags
 
     def place_of(self, number: int) -> tuple[str, str]:

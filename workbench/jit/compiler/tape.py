@@ -148,7 +148,7 @@ class Tape(Recorder):
         self.numbers.append(number)
         return Variable(len(self.numbers) - 1)
 
-    def record(self, kernel: Launch, operands: Sequence[Any]) -> bool:
+    def launch(self, kernel: Launch, operands: Sequence[Any]) -> bool:
         noted = tuple([self.region_of(x) if isinstance(x, Tensor) else x for x in operands])
         for index in written_operands(kernel):
             self.buffers[noted[index].buffer].is_written = True

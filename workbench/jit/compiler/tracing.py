@@ -13,7 +13,6 @@ from workbench.core.generator import Generator
 from workbench.core.grad_mode import state
 from workbench.core.graph import Leaf, Node, next_order
 from workbench.core.views import node_of
-from workbench.interception import intercept
 from workbench.jit.compiler.source import Scope
 from workbench.jit.compiler.spots import MISSING, Owner, Spot, is_dense_tensor, is_plain
 from workbench.jit.compiler.tape import Region, Tape, describe_location, user_location
@@ -21,7 +20,8 @@ from workbench.jit.compiler.watching import Watcher
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
-from workbench.nn.modules.hooks import call_with_hooks
+from workbench.modes import Args, Keywords, Proceed
+from workbench.nn.modules.hooks import has_hooks
 from workbench.nn.modules.module import Module
 from workbench.optim.lr_scheduler import LRScheduler
 from workbench.optim.optimizer import Optimizer
@@ -56,19 +56,19 @@ class Recording(Tape):
     def give_up(self, reason: str) -> None:
         raise Obstacle(reason)
 
-    def record(self, kernel: Launch, operands: Sequence[Any]) -> bool:
+    def launch(self, kernel: Launch, operands: Sequence[Any]) -> bool:
         if not self.is_replayed:
             return False
         for storage in (each._storage for each in operands if isinstance(each, Tensor)):
             known = self.versions.get(id(storage))
             if (known is None or known[0]() is not storage) and not self.is_fresh(storage):
                 self.versions[id(storage)] = weakref.ref(storage), storage.version
-        return super().record(kernel, operands)
+        return super().launch(kernel, operands)
 
     def before_access(self, storage: Storage | None, is_write: bool) -> None:
         if not self.is_replayed or threading.get_ident() != self._thread:
             return
-        is_current, line = recording.thread.recorder is self, describe_location(user_location())
+        is_current, line = recording.current() is self, describe_location(user_location())
         buffer = storage and self.find(storage)
         if storage is not None and (is_current or (buffer and buffer.is_written)):
             self.give_up(f"it reads a tensor's values at {line}")
@@ -103,7 +103,7 @@ class Trace(Recording):
         super().__init__()
         self.function, self.args, self.kwargs = function, args, kwargs
         self.started = next_order()
-        self.scope = scope = Scope()
+        self.namespace = scope = Scope()
         self.watcher = watcher = Watcher(scope, function, self._is_local)
         self.obstacle: str | None = None
         self.requirements: list[tuple[Callable[[], bool], str]] = []
@@ -122,17 +122,10 @@ class Trace(Recording):
         watcher.arguments(function, args, kwargs)
         watcher.constant(function, getattr(function, "__name__", "the function"))
 
-    def call(self) -> Any:
+    def run(self) -> Any:
         """Run the function. If it raises, what it had asked for until then is still done."""
-        steppers = [vars(kind).get("step") for kind in _subclasses(LRScheduler)]
-        repeated = [*filter(None, steppers), Generator.manual_seed, Generator.seed]
         try:
-            with (
-                intercept([Module.__call__, call_with_hooks], self._on_module),
-                intercept([Module.__init__, Optimizer.__init__], self._on_creation),
-                intercept(repeated, self._on_repeated),
-                recording.recording_with(self),
-            ):
+            with recording.recording_with(self):
                 return self.function(*self.args, **self.kwargs)
         except Exception:
             self.run_eagerly()
@@ -272,13 +265,20 @@ class Trace(Recording):
                     seen.add(edge)
                     stack.append(edge)
 
-    # Calls that are intercepted.
+    def scope(self, function: Any, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
+        if function is Module.__call__:
+            return self._on_module(function, proceed, args, kwargs)
+        if function in (Module.__init__, Optimizer.__init__):
+            return self._on_creation(function, proceed, args, kwargs)
+        if isinstance(args[0], LRScheduler | Generator):
+            return self._on_repeated(function, proceed, args, kwargs)
+        return proceed(*args, **kwargs)
 
     def _on_module(self, function: Any, proceed: Any, args: Any, kwargs: Any) -> Any:
         module = args[0]
         if id(module) not in self.watcher.by_identity and id(module) not in self._new_modules:
             self.watcher.constant(module, type(module).__name__)
-        if function is call_with_hooks:
+        if has_hooks(module):
             spot = self.watcher.by_identity.get(id(module))
             label = spot.label if spot else type(module).__name__
             self.give_up(f"{label} has hooks, which must run on every call")
@@ -308,9 +308,3 @@ class Trace(Recording):
 
         self.actions.append(Action(again, None, len(self.steps)))
         return result
-
-
-def _subclasses(kind: Any) -> Iterator[type]:
-    yield kind
-    for each in kind.__subclasses__():
-        yield from _subclasses(each)

@@ -8,8 +8,10 @@ from typing import Any
 from workbench.jit import types
 from workbench.jit.operators.codes import encode
 from workbench.jit.operators.table import exists, resolve
+from workbench.modes import scope
 
 
+@scope
 def invoke(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Run the overload that suits these values. The tracer records the calls of this function."""
     values, named = list(map(encode, args)), {key: encode(each) for key, each in kwargs.items()}

@@ -16,7 +16,6 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
-from workbench.interception import original
 from workbench.jit import operators, types
 from workbench.jit.definitions import Class, Function, enum_type
 from workbench.jit.errors import CompileError, compile_error
@@ -154,7 +153,7 @@ class Resolver:
         return Scope(find, wrap_form, is_library=is_library(function))
 
     def definition(self, function: Any, owner: type | None = None) -> Definition:
-        inner = original(inspect.unwrap(function))
+        inner = inspect.unwrap(function)
         if not isinstance(inner, FunctionType) or inner.__name__ == "<lambda>":
             raise CompileError(f"a script is made from a `def`, and {function!r} is not one")
         source = _read_once(inner) if is_library(inner) else _read(inner)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import workbench as wb
@@ -12,24 +12,6 @@ from workbench.jit.tracing.reports import user_location
 from workbench.jit.types import DEVICE, FLOAT, INT, NONE, TENSOR, Type
 
 _RANDOM = "aten::rand", "aten::dropout", "aten::feature_", "aten::alpha_dropout"
-
-
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Apply `function` to everything inside nested lists, tuples, dicts and slices."""
-    if isinstance(tree, dict):
-        return {key: map_leaves(function, each) for key, each in tree.items()}
-    if isinstance(tree, slice):
-        return slice(*map_leaves(function, [tree.start, tree.stop, tree.step]))
-    if isinstance(tree, list | tuple):
-        items = [map_leaves(function, each) for each in tree]
-        return getattr(tree, "_make", list if isinstance(tree, list) else tuple)(items)
-    return function(tree)
-
-
-def leaves(tree: Any) -> Iterator[Any]:
-    found: list[Any] = []
-    map_leaves(found.append, tree)
-    return iter(found)
 
 
 def _type_of(argument: Any) -> Type:

@@ -5,30 +5,28 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import cache, partial
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import workbench as wb
 from workbench import nn
-from workbench.core.formula import Pointwise, RowOp
-from workbench.core.primitive import Mutation, Primitive
-from workbench.core.views import View
-from workbench.interception import original, public_ops
+from workbench.autograd import Function
+from workbench.core.engine import BackwardPass
+from workbench.core.pytree import all_leaves, map_all_leaves, tensors_in
 from workbench.jit import calling, operators, types
 from workbench.jit.boundary import checked_arguments
 from workbench.jit.operators import aten
 from workbench.jit.scripting.names import class_member
 from workbench.jit.tracing import subscripts
-from workbench.jit.tracing.building import leaves, map_leaves
-from workbench.jit.tracing.recorder import Recorder, tensors_in
+from workbench.jit.tracing.recorder import Recorder
 from workbench.jit.tracing.reports import refusal, report_frozen, warn
 from workbench.jit.tracing.sizes import TracedNumber, plain
+from workbench.modes import Args, Keywords, Proceed, hiding
+from workbench.overrides import is_tensor_method_or_property
 from workbench.spec.dtypes import as_dtype
 from workbench.tensor import Tensor
-
-Proceed = Callable[..., Any]
 
 # These give Python a tensor's elements.
 _READERS = {
@@ -41,22 +39,16 @@ _CREATORS = {"tensor", "as_tensor", "asarray", "from_numpy", "frombuffer", "new_
 # These have no result that the graph needs.
 _PASSIVE = {
     *("ndim", "dtype", "device", "names", "has_names", "layout", "grad_fn", "requires_grad"),
-    *("requires_grad_", "retain_grad", "register_hook", "show", "__repr__", "__format__"),
+    *(
+        "requires_grad_",
+        "retain_grad",
+        "register_hook",
+        "show",
+        "_repr_html_",
+        "__repr__",
+        "__format__",
+    ),
     *("is_tensor", "get_default_device", "data_ptr", "itemsize", "nbytes"),
-}
-_SIGNS = {
-    **{name: name for name in ("add", "sub", "mul", "pow", "matmul", "eq", "ne", "lt", "le")},
-    "gt": "gt",
-    "ge": "ge",
-    "rsub": "rsub",
-    "truediv": "div",
-    "mod": "remainder",
-    "floordiv": "floor_divide",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "lshift": "bitwise_left_shift",
-    "rshift": "bitwise_right_shift",
 }
 
 
@@ -65,8 +57,10 @@ def _number_beside(self: Tensor, other: Any) -> Any:
     return aten.new_full(self, [], other, dtype=wb.result_type(self, plain(other)))
 
 
+_GRADIENTS = "a backward pass or a gradient; wb.compile can"
 _FORMS: dict[str, Any] = {
-    **{f"__{sign}__": f"aten::{name}" for sign, name in _SIGNS.items()},
+    "__getitem__": subscripts.get_item,
+    "__setitem__": subscripts.set_item,
     "__rtruediv__": lambda self, other: aten.div(_number_beside(self, other), self),
     "__rfloordiv__": lambda self, other: aten.floor_divide(_number_beside(self, other), self),
     "__rmod__": lambda self, other: aten.remainder(other, self),
@@ -77,12 +71,6 @@ _FORMS: dict[str, Any] = {
     "__copy__": "aten::alias",
     "data": "aten::detach",
 }
-# The library's kernels are reached through these, which the trace meets only below an unknown op.
-_FAMILIES = [
-    *(Pointwise.__call__, Pointwise.all_outputs, Pointwise.unary, Pointwise.binary),
-    *(Pointwise.in_place, RowOp.__call__, Primitive.__call__, View.__call__),
-    *(Mutation.in_place, Mutation.on_copy),
-]
 
 
 def _twin(module: Any, input: Any, hx: Any = None) -> Any:
@@ -97,64 +85,60 @@ _RECURRENT = nn.RNN, nn.GRU, nn.LSTM, nn.RNNCell, nn.GRUCell, nn.LSTMCell
 
 
 @cache
-def _functions() -> dict[Any, tuple[str, Any]]:
-    """The functions to watch, each with its name and its form."""
-    found = {}
-    # A few functions, such as `wb.div`, are wrappers that also take sparse tensors.
-    wrappers = {
-        each: each.__name__
-        for each in vars(wb).values()
-        if hasattr(each, "__wrapped__") and isinstance(each, FunctionType)
-    }
-    for function, path in (wrappers | public_ops()).items():
-        name = path.rpartition(".")[2]
-        form = operators.script_form(function)
-        if path.startswith("Tensor."):
-            form = _FORMS.get(name) or form or operators.attribute_form(types.TENSOR, name)
-        found[function] = name, form
-    found[vars(Tensor)["__getitem__"]] = "__getitem__", subscripts.get_item
-    found[vars(Tensor)["__setitem__"]] = "__setitem__", subscripts.set_item
-    found[Tensor.__new__] = "__new__", None
-    for name in ("pad_sequence", "pack_padded_sequence", "pad_packed_sequence"):
-        function = getattr(nn.utils.rnn, name)
-        found[function] = name, operators.script_form(function)
-    return found | {layer.forward: ("forward", _twin) for layer in _RECURRENT}
+def _form(function: Any) -> Any:
+    """How a script spells a public function: an operator's name, Python code, or None."""
+    name, form = function.__name__, operators.script_form(function)
+    if is_tensor_method_or_property(function) or function.__qualname__.startswith("Tensor."):
+        return _FORMS.get(name) or form or operators.attribute_form(types.TENSOR, name)
+    return form
 
 
 class Tracer(Recorder):
-    """The handler of every watched call."""
+    """The mode that a traced program runs under."""
 
-    def watched(self) -> list[Any]:
-        self._special: dict[Any, Callable[..., Any]] = {
-            **dict.fromkeys(_FAMILIES, self._kernel),
-            operators.invoke: lambda proceed, name, *args, **named: self._operator(
-                name, args, named
-            ),
-            nn.Module.__call__: self._module,
-            wb.autograd.Function.apply.__func__: self._custom_function,  # type: ignore[attr-defined]
-            calling.call_method: self._script_method,
-            calling.ScriptFunction.__call__: self._script_function,
-            vars(Tensor)["data"].fset: self._set_data,
-            wb.autograd.grad: self._gradient,
-            wb.autograd.backward: self._gradient,
-        }
-        return [*_functions(), *self._special]
+    def call(self, function: Any, args: Args, kwargs: Keywords) -> Any:
+        with self:  # The calls that a form or a decomposition makes are recorded in its place.
+            return self._call(function, args, kwargs)
 
-    def __call__(self, function: Any, proceed: Proceed, args: Any, kwargs: dict[str, Any]) -> Any:
-        if self.is_busy:
-            return proceed(*args, **kwargs)
-        if function in self._special:
-            return self._special[function](proceed, *args, **kwargs)
-        name, form = _functions()[function]
+    def op(self, op: Any, args: Args) -> Any:
+        """Only a function without an operator gets this far."""
+        if any(map(self.knows, tensors_in(args))) or _has_size(args):
+            raise refusal("this call, for which TorchScript has no operator")
+        return op(*args)
+
+    def scope(self, function: Any, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
+        if function is operators.invoke:
+            return self._operator(args[0], args[1:], kwargs)
+        if function is nn.Module.__call__:
+            return self._module(proceed, *args, **kwargs)
+        if function is calling.call_method:
+            return self._script_method(proceed, *args, **kwargs)
+        if function is calling.ScriptFunction.__call__:
+            return self._script(
+                partial(proceed, args[0]), args[0]._function, None, args[1:], kwargs
+            )
+        if any(function is layer.forward for layer in _RECURRENT):
+            return _twin(*args, **kwargs)
+        if function is BackwardPass.run:
+            raise refusal(_GRADIENTS)
+        if function is vars(Tensor)["data"].fset:
+            raise refusal("an assignment to .data; use .data.copy_()")
+        if function is Function.apply.__func__:  # type: ignore[attr-defined]
+            name = args[0].__name__
+            raise refusal(f"{name}.apply: a script has no place for a Python backward()")
+        return proceed(*args, **kwargs)
+
+    def _call(self, function: Any, args: Args, kwargs: Keywords) -> Any:
+        name, form = function.__name__, _form(function)
 
         def run() -> Any:
-            with self.busy():
+            with hiding(self):
                 numbers, named = (
-                    map_leaves(plain, (args, kwargs))
+                    map_all_leaves(plain, (args, kwargs))
                     if _has_size((args, kwargs))
                     else (args, kwargs)
                 )
-                return proceed(*numbers, **named)
+                return function(*numbers, **named)
 
         if name in _PASSIVE or (name.startswith("is_") and name not in _READERS):
             return run()
@@ -167,11 +151,11 @@ class Tracer(Recorder):
                 )
             return run()
         if name in ("backward", "grad"):
-            return self._gradient(proceed)
+            raise refusal(_GRADIENTS)
         if name in _CREATORS:
             return self._created(name, run, args, kwargs)
         if (out := kwargs.pop("out", None)) is not None:
-            return self._into(out, self(function, proceed, args, kwargs))
+            return self._into(out, self._call(function, args, kwargs))
         args, kwargs = _normalized(name, args, kwargs)
         if isinstance(form, str):
             named = {
@@ -184,11 +168,11 @@ class Tracer(Recorder):
                 if self._fits(form, args, keywords):
                     return self._operator(form, args, keywords, run)
         elif form is function:  # A composite: its own calls are recorded.
-            return proceed(*args, **kwargs)
+            return function.__wrapped__(*args, **kwargs)
         elif form and _accepts(form, args, kwargs):
             return form(*args, **kwargs)
         # It has no operator, so follow the ops that it is made of.
-        result = proceed(*args, **kwargs)
+        result = function.__wrapped__(*args, **kwargs)
         if tensors_in(result):
             warn(
                 f"{name}() has no TorchScript operator for these arguments, "
@@ -198,15 +182,15 @@ class Tracer(Recorder):
 
     def _fits(self, name: str, args: Any, kwargs: dict[str, Any]) -> bool:
         try:
-            self.builder.resolve(name, *map_leaves(plain, (args, kwargs)))
+            self.builder.resolve(name, *map_all_leaves(plain, (args, kwargs)))
         except TypeError:
             return False
         return True
 
     def _operator(self, name: str, args: Any, kwargs: dict[str, Any], run: Any = None) -> Any:
-        numbers, named = map_leaves(plain, (args, kwargs))
+        numbers, named = map_all_leaves(plain, (args, kwargs))
         if not self.builder.resolve(name, numbers, named).result.holds_tensor:
-            with self.busy():
+            with hiding(self):
                 return run() if run else operators.invoke(name, *numbers, **named)
         return self.record(name, args, kwargs, run)
 
@@ -230,7 +214,7 @@ class Tracer(Recorder):
     def _created(self, name: str, run: Callable[[], Any], args: Any, kwargs: dict[str, Any]) -> Any:
         given = args[name in ("new_tensor", "__new__") :] or tuple(kwargs.values())
         data, result = given[0] if given else None, run()
-        with self.busy():
+        with hiding(self):
             options = {"dtype": result.dtype, "device": result.device}
         if isinstance(data, Tensor):
             is_copy = name in ("tensor", "new_tensor")
@@ -243,7 +227,7 @@ class Tracer(Recorder):
                 "This line makes a tensor from a list of traced values (wb.stack would not)"
             )
         # Each call gets a tensor of its own, which the program may write to.
-        with self.busy():
+        with hiding(self):
             constant = self.builder.value(result.detach().clone())
             self.bind(result, self.builder.op("clone", constant), [])
         return result
@@ -255,20 +239,6 @@ class Tracer(Recorder):
             target.copy_(source)
         return out
 
-    def _kernel(self, proceed: Proceed, op: Any, *args: Any, **kwargs: Any) -> Any:
-        if any(map(self.knows, tensors_in(args))) or _has_size(args):
-            raise refusal("this call, for which TorchScript has no operator")
-        return proceed(op, *args, **kwargs)
-
-    def _gradient(self, proceed: Proceed, *args: Any, **kwargs: Any) -> Any:
-        raise refusal("a backward pass or a gradient; wb.compile can")
-
-    def _set_data(self, proceed: Proceed, *args: Any) -> Any:
-        raise refusal("an assignment to .data; use .data.copy_()")
-
-    def _custom_function(self, proceed: Proceed, cls: type, *args: Any, **kwargs: Any) -> Any:
-        raise refusal(f"{cls.__name__}.apply: a script has no place for a Python backward()")
-
     def _module(self, proceed: Proceed, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         outer = self.builder.scope
         self.builder.scope = self.paths.get(id(module), outer)
@@ -276,9 +246,6 @@ class Tracer(Recorder):
             return proceed(module, *args, **kwargs)
         finally:
             self.builder.scope = outer
-
-    def _script_function(self, proceed: Proceed, script: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self._script(partial(proceed, script), script._function, None, args, kwargs)
 
     def _script_method(
         self, proceed: Proceed, owner: Any, name: str, args: Any, kwargs: Any
@@ -295,8 +262,8 @@ class Tracer(Recorder):
         """A call of compiled code stays a call, and so keeps its branches and loops."""
         declared = function.arguments[owner is not None :]
         operands = tensors_in((args, kwargs))
-        with self.busy():
-            numbers, named = map_leaves(plain, (args, kwargs))
+        with hiding(self):
+            numbers, named = map_all_leaves(plain, (args, kwargs))
             checked = checked_arguments(function.name, declared, numbers, named)
             given = dict(zip([each.name for each in declared], args, strict=False)) | kwargs
             inputs = [
@@ -307,7 +274,7 @@ class Tracer(Recorder):
             result = run(*numbers, **named)
             if versions != [each._version for each in operands]:
                 raise refusal(f"{function.name}, a script that writes to its arguments")
-            if any(not isinstance(each, Tensor | None) for each in leaves(result)):
+            if any(not isinstance(each, Tensor | None) for each in all_leaves(result)):
                 report_frozen(f"The script {function.name} returns something other than tensors")
             kind, inputs = ("Function", inputs) if owner is None else ("Method", [owner, *inputs])
             node = self.builder.add(
@@ -319,7 +286,7 @@ class Tracer(Recorder):
             )
             self.builder.keep(node)
             # What it returns may be an argument, which must not take on the result's value.
-            result = map_leaves(
+            result = map_all_leaves(
                 lambda each: each.clone() if isinstance(each, Tensor) else each, result
             )
             self.bind(result, node.outputs[0], [])
@@ -327,12 +294,12 @@ class Tracer(Recorder):
 
 
 def _has_size(tree: Any) -> bool:
-    return any(type(each) is TracedNumber for each in leaves(tree))
+    return any(type(each) is TracedNumber for each in all_leaves(tree))
 
 
 def _accepts(form: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     try:
-        inspect.signature(original(form)).bind(*args, **kwargs)
+        inspect.signature(form).bind(*args, **kwargs)
     except TypeError:
         return False
     return True
@@ -341,7 +308,7 @@ def _accepts(form: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 def _normalized(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Without the spellings that only this library has: named dimensions, and NumPy's values."""
     if name in ("view", "view_copy") and any(
-        isinstance(each, wb.dtype) for each in leaves((args, kwargs))
+        isinstance(each, wb.dtype) for each in all_leaves((args, kwargs))
     ):
         raise refusal("view(dtype), which TorchScript lacks")
     names = next((each._spec.names for each in tensors_in(args)), ()) or ()
@@ -355,4 +322,4 @@ def _normalized(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict
         kwargs = kwargs | {"dtype": as_dtype(kwargs["dtype"])}
     if name.endswith("item__") or not (names or any(isinstance(each, np.ndarray) for each in args)):
         return args, kwargs
-    return map_leaves(normal, args), map_leaves(normal, kwargs)
+    return map_all_leaves(normal, args), map_all_leaves(normal, kwargs)

@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 import inspect
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import workbench as wb
-from workbench.interception import intercept
+from workbench.core.pytree import all_leaves, map_all_leaves, tensors_in
 from workbench.jit import types
 from workbench.jit.calling import ScriptFunction
 from workbench.jit.graph import Graph, Value
 from workbench.jit.modules import ScriptModule
 from workbench.jit.scripting.graphs import function_from_graph, module_from_graphs
-from workbench.jit.tracing.building import leaves, map_leaves
 from workbench.jit.tracing.calls import Tracer
-from workbench.jit.tracing.recorder import tensors_in
 from workbench.jit.tracing.reports import TracingCheckError, warn
 from workbench.jit.tracing.sizes import TracedNumber
+from workbench.modes import listener
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.registration import all_attributes, dict_holding
 from workbench.tensor import Tensor
 
-_thread = threading.local()
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def is_tracing() -> bool:
     """Whether this code is being run by `wb.jit.trace`."""
-    return bool(getattr(_thread, "depth", 0))
+    return bool(listener("scope", Tracer))
 
 
 def trace(
@@ -116,8 +113,8 @@ def trace_module(
 
 
 def _arguments(example: Any, by_name: bool) -> Arguments:
-    if not all(isinstance(each, Tensor) for each in leaves(example)):
-        kinds = ", ".join(type(each).__name__ for each in leaves(example))
+    if not all(isinstance(each, Tensor) for each in all_leaves(example)):
+        kinds = ", ".join(type(each).__name__ for each in all_leaves(example))
         raise RuntimeError(
             f"the inputs of a trace are tensors, or tuples, lists and dicts of them; got {kinds}. "
             "Fix other arguments with a lambda, or use wb.jit.script"
@@ -154,18 +151,12 @@ def _record(
     labels = [*(names + [""] * len(args))[: len(args)], *kwargs]
     given = []
     for label, each in zip(labels, [*args, *kwargs.values()], strict=True):
-        declared = types.type_of(map_leaves(lambda leaf: leaf, each))
+        declared = types.type_of(map_all_leaves(lambda leaf: leaf, each))
         value = tracer.builder.graph.add_input(declared, "input" if label == "self" else label)
         given.append(_admit(tracer, each, value))
-    _thread.depth = getattr(_thread, "depth", 0) + 1
-    try:
-        with intercept(tracer.watched(), tracer):
-            result = function(
-                *given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True))
-            )
-    finally:
-        _thread.depth -= 1
-    for each in leaves(result):
+    with tracer:
+        result = function(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
+    for each in all_leaves(result):
         if not (isinstance(each, Tensor | None) or type(each) is TracedNumber):
             raise RuntimeError(
                 f"a trace returns tensors and their sizes, but {name} returned a "
@@ -192,7 +183,7 @@ def _check(
     saved = [(tensor, tensor.detach().clone()) for tensor in [*written, *buffers]]
     generator, results = wb.get_rng_state(), []
     for run in (function, traced):
-        args, kwargs = map_leaves(lambda tensor: tensor.detach().clone(), arguments)
+        args, kwargs = map_all_leaves(lambda tensor: tensor.detach().clone(), arguments)
         with wb.no_grad():
             try:
                 results.append([each.clone() for each in tensors_in(run(*args, **kwargs))])

@@ -10,8 +10,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from workbench.core.pytree import map_all_leaves
 from workbench.jit.graph import Value
-from workbench.jit.tracing.building import Builder, map_leaves
+from workbench.jit.tracing.building import Builder
 from workbench.jit.tracing.reports import refusal
 
 # Operators that keep every element, in order.
@@ -42,7 +43,7 @@ class Recipe:
     def follow(self, builder: Builder, parent: Value) -> Value:
         if self.name == "aten::as_strided":
             raise refusal("as_strided() together with a write to the same memory")
-        args, kwargs = map_leaves(
+        args, kwargs = map_all_leaves(
             lambda each: parent if each is self.source else each, (self.args, self.kwargs)
         )
         result = builder.op(LENIENT.get(self.name, self.name), *args, **kwargs)

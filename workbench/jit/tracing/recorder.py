@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import workbench as wb
+from workbench.core.pytree import map_all_leaves, tensors_in
 from workbench.jit import operators, types
 from workbench.jit.graph import Value
-from workbench.jit.tracing.building import Builder, leaves, map_leaves
+from workbench.jit.tracing.building import Builder
 from workbench.jit.tracing.memory import LENIENT, Alias, Block, Recipe, detaching
 from workbench.jit.tracing.reports import refusal
 from workbench.jit.tracing.sizes import TracedNumber, plain, symbolic
 from workbench.jit.types import TENSOR
 from workbench.kinds.base import CompoundTensor
+from workbench.modes import Mode, hiding
 from workbench.nn.modules.lazy import _Lazy
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.registration import all_attributes, dict_holding
@@ -39,17 +40,11 @@ _CHANGES_DTYPE = re.compile(r"(eq|ne|[lg][te]|less.*|greater.*|not_equal|logical
 _STATISTICS = {"aten::batch_norm": (3, 4), "aten::instance_norm": (3, 4)}
 
 
-def tensors_in(tree: Any) -> list[Tensor]:
-    return [each for each in leaves(tree) if isinstance(each, Tensor)]
-
-
-class Recorder:
+class Recorder(Mode):
     """Knows which value of the graph each tensor of the running program is."""
 
     def __init__(self, name: str, module: Module | None) -> None:
         self.builder = Builder(name)
-        # While an op runs, the ops that it calls are its own business.
-        self.is_busy = False
         self._tracks_gradients = wb.is_grad_enabled()
         # By id. Holding the tensor keeps its id from being used again.
         self._aliases: dict[int, tuple[Tensor, Alias]] = {}
@@ -70,14 +65,6 @@ class Recorder:
                     if isinstance(item, Tensor):
                         self.paths.setdefault(id(item), f"{path}.{key}".lstrip("."))
                         self._state.append((path, owner, key, item))
-
-    @contextmanager
-    def busy(self) -> Iterator[None]:
-        before, self.is_busy = self.is_busy, True
-        try:
-            yield
-        finally:
-            self.is_busy = before
 
     def attribute(self, path: str, type: types.Type | None = None) -> Value:
         """The module's member at a dotted path, read when the graph runs."""
@@ -113,7 +100,7 @@ class Recorder:
     def _alias(self, tensor: Tensor) -> Alias:
         if id(tensor) in self._aliases:
             return self._aliases[id(tensor)][1]
-        with self.busy():
+        with hiding(self):
             needs_gradient = tensor.requires_grad
         if id(tensor) in self.paths:
             return self.admit(
@@ -128,7 +115,7 @@ class Recorder:
 
     def symbols(self, tree: Any) -> Any:
         """`tree` with the current value of each tensor and traced size in its place."""
-        return map_leaves(
+        return map_all_leaves(
             lambda each: (
                 self._alias(each).read(self.builder) if isinstance(each, Tensor) else symbolic(each)
             ),
@@ -147,8 +134,8 @@ class Recorder:
         short = name.partition("::")[2]
         if short in _UNTRACEABLE:
             raise refusal(f"{short}(), which changes the memory that a tensor covers")
-        with self.busy():
-            numbers, settings = map_leaves(plain, (args, kwargs))
+        with hiding(self):
+            numbers, settings = map_all_leaves(plain, (args, kwargs))
             result = run() if run else operators.invoke(name, *numbers, **settings)
             if (
                 isinstance(result, Tensor)

@@ -8,11 +8,23 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from workbench.core.places import is_library
 from workbench.jit.graph import Value
 from workbench.jit.tracing.building import Builder
 from workbench.jit.tracing.reports import report_frozen, user_location
 from workbench.jit.types import INT
+
+_UFUNCS: dict[Any, Callable[..., Any]] = {
+    np.sqrt: lambda size: size**0.5,
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.floor_divide: operator.floordiv,
+    np.power: operator.pow,
+}
 
 
 class TracedNumber:
@@ -41,6 +53,16 @@ class TracedNumber:
 
     def __format__(self, format_spec: str) -> str:
         return format(self.number, format_spec)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        """NumPy's arithmetic on sizes stays symbolic, as in `np.sqrt(x.shape[-1])`."""
+        numbers = [each.item() if isinstance(each, np.number) else each for each in inputs]
+        are_numbers = all(isinstance(each, int | float) for each in numbers)
+        if method == "__call__" and ufunc in _UFUNCS and are_numbers and not kwargs:
+            return _UFUNCS[ufunc](*numbers)
+        if self.is_live:
+            report_frozen(f"This line gives a size to NumPy's {ufunc.__name__}")
+        return getattr(ufunc, method)(*map(plain, inputs), **kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return type(self.number), (self.number,)

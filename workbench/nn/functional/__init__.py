@@ -19,7 +19,6 @@ from workbench.nn.functional.activation import (
     prelu,
     relu,
     relu6,
-    relu_,
     rrelu,
     rrelu_,
     selu,
@@ -139,6 +138,7 @@ from workbench.nn.functional.vectors import (
     pairwise_distance,
     pdist,
 )
+from workbench.ops.choosing import relu_
 
 __all__ = [
     "adaptive_avg_pool1d",

@@ -7,50 +7,15 @@ import math
 import workbench as wb
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
-from workbench.core.stand_in import expect_elements
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, Scalar, where
 from workbench.nn.arguments import check_choice
-from workbench.ops.choosing import RELU, relu_
+from workbench.ops.choosing import RELU
 from workbench.ops.composing import paired
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
-
-__all__ = [
-    "celu",
-    "celu_",
-    "elu",
-    "elu_",
-    "gelu",
-    "glu",
-    "hardshrink",
-    "hardsigmoid",
-    "hardswish",
-    "hardtanh",
-    "hardtanh_",
-    "leaky_relu",
-    "leaky_relu_",
-    "logsigmoid",
-    "mish",
-    "prelu",
-    "relu",
-    "relu6",
-    "relu_",
-    "rrelu",
-    "rrelu_",
-    "selu",
-    "selu_",
-    "sigmoid",
-    "silu",
-    "softplus",
-    "softshrink",
-    "softsign",
-    "tanh",
-    "tanhshrink",
-    "threshold",
-    "threshold_",
-]
 
 
 def _run(
@@ -58,20 +23,23 @@ def _run(
 ) -> Tensor:
     if not (inplace or settings):
         return op.unary(input)
-    expect_elements(input, op.__name__)
+    expect_tensor(input, op.__name__)
     return op.in_place(input, *settings) if inplace else op(input, *settings, out=out)
 
 
+@public
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(x, 0)`."""
     return _run(RELU, input, True) if inplace else RELU.unary(input)
 
 
+@public
 def sigmoid(input: Tensor) -> Tensor:
     """`1 / (1 + exp(-x))`."""
     return wb.sigmoid(input)
 
 
+@public
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
     return wb.tanh(input)
@@ -85,11 +53,13 @@ THRESHOLD = Pointwise(
 )
 
 
+@public
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`x` where it is above `threshold`, and `value` elsewhere."""
     return _run(THRESHOLD, input, inplace, *_whole_for_integers(input, threshold, value))
 
 
+@public
 def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
     """In-place `threshold`."""
     return _run(THRESHOLD, input, True, *_whole_for_integers(input, threshold, value))
@@ -97,7 +67,7 @@ def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
 
 def _whole_for_integers(input: Tensor, *settings: float) -> tuple[float, ...]:
     """An integer tensor stays one, so its settings are cut to whole numbers."""
-    is_float = expect_elements(input, "activation").dtype.is_floating_point
+    is_float = expect_tensor(input, "activation").dtype.is_floating_point
     return settings if is_float else tuple(map(int, settings))
 
 
@@ -109,22 +79,25 @@ def _clip(x: Expr, low: Scalar, high: Scalar) -> Expr:
 HARDTANH = Pointwise("hardtanh", promotion.real_numbers, _clip, settings=["low", "high"])
 
 
+@public
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
     """`x` clamped between `min_val` and `max_val`."""
     if min_val > max_val:
         raise ValueError(f"min_val ({min_val}) cannot be greater than max_val ({max_val})")
-    if min_val < 0 and not expect_elements(input, "hardtanh").dtype.is_signed:
+    if min_val < 0 and not expect_tensor(input, "hardtanh").dtype.is_signed:
         raise RuntimeError(f"hardtanh: the limit {min_val} does not suit {input._spec}")
     return _run(HARDTANH, input, inplace, *_whole_for_integers(input, min_val, max_val))
 
 
+@public
 def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
     """In-place `hardtanh`."""
     return hardtanh(input, min_val, max_val, inplace=True)
 
 
+@public
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """`x` clamped between 0 and 6."""
     return hardtanh(input, 0.0, 6.0, inplace)
@@ -137,11 +110,13 @@ def _leak(x: Expr, slope: Expr) -> Expr:
 LEAKY_RELU = Pointwise("leaky_relu", promotion.floats, _leak, settings=["slope"])
 
 
+@public
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `negative_slope * x` elsewhere."""
     return _run(LEAKY_RELU, input, inplace, negative_slope)
 
 
+@public
 def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
     """In-place `leaky_relu`."""
     return leaky_relu(input, negative_slope, inplace=True)
@@ -150,6 +125,7 @@ def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
 PRELU = Pointwise("prelu", promotion.floats, _leak, node="PreluKernelBackward0")
 
 
+@public
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with a learned slope: one in all, or one for each channel (dimension 1)."""
     spec, slopes = expect_tensor(input, "prelu"), expect_tensor(weight, "prelu", "weight")
@@ -165,6 +141,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 RRELU = Pointwise("rrelu", promotion.floats, _leak, node="RreluWithNoiseBackward0")
 
 
+@public
 def rrelu(
     input: Tensor,
     lower: float = 1 / 8,
@@ -179,6 +156,7 @@ def rrelu(
     return RRELU.in_place(input, slope) if inplace else RRELU(input, slope)
 
 
+@public
 def rrelu_(
     input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
 ) -> Tensor:
@@ -220,16 +198,19 @@ SELU = Pointwise(
 )
 
 
+@public
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     return _run(ELU, input, inplace, alpha)
 
 
+@public
 def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
     """In-place `elu`."""
     return elu(input, alpha, inplace=True)
 
 
+@public
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
     if alpha == 0:
@@ -237,16 +218,19 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _run(CELU, input, inplace, alpha)
 
 
+@public
 def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
     """In-place `celu`."""
     return celu(input, alpha, inplace=True)
 
 
+@public
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """`1.0507 * elu(x, 1.6733)`, which keeps activations normalised by itself."""
     return _run(SELU, input, inplace)
 
 
+@public
 def selu_(input: Tensor) -> Tensor:
     """In-place `selu`."""
     return selu(input, inplace=True)
@@ -264,6 +248,7 @@ GELUS = {
 }
 
 
+@public
 def gelu(input: Tensor, approximate: str = "none", *, out: Tensor | None = None) -> Tensor:
     """`x * Φ(x)`, with `Φ` the normal distribution function, or a `"tanh"` curve close to it."""
     check_choice(approximate, GELUS, "approximate", RuntimeError)
@@ -280,6 +265,7 @@ SILU = Pointwise(
 )
 
 
+@public
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`, also called swish."""
     return _run(SILU, input, inplace)
@@ -301,11 +287,13 @@ SOFTPLUS = Pointwise(
 MISH = Pointwise("mish", promotion.floats, lambda x: x * scalar.tanh(-log_sigmoid_of(-x)))
 
 
+@public
 def logsigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """`log(sigmoid(x))`, accurate for large negative `x`."""
     return LOG_SIGMOID.unary(input, out)
 
 
+@public
 def softplus(
     input: Tensor, beta: float = 1.0, threshold: float = 20.0, *, out: Tensor | None = None
 ) -> Tensor:
@@ -313,6 +301,7 @@ def softplus(
     return _run(SOFTPLUS, input, False, beta, threshold, out=out)
 
 
+@public
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * tanh(softplus(x))`."""
     return _run(MISH, input, inplace)
@@ -322,11 +311,13 @@ HARDSIGMOID = Pointwise("hardsigmoid", promotion.floats, lambda x: (_clip(x, -3,
 HARDSWISH = Pointwise("hardswish", promotion.floats, lambda x: x * (_clip(x, -3, 3) + 3) / 6)
 
 
+@public
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """A ramp from 0 at `x = -3` to 1 at `x = 3`."""
     return _run(HARDSIGMOID, input, inplace)
 
 
+@public
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * hardsigmoid(x)`."""
     return _run(HARDSWISH, input, inplace)
@@ -343,11 +334,13 @@ SOFTSHRINK = Pointwise(
 )
 
 
+@public
 def hardshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) -> Tensor:
     """0 where `|x| <= lambd`, and `x` elsewhere."""
     return _run(HARDSHRINK, input, False, lambd, out=out)
 
 
+@public
 def softshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) -> Tensor:
     """`x` moved toward 0 by `lambd`, and no further than 0."""
     if not lambd >= 0:
@@ -355,11 +348,13 @@ def softshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) 
     return _run(SOFTSHRINK, input, False, lambd, out=out)
 
 
+@public
 def tanhshrink(input: Tensor) -> Tensor:
     """`x - tanh(x)`."""
     return input - wb.tanh(input)
 
 
+@public
 def softsign(input: Tensor) -> Tensor:
     """`x / (1 + |x|)`."""
     return input / (wb.abs(input) + 1)
@@ -375,6 +370,7 @@ GLU = Pointwise(
 )
 
 
+@public
 def glu(input: Tensor, dim: Dim = -1) -> Tensor:
     """The first half of `input` along `dim`, times the sigmoid of the second half."""
     spec = expect_tensor(input, "glu")

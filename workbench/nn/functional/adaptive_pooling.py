@@ -8,20 +8,10 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import workbench as wb
+from workbench.core.dispatch import public
 from workbench.nn.arguments import Sizes, expect_rank, one_each, widened, with_names
 from workbench.ops.composing import expect_floats, unnamed
 from workbench.tensor import Tensor
-
-__all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "adaptive_avg_pool3d",
-    "adaptive_max_pool1d",
-    "adaptive_max_pool2d",
-    "adaptive_max_pool3d",
-    "fractional_max_pool2d",
-    "fractional_max_pool3d",
-]
 
 # None keeps a dimension's size.
 OutputSize: TypeAlias = int | Sequence[int | None]
@@ -71,16 +61,19 @@ def adaptive_average(input: Tensor, output_size: OutputSize, dims: int) -> Tenso
     return with_names(result.to(input.dtype), input.names)
 
 
+@public
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
     """Average `[batch, channel, length]` down to `output_size`."""
     return adaptive_average(input, output_size, 1)
 
 
+@public
 def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
     """Average `[batch, channel, height, width]` down to `output_size`."""
     return adaptive_average(input, output_size, 2)
 
 
+@public
 def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
     """Average `[batch, channel, depth, height, width]` down to `output_size`."""
     return adaptive_average(input, output_size, 3)
@@ -119,6 +112,7 @@ def _adaptive_max(input: Tensor, output_size: OutputSize, dims: int, return_indi
     return _max_at(input, [wb.minimum(at, ends - 1) for at, ends in windows], return_indices)
 
 
+@public
 def adaptive_max_pool1d(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
@@ -126,6 +120,7 @@ def adaptive_max_pool1d(
     return _adaptive_max(input, output_size, 1, return_indices)
 
 
+@public
 def adaptive_max_pool2d(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
@@ -133,6 +128,7 @@ def adaptive_max_pool2d(
     return _adaptive_max(input, output_size, 2, return_indices)
 
 
+@public
 def adaptive_max_pool3d(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
@@ -176,6 +172,7 @@ def _fractional_positions(
     return positions
 
 
+@public
 def fractional_max_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -189,6 +186,7 @@ def fractional_max_pool2d(
     return _max_at(input, at, return_indices)
 
 
+@public
 def fractional_max_pool3d(
     input: Tensor,
     kernel_size: Sizes,

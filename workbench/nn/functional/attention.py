@@ -6,6 +6,7 @@ import math
 
 from workbench.core import promotion
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
@@ -17,8 +18,6 @@ from workbench.ops.random import rand_like
 from workbench.ops.softmax import softmax_gradient
 from workbench.spec import dtypes
 from workbench.spec.spec import describe
-
-__all__ = ["scaled_dot_product_attention"]
 
 
 def _weights(logits: Expr) -> Expr:
@@ -61,6 +60,7 @@ def _shared_heads(tensor: Tensor, heads: int) -> Tensor:
     return tensor.unsqueeze(-3).expand(*batch, own, heads // own, length, width).flatten(-4, -3)
 
 
+@public
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 
 import workbench as wb
+from workbench.core.dispatch import public
 from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import embedding
 from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
-
-__all__ = ["embedding_bag"]
 
 
 def _bag_of_each_index(
@@ -48,6 +47,7 @@ def _maxima(vectors: Tensor, bags: Tensor, count: int) -> Tensor:
     return wb.cat([vectors, vectors.new_zeros(1, vectors.shape[1])]).gather(0, first)
 
 
+@public
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

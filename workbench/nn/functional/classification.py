@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import RowOp
 from workbench.core.grad_mode import state
 from workbench.kernels import rows, scalar
@@ -15,8 +16,6 @@ from workbench.nn.teaching.losses import class_target_fix, fix_line
 from workbench.ops.composing import paired
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
-
-__all__ = ["cross_entropy", "nll_loss"]
 
 
 def _is_target(target: Expr, ignored: Expr) -> Expr:
@@ -124,6 +123,7 @@ def _weighted_reduction(losses: Tensor, weights: Tensor, reduction: str) -> Tens
     return reduced(losses, reduction)
 
 
+@public
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -139,6 +139,7 @@ def nll_loss(
     return _weighted_reduction(losses, weights, chosen_reduction(size_average, reduce, reduction))
 
 
+@public
 def cross_entropy(
     input: Tensor,
     target: Tensor,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.ops.convolving import INPUT, OUTPUT, Geometry
 from workbench.ops.products import check_factors
 from workbench.ops.windows import Sliding
@@ -12,8 +13,6 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike, per_dimension
 from workbench.spec.spec import Spec
 from workbench.spec.strides import contiguous_format, suggested_format
-
-__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
 
 def _sliding(
@@ -180,6 +179,7 @@ def _convolve_transposed(
     )
 
 
+@public
 def conv1d(
     input: Tensor,
     weight: Tensor,
@@ -193,6 +193,7 @@ def conv1d(
     return _convolve(1, input, weight, bias, stride, padding, dilation, groups)
 
 
+@public
 def conv2d(
     input: Tensor,
     weight: Tensor,
@@ -206,6 +207,7 @@ def conv2d(
     return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
 
 
+@public
 def conv3d(
     input: Tensor,
     weight: Tensor,
@@ -219,6 +221,7 @@ def conv3d(
     return _convolve(3, input, weight, bias, stride, padding, dilation, groups)
 
 
+@public
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -235,6 +238,7 @@ def conv_transpose1d(
     )
 
 
+@public
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -251,6 +255,7 @@ def conv_transpose2d(
     )
 
 
+@public
 def conv_transpose3d(
     input: Tensor,
     weight: Tensor,

@@ -6,14 +6,13 @@ import math
 from collections.abc import Sequence
 
 import workbench as wb
+from workbench.core.dispatch import public
 from workbench.nn.arguments import expect_rank, widened, with_names
 from workbench.nn.functional.padding import pad
 from workbench.nn.functional.reducing import reduced
 from workbench.ops.composing import expect_floats, paired, unnamed
 from workbench.spec import shapes
 from workbench.tensor import Tensor
-
-__all__ = ["ctc_loss"]
 
 # The log of zero. A true -inf would make NaN of the gradients of states that no path reaches.
 IMPOSSIBLE = -1e30
@@ -55,6 +54,7 @@ def _log_likelihood(log_probs: Tensor, states: Tensor, steps: Tensor, labels: Te
     return pad(paths, (1, 0), value=IMPOSSIBLE).gather(1, ends).logsumexp(1)
 
 
+@public
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

@@ -6,22 +6,13 @@ import math
 from collections.abc import Sequence
 
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.promotion import floats
 from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
 from workbench.nn.functional import pooling
 from workbench.nn.functional.padding import pad
 from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
-
-__all__ = [
-    "local_response_norm",
-    "lp_pool1d",
-    "lp_pool2d",
-    "lp_pool3d",
-    "max_unpool1d",
-    "max_unpool2d",
-    "max_unpool3d",
-]
 
 
 def _in_float64(input: Tensor) -> Tensor:
@@ -50,6 +41,7 @@ def _lp_pool(
     return sums.pow(1 / power).to(floats(input.dtype))
 
 
+@public
 def lp_pool1d(
     input: Tensor,
     norm_type: int | float,
@@ -61,6 +53,7 @@ def lp_pool1d(
     return _lp_pool(input, 1, norm_type, kernel_size, stride, ceil_mode)
 
 
+@public
 def lp_pool2d(
     input: Tensor,
     norm_type: int | float,
@@ -72,6 +65,7 @@ def lp_pool2d(
     return _lp_pool(input, 2, norm_type, kernel_size, stride, ceil_mode)
 
 
+@public
 def lp_pool3d(
     input: Tensor,
     norm_type: int | float,
@@ -83,6 +77,7 @@ def lp_pool3d(
     return _lp_pool(input, 3, norm_type, kernel_size, stride, ceil_mode)
 
 
+@public
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
@@ -132,6 +127,7 @@ def _max_unpool(
     return with_names(planes.unflatten(-1, sizes), input.names)
 
 
+@public
 def max_unpool1d(
     input: Tensor,
     indices: Tensor,
@@ -144,6 +140,7 @@ def max_unpool1d(
     return _max_unpool(input, indices, 1, kernel_size, stride, padding, output_size)
 
 
+@public
 def max_unpool2d(
     input: Tensor,
     indices: Tensor,
@@ -156,6 +153,7 @@ def max_unpool2d(
     return _max_unpool(input, indices, 2, kernel_size, stride, padding, output_size)
 
 
+@public
 def max_unpool3d(
     input: Tensor,
     indices: Tensor,

@@ -7,20 +7,12 @@ import math
 import workbench as wb
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
 from workbench.kernels.expression import cast, where
 from workbench.nn.arguments import expect_rank
 from workbench.nn.functional.activation import SELU_ALPHA, SELU_SCALE
 from workbench.tensor import Tensor
-
-__all__ = [
-    "alpha_dropout",
-    "dropout",
-    "dropout1d",
-    "dropout2d",
-    "dropout3d",
-    "feature_alpha_dropout",
-]
 
 # A product and not a choice, so that a dropped NaN still shows.
 DROP = Pointwise(
@@ -75,11 +67,13 @@ def _drop(
     return op.in_place(input, keep, *settings) if inplace else op(input, keep, *settings)
 
 
+@public
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zero each element with probability `p`, and scale the rest so that the mean stays."""
     return _drop(input, p, training, inplace)
 
 
+@public
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -88,6 +82,7 @@ def dropout1d(
     return _drop_channels(input, is_batched, p, training, inplace)
 
 
+@public
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -95,6 +90,7 @@ def dropout2d(
     return _drop(input, p, training, inplace, 2)
 
 
+@public
 def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -110,6 +106,7 @@ def _drop_channels(x: Tensor, is_batched: bool, p: float, training: bool, inplac
     return x if inplace else result.squeeze(0)
 
 
+@public
 def alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:
@@ -117,6 +114,7 @@ def alpha_dropout(
     return _drop(input, p, training, inplace, alpha=True)
 
 
+@public
 def feature_alpha_dropout(
     input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False
 ) -> Tensor:

@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Sequence
 
 import workbench as wb
+from workbench.core.dispatch import public
 from workbench.nn.arguments import check_choice, expect_rank, widened, with_names
 from workbench.nn.functional.interpolation import cubic
 from workbench.ops.composing import expect_floats, paired, unnamed
 from workbench.tensor import Tensor
 
-__all__ = ["affine_grid", "grid_sample"]
 
-
+@public
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """The grid for `grid_sample` that applies the matrices `theta`, `[batch, 2, 3]` for images.
 
@@ -68,6 +68,7 @@ def _taps(
     return [(left, left + 1 - at), (left + 1, at - left)]
 
 
+@public
 def grid_sample(
     input: Tensor,
     grid: Tensor,

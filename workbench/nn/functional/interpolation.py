@@ -12,6 +12,7 @@ from typing import Any
 import workbench as wb
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, operand, where
@@ -25,8 +26,6 @@ from workbench.spec import shapes
 from workbench.spec.caching import plan_cache
 from workbench.spec.strides import suggested_format
 from workbench.tensor import Tensor
-
-__all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
 
 Scales = float | Sequence[float]
 # The weight of a sample, given its distance in pixels.
@@ -184,6 +183,7 @@ def _sizes_and_steps(
     return [(count, each / count) for count, each in zip(new, old, strict=True)]
 
 
+@public
 def interpolate(
     input: Tensor,
     size: Sizes | None = None,
@@ -239,6 +239,7 @@ def _deprecated(name: str) -> None:
     warnings.warn(f"{name} is deprecated; use interpolate", stacklevel=3)
 
 
+@public
 def upsample(
     input: Tensor,
     size: Sizes | None = None,
@@ -251,6 +252,7 @@ def upsample(
     return interpolate(input, size, scale_factor, mode, align_corners)
 
 
+@public
 def upsample_nearest(
     input: Tensor, size: Sizes | None = None, scale_factor: Scales | None = None
 ) -> Tensor:
@@ -259,6 +261,7 @@ def upsample_nearest(
     return interpolate(input, size, scale_factor)
 
 
+@public
 def upsample_bilinear(
     input: Tensor, size: Sizes | None = None, scale_factor: Scales | None = None
 ) -> Tensor:

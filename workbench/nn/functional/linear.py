@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 
 from workbench.core.base import Tensor, allocate, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.grad_mode import no_grad
 from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
@@ -17,8 +18,6 @@ from workbench.ops.selection import TAKE, Selection, checked_index, spread_gradi
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import Spec, contiguous_spec
-
-__all__ = ["embedding", "linear"]
 
 
 @plan_cache
@@ -71,6 +70,7 @@ def _linear_op(node: str) -> Primitive[Tensor]:
 _WITH_BIAS, _WITHOUT_BIAS = _linear_op("AddmmBackward0"), _linear_op("MmBackward0")
 
 
+@public
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for `input[..., in]` and `weight[out, in]`."""
     expect_tensor(input, "linear")
@@ -110,6 +110,7 @@ EMBEDDING: Primitive[Tensor] = Primitive(
 )
 
 
+@public
 def embedding(
     input: Tensor,
     weight: Tensor,

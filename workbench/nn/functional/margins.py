@@ -5,22 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import workbench as wb
+from workbench.core.dispatch import public
 from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
 from workbench.nn.functional.vectors import in_units, pairwise_distance
 from workbench.nn.teaching.losses import warn_if_paired
 from workbench.ops.composing import expect_floats, paired, unnamed
 from workbench.tensor import Tensor
-
-__all__ = [
-    "cosine_embedding_loss",
-    "hinge_embedding_loss",
-    "margin_ranking_loss",
-    "multi_margin_loss",
-    "multilabel_margin_loss",
-    "triplet_margin_loss",
-    "triplet_margin_with_distance_loss",
-]
 
 
 def _expect_equal_ranks(function: str, *tensors: Tensor) -> None:
@@ -29,6 +20,7 @@ def _expect_equal_ranks(function: str, *tensors: Tensor) -> None:
         raise RuntimeError(f"{function}: expected the same number of dimensions in {specs}")
 
 
+@public
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -44,6 +36,7 @@ def hinge_embedding_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
+@public
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -65,6 +58,7 @@ def _direction(input: Tensor) -> Tensor:
     return vectors / wb.hypot(wb.norm(vectors, 2, -1, keepdim=True), 1e-6 / unit)
 
 
+@public
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -87,6 +81,7 @@ def cosine_embedding_loss(
     )
 
 
+@public
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -113,6 +108,7 @@ def triplet_margin_with_distance_loss(
     return reduced((margin + distance(anchor, positive) - far).clamp_min(0), reduction)
 
 
+@public
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -146,6 +142,7 @@ def _score_rows(input: Tensor, function: str) -> Tensor:
     return widened(unnamed(input)).reshape(shape)
 
 
+@public
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -179,6 +176,7 @@ def multi_margin_loss(
     return narrowed(reduced(losses, reduction), input, weight)
 
 
+@public
 def multilabel_margin_loss(
     input: Tensor,
     target: Tensor,

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import workbench as wb
+from workbench.core.dispatch import public
 from workbench.nn.arguments import expect_rank, widened, with_names
 from workbench.nn.functional.attention import scaled_dot_product_attention
 from workbench.nn.functional.dropouts import dropout
@@ -13,8 +14,6 @@ from workbench.nn.functional.linear import linear
 from workbench.nn.functional.padding import pad
 from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
-
-__all__ = ["multi_head_attention_forward"]
 
 
 def _additive(mask: Tensor, like: Tensor, argument: str) -> Tensor:
@@ -94,6 +93,7 @@ def _check_inputs(query: Tensor, key: Tensor, value: Tensor, width: int, heads: 
         )
 
 
+@public
 def multi_head_attention_forward(
     query: Tensor,
     key: Tensor,

@@ -6,6 +6,7 @@ import math
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import duplicate
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows, scalar
@@ -18,8 +19,6 @@ from workbench.spec.limits import finfo
 from workbench.spec.shapes import Shape, ShapeLike, integers
 from workbench.spec.spec import Spec
 from workbench.spec.strides import suggested_format
-
-__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
 
 def _normalize(x: Expr, weight: Expr, bias: Expr, eps: Expr) -> tuple[Expr, ...]:
@@ -129,6 +128,7 @@ def _last_dims(function: str, spec: Spec, shape: Shape) -> tuple[int, ...]:
     return tuple(range(spec.ndim - len(shape), spec.ndim))
 
 
+@public
 def layer_norm(
     input: Tensor,
     normalized_shape: ShapeLike,
@@ -144,6 +144,7 @@ def layer_norm(
     return LAYER_NORM(dims, False, input, scale, shift, float(eps))[0]
 
 
+@public
 def rms_norm(
     input: Tensor,
     normalized_shape: ShapeLike,
@@ -187,6 +188,7 @@ def _track(
         )
 
 
+@public
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -246,6 +248,7 @@ def _normalize_groups(
     return [with_names(result, input._spec.names), mean, variance]
 
 
+@public
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -266,6 +269,7 @@ def group_norm(
     return _normalize_groups(input, num_groups, scale, shift, eps)[0]
 
 
+@public
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import workbench as wb
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import copy_values
 from workbench.core.primitive import Primitive
 from workbench.kernels import scalar
@@ -17,8 +18,6 @@ from workbench.ops.selection import Selection, tabulate, taker
 from workbench.spec import shapes
 from workbench.spec.caching import plan_cache
 from workbench.tensor import Tensor
-
-__all__ = ["pad"]
 
 # A dimension, and how much to add before and after it.
 Margins = Sequence[tuple[int, int, int]]
@@ -93,6 +92,7 @@ def _sources(input: Tensor, dim: int, before: int, after: int, mode: str) -> Ten
     return tabulate(_sources_program(mode), shape, spec.device, before, size, kept)[0]
 
 
+@public
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:

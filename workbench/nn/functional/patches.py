@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import public
 from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
 from workbench.nn.functional.padding import pad
 from workbench.ops.composing import unnamed
 from workbench.ops.slicing import ADD_OVERLAPPING
 from workbench.spec import strides
 from workbench.tensor import Tensor
-
-__all__ = ["channel_shuffle", "fold", "pixel_shuffle", "pixel_unshuffle", "unfold"]
 
 
 class _Windows:
@@ -46,6 +45,7 @@ class _Windows:
         return (planes, *self.kernel, *self.counts), (math.prod(self.padded), *self._steps)
 
 
+@public
 def unfold(
     input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
@@ -63,6 +63,7 @@ def unfold(
     return with_names(result, (*input.names[:-3], None, None))
 
 
+@public
 def fold(
     input: Tensor,
     output_size: Sizes,
@@ -99,6 +100,7 @@ def _regrouped(
     return with_names(result, input.names)
 
 
+@public
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """Trade channels for resolution: `[..., c·r², h, w]` to `[..., c, h·r, w·r]`."""
     spec, r = expect_tensor(input, "pixel_shuffle"), upscale_factor
@@ -108,6 +110,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return _regrouped(input, (c, r, r, h, w), (1, 4, 2, 5, 3), (c, h * r, w * r))
 
 
+@public
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """Trade resolution for channels: `[..., c, h·r, w·r]` to `[..., c·r², h, w]`."""
     spec, r = expect_tensor(input, "pixel_unshuffle"), downscale_factor
@@ -117,6 +120,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     return _regrouped(input, (c, h, r, w, r), (1, 3, 5, 2, 4), (c * r * r, h, w))
 
 
+@public
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """Interleave the channels of `groups` equal groups, in `[batch, channel, ...]`."""
     spec = expect_tensor(input, "channel_shuffle")

@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import Tensor, alias, expect_tensor, restride
+from workbench.core.dispatch import public
 from workbench.core.formula import RowOp
 from workbench.core.graph import Derivative
 from workbench.core.primitive import Primitive
@@ -22,8 +23,6 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike, integers, per_dimension
 from workbench.spec.spec import Spec
 from workbench.spec.strides import Strides, contiguous_format, suggested_format
-
-__all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d", "max_pool1d", "max_pool2d", "max_pool3d"]
 
 
 def _sliding(
@@ -232,6 +231,7 @@ def _avg_pool(
     return _named(result.movedim(-1, 1) if channels_last else result, spec)
 
 
+@public
 def max_pool1d(
     input: Tensor,
     kernel_size: ShapeLike,
@@ -247,6 +247,7 @@ def max_pool1d(
     )
 
 
+@public
 def max_pool2d(
     input: Tensor,
     kernel_size: ShapeLike,
@@ -262,6 +263,7 @@ def max_pool2d(
     )
 
 
+@public
 def max_pool3d(
     input: Tensor,
     kernel_size: ShapeLike,
@@ -277,6 +279,7 @@ def max_pool3d(
     )
 
 
+@public
 def avg_pool1d(
     input: Tensor,
     kernel_size: ShapeLike,
@@ -291,6 +294,7 @@ def avg_pool1d(
     )
 
 
+@public
 def avg_pool2d(
     input: Tensor,
     kernel_size: ShapeLike,
@@ -311,6 +315,7 @@ def avg_pool2d(
     )
 
 
+@public
 def avg_pool3d(
     input: Tensor,
     kernel_size: ShapeLike,

@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
@@ -20,15 +21,6 @@ from workbench.nn.teaching.losses import fix_line, target_fix, warn_if_paired
 from workbench.ops.composing import paired
 from workbench.spec import shapes
 from workbench.tensor import Tensor
-
-__all__ = [
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "kl_div",
-    "linear_cross_entropy",
-    "multilabel_soft_margin_loss",
-    "soft_margin_loss",
-]
 
 
 def _is_chance(x: Any) -> Any:
@@ -85,6 +77,7 @@ def _binary_weight(function: str, input: Tensor, weight: Tensor) -> Tensor:
     return weight
 
 
+@public
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -110,6 +103,7 @@ def binary_cross_entropy(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
+@public
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -134,6 +128,7 @@ def binary_cross_entropy_with_logits(
     )
 
 
+@public
 def soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -147,6 +142,7 @@ def soft_margin_loss(
     return SOFT_MARGIN(reduction, input, target.expand(input.shape).to(input.dtype))
 
 
+@public
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -161,6 +157,7 @@ def multilabel_soft_margin_loss(
     return reduced(losses.mean(-1), chosen_reduction(size_average, reduce, reduction))
 
 
+@public
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -187,6 +184,7 @@ def kl_div(
     return loss(reduction, input, target)
 
 
+@public
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,

@@ -6,6 +6,7 @@ import math
 
 import workbench as wb
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import public
 from workbench.kernels.expression import Expr, where
 from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
@@ -13,15 +14,6 @@ from workbench.nn.functional.vectors import at_least
 from workbench.nn.teaching.losses import warn_if_broadcast, warn_if_paired
 from workbench.ops.composing import holds, paired
 from workbench.tensor import Tensor
-
-__all__ = [
-    "gaussian_nll_loss",
-    "huber_loss",
-    "l1_loss",
-    "mse_loss",
-    "poisson_nll_loss",
-    "smooth_l1_loss",
-]
 
 
 def _smooth_l1(input: Expr, target: Expr, beta: Expr) -> Expr:
@@ -62,6 +54,7 @@ def _weighted_mean_or_other(losses: Tensor, weight: Tensor, reduction: str) -> T
     )
 
 
+@public
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -79,6 +72,7 @@ def mse_loss(
     return MSE(reduction, input, target)
 
 
+@public
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -96,6 +90,7 @@ def l1_loss(
     return reduced(losses, reduction)
 
 
+@public
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -113,6 +108,7 @@ def smooth_l1_loss(
     return SMOOTH_L1(chosen_reduction(size_average, reduce, reduction), input, target, beta)
 
 
+@public
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -132,6 +128,7 @@ def huber_loss(
     return HUBER(reduction, input, target, delta)
 
 
+@public
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -157,6 +154,7 @@ def poisson_nll_loss(
     )
 
 
+@public
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,

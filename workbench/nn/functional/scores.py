@@ -5,11 +5,10 @@ from __future__ import annotations
 import warnings
 
 import workbench as wb
+from workbench.core.dispatch import public
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
-
-__all__ = ["gumbel_softmax", "log_softmax", "softmax", "softmin"]
 
 
 def _softmax_dim(input: Tensor, dim: Dim | None, stacklevel: int) -> Dim:
@@ -20,6 +19,7 @@ def _softmax_dim(input: Tensor, dim: Dim | None, stacklevel: int) -> Dim:
     return guess
 
 
+@public
 def softmax(
     input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
 ) -> Tensor:
@@ -27,6 +27,7 @@ def softmax(
     return wb.softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
 
 
+@public
 def softmin(
     input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
 ) -> Tensor:
@@ -34,6 +35,7 @@ def softmin(
     return wb.softmax(-input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
 
 
+@public
 def log_softmax(
     input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
 ) -> Tensor:
@@ -41,6 +43,7 @@ def log_softmax(
     return wb.log_softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
 
 
+@public
 def gumbel_softmax(
     logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: Dim = -1
 ) -> Tensor:

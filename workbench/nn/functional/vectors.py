@@ -7,6 +7,7 @@ import math
 import workbench as wb
 from workbench.core import mutation
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import public
 from workbench.nn.arguments import expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import linear
 from workbench.ops.composing import paired, unnamed
@@ -16,8 +17,6 @@ from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Dim, Dims
 from workbench.tensor import Tensor
 
-__all__ = ["bilinear", "cosine_similarity", "normalize", "one_hot", "pairwise_distance", "pdist"]
-
 
 def in_units(input: Tensor, dim: Dims) -> tuple[Tensor, Tensor]:
     """Each vector over a power of two about its size, and that power. Its length then fits."""
@@ -26,6 +25,7 @@ def in_units(input: Tensor, dim: Dims) -> tuple[Tensor, Tensor]:
     return wide / unit, unit
 
 
+@public
 def normalize(
     input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
@@ -42,6 +42,7 @@ def at_least(tensor: Tensor, lowest: Tensor | float) -> Tensor:
     return tensor + (lowest - tensor.detach()).clamp_min(0)
 
 
+@public
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: Dim = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along `dim`."""
     common = wb.result_type(x1, x2)
@@ -55,6 +56,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: Dim = 1, eps: float = 1e-8) -
     return (first * second).sum(dim).to(common)
 
 
+@public
 def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
@@ -62,6 +64,7 @@ def pairwise_distance(
     return wb.norm(x1 - x2 + eps, p, -1, keepdim=keepdim)
 
 
+@public
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The `p`-norm distance between every two rows: (0, 1), (0, 2), ... (1, 2), and so on."""
     count = expect_rank(input, (2,), "pdist").shape[0]
@@ -72,6 +75,7 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     return wb.cat(distances)
 
 
+@public
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """Class indices `[...]` as vectors `[..., num_classes]` of zeros with a single one."""
     spec = expect_tensor(input, "one_hot")
@@ -86,6 +90,7 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     return with_names(result, (*input.names, None))
 
 
+@public
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`."""
     outputs, *inputs = expect_rank(weight, (3,), "bilinear").shape

@@ -10,6 +10,7 @@ from workbench.core.base import expect_tensor
 from workbench.core.formula import Pointwise
 from workbench.kernels.expression import Expr
 from workbench.kernels.scalar import sigmoid, tanh
+from workbench.modes import scope
 from workbench.nn import functional as F
 from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.modules.module import Module
@@ -119,6 +120,7 @@ class RNNCellBase(Module):
         """Draw new weights."""
         fill_for_fan_in(self.hidden_size, *self.parameters())
 
+    @scope
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         """The next state, from `[batch, input_size]` and the state so far (zeros by default)."""
         spec = expect_rank(input, (1, 2), type(self).__name__, ValueError)

@@ -13,6 +13,7 @@ from workbench.core.constructors import admit_arguments
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import RemovableHandle
 from workbench.core.other_libraries import refuse_foreign
+from workbench.modes import scope
 from workbench.nn.modules import state
 from workbench.nn.modules.hooks import (
     HasHooks,
@@ -70,6 +71,7 @@ class Module(HasMembers, HasHooks):
         super().__init_subclass__(**kwargs)
         admit_arguments(cls)
 
+    @scope
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
             raise TypeError(f"Module.__init__() takes no arguments, got {[*args, *kwargs]}")
@@ -104,6 +106,7 @@ class Module(HasMembers, HasHooks):
                 f'Module [{type(self).__name__}] is missing the required "forward" function'
             )
 
+    @scope
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         own = self.__dict__
         try:

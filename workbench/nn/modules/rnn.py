@@ -8,6 +8,7 @@ from typing import Any
 
 import workbench as wb
 from workbench.core.places import warn_user
+from workbench.modes import scope
 from workbench.nn import functional as F
 from workbench.nn.arguments import check_choice, expect_rank, widened, with_names
 from workbench.nn.functional.dropouts import check_probability
@@ -107,6 +108,7 @@ class RNNBase(Module):
     def flatten_parameters(self) -> None:
         """Nothing to do: the weights need no special layout here."""
 
+    @scope
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at every step, and every layer's state after the last step.
 

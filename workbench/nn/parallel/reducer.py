@@ -10,7 +10,7 @@ from typing import Any
 from workbench.core.end_of_backward import at_end_of_backward
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import RemovableHandle
-from workbench.core.nesting import tensors_in
+from workbench.core.pytree import tensors_in
 from workbench.distributed.buckets import GradientBucket, gradient_buckets, summary
 from workbench.distributed.process_group import ProcessGroup, world
 from workbench.spec.spec import Spec

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable
 
 import workbench as wb
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted
 from workbench.core.grad_mode import no_grad
 from workbench.nn.arguments import narrowed, widened
 from workbench.spec.dtypes import HALVES

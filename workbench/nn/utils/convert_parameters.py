@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import workbench as wb
 from workbench.core.base import expect_tensor
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted
 from workbench.nn.arguments import with_names
 from workbench.tensor import Tensor
 

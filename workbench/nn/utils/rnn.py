@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import workbench as wb
 from workbench.core.base import expect_tensor
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted, public
 from workbench.nn.arguments import check_choice, with_names
 from workbench.ops.composing import paired, unnamed
 from workbench.tensor import Tensor
@@ -57,6 +57,7 @@ def _is_step(batch_sizes: Tensor) -> Tensor:
     return wb.arange(int(batch_sizes[0])) < batch_sizes.unsqueeze(1)
 
 
+@public
 def pack_padded_sequence(
     input: Tensor, lengths: Lengths, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
@@ -89,6 +90,7 @@ def pack_padded_sequence(
     return PackedSequence(padded.flatten(0, 1).index_select(0, rows), batch_sizes, order, inverse)
 
 
+@public
 def pad_packed_sequence(
     sequence: PackedSequence,
     batch_first: bool = False,
@@ -113,6 +115,7 @@ def pad_packed_sequence(
     return padded.index_select(0 if batch_first else 1, order), lengths[order.cpu()]
 
 
+@public
 def pad_sequence(
     sequences: Iterable[Tensor],
     batch_first: bool = False,

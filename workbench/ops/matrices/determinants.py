@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.ops.hosted import on_host
@@ -43,6 +44,7 @@ def _determinant_gradient(grad: Tensor, a: Tensor, out: Tensor) -> Tensor:
 DETERMINANT: Primitive[Tensor] = Primitive("linalg_det", _determinant, a=_determinant_gradient)
 
 
+@public
 def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The determinant of a square matrix."""
     return deliver(named(DETERMINANT(matrices(A, "linalg.det", square=True)), [A]), out)
@@ -64,6 +66,7 @@ def _sign_and_log_gradient(grad: Grads, a: Tensor, out: Pair) -> Tensor:
 SIGN_AND_LOG = Primitive("linalg_slogdet", _sign_and_log, a=_sign_and_log_gradient)
 
 
+@public
 def slogdet(A: Tensor, *, out: Outs = None) -> SignAndLog:
     """The determinant's sign and the logarithm of its magnitude, which does not overflow."""
     results = SIGN_AND_LOG(matrices(A, "linalg.slogdet", square=True))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
@@ -103,6 +104,7 @@ def _named_pair(results: tuple[Tensor, ...], A: Tensor, out: Outs) -> Eigen:
     return batches.deliver_all(Eigen, pair, out)
 
 
+@public
 def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> Eigen:
     """The ascending eigenvalues and the eigenvectors of a symmetric or Hermitian matrix.
 
@@ -112,6 +114,7 @@ def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> Eigen:
     return _named_pair(HERMITIAN(a, _is_upper(UPLO, "linalg.eigh"), True), input, out)
 
 
+@public
 def eigvalsh(input: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
     """The eigenvalues of `eigh`."""
     a = matrices(input, "linalg.eigvalsh", square=True)
@@ -144,11 +147,13 @@ def _general_gradient(grad: Grads, out: Pair) -> Tensor:
 GENERAL = Primitive("linalg_eig", _general, a=_general_gradient)
 
 
+@public
 def eig(input: Tensor, *, out: Outs = None) -> Eigen:
     """The eigenvalues and eigenvectors of any square matrix: complex, and in no special order."""
     return _named_pair(GENERAL(matrices(input, "linalg.eig", square=True), True), input, out)
 
 
+@public
 def eigvals(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The eigenvalues of `eig`."""
     a = matrices(input, "linalg.eigvals", square=True)

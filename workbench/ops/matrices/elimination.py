@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
@@ -128,6 +129,7 @@ def _elimination_gradient(grad: tuple[Tensor, ...], out: tuple[Tensor, ...]) -> 
 ELIMINATE = Primitive("linalg_lu_factor_ex", _eliminate, a=_elimination_gradient)
 
 
+@public
 def lu_factor_ex(
     A: Tensor, *, pivot: bool = True, check_errors: bool = False, out: Outs = None
 ) -> LUFactorsAndInfo:
@@ -141,11 +143,13 @@ def lu_factor_ex(
     return batches.deliver_all(LUFactorsAndInfo, results, out)
 
 
+@public
 def lu_factor(A: Tensor, *, pivot: bool = True, out: Outs = None) -> LUFactors:
     """The LU factorization in the packed form that `lu_solve` takes."""
     return batches.deliver_all(LUFactors, lu_factor_ex(A, pivot=pivot, check_errors=True)[:2], out)
 
 
+@public
 def lu(A: Tensor, *, pivot: bool = True, out: Outs = None) -> PLU:
     """`P`, `L` and `U` with `P @ L @ U == A`, for any matrix."""
     packed, pivots, _ = lu_factor_ex(A, pivot=pivot)
@@ -153,6 +157,7 @@ def lu(A: Tensor, *, pivot: bool = True, out: Outs = None) -> PLU:
     return batches.deliver_all(PLU, results, out)
 
 
+@public
 def lu_solve(
     LU: Tensor,
     pivots: Tensor,

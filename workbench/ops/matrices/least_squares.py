@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.primitive import Primitive
 from workbench.kernels.interrupts import import_whole
 from workbench.ops.hosted import Array
@@ -62,6 +63,7 @@ FIT = Primitive(
 )
 
 
+@public
 def lstsq(
     input: Tensor,
     b: Tensor,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.ops.composing import unnamed
@@ -63,6 +64,7 @@ def _factor_gradient(grad: Grads, out: Pair, mode: str) -> Tensor:
 FACTOR = Primitive("linalg_qr", _factor, a=_factor_gradient)
 
 
+@public
 def qr(A: Tensor, mode: str = "reduced", *, out: Outs = None) -> QR:
     """`Q` and `R` with `Q @ R == A`. `mode="complete"` makes `Q` square; `"r"` leaves it empty."""
     a = matrices(A, "linalg.qr")
@@ -109,6 +111,7 @@ def reflect(steps: list[Pair], matrix: Tensor, adjoint: bool) -> Tensor:
     return matrix
 
 
+@public
 def householder_product(input: Tensor, tau: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The first columns of the `Q` that `geqrf` gives as reflectors."""
     steps = reflections(input, tau, "linalg.householder_product")

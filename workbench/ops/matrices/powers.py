@@ -7,6 +7,7 @@ import operator
 import numpy as np
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.kernels.interrupts import import_whole
@@ -20,6 +21,7 @@ from workbench.spec.limits import finfo
 from workbench.spec.strides import contiguous_format
 
 
+@public
 def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     """The product of `n` copies of a square matrix, or of its inverse if `n` is negative."""
     a, n = matrices(input, "linalg.matrix_power", square=True, any_dtype=True), operator.index(n)
@@ -62,6 +64,7 @@ EXPONENTIAL: Primitive[Tensor] = Primitive(
 )
 
 
+@public
 def matrix_exp(input: Tensor) -> Tensor:
     """`I + A + A @ A / 2 + ...`, which solves `dx/dt = A @ x` over one unit of time."""
     if isinstance(input, Tensor) and input.dtype in dtypes.HALVES:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
@@ -78,6 +79,7 @@ def _check_driver(A: Tensor, driver: str | None) -> None:
         raise RuntimeError(f"linalg.svd: driver={driver!r} is not supported for {A._spec}")
 
 
+@public
 def svd(
     A: Tensor, full_matrices: bool = True, *, driver: str | None = None, out: Outs = None
 ) -> SVD:
@@ -90,6 +92,7 @@ def svd(
     return batches.deliver_all(SVD, results, out)
 
 
+@public
 def svdvals(A: Tensor, *, driver: str | None = None, out: Tensor | None = None) -> Tensor:
     """The singular values, in descending order."""
 
@@ -151,6 +154,7 @@ def _one_tolerance(old: Tolerance, new: Tolerance, function: str) -> Tolerance:
     return new if old is None else old
 
 
+@public
 def matrix_rank(
     input: Tensor,
     tol: Tolerance = None,
@@ -194,6 +198,7 @@ def pseudoinverse_gradient(grad: Tensor, a: Tensor, out: Tensor) -> Tensor:
 PSEUDOINVERSE = Primitive("linalg_pinv", _pseudoinverse, a=pseudoinverse_gradient)
 
 
+@public
 def pinv(
     input: Tensor,
     rcond: Tolerance = None,

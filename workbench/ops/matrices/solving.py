@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.kernels.interrupts import import_whole
@@ -90,11 +91,13 @@ def _solution(A: Tensor, B: Tensor, left: bool, check: bool) -> Pair:
     return x.squeeze(-1) if is_vector else x, named(info, [A])
 
 
+@public
 def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None) -> Tensor:
     """The `X` with `A @ X = B`, or `X @ A = B` if not `left`. `B` may be a vector."""
     return deliver(_solution(A, B, left, check=True)[0], out)
 
 
+@public
 def solve_ex(
     A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False, out: Outs = None
 ) -> SolveResult:
@@ -102,6 +105,7 @@ def solve_ex(
     return batches.deliver_all(SolveResult, _solution(A, B, left, check_errors), out)
 
 
+@public
 def inv_ex(A: Tensor, *, check_errors: bool = False, out: Outs = None) -> InverseResult:
     """`inv`, where a singular matrix gives NaN and a nonzero `info` in place of an error."""
     inverse, info = INVERT(matrices(A, "linalg.inv", square=True))
@@ -111,6 +115,7 @@ def inv_ex(A: Tensor, *, check_errors: bool = False, out: Outs = None) -> Invers
     return batches.deliver_all(InverseResult, results, out)
 
 
+@public
 def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse of a square matrix. `solve(A, B)` is quicker and closer than `inv(A) @ B`."""
     return deliver(inv_ex(A, check_errors=True).inverse, out)
@@ -138,6 +143,7 @@ SUBSTITUTE: Primitive[Tensor] = Primitive(
 )
 
 
+@public
 def solve_triangular(
     input: Tensor,
     B: Tensor,
@@ -160,6 +166,7 @@ def solve_triangular(
     return deliver(batches.named_solution(x, input, B, left), out)
 
 
+@public
 def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tensor:
     """The inverse under `tensordot`: the first `ind` dimensions are rows, the others columns."""
     spec = expect_tensor(input, "linalg.tensorinv")
@@ -173,6 +180,7 @@ def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tens
     return deliver(result.rename(*input.names[ind:], *input.names[:ind]), out)
 
 
+@public
 def tensorsolve(
     input: Tensor, other: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None
 ) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.core.base import Tensor
+from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.ops.hosted import Array, on_host
@@ -75,6 +76,7 @@ def _cholesky_gradient(grad: Pair, out: Pair, upper: bool) -> Tensor:
 CHOLESKY = Primitive("linalg_cholesky_ex", _cholesky, a=_cholesky_gradient)
 
 
+@public
 def cholesky_ex(
     input: Tensor, *, upper: bool = False, check_errors: bool = False, out: Outs = None
 ) -> CholeskyResult:
@@ -89,6 +91,7 @@ def cholesky_ex(
     return batches.deliver_all(CholeskyResult, (factor, named(info, [input])), out)
 
 
+@public
 def cholesky(input: Tensor, *, upper: bool = False, out: Tensor | None = None) -> Tensor:
     """The lower triangular `L` with `L @ L.mH == input`, for a positive-definite matrix.
 
@@ -137,6 +140,7 @@ def _ldl(a: Tensor, hermitian: bool) -> tuple[Tensor, ...]:
 LDL = Primitive("linalg_ldl_factor_ex", _ldl, a=batches.refusing_gradient("linalg.ldl_factor"))
 
 
+@public
 def ldl_factor_ex(
     input: Tensor, *, hermitian: bool = False, check_errors: bool = False, out: Outs = None
 ) -> LDLFactorsAndInfo:
@@ -148,6 +152,7 @@ def ldl_factor_ex(
     return batches.deliver_all(LDLFactorsAndInfo, results, out)
 
 
+@public
 def ldl_factor(input: Tensor, *, hermitian: bool = False, out: Outs = None) -> LDLFactors:
     """`L @ D @ L.mT` for a symmetric matrix that need not be definite. It has no gradient."""
     results = ldl_factor_ex(input, hermitian=hermitian, check_errors=True)
@@ -175,6 +180,7 @@ _refuse = batches.refusing_gradient("linalg.ldl_solve")
 LDL_SOLVE = Primitive("linalg_ldl_solve", _ldl_solve, packed=_refuse, b=_refuse)
 
 
+@public
 def ldl_solve(
     LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False, out: Tensor | None = None
 ) -> Tensor:

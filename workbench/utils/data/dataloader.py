@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic
 
 from workbench.core.base import Tensor
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted
 from workbench.core.generator import Generator, default_generator
 from workbench.core.other_libraries import library_of, refuse_foreign
 from workbench.kernels.cuda import devices

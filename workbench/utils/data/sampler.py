@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import workbench as wb
 from workbench.core.base import Tensor
-from workbench.core.constructors import admitted
+from workbench.core.dispatch import admitted
 from workbench.core.generator import Generator
 
 Index = TypeVar("Index", covariant=True)

@@ -14,7 +14,6 @@ import linecache
 from collections.abc import Callable, Collection
 from typing import Any
 
-from workbench.interception import original
 from workbench.jit.operators import table
 from workbench.jit.operators.forms import aten_arguments
 from workbench.jit.operators.namespace import aten
@@ -23,7 +22,7 @@ from workbench.jit.operators.schemas import REQUIRED
 
 def derive(function: Callable[..., Any], target: Callable[..., Any] | str) -> Any:
     """A function that is called as `function` is, and calls an operator or a written form."""
-    parameters = inspect.signature(original(function)).parameters
+    parameters = inspect.signature(function).parameters
     if isinstance(target, str):
         body = _operator_call(target, parameters)
     else:

@@ -1,0 +1,169 @@
+"""The way into a public function: through the modes, then `__torch_function__`, then its body.
+
+On the way NumPy's scalars become Python's and other libraries' tensors are refused, so that no
+function's body has to think of them.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import EllipsisType, NoneType
+from typing import Any, cast
+
+import numpy as np
+
+from workbench.core.base import Tensor
+from workbench.core.other_libraries import refuse_foreign
+from workbench.modes import Args, Function, Keywords, listener, on_calls
+
+# The types of arguments that need no second look. The library's own join at first sight.
+PLAIN_OPERANDS: set[type] = {bool, int, float, complex}
+PLAIN: set[type] = PLAIN_OPERANDS | {str, slice, range, dict, NoneType, EllipsisType}
+_ABSENT: Any = object()
+
+
+def public(body: Function, name: str = "") -> Function:
+    """Make a function part of the API that modes and `__torch_function__` see."""
+
+    # Every op passes through here, and named parameters are twice as quick as `*args`.
+    def function(
+        a: Any = _ABSENT, b: Any = _ABSENT, c: Any = _ABSENT, /, *more: Any, **kwargs: Any
+    ) -> Any:
+        __tracebackhide__ = True  # IPython then leaves this frame out.
+        if b is _ABSENT:
+            if type(a) in PLAIN and not (kwargs or on_calls):
+                return body(a)
+            args: Args = () if a is _ABSENT else (a,)
+        elif c is _ABSENT:
+            if type(a) in PLAIN and type(b) in PLAIN and not (kwargs or on_calls):
+                return body(a, b)
+            args = a, b
+        else:
+            args = (a, b, c, *more) if more else (a, b, c)
+        if on_calls or not are_plain(args) or (kwargs and not are_plain(kwargs.values())):
+            return dispatch(function, args, kwargs)
+        return body(*args, **kwargs)
+
+    functools.update_wrapper(function, body)
+    if name:  # It was not defined under the name by which users, and pickle, will find it.
+        function.__module__, function.__qualname__ = "workbench", name
+        function.__name__ = name.rpartition(".")[2]
+    # Python specialises a code object for the calls that it makes, so each gets its own.
+    function.__code__ = function.__code__.replace(co_name=function.__name__)
+    return cast(Function, function)
+
+
+def public_reading_data(body: Function) -> Function:
+    """`public`, for a function such as `tensor`, which must see its data in its own types."""
+
+    @functools.wraps(body)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if on_calls and (entry := listener("call")):
+            return entry.send("call", function, args, kwargs)
+        return body(*args, **kwargs)
+
+    return cast(Function, function)
+
+
+def are_plain(values: Iterable[Any]) -> bool:
+    for value in values:
+        kind = type(value)
+        if kind not in PLAIN and (kind not in (tuple, list) or not are_plain(value)):
+            return False
+    return True
+
+
+def dispatch(function: Any, args: Args, kwargs: Keywords) -> Any:
+    """The slow way in, for when a mode is on or some argument is out of the ordinary."""
+    __tracebackhide__ = True
+    overriding: list[Any] = []
+    if not (are_plain(args) and are_plain(kwargs.values())):
+        where = f"{function.__name__}()"
+        args = tuple([admitted(each, where, overriding) for each in args])
+        kwargs = {key: admitted(each, where, overriding) for key, each in kwargs.items()}
+    if on_calls and (entry := listener("call")):
+        return entry.send("call", function, args, kwargs)
+    if overriding:
+        return call_overrides(function, overriding, args, kwargs)
+    return function.__wrapped__(*args, **kwargs)
+
+
+def admitted(value: Any, where: str, overriding: list[Any] | None = None) -> Any:
+    """`value` as a body expects it. Those with a `__torch_function__` join `overriding`."""
+    kind = type(value)
+    if kind in PLAIN:
+        return value
+    if kind in (tuple, list):
+        parts = [admitted(each, where, overriding) for each in value]
+        return value if all(map(operator.is_, parts, value)) else kind(parts)
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
+    refuse_foreign(value, where)
+    if has_override(kind):
+        add_in_order(value, [] if overriding is None else overriding)
+    elif issubclass(kind, Tensor) or kind.__module__.startswith("workbench."):
+        PLAIN.add(kind)
+        if issubclass(kind, Tensor):
+            PLAIN_OPERANDS.add(kind)
+    return value
+
+
+# `__torch_function__`
+
+
+class _Thread(threading.local):
+    ignores_subclasses = False
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def ignoring_subclasses() -> Iterator[None]:
+    """Treat subclasses as plain tensors, as their `__torch_function__` does to get a result."""
+    outer = _thread.ignores_subclasses
+    try:
+        _thread.ignores_subclasses = True
+        yield
+    finally:
+        _thread.ignores_subclasses = outer
+
+
+def no_override(*message: Any) -> Any:
+    """A class with this as its `__torch_function__` is treated as a plain tensor."""
+    return NotImplemented
+
+
+def has_override(kind: type) -> bool:
+    handler = getattr(kind, "__torch_function__", no_override)
+    return handler is not no_override and kind is not Tensor.public_class
+
+
+def add_in_order(value: Any, overriding: list[Any]) -> None:
+    """One value of each class is asked: from left to right, but a subclass before its parents."""
+    # Sparse and quantized tensors have no memory of their own, so cannot pass for plain ones.
+    if _thread.ignores_subclasses and not getattr(value, "_is_compound", False):
+        return
+    if all(type(each) is not type(value) for each in overriding):
+        parents = (at for at, each in enumerate(overriding) if isinstance(value, type(each)))
+        overriding.insert(next(parents, len(overriding)), value)
+
+
+def call_overrides(
+    function: Callable[..., Any], overriding: list[Any], args: Args, kwargs: Keywords
+) -> Any:
+    __tracebackhide__ = True
+    types = tuple(map(type, overriding))
+    for each in overriding:
+        result = each.__torch_function__(function, types, args, kwargs)
+        if result is not NotImplemented:
+            return result
+    raise TypeError(
+        f"no implementation found for '{function.__name__}' on types that implement "
+        f"__torch_function__: {list(types)}"
+    )
