@@ -1,0 +1,104 @@
+"""Pytrees and `__torch_function__` against PyTorch's, and the two libraries in one notebook."""
+
+from collections import OrderedDict, defaultdict, deque, namedtuple
+
+import pytest
+import torch
+import torch.utils._pytree as their_pytree
+
+import workbench as wb
+import workbench.utils._pytree as pytree
+
+Point = namedtuple("Point", "x y")
+
+
+class Box:
+    def __init__(self, *items):
+        self.items = items
+
+    def __eq__(self, other):
+        return self.items == other.items
+
+
+for module in (pytree, their_pytree):
+    module.register_pytree_node(Box, lambda box: (list(box.items), None), lambda x, _: Box(*x))
+
+TREES = [
+    1,
+    None,
+    [],
+    (1, [2, {"b": 3, "a": (4,)}], None, "text"),
+    Point(1, [2, 3]),
+    OrderedDict(z=1, a=deque([2, 3], maxlen=4)),
+    defaultdict(list, k=[1, 2]),
+    [Box(1, (2, 3)), {4}],
+]
+
+
+@pytest.mark.parametrize("tree", TREES, ids=repr)
+def test_pytrees(tree):
+    (leaves, spec), (expected, theirs) = pytree.tree_flatten(tree), their_pytree.tree_flatten(tree)
+    assert (leaves, spec.num_leaves, spec.type is None) == (
+        expected,
+        theirs.num_leaves,
+        theirs.is_leaf(),
+    )
+    rebuilt = pytree.tree_unflatten(leaves, spec)
+    assert (rebuilt, type(rebuilt), pytree.tree_structure(rebuilt)) == (tree, type(tree), spec)
+    for use in (
+        lambda module: module.tree_map(lambda a, b: repr([a, b]), tree, tree),
+        lambda module: module.tree_map_only(int, lambda a: -a, tree),
+        lambda module: module.tree_leaves(tree, is_leaf=lambda a: isinstance(a, list)),
+        lambda module: module.tree_any(lambda a: a == 3, tree),
+    ):
+        assert use(pytree) == use(their_pytree)
+
+
+def test_trees_of_different_structures_raise():
+    for module in (pytree, their_pytree):
+        assert module.tree_map(max, {"a": 1, "b": 5}, {"b": 2, "a": 3}) == {"a": 3, "b": 5}
+        with pytest.raises(ValueError, match=r"."):
+            module.tree_map(max, [1, 2], [1])
+
+
+def test_a_mode_hears_the_same_calls():
+    def heard(library):
+        class Log(library.overrides.TorchFunctionMode):
+            def __torch_function__(self, func, types, args=(), kwargs=None):
+                names.append(func.__name__)
+                return func(*args, **(kwargs or {}))
+
+        names, layer = [], library.nn.Linear(2, 2)
+        with Log():
+            x = library.ones(2, 2)
+            y = library.nn.functional.relu(layer(x) * 2 + x)[0]
+            library.cat([y, y]).sum().backward()
+        return names
+
+    assert heard(wb) == heard(torch)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda a, b: a == b,
+        lambda a, b: a + b,
+        lambda a, b: a.add_(b),
+        lambda a, b: a[b.long()],
+        lambda a, b: a[:, b.long()],
+        lambda a, b: wb.cat([a, b]),
+        lambda a, b: wb.nn.functional.linear(a, weight=b),
+        lambda a, b: setattr(a, "grad", b),
+        lambda a, b: b == a,
+        lambda a, b: b * a,
+    ],
+)
+def test_their_tensor_is_refused_by_name(use):
+    with pytest.raises(TypeError, match="made by PyTorch"):
+        use(wb.ones(2, 2), torch.ones(2, 2))
+
+
+def test_their_function_names_our_tensor():
+    with pytest.raises(TypeError, match="made by workbench"):
+        torch.exp(wb.ones(2))
+    assert torch.from_dlpack(wb.ones(2)).tolist() == wb.tensor(torch.ones(2)).tolist() == [1, 1]
