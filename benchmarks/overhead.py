@@ -26,12 +26,36 @@ def step():
     F.cross_entropy(model(x), i).backward()
     optimizer.step()
 """
-CASES = (
-    "x + y; x * 2; x > y; x * w; x.tanh(); wb.add(x, y); x.add_(y); x.sum(); x.mean(dim=0); "
-    "x.softmax(1); x @ y; x.view(16); x.reshape(2, 8); x.t(); x.transpose(0, 1); x.unsqueeze(0); "
-    "x[0]; x[:, 1]; x[i]; x.clone(); x.detach(); x.double(); wb.zeros(4, 4); wb.cat([x, y]); "
-    "F.relu(x); layer(x); F.cross_entropy(x, i); step()"
-).split("; ")
+CASES = [
+    "x + y",
+    "x * 2",
+    "x > y",
+    "x * w",
+    "x.tanh()",
+    "wb.add(x, y)",
+    "x.add_(y)",
+    "x.sum()",
+    "x.mean(dim=0)",
+    "x.softmax(1)",
+    "x @ y",
+    "x.view(16)",
+    "x.reshape(2, 8)",
+    "x.t()",
+    "x.transpose(0, 1)",
+    "x.unsqueeze(0)",
+    "x[0]",
+    "x[:, 1]",
+    "x[i]",
+    "x.clone()",
+    "x.detach()",
+    "x.double()",
+    "wb.zeros(4, 4)",
+    "wb.cat([x, y])",
+    "F.relu(x)",
+    "layer(x)",
+    "F.cross_entropy(x, i)",
+    "step()",
+]
 ROUNDS, SECONDS = 60, 0.002
 
 

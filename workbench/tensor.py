@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 from numpy.typing import NDArray
 
 from workbench.core import copies, differentiation, mutation, subclasses
-from workbench.core.base import TensorData, alias, make_tensor
-from workbench.core.dispatch import public, public_reading_data
+from workbench.core.base import TensorData, make_tensor
+from workbench.core.dispatch import has_override, public, public_reading_data
 from workbench.core.grad_function import GradFunction, grad_function
 from workbench.core.graph import Leaf, RemovableHandle, add_hook
 from workbench.core.missing import MissingAttributes
@@ -79,7 +79,6 @@ from workbench.ops import view_copies as _view_copies
 # isort: on
 
 if TYPE_CHECKING:
-    from workbench.display.snapshot import Snapshot
     from workbench.display.view import TensorView
 
 
@@ -415,40 +414,28 @@ class Tensor(TensorData, MissingAttributes):
 
     # Display
 
-    def _snapshot(self) -> Snapshot:
-        from workbench.display.snapshot import Snapshot
-        from workbench.kinds.device_scan import reader
-
-        spec, values, step = self._spec, alias(self), self.grad_fn
-        return Snapshot(
-            shape=spec.shape,
-            dtype=spec.dtype.name,
-            device=str(spec.device),
-            names=spec.names,
-            requires_grad=self.requires_grad,
-            grad_fn=None if step is None else step.name(),
-            default_dtype=dtypes.get_default_dtype().name,
-            read=None if self.is_meta else reader(values),
-        )
-
     @public
     def __repr__(self) -> str:
         from workbench.display.text import tensor_repr
+        from workbench.kinds.snapshots import snapshot_of
 
-        return tensor_repr(self._snapshot())
+        name = type(self).__name__ if has_override(type(self)) else "tensor"
+        return tensor_repr(snapshot_of(self), name)
 
     @public
     def _repr_html_(self) -> str:
         from workbench.display.card import card_html
+        from workbench.kinds.snapshots import snapshot_of
 
-        return card_html(self._snapshot())
+        return card_html(snapshot_of(self))
 
     @public
     def show(self, n: builtins.int = 30, kind: str | None = None) -> TensorView:
         """A display of at most `n` rows (-1 for all), or of the picture that `kind` names."""
         from workbench.display.view import show
+        from workbench.kinds.snapshots import snapshot_of
 
-        return show(self._snapshot(), n, kind)
+        return show(snapshot_of(self), n, kind)
 
     @public
     def __format__(self, format_spec: str) -> str:

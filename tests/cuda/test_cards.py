@@ -10,6 +10,7 @@ from support.markup import visible_text
 from workbench.display import summary
 from workbench.display.layout import plan
 from workbench.kinds import device_scan
+from workbench.kinds.snapshots import snapshot_of
 
 NOISE = np.random.default_rng(0).normal(size=(3, 250, 10))
 RIDDLED = NOISE.astype(np.float32)
@@ -53,14 +54,14 @@ def assert_same_summary(expected, snapshot):
 @pytest.mark.parametrize("case", CASES)
 def test_the_ops_give_the_summary_that_the_host_does(case):
     tensor = CASES[case]()
-    snapshot = tensor._snapshot()
+    snapshot = snapshot_of(tensor)
     assert_same_summary(snapshot, replace(snapshot, read=device_scan.DeviceReader(tensor)))
 
 
 def test_a_card_on_the_device_transfers_less_than_the_tensor(cuda, monkeypatch):
     on_host = wb.tensor(RIDDLED[1:, 2:252:5]).requires_grad_()
     on_device = on_host.cuda()
-    assert_same_summary(on_host._snapshot(), on_device._snapshot())
+    assert_same_summary(snapshot_of(on_host), snapshot_of(on_device))
 
     sizes, to_array = [], device_scan.to_array
     monkeypatch.setattr(device_scan, "to_array", lambda x: sizes.append(x.numel()) or to_array(x))

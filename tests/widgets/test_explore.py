@@ -8,6 +8,7 @@ import pytest
 
 import workbench as wb
 from workbench.display import blocks
+from workbench.kinds.snapshots import snapshot_of
 from workbench.widgets import selection
 from workbench.widgets.search import find_next
 
@@ -122,7 +123,7 @@ def test_search_crosses_blocks_in_row_major_order(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_SIZE", 16)
     values = np.where(np.random.default_rng(0).random((7, 5, 6)) < 0.1, NAN, 0).transpose(2, 0, 1)
     expected = [tuple(index) for index in np.argwhere(np.isnan(values)).tolist()]
-    snapshot, found = wb.from_numpy(values)._snapshot(), [None]
+    snapshot, found = snapshot_of(wb.from_numpy(values)), [None]
     for _ in range(len(expected) + 1):
         found.append(find_next(snapshot, np.isnan, found[-1]))
     assert found[1:] == [*expected, expected[0]]

@@ -198,7 +198,10 @@ class _FunctionNode(Node):
     def restored(self) -> tuple[Tensor | None, ...]:
         def restore_one(saved: Saved, origin: Node | None, index: int | None) -> Tensor:
             return restore(
-                saved, origin if index is None else self.output_node(index, saved[2]), self
+                saved,
+                origin if index is None else self.output_node(index, saved[2]),
+                self,
+                named=True,
             )
 
         return tuple(entry and restore_one(*entry) for entry in self.saved_values())

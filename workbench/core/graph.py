@@ -132,8 +132,8 @@ def save(tensor: Tensor) -> Saved:
     return storage, tensor._address, tensor._spec, storage.version
 
 
-def restore(saved: Saved, origin: Node | None, user: Node) -> Tensor:
-    """A saved tensor, without names, joined to the node it came from for higher derivatives."""
+def restore(saved: Saved, origin: Node | None, user: Node, named: bool = False) -> Tensor:
+    """A saved tensor, joined to the node it came from for higher derivatives."""
     storage, address, spec, version = saved
     if storage.version != version:
         raise RuntimeError(
@@ -142,7 +142,9 @@ def restore(saved: Saved, origin: Node | None, user: Node) -> Tensor:
             f"expected version {version} instead. Write to a clone(), or use the out-of-place op."
             + (describe_write(storage.overwritten) if hasattr(storage, "overwritten") else "")
         )
-    return make_tensor(storage, address, spec.with_names(None) if spec.names else spec, origin)
+    if spec.names and not named:  # Built-in derivatives are written by position.
+        spec = spec.with_names(None)
+    return make_tensor(storage, address, spec, origin)
 
 
 def fit(grad: Tensor, spec: Spec) -> Tensor:

@@ -133,9 +133,11 @@ def present(edges: Edges) -> Mask:
 _backward_plans: PlanTable[Plan] = PlanTable(lambda key: Plan(*key))
 
 
-def _apply_backward(formula: TypedFormula, space: Space, *operands: Operand) -> list[Tensor]:
+def _apply_backward(
+    of: str, formula: TypedFormula, space: Space, *operands: Operand
+) -> list[Tensor]:
     if on_ops and (entry := listener("op")):
-        op = Routine(formula.program.name, partial(_apply_backward, formula, space))
+        op = Routine(f"{of}_backward", partial(_apply_backward, of, formula, space))
         return entry.send("op", op, operands)
     return _backward_plans[formula, space, signatures(operands)].apply(operands)
 
@@ -184,7 +186,9 @@ class FormulaNode(Node):
             results[input] = self.spread(grads[output], input, output)
         if how.formula is not None:
             operands = self.operands_for(how, grads)
-            computed = _apply_backward(how.formula, plan.space, *operands)
+            computed = _apply_backward(
+                plan.formula.program.name, how.formula, plan.space, *operands
+            )
             for input, result in zip(how.computes, computed, strict=True):
                 results[input] = result
         return results

@@ -16,6 +16,7 @@ from workbench.display.markup import badge, framed, note
 from workbench.display.notation import brief
 from workbench.display.outline import Outline, Row
 from workbench.display.snapshot import Array, Index, Snapshot
+from workbench.kinds.snapshots import snapshot_of
 from workbench.tensor import Tensor
 from workbench.testing import TOLERANCES
 
@@ -78,7 +79,7 @@ def compare(
         verdict = f"a meta tensor has no values to compare; the shapes are {shapes}"
         return Comparison(None, None, [], heading, verdict, remarks)
 
-    views = {"a": first._snapshot(), "b": matched._snapshot()}
+    views = {"a": snapshot_of(first), "b": snapshot_of(matched)}
     x, y = (view.values((slice(None),) * view.ndim) for view in views.values())
     with np.errstate(all="ignore"):
         if x.shape != y.shape:

@@ -15,6 +15,7 @@ from workbench.debug.summary_numbers import node_behind, norm
 from workbench.display.diagram import Box, Diagram, Group, scopes
 from workbench.display.folding import Path, shared
 from workbench.display.notation import brief
+from workbench.kinds.snapshots import snapshot_of
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 
@@ -86,7 +87,7 @@ def gradient_note(grad: Tensor, size_of: Norm = norm) -> str:
     if size is None:
         return "has grad"
     if 0 < grad.numel() <= SHOWN_GRADIENT and not (grad.is_complex() or grad.is_sparse):
-        values = grad._snapshot().values((slice(None),) * grad.ndim).ravel().tolist()
+        values = snapshot_of(grad).values((slice(None),) * grad.ndim).ravel().tolist()
         text = ", ".join(brief(value, 3) for value in values)
         return f"grad [{text}]" if grad.ndim else f"grad {text}"
     return f"grad norm {brief(size, 3)}"

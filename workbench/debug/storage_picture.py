@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from workbench.core.base import expect_tensor, make_tensor
 from workbench.display.memory import Placement, StorageDiagram
+from workbench.kinds.snapshots import snapshot_of
 from workbench.tensor import Tensor
 
 
@@ -20,8 +21,8 @@ def storage(view: Tensor) -> StorageDiagram:
     block, spec = view._storage, view._spec
     whole = make_tensor(block, block.address, spec.with_shape((block.nbytes // view.itemsize,)))
     return Placement(
-        view._snapshot(),
-        whole._snapshot(),
+        snapshot_of(view),
+        snapshot_of(whole),
         spec.strides,
         view.storage_offset(),
         view.itemsize,

@@ -10,6 +10,7 @@ from workbench.core.views import node_of
 from workbench.display.blocks import Pooling
 from workbench.display.histogram import Histogram
 from workbench.display.summary import summarize
+from workbench.kinds.snapshots import snapshot_of
 from workbench.tensor import Tensor
 
 
@@ -37,7 +38,7 @@ def numbers_of(tensor: Tensor) -> Numbers | None:
         tensor = tensor.detach().to_sparse().coalesce().values()
     elif tensor.is_quantized:
         tensor = tensor.dequantize()
-    snapshot = tensor._snapshot()
+    snapshot = snapshot_of(tensor)
     if not snapshot.has_values:
         return None
     summary = summarize(snapshot, Pooling(snapshot.shape, snapshot.shape))

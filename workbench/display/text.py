@@ -9,10 +9,10 @@ from workbench.display.snapshot import Array, Snapshot, both_ends
 OPENING = "tensor("
 
 
-def tensor_repr(snapshot: Snapshot) -> str:
-    options = current_options()
-    text = OPENING + nested_lists(snapshot, len(OPENING), options)
-    return close_with_keywords(text, _keywords(snapshot, options), options)
+def tensor_repr(snapshot: Snapshot, name: str = "tensor") -> str:
+    options, indent = current_options(), len(name) + 1
+    text = f"{name}({nested_lists(snapshot, indent, options)}"
+    return close_with_keywords(text, _keywords(snapshot, options), options, indent)
 
 
 def nested_lists(snapshot: Snapshot, indent: int, options: PrintOptions) -> str:
@@ -50,15 +50,17 @@ def nested_lists(snapshot: Snapshot, indent: int, options: PrintOptions) -> str:
     return bracket(values, 0) if snapshot.ndim else notation.write(values.item())
 
 
-def close_with_keywords(text: str, keywords: Sequence[str], options: PrintOptions) -> str:
+def close_with_keywords(
+    text: str, keywords: Sequence[str], options: PrintOptions, indent: int = len(OPENING)
+) -> str:
     """Append `, dtype=...` and the like, wrapping where PyTorch does, and the last parenthesis."""
     # PyTorch wraps two columns early on the line that holds the values.
     column = len(text.rpartition("\n")[2]) + 2
     for keyword in keywords:
         column += len(keyword) + 2
         if column > options.linewidth:
-            text += ",\n" + " " * len(OPENING) + keyword
-            column = len(OPENING) + len(keyword)
+            text += ",\n" + " " * indent + keyword
+            column = indent + len(keyword)
         else:
             text += ", " + keyword
     return text + ")"

@@ -9,6 +9,7 @@ from workbench.display.snapshot import Snapshot
 from workbench.kinds import printing
 from workbench.kinds.base import CompoundTensor
 from workbench.kinds.quantized import QuantizedTensor, quantize_per_tensor
+from workbench.kinds.snapshots import snapshot_of
 from workbench.ops.joining import stack
 from workbench.spec import dtypes, kinds
 from workbench.spec.spec import make_spec
@@ -86,8 +87,8 @@ class PerChannelTensor(CompoundTensor):
 
     int_repr, rename_ = QuantizedTensor.int_repr, QuantizedTensor.rename_  # type: ignore[assignment]
 
-    def _snapshot(self) -> Snapshot:
-        return self.dequantize()._snapshot()
+    def _real_snapshot(self) -> Snapshot:
+        return snapshot_of(self.dequantize())
 
     def __repr__(self) -> str:
         scale, zero_point, axis = self._scales, self._zero_points, self._axis

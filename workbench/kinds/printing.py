@@ -12,6 +12,7 @@ from workbench.display.options import current_options
 from workbench.display.snapshot import Snapshot
 from workbench.display.text import OPENING, close_with_keywords, nested_lists
 from workbench.kinds.device_scan import reader
+from workbench.kinds.snapshots import snapshot_of
 from workbench.spec.kinds import layout, sparse_coo
 
 if TYPE_CHECKING:
@@ -37,18 +38,18 @@ def _device_keyword(snapshot: Snapshot) -> list[str]:
 def sparse_repr(
     tensor: SparseTensor | CompressedTensor, indices: dict[str, Tensor], stored: Tensor
 ) -> str:
-    values = stored._snapshot()
+    values = snapshot_of(stored)
     keywords = [*_device_keyword(values), f"size={tuple(tensor.shape)}"]
     if not tensor.is_meta:
         keywords.append(f"nnz={tensor._nnz()}")
     default_complex = "complex128" if values.default_dtype == "float64" else "complex64"
     if values.dtype not in (values.default_dtype, default_complex, "int64", "bool"):
         keywords.append(f"dtype={tensor.dtype}")
-    autograd_note = getattr(tensor, "_coo", tensor)._entries._snapshot().autograd_note
+    autograd_note = snapshot_of(getattr(tensor, "_coo", tensor)._entries).autograd_note
     keywords += filter(None, [f"layout={tensor.layout}", autograd_note])
     if tensor.has_names():
         keywords.append(f"names={tensor.names}")
-    parts = [_part_text(label, each._snapshot()) for label, each in indices.items()]
+    parts = [_part_text(label, snapshot_of(each)) for label, each in indices.items()]
     parts.append(_part_text("values", values))
     if tensor.layout is not sparse_coo:
         return close_with_keywords(OPENING + ",\n       ".join(parts), keywords, current_options())
@@ -60,7 +61,7 @@ def sparse_repr(
 
 def sparse_card(tensor: SparseTensor, kind: layout = sparse_coo) -> str:
     """How much is stored, the first entries, and the card of all the stored values."""
-    values = tensor._entries._snapshot()
+    values = snapshot_of(tensor._entries)
     whole = replace(values, shape=tensor._spec.shape, names=tensor._spec.names, read=None)
     count, room = tensor._nnz(), tensor.shape[: tensor.sparse_dim()].numel()
     facts = f"{kind.name} · {count:,} stored for {room:,} positions"
@@ -84,11 +85,11 @@ def sparse_card(tensor: SparseTensor, kind: layout = sparse_coo) -> str:
 def quantized_snapshot(tensor: QuantizedTensor) -> Snapshot:
     """Only the blocks that the display asks for are turned into floats."""
     read = None if tensor.is_meta else reader(tensor)
-    return replace(tensor._integers._snapshot(), dtype="float32", read=read)
+    return replace(snapshot_of(tensor._integers), dtype="float32", read=read)
 
 
 def quantized_repr(tensor: QuantizedTensor | PerChannelTensor, **grid: object) -> str:
-    snapshot, options = tensor._snapshot(), current_options()
+    snapshot, options = snapshot_of(tensor), current_options()
     keywords = [
         *_device_keyword(snapshot),
         f"size={snapshot.shape}",
@@ -103,5 +104,5 @@ def quantized_repr(tensor: QuantizedTensor | PerChannelTensor, **grid: object) -
 
 def quantized_card(tensor: QuantizedTensor | PerChannelTensor, grid: str) -> str:
     """The grid, around the card of the values."""
-    snapshot, heading = tensor._snapshot(), note(f"{grid} · it stands for:")
+    snapshot, heading = snapshot_of(tensor), note(f"{grid} · it stands for:")
     return card(replace(snapshot, dtype=tensor.dtype.name), heading, card_html(snapshot))

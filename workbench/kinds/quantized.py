@@ -130,7 +130,7 @@ class QuantizedTensor(CompoundTensor):
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return QuantizedTensor, (self._integers, self._scale, self._zero_point)
 
-    def _snapshot(self) -> Snapshot:
+    def _real_snapshot(self) -> Snapshot:
         return printing.quantized_snapshot(self)
 
     def __repr__(self) -> str:

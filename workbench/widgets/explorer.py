@@ -16,6 +16,7 @@ from workbench.display.notation import labelled
 from workbench.display.panels import MOST_MARKERS
 from workbench.display.snapshot import Index, Snapshot
 from workbench.display.summary import summarize
+from workbench.kinds.snapshots import snapshot_of
 from workbench.tensor import Tensor
 from workbench.widgets import front_end, selection
 from workbench.widgets.search import Test, find_next
@@ -67,7 +68,7 @@ class Explorer(front_end.Interactive):
         return selection.code(self._name, self._tensor, self._choices)
 
     def __repr__(self) -> str:
-        whole = self._tensor._snapshot()
+        whole = snapshot_of(self._tensor)
         return f"{self._name}: {whole.dtype}{shape_text(whole)}\n{self.code} =\n{self.view!r}"
 
     def _static_html(self) -> str:
@@ -151,7 +152,7 @@ class Explorer(front_end.Interactive):
 
     def _count_non_finite(self) -> set[str]:
         """Count each kind of value that is not finite, into the heading. Returns the kinds."""
-        whole = self._tensor._snapshot()
+        whole = snapshot_of(self._tensor)
         if not (whole.has_values and whole.dtype.startswith(("float", "bfloat", "complex"))):
             self._heading.value = card(whole)
             return set()
@@ -161,7 +162,7 @@ class Explorer(front_end.Interactive):
 
     def _view_html(self) -> str:
         try:
-            view = _held_still(self.view._snapshot())
+            view = _held_still(snapshot_of(self.view))
             html = card_html(view) if self._kind == "auto" else picture_card(view, self._kind)
         except (ValueError, RuntimeError, IndexError) as error:
             # Raised from a control, it would only reach a log that nobody reads.
@@ -173,7 +174,7 @@ class Explorer(front_end.Interactive):
         )
 
     def _jump(self, label: str, test: Test) -> None:
-        whole, last = self._tensor._snapshot(), self._found.get(label)
+        whole, last = snapshot_of(self._tensor), self._found.get(label)
         seen = selection.covered(self._choices)
         found = None
         if label in self._count_non_finite():
