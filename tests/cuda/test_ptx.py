@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ import workbench as wb
 from support.cuda_cases import run_case, sampled_cases
 from workbench.core.execution import execute
 from workbench.kernels import scalar
-from workbench.kernels.cuda import loader
+from workbench.kernels.cuda import loader, sorting
 from workbench.kernels.cuda.gpu import Limits
 from workbench.kernels.cuda.simulator import Simulator
 from workbench.kernels.cuda.vocabulary import MATH
@@ -144,3 +145,20 @@ def test_a_cached_kernel_needs_no_compiler(compiler, tmp_path, monkeypatch):
     """
     runs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
     assert runs == ["True\n", "False\n"]
+
+
+def test_ptx_that_is_newer_than_the_assembler(compiler):
+    from workbench.kernels.cuda.compiler import assemble
+
+    newer = re.sub(r"\.version \S+", ".version 9.99", loader.ptx(sorting.MERGE, (9, 0)))
+    assert assemble(newer, (9, 0)).startswith(b"\x7fELF")
+    with pytest.raises(RuntimeError, match="could not be assembled: .*retire"):
+        assemble(newer.replace("ret;", "retire;"), (9, 0))
+
+
+def test_another_compiler_does_not_share_cached_kernels(monkeypatch, tmp_path):
+    key = loader._toolchain.__wrapped__
+    ours, find = key(), loader.toolkit_file
+    (other := tmp_path / "libnvvm.so").write_bytes(b"another release")
+    monkeypatch.setattr(loader, "toolkit_file", lambda x: other if x == "nvvm" else find(x))
+    assert key() != ours

@@ -42,6 +42,18 @@ def to_ptx(kernel: Kernel, entry: str, capability: Size2D) -> str:
 
 
 def assemble(ptx: str, capability: Size2D) -> bytes:
+    try:
+        return _link(ptx, capability)
+    except RuntimeError as error:
+        # NVVM stamps its own version on PTX, though our kernels need nothing new. An older
+        # assembler says which version it knows, and would refuse any instruction that it does not.
+        known = re.search(r"Unsupported .version .* current version is '([\d.]+)'", str(error))
+        if known is None:
+            raise
+    return _link(re.sub(r"\.version [\d.]+", f".version {known[1]}", ptx, count=1), capability)
+
+
+def _link(ptx: str, capability: Size2D) -> bytes:
     linker = nvjitlink.create(1, ["-arch=sm_{}{}".format(*capability)])
     try:
         text = ptx.encode() + b"\0"

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -102,13 +103,20 @@ def load_driver() -> Any:
         raise RuntimeError("no NVIDIA driver is installed") from None
 
 
-def load_cublas() -> Any:
+def toolkit_file(name: str) -> Path:
+    """A library of NVIDIA's, from a wheel, a conda environment or the system's toolkit."""
     from cuda import pathfinder
 
     try:
-        return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cublas").abs_path)
+        return Path(pathfinder.load_nvidia_dynamic_lib(name).abs_path)
     except pathfinder.DynamicLibNotFoundError:
-        raise RuntimeError('cuBLAS is not installed: pip install ".[cuda]" in a clone') from None
+        raise RuntimeError(
+            f'NVIDIA\'s {name} library is not installed: pip install ".[cuda]" in a clone'
+        ) from None
+
+
+def load_cublas() -> Any:
+    return ctypes.CDLL(str(toolkit_file("cublas")))
 
 
 def _declare(

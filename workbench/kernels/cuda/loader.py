@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.kernels import cache as disk
 from workbench.kernels.cuda.gpu import Kernel, Size2D
+from workbench.kernels.cuda.libraries import toolkit_file
 
 # numba-cuda 0.30 refers to this alias when it first compiles, and NumPy 2.5 has removed it. It is
 # restored here and not in `compiler`, because a user's own kernels need it even if ours are cached.
@@ -32,7 +33,9 @@ def _toolchain() -> str:
     versions = [
         importlib.metadata.version(name) for name in ("numba", "numba-cuda", "cuda-bindings")
     ]
-    return repr((versions, disk.fingerprint(*_SUPPORT)))
+    # A toolkit that the system provides has no package to ask, but each release has its own size.
+    sizes = [toolkit_file(name).stat().st_size for name in ("nvvm", "nvJitLink")]
+    return repr((versions, sizes, disk.fingerprint(*_SUPPORT)))
 
 
 def ptx(kernel: Kernel, capability: Size2D) -> str:
