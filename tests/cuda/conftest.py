@@ -102,7 +102,7 @@ def install_mock(compiler, fresh_devices, monkeypatch):
 @pytest.fixture
 def mock(install_mock):
     installed = install_mock()
-    devices.open_gpu(0).limits = Limits(threads=16, resident_blocks=4, max_blocks=3)
+    devices.open_gpu(0).limits = Limits(threads=16, resident_blocks=4, max_blocks=3, warp=4)
     return installed
 
 

@@ -55,6 +55,23 @@ def test_in_place_leaves_the_gaps_alone():
     assert_array_equal(host(on), x)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int64, np.uint8])
+def test_vectors_at_every_alignment(dtype):
+    x = sample(9, 41, dtype=dtype)
+    on = on_gpu(x)
+    on[:, 1:37].add_(on[0, :36].clone())
+    x[:, 1:37] += x[0, :36].copy()
+    assert_array_equal(host(on), x)
+
+
+@pytest.mark.parametrize("shape", [(5, 65), (1, 605)])
+def test_rows_of_vectors(shape):
+    x = sample(*shape)
+    on, x = on_gpu(x)[:, 1:], x[:, 1:]
+    assert_allclose(host(on.softmax(1)), np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
+    assert_array_equal(host(on.argmax(1)), x.argmax(1))
+
+
 def test_numbers_out_of_range():
     assert host(on_gpu(sample(1)) * 1e300)[0] == np.inf
     with pytest.raises((OverflowError, RuntimeError)):

@@ -21,7 +21,7 @@ from workbench.kernels.expression import operand
 from workbench.kernels.program import Output, Program
 from workbench.spec import dtypes
 
-LARGE_GPU = Limits(threads=256, resident_blocks=1056, max_blocks=1 << 16)
+LARGE_GPU = Limits(threads=256, resident_blocks=1056, max_blocks=1 << 16, warp=32)
 
 
 def compiled(kernel, capability=(9, 0)):
@@ -112,6 +112,29 @@ def test_reductions_fill_the_gpu_and_read_along_memory(large_gpu, shape, dim, bl
     assert math.prod(grid) > 0.9 * LARGE_GPU.resident_blocks
     assert ("team, teams = cuda.threadIdx.x" in kernel.source) == (dim == 0)
     assert not any(".f64" in ptx for ptx in large_gpu.ptx)
+
+
+@pytest.mark.parametrize(
+    ("type", "access"),
+    [(wb.float32, r"v4\.\w32"), (wb.bfloat16, r"v(4\.\w16|2\.\w32)"), (wb.float64, r"v2\.\w64")],
+    ids=str,
+)
+def test_long_loops_move_vectors(large_gpu, type, access):
+    x = wb.empty(65536, 1024, dtype=type, device="cuda")
+    x + x[0], x.softmax(1)
+    assert len(large_gpu.ptx) == 2
+    for ptx in large_gpu.ptx:
+        assert re.search(rf"ld\.global\.(nc\.)?{access}", ptx)
+        assert re.search(rf"st\.global\.{access}", ptx) and ".local" not in ptx
+    assert "shfl.sync" in large_gpu.ptx[1]
+
+
+@pytest.mark.parametrize("capability", [(7, 5), (8, 0)])
+def test_bfloat16_is_rounded_by_the_hardware_that_can(large_gpu, capability):
+    large_gpu.capability = capability
+    wb.empty(3, dtype=wb.bfloat16, device="cuda") * 3
+    ((kernel, _, _),) = large_gpu.launches
+    assert ("cvt.rn.bf16.f32" in compiled(kernel, capability)) == (capability >= (8, 0))
 
 
 def test_indices_are_wide_only_when_they_must_be(large_gpu):

@@ -4,7 +4,8 @@ It knows the instructions that our kernels compile to, apart from calls. It is s
 an access outside allocated memory, a misaligned one, a race on shared memory, or a barrier that
 only some threads reach is an error. Approximate instructions are computed exactly.
 
-Each thread is a generator that yields at a barrier. A register holds its bits, as an integer.
+Each thread is a generator that yields at a barrier or a shuffle. A register holds its bits, as an
+integer.
 """
 
 import ctypes
@@ -13,6 +14,7 @@ import math
 import re
 import struct
 
+import ml_dtypes
 import numpy as np
 
 _F32, _F64 = struct.Struct("f"), struct.Struct("d")
@@ -44,6 +46,10 @@ def to_f64(value, rounding="rn"):
 
 def to_f16(value, rounding="rn"):
     return int(np.float16(value).view(np.uint16))
+
+
+def to_bf16(value, rounding="rn"):
+    return int(np.float32(value).astype(ml_dtypes.bfloat16).view(np.uint16))
 
 
 def saturate(value, low, high):
@@ -146,7 +152,10 @@ class Program:
             r"(?:@(!?)(\S+)\s+)?(\S+)\s*(.*)", text, re.S
         ).groups()
         operands = re.findall(r"\{.*?\}|[^,\s]+", rest)
-        code = self.instruction(*name.split("."), operands=operands)
+        try:
+            code = self.instruction(*name.split("."), operands=operands)
+        except LookupError as error:
+            raise NotImplementedError(f"the interpreter does not know {text}") from error
         return f"if {'not ' * len(negated)}{self.bits(guard)} & 1: {code}" if guard else code
 
     def instruction(self, op, *options, operands):
@@ -155,6 +164,24 @@ class Program:
             return {"ret": "return", "bar": "yield", "bra": jump}[op]
         type, (target, *sources) = options[-1], operands
         size, is_shared = _width(type) // 8, "shared" in options
+        if op == "shfl":
+            assert options[:2] == ("sync", "idx")
+            value, lane, clamp, mask = (self.read(each, "b32") for each in sources)
+            return (
+                f"{self.bits(target.split('|')[0])} = yield from memory.shuffle("
+                f"tid[0] + tid[1] * ntid[0], {value}, {lane}, {clamp}, {mask})"
+            )
+        if op in ("ld", "st") and {"v2", "v4"} & set(options):
+            registers, place = (target, sources[0]) if op == "ld" else (sources[0], target)
+            registers = re.findall(r"[^{},\s]+", registers)
+            lines = [f"assert ({self.bits(place)}) % {size * len(registers)} == 0, 'misaligned'"]
+            for number, register in enumerate(registers):
+                pair = register, f"{place[:-1]}+{number * size}]"
+                scalar = *options[:-2], type
+                lines.append(
+                    self.instruction(op, *scalar, operands=pair[:: 1 if op == "ld" else -1])
+                )
+            return "; ".join(lines)
         if op == "st":
             return (
                 f"memory.store({self.bits(target)}, {size}, {is_shared}, {self.bits(sources[0])})"
@@ -215,7 +242,7 @@ class Program:
         target, source = options[-2:]
         if options[0] in _ROUNDINGS:
             value = f"float({_ROUNDINGS[options[0]]}({value}))"
-        if target[0] == "f":
+        if target[0] == "f" or target == "bf16":
             value = f"saturate({value}, 0, 1)" if "sat" in options else value
             return f"to_{target}(float({value}), {rounding!r})"
         if source[0] == "f":
@@ -240,15 +267,24 @@ class _Memory:
     """What one block sees."""
 
     def __init__(self, shared_bytes, check_access):
+        self.offers = {}
         self.shared, self.check_access = bytearray(b"\xff" * shared_bytes), check_access
 
     def run_to_barrier(self, threads):
-        self.readers, self.writers, lines = {}, {}, set()
-        for self.running in threads:
-            is_waiting = next(self.running, "finished") is None
-            lines.add(self.running.gi_frame.f_lineno if is_waiting else None)
-        assert len(lines) == 1, "the threads of a block did not reach the same barrier"
-        return lines != {None}
+        self.readers, self.writers, reason = {}, {}, "shuffle"
+        while reason == "shuffle":  # Which orders no access to shared memory.
+            lines, self.offers, self.offered = set(), {}, self.offers
+            for self.running in threads:
+                reason = next(self.running, "finished")
+                lines.add(None if reason == "finished" else self.running.gi_frame.f_lineno)
+            assert len(lines) == 1, "the threads of a block did not reach the same barrier"
+        return reason != "finished"
+
+    def shuffle(self, thread, value, lane, clamp, mask):
+        assert (clamp, mask) == (31, 0xFFFFFFFF)
+        self.offers[thread] = value
+        yield "shuffle"
+        return self.offered[thread & -32 | lane & 31]
 
     def _check(self, address, size, is_shared):
         assert address % size == 0, "misaligned access"

@@ -38,5 +38,5 @@ def pointwise_source(program: Program, by_value: tuple[bool, ...], device: str) 
         from workbench.kernels.cuda import elements, rewrites
 
         variant = elements.Variant(1, 0, strides, (), is_wide=False, unroll=1)
-        return elements.pointwise_kernel(rewrites.for_gpu(body), variant).source
+        return elements.pointwise_kernel(rewrites.for_gpu(body, capability=(9, 0)), variant).source
     raise ValueError(f"only cpu and cuda have kernels, not {device}")

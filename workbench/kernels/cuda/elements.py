@@ -36,6 +36,9 @@ class Variant(NamedTuple):
     # How many elements a thread loads before it uses any, so that their waits overlap.
     unroll: int
     team: Team = Team.ALONE
+    # Whether those elements are neighbours. Otherwise, neighbouring threads' elements are.
+    has_vectors: bool = False
+    warp: int = 1
 
 
 class ElementPrinter(Printer):
@@ -50,6 +53,8 @@ class ElementPrinter(Printer):
         self.constants: dict[str, Parameter] = {}
         # For each group, the variables that hold the current place along each of its axes.
         self.place: dict[str, list[str]] = {}
+        # While a vector's elements are being printed: the values so far, for each vector to store.
+        self.vector_stores: dict[Store, list[str]] = {}
 
     def constant(self, name: str, type: str = "") -> str:
         self.constants[name] = Parameter(name, type or self.index.replace("index", "int"))
@@ -81,32 +86,73 @@ class ElementPrinter(Printer):
         self.place = {**self.place, group: [*along, flat]}
 
     def walk(
-        self, group: str, first: str, stop: str, step: str, needed: Sequence[Expr]
+        self, group: str, start: str, lane: str, stop: str, step: str, needed: Sequence[Expr]
     ) -> Iterator[None]:
         """Print a loop. The caller prints its body each time that this yields."""
         outer, unroll = self.place, self.variant.unroll
-        flat = self.variable(f"{self.index}({first})", "i")
+        first = f"{unroll} * ({lane})" if self.variant.has_vectors else lane
+        flat = self.variable(f"{self.index}({start} + {first})", "i")
         with self.block(f"while {flat} < {stop}"):
             pending = steps(needed, stop=self.names.__contains__)
             loads = [each for each in pending if each.op == "load" and not each.args]
-            known, turns = self.names, []
-            for turn in range(unroll):
-                self.names, ahead, inside = dict(known), flat, ""
-                if turn:  # Past the end, load the first turn's element again and do not use it.
-                    ahead = self.variable(f"{self.index}({flat} + {turn} * {step})", "i")
-                    inside = self.variable(f"{ahead} < {stop}")
-                    ahead = self.variable(f"where({inside}, {ahead}, {flat})", "i")
-                self.move_to(group, ahead)
-                for load in loads:
-                    self.value(load)
-                turns.append((inside, self.names, self.place))
-            for inside, names, place in turns:
-                self.names, self.place = names, place
-                with self.block(f"if {inside}") if inside else nullcontext():
-                    yield
+            if self.variant.has_vectors:
+                yield from self.vector_turns(group, flat, loads)
+            else:
+                yield from self.strided_turns(group, flat, stop, step, loads)
             advance = step if unroll == 1 else f"{unroll} * {step}"
             self.line(f"{flat} = {self.index}({flat} + {advance})")
         self.place = outer
+
+    def strided_turns(
+        self, group: str, flat: str, stop: str, step: str, loads: Sequence[Expr]
+    ) -> Iterator[None]:
+        known, turns = self.names, []
+        for turn in range(self.variant.unroll):
+            self.names, ahead, inside = dict(known), flat, ""
+            if turn:  # Past the end, load the first turn's element again and do not use it.
+                ahead = self.variable(f"{self.index}({flat} + {turn} * {step})", "i")
+                inside = self.variable(f"{ahead} < {stop}")
+                ahead = self.variable(f"where({inside}, {ahead}, {flat})", "i")
+            self.move_to(group, ahead)
+            for load in loads:
+                self.value(load)
+            turns.append((inside, self.names, self.place))
+        for inside, names, place in turns:
+            self.names, self.place = names, place
+            with self.block(f"if {inside}") if inside else nullcontext():
+                yield
+
+    def vector_turns(self, group: str, flat: str, loads: Sequence[Expr]) -> Iterator[None]:
+        """The first axis is a whole number of vectors long, so none reaches past its end."""
+        self.move_to(group, flat)
+        strides = self.variant.kept_strides if group == "kept" else self.variant.reduced_strides
+        starts = {
+            slot: self.offset(slot)
+            for slot in self.body.memory_slots
+            if strides[slot] == 1 and self.body.slots[slot].parts == 1
+        }
+        vectors = {
+            load: self.variable(f"load_vector(p{slot}, {starts[slot]})")
+            for load in loads
+            if (slot := load.detail[0]) in starts
+        }
+        self.vector_stores = {
+            store: [] for store in self.body.stores if store.slot in starts and store.offset is None
+        }
+        known, place, (along, *others) = self.names, self.place, self.place[group]
+        for turn in range(self.variant.unroll):
+            self.names = known | {
+                load: self.variable(f"{type_name(load.dtype)}({vector}[{turn}])")
+                for load, vector in vectors.items()
+            }
+            ahead = self.variable(f"{self.index}({along} + {turn})", "i")
+            self.place = {**place, group: [ahead, *others]}
+            yield
+        for store, values in self.vector_stores.items():
+            if values:  # A store may belong to another pass.
+                slot = store.slot
+                self.line(f"store_vector(p{slot}, {starts[slot]}, ({', '.join(values)}))")
+        self.vector_stores = {}
 
     def offset(self, slot: int) -> str:
         """How many elements a slot has moved on, at the current place."""
@@ -152,6 +198,8 @@ class ElementPrinter(Printer):
                 size = store.value.dtype.itemsize
                 address = self.variable(f"address_of(p{store.slot}) + {size} * ({position})", "at")
                 self.print_atomic_update(store, address)
+            elif store in self.vector_stores:
+                self.vector_stores[store].append(self.value(store.value))
             else:
                 self.line(f"p{store.slot}[{position}] = {self.value(store.value)}")
 
@@ -198,7 +246,7 @@ def pointwise_kernel(body: Body, variant: Variant) -> Kernel:
     printer.line(f"threads = {printer.index}(cuda.gridDim.x * cuda.blockDim.x)")
     first = "cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x"
     needed = [root for store in body.stores for root in roots(store)]
-    for _ in printer.walk("kept", first, printer.constant("kept_count"), "threads", needed):
+    for _ in printer.walk("kept", "0", first, printer.constant("kept_count"), "threads", needed):
         printer.print_stores(body.stores)
     if printer.can_fail:
         printer.print_report("status != 0")

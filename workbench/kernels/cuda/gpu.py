@@ -17,6 +17,8 @@ from workbench.spec.dtypes import dtype
 
 # The most threads in a block, and so the length of every array in shared memory.
 MAX_THREADS = 256
+# The threads that execute together. Their loads are quickest when they are adjacent in memory.
+WARP = 32
 # CUDA's handle for the legacy default stream, on which all our work is queued.
 STREAM = 1
 # A fault is recorded as one word: the kernel's number, then this many `Fault` bits.
@@ -46,6 +48,7 @@ class Limits(NamedTuple):
     threads: int  # In a block; a power of two.
     resident_blocks: int  # This many keep the whole device busy.
     max_blocks: int  # Beyond this, each block loops over more of the work.
+    warp: int = 1  # This many neighbouring threads can read each other's registers.
 
 
 class Matrix(NamedTuple):

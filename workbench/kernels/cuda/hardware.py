@@ -26,6 +26,7 @@ from workbench.kernels.cuda.commands import Word
 from workbench.kernels.cuda.gpu import (
     MAX_THREADS,
     STREAM,
+    WARP,
     Gemm,
     Gpu,
     Kernel,
@@ -98,7 +99,7 @@ class Hardware(Gpu):
         self._lenders: dict[object, tuple[object, int]] = {}
         self._ended_loans: list[int] = []
         resident = attribute(MULTIPROCESSORS) * attribute(THREADS_PER_MULTIPROCESSOR) // MAX_THREADS
-        limits = Limits(MAX_THREADS, resident, max_blocks=1 << 16)
+        limits = Limits(MAX_THREADS, resident, max_blocks=1 << 16, warp=WARP)
         super().__init__(index, name.value.decode(), capability, limits)
 
     def _bound(self, library: Any) -> Any:

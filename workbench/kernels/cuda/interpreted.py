@@ -7,10 +7,11 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from scipy import special
 
-from workbench.kernels.cuda.vocabulary import INTEGER_NAMES, MATH
+from workbench.kernels.cuda.vocabulary import INTEGER_NAMES, MATH, VECTOR
 
 _atomic = threading.Lock()
 
@@ -63,6 +64,11 @@ def _compare_and_swap(address: int, expected: Any, new: Any) -> Any:
     return new.dtype.type(found)
 
 
+def _store_vector(memory: Any, start: int, values: tuple[Any, ...]) -> None:
+    for index, value in enumerate(values, start):
+        memory[index] = value
+
+
 def _quotient(a: Any, b: Any) -> Any:
     size = abs(int(a)) // abs(int(b))
     return type(a)(size if (a < 0) == (b < 0) else -size)
@@ -84,6 +90,8 @@ VOCABULARY: dict[str, Any] = {
     "quotient": _quotient,
     "multiply": operator.mul,
     "pointer": pointer,
+    "load_vector": lambda memory, start: memory[start : start + VECTOR],
+    "store_vector": _store_vector,
     "atomic_add": _atomic_add,
     "compare_and_swap": _compare_and_swap,
     "math": math,
@@ -94,4 +102,5 @@ VOCABULARY: dict[str, Any] = {
     "reinterpret": lambda value, type: value.view(type),
     "decode_float16": lambda bits: np.float32(bits.view(np.float16)),
     "encode_float16": lambda value: np.float16(value).view(np.int16),
+    "encode_bfloat16": lambda value: np.array(value).astype(ml_dtypes.bfloat16).view(np.int16)[()],
 }

@@ -11,8 +11,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from workbench.kernels.cpu import intrinsics as portable
-from workbench.kernels.cuda.vocabulary import MATH
+from workbench.kernels.cuda.vocabulary import MATH, VECTOR
 
+_WIDEST_ACCESS = 16  # Bytes.
 # Each type's name in PTX, and the letter that asks for a register of that type.
 _PTX_TYPES = {
     types.int32: ("u32", "r"),
@@ -65,6 +66,63 @@ def encode_float16(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def encode_bfloat16(typing: Any, value: Any) -> Any:
+    return _instruction(types.int16(types.float32), "cvt.rn.bf16.f32 $0, $1;", "=h,f")
+
+
+def _access(builder: Any, start: Any, bits: int, whole: Any, one: Any) -> None:
+    """Move a vector whole if it is aligned, else one by one: a view may start at any element."""
+    alignment = min(VECTOR * bits // 8, _WIDEST_ACCESS)
+    vector = builder.bitcast(start, ir.VectorType(start.type.pointee, VECTOR).as_pointer())
+    excess = builder.and_(builder.ptrtoint(start, portable.Word), portable.Word(alignment - 1))
+    is_aligned = builder.icmp_unsigned("==", excess, portable.Word(0))
+    with builder.if_else(is_aligned, likely=True) as (aligned, otherwise):
+        with aligned:
+            whole(vector, alignment)
+        with otherwise:
+            for index in range(VECTOR):
+                one(builder.gep(start, [portable.Word(index)]), index)
+
+
+@intrinsic
+def load_vector(typing: Any, memory: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def load_whole(vector: Any, alignment: int) -> None:
+            whole = builder.load(vector, align=alignment)
+            for number, part in enumerate(parts):
+                builder.store(builder.extract_element(whole, portable.Word(number)), part)
+
+        def load_one(element: Any, number: int) -> None:
+            builder.store(builder.load(element), parts[number])
+
+        start = builder.gep(values[0], [values[1]])
+        parts = [cgutils.alloca_once(builder, start.type.pointee) for _ in range(VECTOR)]
+        _access(builder, start, memory.dtype.bitwidth, load_whole, load_one)
+        return context.make_tuple(builder, signature.return_type, list(map(builder.load, parts)))
+
+    return types.UniTuple(memory.dtype, VECTOR)(memory, types.int64), generate
+
+
+@intrinsic
+def store_vector(typing: Any, memory: Any, index: Any, elements: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def store_whole(vector: Any, alignment: int) -> None:
+            whole = ir.Constant(vector.type.pointee, ir.Undefined)
+            for number, part in enumerate(parts):
+                whole = builder.insert_element(whole, part, portable.Word(number))
+            builder.store(whole, vector, align=alignment)
+
+        def store_one(element: Any, number: int) -> None:
+            builder.store(parts[number], element)
+
+        start, parts = builder.gep(values[0], [values[1]]), cgutils.unpack_tuple(builder, values[2])
+        _access(builder, start, memory.dtype.bitwidth, store_whole, store_one)
+        return context.get_dummy_value()
+
+    return types.void(memory, types.int64, types.UniTuple(memory.dtype, VECTOR)), generate
+
+
+@intrinsic
 def atomic_add(typing: Any, address: Any, value: Any) -> Any:
     name, letter = _PTX_TYPES[value]
     text = f"red.add.{name} [$0], $1;"
@@ -93,6 +151,9 @@ FUNCTIONS: dict[str, Any] = {
     **{name: portable.FUNCTIONS[name] for name in ("where", "reinterpret", "quotient", "pointer")},
     "decode_float16": decode_float16,
     "encode_float16": encode_float16,
+    "encode_bfloat16": encode_bfloat16,
+    "load_vector": load_vector,
+    "store_vector": store_vector,
     "atomic_add": atomic_add,
     "compare_and_swap": compare_and_swap,
     "address_of": portable.address_of,

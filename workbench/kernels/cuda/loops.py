@@ -10,18 +10,17 @@ from workbench.kernels.backend import Launch
 from workbench.kernels.cuda import elements, teams
 from workbench.kernels.cuda.commands import scratch
 from workbench.kernels.cuda.elements import Team, Variant
-from workbench.kernels.cuda.gpu import Gpu, Kernel, Limits, Size2D
+from workbench.kernels.cuda.gpu import WARP, Gpu, Kernel, Limits, Size2D
 from workbench.kernels.cuda.rewrites import for_gpu
-from workbench.kernels.cuda.vocabulary import magic_number
-from workbench.kernels.geometry import Axes, Loop, at_least, count, is_across_memory, simplify
+from workbench.kernels.cuda.vocabulary import VECTOR, magic_number
+from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count, is_across_memory, simplify
+from workbench.kernels.lowering import Body
 from workbench.kernels.prepare import NOTHING
 from workbench.spec.caching import plan_cache
 
-# The threads that execute together. Their loads are quickest when they are adjacent in memory.
-_WARP = 32
 # Half of what 32 bits hold, which leaves room for a loop's last step past its end.
 _LONGEST_NARROW = 1 << 30
-_UNROLL = 4
+_UNROLL = VECTOR
 _MOST_STEPS_UNROLLED = 64
 # A thread should have this many elements to be worth its share of combining the totals.
 _LEAST_PER_LANE = 4
@@ -41,7 +40,7 @@ class Teamwork(NamedTuple):
 
 
 def loop(gpu: Gpu, work: Loop) -> Launch:
-    body = for_gpu(work.body)
+    body = for_gpu(work.body, gpu.capability)
     has_rows = any(step.op in ("fold", "running") for step in body.steps)
     has_rows |= bool(work.reduced) and any(store.per_row for store in body.stores)
     kept, reduced = (at_least(axes, 1, len(body.slots)) for axes in (work.kept, work.reduced))
@@ -68,10 +67,11 @@ def loop(gpu: Gpu, work: Loop) -> Launch:
 
 
 def _pointwise(gpu: Gpu, work: Loop) -> Callable[..., int]:
-    threads, resident, max_blocks = gpu.limits
+    threads, resident, max_blocks, _ = gpu.limits
     variant = _variant(
         work, is_long=count(work.kept) >= _UNROLL * threads * resident and threads > 1
     )
+    variant = _with_vectors(variant, work.body, work.kept[0])
     blocks = min(_divide_up(count(work.kept), threads * variant.unroll), max_blocks)
     return _bind(gpu, work, _pointwise_kernel(work.body, variant), (blocks, 1), (threads, 1))
 
@@ -81,6 +81,8 @@ def _rows(gpu: Gpu, work: Loop) -> Callable[..., int]:
     teamwork = _teamwork(work, gpu.limits)
     is_long = length >= _UNROLL * teamwork.lanes and rows * length >= gpu.limits.threads**2 > 1
     variant = _variant(work, is_long)._replace(team=teamwork.team)
+    if teamwork.team is Team.X:
+        variant = _with_vectors(variant._replace(warp=gpu.limits.warp), body, work.reduced[0])
     lanes_first = teamwork.lanes, teamwork.teams
     block = lanes_first if teamwork.team is Team.X else lanes_first[::-1]
     blocks = min(_divide_up(rows, teamwork.teams), gpu.limits.max_blocks)
@@ -88,7 +90,8 @@ def _rows(gpu: Gpu, work: Loop) -> Callable[..., int]:
         return _bind(gpu, work, _row_kernel(body, variant, None), (blocks, 1), block)
 
     # Whole tiles, so that only the last split of a scan has threads without an element.
-    chunk = _divide_up(length, teamwork.splits * teamwork.lanes) * teamwork.lanes
+    tile = teamwork.lanes * (VECTOR if variant.has_vectors else 1)
+    chunk = _divide_up(length, teamwork.splits * tile) * tile
     splits, stages = _divide_up(length, chunk), teams.stages(body)
     ends_per_row = any(store.per_row for store in body.stores)
     launches = [
@@ -113,7 +116,7 @@ def _rows(gpu: Gpu, work: Loop) -> Callable[..., int]:
 
 def _teamwork(work: Loop, limits: Limits) -> Teamwork:
     rows, length = count(work.kept), count(work.reduced)
-    warp = min(_WARP, max(limits.threads // 2, 1))
+    warp = min(WARP, max(limits.threads // 2, 1))
     # Enough threads to a row to fill the device, provided that each has something to do.
     wanted = _power_of_two_above(_divide_up(limits.threads * limits.resident_blocks, rows))
     useful = _power_of_two_above(_divide_up(max(length, 1), 2 * _LEAST_PER_LANE))
@@ -146,6 +149,13 @@ def _variant(work: Loop, is_long: bool) -> Variant:
         is_wide=max(count(work.kept), count(work.reduced), *reach) >= _LONGEST_NARROW,
         unroll=_UNROLL if is_long and len(body.steps) <= _MOST_STEPS_UNROLLED else 1,
     )
+
+
+def _with_vectors(variant: Variant, body: Body, inner: Axis) -> Variant:
+    """If a thread takes several elements, let them be neighbours, which one instruction loads."""
+    strides = {inner.strides[slot] for slot in body.memory_slots}
+    fits = variant.unroll == VECTOR and inner.size % VECTOR == 0 and strides - {0} == {1}
+    return variant._replace(has_vectors=fits)
 
 
 def _bind(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 
 from workbench.kernels import halves, rows, scalar
 from workbench.kernels.cuda.trigonometry import expand_trigonometry
@@ -45,7 +46,14 @@ def spell_out(step: Expr) -> Expr | None:
     if step.op == "mul" and step.dtype.is_floating_point:
         # Fused with the subtraction, `x * s - max(x * s)` would not be zero at the maximum.
         return node("multiply", step.dtype, *step.args)
-    return halves.expand_halves(step) if step.detail is dtypes.bfloat16 else None
+    return None
+
+
+def _bfloat16(has_rounding: bool, step: Expr) -> Expr | None:
+    """To widen one is a shift. To round to one is an instruction from compute capability 8.0."""
+    if step.detail is not dtypes.bfloat16 or (step.op == "encode" and has_rounding):
+        return None
+    return halves.expand_halves(step)
 
 
 def _rewritten(body: Body, rule: Callable[[Expr], Expr | None]) -> Body:
@@ -84,8 +92,9 @@ def _narrow_numbers(body: Body) -> Body:
 
 
 @plan_cache
-def for_gpu(body: Body) -> Body:
+def for_gpu(body: Body, capability: tuple[int, int]) -> Body:
     body = _narrow_numbers(body)
-    for rule in (_compensate_sums, expand_trigonometry, spell_out):
+    conversions = partial(_bfloat16, capability >= (8, 0))
+    for rule in (_compensate_sums, expand_trigonometry, conversions, spell_out):
         body = _rewritten(body, rule)
     return body

@@ -1,7 +1,8 @@
 """Print kernels for row programs: reductions, softmax, norms and scans.
 
 A team of threads takes a row. Each thread folds every `lanes`-th element, and the team combines
-its totals through shared memory, halving their number at each step.
+its totals, halving their number at each step. Within a warp, threads *shuffle* them straight from
+one's registers to another's. Beyond that they go through shared memory.
 
 A few long rows would leave most of the GPU idle, so then each row is split among several blocks.
 Blocks cannot wait for each other, so the program becomes a series of kernels, its stages. Each
@@ -15,7 +16,7 @@ from typing import NamedTuple, TypeAlias
 
 from workbench.kernels import rows
 from workbench.kernels.cuda.elements import ElementPrinter, Team, Variant
-from workbench.kernels.cuda.gpu import MAX_THREADS, Kernel, Parameter
+from workbench.kernels.cuda.gpu import MAX_THREADS, WARP, Kernel, Parameter
 from workbench.kernels.cuda.rewrites import spell_out
 from workbench.kernels.expression import Expr, constant, node, rewrite, steps
 from workbench.kernels.lowering import Body, Pass, roots, schedule
@@ -150,7 +151,7 @@ class _TeamPrinter(ElementPrinter):
         self.keep_row_values(_needed(work))
         condition = None if work.stores else rows.condition_of(work.folds)
         with self.block("if live" if condition is None else f"if live and {self.value(condition)}"):
-            for _ in self.walk("reduced", "start + lane", "stop", "lanes", _needed(work)):
+            for _ in self.walk("reduced", "start", "lane", "stop", "lanes", _needed(work)):
                 self.add_element(totals)
                 self.print_stores(work.stores)
 
@@ -205,6 +206,9 @@ class _TeamPrinter(ElementPrinter):
         """Afterwards every thread of the team holds the totals of them all."""
         if self.is_alone or not totals:
             return
+        if self.variant.warp > 1:
+            self.combine_by_warps(totals)
+            return
         shared = self.shared(totals)
         for fold, total in totals.items():
             self.assign(_at(shared[fold], "thread"), total)
@@ -221,6 +225,43 @@ class _TeamPrinter(ElementPrinter):
         for fold, total in totals.items():
             self.assign(total, _at(shared[fold], "thread - lane * gap"))
         self.line("cuda.syncthreads()")
+
+    def combine_by_warps(self, totals: States) -> None:
+        shared, warp = self.shared(totals), self.variant.warp
+        distance = self.variable(f"min(lanes, {warp}) >> 1", "distance")
+        with self.block(f"while {distance} > 0"):
+            for fold, total in totals.items():
+                other = self.shuffled(fold, total, f"thread ^ {distance}")
+                self.assign(total, self.combined(fold, total, other))
+            self.line(f"{distance} >>= 1")
+        # Each thread has combined in an order of its own, so all take the first one's totals.
+        with self.block(f"if lanes <= {warp}"):
+            for fold, total in totals.items():
+                self.assign(total, self.shuffled(fold, total, "thread - lane"))
+        with self.block("else"):
+            with self.block(f"if lane & {warp - 1} == 0"):
+                for fold, total in totals.items():
+                    self.assign(_at(shared[fold], "thread"), total)
+            self.line("cuda.syncthreads()")
+            for fold, total in totals.items():
+                self.assign(total, _at(shared[fold], "thread - lane"))
+            distance = self.variable(str(warp), "distance")
+            with self.block(f"while {distance} < lanes"):
+                for fold, total in totals.items():
+                    ahead = _at(shared[fold], f"thread - lane + {distance}")
+                    self.assign(total, self.combined(fold, total, ahead))
+                self.line(f"{distance} += {warp}")
+            self.line("cuda.syncthreads()")
+
+    def shuffled(self, fold: Expr, state: Sequence[str], thread: str) -> list[str]:
+        """The state of another thread in this warp. Every thread must ask at once."""
+        names, lane = [], f"int32(({thread}) & {WARP - 1})"
+        for arg, name in zip(fold.args, state, strict=True):
+            type = type_name(arg.dtype)
+            word = "int64" if arg.dtype.itemsize == 8 else "int32"
+            sent = name if arg.dtype.is_floating_point else f"{word}({name})"
+            names.append(self.variable(f"{type}(cuda.shfl_sync(int32(-1), {sent}, {lane}))"))
+        return names
 
     def keep_row_values(self, needed: list[Expr]) -> None:
         """Compute what is the same along a row, such as `1 / total`, once and not per element."""

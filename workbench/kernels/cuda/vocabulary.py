@@ -4,11 +4,15 @@ index32(n), index64(n)            an index of the width that the kernel was prin
 divide(n, magic, shift)           n // d, by the multiplication that `magic_number(d)` gives
 multiply(a, b)                    a product that is never fused with a following addition
 address_of(p), pointer(a, type)   between pointers and integers
+load_vector(p, i)                 p[i], p[i + 1], ..., in one access if they are aligned
+store_vector(p, i, values)
 atomic_add(address, value)
 compare_and_swap(address, expected, new)   returns what was there
-decode_float16, encode_float16, where, reinterpret, quotient, the types and C's math functions
+decode_float16, encode_float16, encode_bfloat16, where, reinterpret, quotient
+the types, and C's math functions
 """
 
+VECTOR = 4  # Elements.
 INTEGER_NAMES = ("uint8", "int8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 TYPE_NAMES = ("boolean", *INTEGER_NAMES, "float32", "float64")
 MATH = (
