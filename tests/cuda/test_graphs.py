@@ -143,6 +143,15 @@ def test_launches_that_need_scratch_memory(driver, built, monkeypatch):
     assert min(built) > 10 and len(set(built)) == 1
 
 
+def test_scratch_memory_within_scratch_memory(driver, built, monkeypatch):
+    monkeypatch.setattr(products, "_LARGEST_COPY", 16)
+    compiled = wb.compile(lambda a, b: a[:, :, 0].T @ b)
+    for _ in range(3):
+        a, b = wb.randint(5, (12, 2, 2)).half(), wb.randint(5, (12, 3)).half()
+        assert compiled(a.cuda(), b.cuda()).tolist() == (a[:, :, 0].T @ b).tolist()
+    assert built
+
+
 def test_graphs_and_memory_are_freed_with_their_function(roomy_mock):
     x, w = operands(0)
     before, compiled = wb.cuda.memory_allocated(), warmed_up(x, w)

@@ -7,6 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import workbench as wb
+import workbench.nn.functional as F
+from workbench.kernels.cuda import products
 from workbench.kernels.geometry import Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
 from workbench.spec import dtypes
@@ -81,3 +83,14 @@ def test_overlapping_and_backward_axes(out_order):
 def test_halves_are_summed_in_float32():
     ones = wb.ones(2, 300, dtype=wb.bfloat16, device="cuda")
     assert_allclose((ones @ ones.T).tolist(), 300)
+
+
+@pytest.mark.parametrize("with_bias", [False, True])
+def test_slices_of_a_half_sum_are_rounded_once(monkeypatch, with_bias):
+    """In bfloat16, 256 + 1 is 256."""
+    monkeypatch.setattr(products, "_LARGEST_COPY", 4)
+    a, b = np.ones((12, 2, 2)), np.ones((12, 3))
+    a[0] = 256
+    a, b = on_gpu(a, wb.bfloat16)[:, :, 0].T, on_gpu(b, wb.bfloat16)
+    bias = on_gpu(np.full(3, 3), wb.bfloat16) if with_bias else None
+    assert F.linear(a, b.T, bias).tolist() == [[270 if with_bias else 268] * 3] * 2

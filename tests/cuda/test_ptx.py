@@ -5,11 +5,13 @@ import math
 import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 
 import workbench as wb
+import workbench.nn.functional as F
 from support.cuda_cases import run_case, sampled_cases
 from workbench.core.execution import execute
 from workbench.kernels import scalar
@@ -34,7 +36,7 @@ class Compiling(Simulator):
 
     def __init__(self, **options):
         super().__init__(largest_loop=math.inf, **options)
-        self.ptx, self.launches = [], []
+        self.ptx, self.launches, self.gemms = [], [], []
 
     def bind(self, kernel, grid, block, constants):
         self.ptx.append(compiled(kernel))
@@ -48,6 +50,13 @@ class Planning(Compiling):
 
     def malloc(self, nbytes):
         return next(self.addresses)
+
+    def free(self, address):
+        pass
+
+    def bind_gemm(self, gemm):
+        self.gemms.append(gemm)
+        return lambda *addresses: None
 
     def upload(self, address, data):
         pass
@@ -135,6 +144,28 @@ def test_bfloat16_is_rounded_by_the_hardware_that_can(large_gpu, capability):
     wb.empty(3, dtype=wb.bfloat16, device="cuda") * 3
     ((kernel, _, _),) = large_gpu.launches
     assert ("cvt.rn.bf16.f32" in compiled(kernel, capability)) == (capability >= (8, 0))
+
+
+def peak_memory(function):
+    wb.cuda.reset_peak_memory_stats()
+    before = wb.cuda.memory_allocated()
+    function()
+    return wb.cuda.max_memory_allocated() - before
+
+
+def test_a_convolution_has_a_bounded_workspace(large_gpu):
+    x, w = (wb.empty(each, device="cuda") for each in [(256, 64, 56, 56), (64, 64, 3, 3)])
+    assert peak_memory(lambda: F.conv2d(x, w)) <= x.nbytes + (128 << 20)
+
+
+def test_attention_takes_memory_in_proportion_to_the_length(large_gpu):
+    def train(length):
+        x = wb.empty(1, 8, length, 64, dtype=wb.float16, device="cuda", requires_grad=True)
+        F.scaled_dot_product_attention(x, x, x).backward(x.detach())
+
+    short, long = (peak_memory(partial(train, length)) for length in (8192, 32768))
+    assert long < 2 * short and long < (2 << 30)  # All the scores would take 32 GiB.
+    assert {(x.dtype, x.result_dtype) for x in large_gpu.gemms} == {(wb.float16, wb.float32)}
 
 
 def test_indices_are_wide_only_when_they_must_be(large_gpu):

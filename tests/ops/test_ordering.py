@@ -106,3 +106,22 @@ def test_histograms_keep_both_ends_and_drop_what_is_outside():
 def test_bincount_adds_small_weights_without_drift():
     total = wb.zeros(10**6, dtype=wb.int64).bincount(wb.full((10**6,), 0.1))
     assert_allclose(total, [10**5], rtol=1e-6)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize(("shape", "dim", "k"), [((20011,), 0, 50), ((3, 1003, 7), 1, 62)])
+def test_topk_of_long_rows_is_the_start_of_a_stable_sort(shape, dim, k, largest):
+    wb.manual_seed(0)
+    extremes = wb.tensor([-(2**63), 0, 2**63 - 1])
+    with_nan = wb.randn(shape).masked_fill(wb.rand(shape) < 0.001, float("nan"))
+    for x in (
+        with_nan,
+        wb.randint(300, shape),
+        extremes[wb.randint(3, shape)],
+        extremes[2].expand(shape),
+    ):
+        x = x.refine_names(..., "last")
+        found, expected = x.topk(k, dim, largest), x.sort(dim, largest)
+        for part, whole in zip(found, expected, strict=True):
+            wb.testing.assert_close(part, whole.narrow(dim, 0, k), rtol=0, atol=0, equal_nan=True)
+            assert part.names == x.names

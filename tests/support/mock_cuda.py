@@ -242,15 +242,17 @@ class MockCuda(MockGraphs):
     def cublasGemmStridedBatchedEx_64(self, handle, flips_a, flips_b, m, n, k, *rest):
         (alpha, a, b), (beta, c) = (rest[0], rest[1:5], rest[5:9]), (rest[9], rest[10:14])
         batch, compute_type, algorithm = rest[14:]
-        element, factor, expected_compute_type = GEMM_TYPES[c[1]]
+        element, factor, expected_compute_type = GEMM_TYPES[a[1]]
         handle = self.cublas[handle]
-        assert handle.device == self.thread.device and a[1] == b[1] == c[1]
+        assert handle.device == self.thread.device and a[1] == b[1]
+        assert a[1] == c[1] or (a[1] in (2, 14) and c[1] == 0)
         assert (compute_type, algorithm) == (expected_compute_type, -1) and min(m, n, k, batch) > 0
         assert handle.mode == 16, "partial sums may be rounded to the result's type"
         assert batch == 1 or c[3] != 0, "the results must not overlap"
         alpha, beta = (host_array(each, factor, 1)[0] for each in (alpha, beta))
 
-        def matrices(address, _, leading, batch_stride, rows, columns):
+        def matrices(address, type, leading, batch_stride, rows, columns):
+            element = GEMM_TYPES[type][0]
             assert (
                 leading >= rows and batch_stride >= 0 and address % np.dtype(element).itemsize == 0
             )

@@ -56,6 +56,13 @@ def _plan(a: Spec, b: Spec) -> tuple[Spec, Launch]:
     if b.ndim == 1:  # One column, which the result of a matrix and a vector then lacks.
         out, launch = _plan(a, b.with_layout((*b.shape, 1), (*b.strides, 1)))
         return out.with_shape(out.shape[:1], name_rules.follow(out.names, [0])), launch
+    out, work = product_layout(a, b)
+    return out, prepare_contraction(a.device, work)
+
+
+@plan_cache
+def product_layout(a: Spec, b: Spec) -> tuple[Spec, Contraction]:
+    """The result of multiplying two batches of matrices, and the loops that it takes."""
     if a.shape[-1] != b.shape[-2]:
         raise RuntimeError(
             f"matmul: shapes cannot be multiplied, because {a.shape[-1]} is not {b.shape[-2]}: "
@@ -82,7 +89,7 @@ def _plan(a: Spec, b: Spec) -> tuple[Spec, Launch]:
         depth=(Axis(depth, (left[-1], right[-2], 0, 0)),),
         has_bias=False,
     )
-    return out, prepare_contraction(a.device, work)
+    return out, work
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from workbench.core import mutation, promotion
@@ -15,7 +16,8 @@ from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import Expr, cast, where
 from workbench.kernels.faults import fault_error
 from workbench.kernels.work import OpaqueWork
-from workbench.ops.composing import length_along
+from workbench.ops.composing import length_along, named, unnamed
+from workbench.ops.creation import counting
 from workbench.ops.extremes import ValuesAndIndices, deliver_pair
 from workbench.ops.gathering import gather_own
 from workbench.ops.joining import cat
@@ -25,6 +27,8 @@ from workbench.spec.spec import Dim, Spec, contiguous_spec
 
 _LAST_KEY = 2**63 - 1  # Only an int64 element can have this key.
 _MOST_SEARCHES = 12
+# Grouping is for when it spares at least half of the sorting, and there is much to sort.
+_LEAST_PER_CHOICE, _LEAST_GROUPED = 16, 1 << 14
 
 
 def _sort_key(x: Expr, descending: Expr) -> Expr:
@@ -115,6 +119,24 @@ def _first_few(input: Tensor, count: int, at: int, descending: bool) -> Tensor:
     return cat(found, at).contiguous()
 
 
+def _first_of_groups(input: Tensor, count: int, at: int, descending: bool) -> Tensor:
+    """The start of `argsort`. It lies in the `count` groups whose own first keys come first.
+
+    So of `n` keys, only about `2 * sqrt(n * count)` are sorted.
+    """
+    keys = SORT_KEY(unnamed(input.detach()).movedim(at, -1), descending)
+    width = math.isqrt(keys.shape[-1] // count)
+    if spare := -keys.shape[-1] % width:  # Coming last, these lose every tie.
+        keys = cat([keys, keys.new_full((*keys.shape[:-1], spare), _LAST_KEY)], -1)
+    groups = argsort(keys.unflatten(-1, (-1, width)).amin(-1)).narrow(-1, 0, count)
+    places = (sort(groups).values.unsqueeze(-1) * width + counting((width,), keys.device)).flatten(
+        -2
+    )
+    chosen = argsort(gather_own(keys, keys.ndim - 1, places)).narrow_copy(-1, 0, count)
+    order = gather_own(places, keys.ndim - 1, chosen).movedim(-1, at)
+    return named(order.contiguous().detach(), input._spec.names)
+
+
 @public
 def topk(
     input: Tensor,
@@ -134,6 +156,8 @@ def topk(
     # A search is much quicker than a sort, but has a fixed cost, and finds only one element.
     if 0 < k <= min(_MOST_SEARCHES, spec.numel // 512):
         order = _first_few(input, k, at, bool(largest))
+    elif k and length >= _LEAST_PER_CHOICE * k and spec.numel >= _LEAST_GROUPED:
+        order = _first_of_groups(input, k, at, bool(largest))
     else:
         order = argsort(input, at, largest)
         order = order.narrow_copy(at, 0, k) if spec.ndim else order

@@ -19,6 +19,7 @@ from workbench.kernels.cuda.devices import open_gpu
 from workbench.kernels.cuda.memory import DeviceStorage
 from workbench.kernels.geometry import Contraction, Loop, count
 from workbench.kernels.storage import Storage
+from workbench.kernels.work import OpaqueWork
 from workbench.spec import dtypes
 from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import dtype
@@ -33,6 +34,7 @@ __all__ = [
     "read",
     "sort",
     "suits",
+    "widening_contraction",
     "write",
 ]
 
@@ -60,7 +62,13 @@ def multiplies(type: dtype) -> bool:
 
 
 def contraction(place: device, contraction: Contraction) -> Launch:
-    return products.contraction(open_gpu(place.index), contraction)
+    return products.contraction(open_gpu(place.index), contraction, contraction.dtype)
+
+
+def widening_contraction(place: device, contraction: Contraction) -> Launch:
+    """`run(a, b, out)` multiplies half types on tensor cores, into float32."""
+    launch = products.contraction(open_gpu(place.index), contraction, dtypes.float32)
+    return Launch(lambda a, b, out: launch.run(a, b, 0, out), OpaqueWork("widening product", (2,)))
 
 
 def sort(place: device, rows: int, length: int) -> Launch:

@@ -30,9 +30,9 @@ RUNS_PER_BUILD = 50
 
 
 def can_chain(launch: Launch) -> bool:
-    """Transfers and host routines are Python code that needs values."""
+    """Transfers, host routines and checks for faults are Python code that needs values."""
     work = launch.work
-    return not isinstance(work, OpaqueWork) or (work.name == "sort" and not work.can_fail)
+    return not isinstance(work, OpaqueWork) or not work.can_fail
 
 
 def chain(gpu: Gpu, calls: Sequence[Call]) -> Callable[..., int]:

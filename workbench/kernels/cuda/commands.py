@@ -6,9 +6,10 @@ which stand for its addresses and numbers. A kernel or product that is given wor
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from workbench.kernels.backend import Call
@@ -61,6 +62,7 @@ class Commands(list[Command]):
 
     def __init__(self, calls: Sequence[Call]) -> None:
         self.scratch_bytes = 0
+        self.scratch_held = 0  # By launches that are calling others.
         # For each word, the positions of the commands that take it.
         self.users: dict[int, list[int]] = {}
         self.addresses: set[int] = set()
@@ -85,6 +87,7 @@ def scratch(pool: Pool, sizes: Sequence[int]) -> Callable[[Any], Sequence[Any]]:
     """A function from one of a launch's addresses to blocks of these sizes, each with an `address`.
 
     A launch asks once for all that it needs, and calls no other that asks while it holds them.
+    One that must do so uses `held_scratch`.
     """
     allocators = [pool.allocator(nbytes) for nbytes in sizes]
     *starts, end = itertools.accumulate((round_up(x, _ALIGNMENT) for x in sizes), initial=0)
@@ -93,7 +96,19 @@ def scratch(pool: Pool, sizes: Sequence[int]) -> Callable[[Any], Sequence[Any]]:
         if type(argument) is not Word:
             return [each() for each in allocators]
         commands = argument.commands
-        commands.scratch_bytes = max(commands.scratch_bytes, end)
-        return [_Planned(Word(commands, SCRATCH, start)) for start in starts]
+        held = commands.scratch_held
+        commands.scratch_bytes = max(commands.scratch_bytes, held + end)
+        return [_Planned(Word(commands, SCRATCH, held + start)) for start in starts]
 
     return allocate
+
+
+@contextlib.contextmanager
+def held_scratch(pool: Pool, nbytes: int, argument: Any) -> Iterator[Any]:
+    """The address of a block that no other launch gets, for the length of a `with` block."""
+    (block,) = scratch(pool, [nbytes])(argument)
+    if type(argument) is Word:
+        argument.commands.scratch_held += round_up(nbytes, _ALIGNMENT)
+    yield block.address
+    if type(argument) is Word:
+        argument.commands.scratch_held -= round_up(nbytes, _ALIGNMENT)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from workbench.kernels.backend import Launch
 from workbench.kernels.cuda.memory import DeviceStorage, Pool
 from workbench.kernels.faults import fault_error
-from workbench.spec.dtypes import dtype
+from workbench.spec import dtypes
 
 # The most threads in a block, and so the length of every array in shared memory.
 MAX_THREADS = 256
@@ -62,7 +62,7 @@ class Matrix(NamedTuple):
 class Gemm(NamedTuple):
     """`c = a @ b`, or `c += a @ b`, for `batch` matrices of shapes [m, k] and [k, n]."""
 
-    dtype: dtype
+    dtype: dtypes.dtype
     m: int
     n: int
     k: int
@@ -71,6 +71,8 @@ class Gemm(NamedTuple):
     b: Matrix
     c: Matrix
     accumulates: bool
+    # That of `a` and `b`; or float32, if they are of a half type.
+    result_dtype: dtypes.dtype
 
 
 class Gpu(ABC):

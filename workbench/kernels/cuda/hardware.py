@@ -343,8 +343,12 @@ class Hardware(Gpu):
         head = (gemm.a.is_transposed, gemm.b.is_transposed, gemm.m, gemm.n, gemm.k, alpha)
         tail = (gemm.batch, COMPUTE_64F if is_double else COMPUTE_32F, DEFAULT_ALGORITHM)
         of_a, of_b, of_c = (
-            (DATA_TYPES[gemm.dtype], each.leading, each.batch_stride)
-            for each in (gemm.a, gemm.b, gemm.c)
+            (DATA_TYPES[type], each.leading, each.batch_stride)
+            for each, type in (
+                (gemm.a, gemm.dtype),
+                (gemm.b, gemm.dtype),
+                (gemm.c, gemm.result_dtype),
+            )
         )
 
         def arguments(a: int, b: int, c: int) -> tuple[Any, ...]:

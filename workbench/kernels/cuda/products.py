@@ -13,12 +13,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from workbench.kernels.backend import Launch
-from workbench.kernels.cuda.commands import scratch
+from workbench.kernels.cuda.commands import held_scratch, scratch
 from workbench.kernels.cuda.gpu import Gemm, Gpu, Matrix
-from workbench.kernels.expression import operand
+from workbench.kernels.expression import cast, operand
 from workbench.kernels.geometry import Axes, Axis, Contraction, count
-from workbench.kernels.prepare import prepare_loop
+from workbench.kernels.prepare import NOTHING, prepare_loop
 from workbench.kernels.program import Output, Program
+from workbench.spec import dtypes
 from workbench.spec import strides as stride_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import device
@@ -32,7 +33,7 @@ _GROUPS = {
     _OUT: ("batch", "rows", "columns"),
 }
 # An im2col copy is many times the size of its source, so beyond this the work is done in slices.
-_LARGEST_COPY = 1 << 30
+_LARGEST_COPY = 64 << 20
 
 
 class _Layout(NamedTuple):
@@ -89,15 +90,22 @@ def _layout(groups: Sequence[Axes], which: int) -> _Layout:
 
 
 @plan_cache
-def _copy_program(type: dtype) -> Program:
-    return Program("pack", (type,), (Output(operand(0, type), type),))
+def _copy_program(source: dtype, target: dtype) -> Program:
+    value = cast(operand(0, source), dtypes.in_registers(target))
+    return Program("pack", (source,), (Output(value, target),))
+
+
+def _types(work: Contraction, result: dtype) -> list[dtype]:
+    return [work.dtype, work.dtype, result, result]
 
 
 def _flipped(matrix: Matrix) -> Matrix:
     return matrix._replace(is_transposed=not matrix.is_transposed)
 
 
-def contraction(gpu: Gpu, work: Contraction) -> Launch:
+def contraction(gpu: Gpu, work: Contraction, result: dtype) -> Launch:
+    """The bias and the output are of the dtype `result`, which may be float32 for half types."""
+    types = _types(work, result)
     groups = {which: [getattr(work, name) for name in names] for which, names in _GROUPS.items()}
     layouts = {which: _layout(axes, which) for which, axes in groups.items()}
     sizes = {which: [axis.size for axes in each for axis in axes] for which, each in groups.items()}
@@ -105,17 +113,17 @@ def contraction(gpu: Gpu, work: Contraction) -> Launch:
     def copier(which: int, source: Sequence[int], target: Sequence[int]) -> Launch:
         # Where the target does not move, as for a batch that shares one matrix, copy only once.
         shape = tuple(size if step else 1 for size, step in zip(sizes[which], target, strict=True))
-        place, program = device("cuda", gpu.index), _copy_program(work.dtype)
+        place, program = device("cuda", gpu.index), _copy_program(types[which], types[which])
         return prepare_loop(place, program, shape, [tuple(source), tuple(target)])
 
     needed = {
-        which: stride_rules.span(tuple(sizes[which]), layout.strides) * work.dtype.itemsize
+        which: stride_rules.span(tuple(sizes[which]), layout.strides) * types[which].itemsize
         for which, layout in layouts.items()
         if layout.is_packed
     }
     for which, nbytes in needed.items():
         if nbytes > _LARGEST_COPY:
-            return _in_slices(gpu, work, which, -(-nbytes // _LARGEST_COPY))
+            return _in_slices(gpu, work, result, which, -(-nbytes // _LARGEST_COPY))
     allocate, copies = scratch(gpu.pool, list(needed.values())), {}
     for which in needed:
         ends = (_strides(groups[which], which), layouts[which].strides)
@@ -129,7 +137,7 @@ def contraction(gpu: Gpu, work: Contraction) -> Launch:
     is_swapped = c.is_transposed
     if is_swapped:
         m, n, a, b, c = n, m, _flipped(b), _flipped(a), _flipped(c)
-    multiply = gpu.bind_gemm(Gemm(work.dtype, m, n, k, batch, a, b, c, work.has_bias))
+    multiply = gpu.bind_gemm(Gemm(work.dtype, m, n, k, batch, a, b, c, work.has_bias, result))
     first, second = (_B, _A) if is_swapped else (_A, _B)
 
     def run(*addresses: int) -> int:
@@ -148,13 +156,15 @@ def contraction(gpu: Gpu, work: Contraction) -> Launch:
     return Launch(run)
 
 
-def _in_slices(gpu: Gpu, work: Contraction, which: int, parts: int) -> Launch:
+def _in_slices(gpu: Gpu, work: Contraction, result: dtype, which: int, parts: int) -> Launch:
     """Cut an operand's outermost axis, which for a convolution is the batch of images."""
     _, _, name, number = max(
         (abs(axis.strides[which]), axis.size, name, number)
         for name in _GROUPS[which]
         for number, axis in enumerate(getattr(work, name))
     )
+    if name == "depth" and result in dtypes.HALVES:
+        return _through_float32(gpu, work)
     axes = getattr(work, name)
     size, strides = axes[number]
 
@@ -163,19 +173,49 @@ def _in_slices(gpu: Gpu, work: Contraction, which: int, parts: int) -> Launch:
         cut = (Axis(length, strides),) if length > 1 else ()
         changed: dict[str, Any] = {name: (*axes[:number], *cut, *axes[number + 1 :])}
         part = work._replace(**changed)
-        return contraction(gpu, _with_out_as_bias(part) if adds_to_out else part)
+        return contraction(gpu, _with_out_as_bias(part) if adds_to_out else part, result)
 
     step = -(-size // parts)
     slices = []
     for start in range(0, size, step):
         adds_to_out = name == "depth" and start > 0
-        offsets = [start * stride * work.dtype.itemsize for stride in strides]
+        offsets = [
+            start * stride * type.itemsize
+            for stride, type in zip(strides, _types(work, result), strict=True)
+        ]
         slices.append((plan(min(step, size - start), adds_to_out), offsets, adds_to_out))
 
     def run(*addresses: int) -> int:
         for launch, offsets, adds_to_out in slices:
             a, b, bias, out = map(operator.add, addresses, offsets)
             launch.run(a, b, out if adds_to_out else bias, out)
+        return 0
+
+    return Launch(run)
+
+
+def _through_float32(gpu: Gpu, work: Contraction) -> Launch:
+    """Add up slices of the depth in float32, so that a half type is rounded only once."""
+    axes = (*work.batch, *work.rows, *work.columns)
+    shape, bias, out = tuple(x.size for x in axes), _strides([axes], _BIAS), _strides([axes], _OUT)
+    packed = stride_rules.contiguous(shape)
+    steps = iter(packed)
+    batch, rows, columns = (
+        tuple(Axis(size, (a, b, *[next(steps)] * 2)) for size, (a, b, _, _) in group)
+        for group in (work.batch, work.rows, work.columns)
+    )
+    wide, place = dtypes.float32, device("cuda", gpu.index)
+    multiply = contraction(gpu, work._replace(batch=batch, rows=rows, columns=columns), wide)
+    widen = NOTHING
+    if work.has_bias:
+        widen = prepare_loop(place, _copy_program(work.dtype, wide), shape, [bias, packed])
+    narrow = prepare_loop(place, _copy_program(wide, work.dtype), shape, [packed, out])
+
+    def run(a: int, b: int, bias: int, out: int) -> int:
+        with held_scratch(gpu.pool, count(axes) * wide.itemsize, out) as totals:
+            widen.run(bias, totals)
+            multiply.run(a, b, totals, totals)
+            narrow.run(totals, out)
         return 0
 
     return Launch(run)

@@ -96,21 +96,24 @@ class Simulator(Gpu):
         return run
 
     def bind_gemm(self, gemm: Gemm) -> Callable[[int, int, int], None]:
-        size, wide = gemm.dtype.itemsize, dtypes.in_registers(gemm.dtype).numpy
+        wide = dtypes.in_registers(gemm.dtype).numpy
 
-        def view(address: int, matrix: Matrix, rows: int, columns: int) -> NDArray[Any]:
-            shape = (gemm.batch, rows, columns)
+        def view(
+            address: int, matrix: Matrix, type: dtypes.dtype, rows: int, columns: int
+        ) -> NDArray[Any]:
+            shape, size = (gemm.batch, rows, columns), type.itemsize
             steps = (matrix.leading, 1) if matrix.is_transposed else (1, matrix.leading)
             strides = [size * step for step in (matrix.batch_stride, *steps)]
             reach = sum((count - 1) * stride for count, stride in zip(shape, strides, strict=True))
             memory = host_memory.read(None, address, reach + size)
-            return np.ndarray(shape, gemm.dtype.numpy, memory, 0, strides)
+            return np.ndarray(shape, type.numpy, memory, 0, strides)
 
         @np.errstate(all="ignore")
         def run(a: int, b: int, c: int) -> None:
-            left, right = view(a, gemm.a, gemm.m, gemm.k), view(b, gemm.b, gemm.k, gemm.n)
+            left = view(a, gemm.a, gemm.dtype, gemm.m, gemm.k)
+            right = view(b, gemm.b, gemm.dtype, gemm.k, gemm.n)
             product = left.astype(wide, copy=False) @ right.astype(wide, copy=False)
-            out = view(c, gemm.c, gemm.m, gemm.n)
+            out = view(c, gemm.c, gemm.result_dtype, gemm.m, gemm.n)
             out[...] = product + out.astype(wide) if gemm.accumulates else product
 
         return run

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from workbench.core import promotion
 from workbench.core.base import Tensor, expect_tensor
@@ -11,13 +13,19 @@ from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.nn.arguments import with_names
+from workbench.nn.functional.tensor_cores import HALF_PRODUCT
 from workbench.ops.composing import paired
 from workbench.ops.creation import counting
-from workbench.ops.products import check_factors
+from workbench.ops.joining import cat
+from workbench.ops.products import check_factors, product_layout
 from workbench.ops.random import rand_like
 from workbench.ops.softmax import softmax_gradient
 from workbench.spec import dtypes
+from workbench.spec.shapes import can_expand
 from workbench.spec.spec import describe
+
+# A GPU holds this many scores at a time, or those of this many queries, whichever is more.
+_MOST_SCORES, _FEWEST_QUERIES = 1 << 26, 64
 
 
 def _weights(logits: Expr) -> Expr:
@@ -60,6 +68,61 @@ def _shared_heads(tensor: Tensor, heads: int) -> Tensor:
     return tensor.unsqueeze(-3).expand(*batch, own, heads // own, length, width).flatten(-4, -3)
 
 
+def _attend(
+    type: dtypes.dtype,
+    factor: float,
+    dropout_p: float,
+    is_causal: bool,
+    first: int,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+) -> Tensor:
+    """The result, as `type`, for queries that start at the position `first`."""
+
+    def product(a: Tensor, b: Tensor) -> Tensor:
+        return HALF_PRODUCT(a, b, type) if a.is_cuda and type in dtypes.HALVES else a @ b
+
+    scores = product(query, key.mT)
+    if is_causal:
+        *_, queries, keys = scores._spec.shape
+        positions = counting((queries, 1), query.device)
+        is_past = counting((keys,), query.device) <= (positions + first if first else positions)
+        hidden = False if mask is None or mask.dtype is dtypes.bool else -math.inf
+        mask = is_past if mask is None else mask.where(is_past, hidden)
+    (weights,) = ATTEND((scores.ndim - 1,), True, scores, factor, 0.0 if mask is None else mask)
+    if dropout_p:
+        is_kept = rand_like(weights) >= dropout_p
+        weights = weights * is_kept * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
+    return product(weights, value).to(type)
+
+
+def _in_blocks(
+    attend: Callable[..., Tensor],
+    height: int,
+    is_causal: bool,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+) -> Tensor:
+    """A few queries at a time. The backward pass computes each block's weights again."""
+    from workbench.utils.checkpoint import checkpoint
+
+    blocks = []
+    for number, queries in enumerate(query.split(height, -2)):
+        first, part = number * height, mask
+        seen = slice(first + height if is_causal else None)
+        if part is not None and part.ndim > 1 and part.shape[-2] > 1:
+            part = part[..., first : first + height, :]
+        if part is not None and part.ndim:
+            part = part[..., seen]
+        operands = queries, key[..., seen, :], value[..., seen, :], part
+        blocks.append(checkpoint(attend, first, *operands, use_reentrant=False))
+    return cat(blocks, -2)
+
+
 @public
 def scaled_dot_product_attention(
     query: Tensor,
@@ -93,22 +156,18 @@ def scaled_dot_product_attention(
         key, value = _shared_heads(key, query.shape[-3]), _shared_heads(value, query.shape[-3])
     if query.dtype in dtypes.HALVES:  # Scores can overflow a half type long before the result does.
         query, key, value = query.float(), key.float(), value.float()
-    scores = query @ key.mT
+    scores, _ = product_layout(query._spec, key.mT._spec)
     if attn_mask is not None:
-        attn_mask = paired(attn_mask, scores.names, "attn_mask")
-    if is_causal:
-        *_, queries, keys = scores._spec.shape
-        is_past = counting((keys,), query.device) <= counting((queries, 1), query.device)
-        hidden = False if attn_mask is None or attn_mask.dtype is dtypes.bool else -math.inf
-        attn_mask = is_past if attn_mask is None else attn_mask.where(is_past, hidden)
+        attn_mask = paired(attn_mask, scores.names or (None,) * scores.ndim, "attn_mask")
     factor = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale)
-    (weights,) = ATTEND(
-        (scores.ndim - 1,), True, scores, factor, 0.0 if attn_mask is None else attn_mask
-    )
-    if dropout_p:
-        is_kept = rand_like(weights) >= dropout_p
-        weights = weights * is_kept * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
-    result = (weights @ value).to(specs[0].dtype)
+    attend = partial(_attend, specs[0].dtype, factor, dropout_p, is_causal)
+    is_large = query.is_cuda and scores.numel > _MOST_SCORES
+    is_large &= key.shape[-2] == value.shape[-2]  # Bad shapes are left for the plain path to name.
+    if is_large and (attn_mask is None or can_expand(attn_mask.shape, scores.shape)):
+        height = max(_MOST_SCORES * query.shape[-2] // scores.numel, _FEWEST_QUERIES)
+        result = _in_blocks(attend, height, is_causal, query, key, value, attn_mask)
+    else:
+        result = attend(0, query, key, value, attn_mask)
     if result.ndim == 4 == query.ndim and query.stride(1) < query.stride(2):
         # Heads side by side, as in the query, so that they can be merged again by a view.
         result = result.transpose(1, 2).contiguous().transpose(1, 2)
