@@ -200,3 +200,19 @@ def test_a_layer(name):
 def test_a_trace_holds_for_other_sizes(function):
     trace, x = wb.jit.trace(function, calls.sample((2, 3, 4))), calls.sample((5, 6, 4)) * 20
     wb.testing.assert_close(trace(x), function(x))
+
+
+@pytest.mark.parametrize("name", sampled(["RNN", "GRU", "LSTM", "GRUCell", "LSTMCell"], 1, "LSTM"))
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_a_recurrent_layer_with_a_state(name, batch):
+    def inputs(*batch):
+        x = calls.sample((*batch, 4) if name.endswith("Cell") else (5, *batch, 4))
+        return x, eager(x) if name.endswith("Cell") else eager(x)[1]
+
+    eager = getattr(nn, name)(4, 2).requires_grad_(False)
+    script, trace = reloaded(wb.jit.script(eager)), wb.jit.trace(eager, inputs(*batch))
+    larger = inputs(*(size * 2 for size in batch))
+    for each in (script, trace):
+        wb.testing.assert_close(each(*larger), eager(*larger))
+    with pytest.raises(RuntimeError, match="Expected hidden state"):
+        script(inputs(7)[0], larger[1])

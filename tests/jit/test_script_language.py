@@ -277,3 +277,14 @@ def test_a_bitwise_result_is_written_to_its_place(form, operator, expected):
 def test_an_enum_whose_names_could_not_be_written_as_code_is_refused():
     with pytest.raises(TypeError, match="must be identifiers"):
         wb.jit.script(enum.Enum("Odd", {"a = 1\nb": 1}))
+
+
+def test_starred_items_and_optional_flags():
+    unit = wb.jit.compile("""
+        def f(a: List[int], flag: Optional[bool]):
+            copy = [*a]
+            copy.append(9)
+            return copy, [0, *a, *(5, 6), *a], tuple(x + 1 for x in (1, 2.5)), bool(flag)
+    """)
+    assert unit.f([1], None) == ([1, 9], [0, 1, 5, 6, 1], (2, 3.5), False)
+    assert unit.f([], True) == ([9], [0, 5, 6], (2, 3.5), True)

@@ -224,7 +224,7 @@ def _inline(
     given = _bound(b, tree.name, [argument for _, argument in listed], args, keywords)
     for (node, argument), found in zip(listed, given, strict=True):
         found = expressions.meaning(inner, argument.default) if found is REQUIRED else found
-        if isinstance(found, Value) and node.annotation:
+        if isinstance(found, Value) and found.type.kind != "Tuple" and node.annotation:
             with suppress(CompileError):  # The library's annotations need not be a script's.
                 declared = signatures.read_type(inner, node.annotation)
                 found = inner.converted(found, declared) or found

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial, reduce
 
 from workbench.jit import operators, types
 from workbench.jit.definitions import Class, Member
@@ -153,13 +154,20 @@ def _meaning(b: Builder, node: ast.expr) -> Meaning:
 
 
 def _list(b: Builder, nodes: list[ast.expr]) -> Value:
-    match nodes:
-        case [ast.Starred(value=first), *rest]:
-            head = value(b, first)
-            if head.type.kind == "List":
-                return b.op("aten::add", head, b.list(values(b, rest), head.type.parts[0]))
-            return b.list([*_spread(b, head), *values(b, rest)])
-    return b.list(values(b, nodes))
+    """A starred list splits the literal into pieces, which are concatenated."""
+    pieces: list[Value] = []
+    items: list[Value] = []
+    for node in nodes:
+        if not isinstance(node, ast.Starred):
+            items.append(value(b, node))
+        elif (spread := value(b, node.value)).type.kind == "List":
+            pieces += [b.list(items, spread.type.parts[0]), spread] if items else [spread]
+            items = []
+        else:
+            items += _spread(b, spread)
+    if items or len(pieces) < 2:  # Adding an empty list makes a copy.
+        pieces.append(b.list(items, pieces[0].type.parts[0] if pieces else None))
+    return reduce(partial(b.op, "aten::add"), pieces)
 
 
 def attribute(b: Builder, owner: Meaning, name: str) -> Meaning:
@@ -172,10 +180,14 @@ def attribute(b: Builder, owner: Meaning, name: str) -> Meaning:
             return Intrinsic("__new__")
         case Type(kind="Class") if name == "__name__":
             return Constant(owner.definition.short_name)
+        case SpecOf() if name == "with_shape":
+            return Intrinsic("first_argument")
         case SpecOf(tensor=tensor):
             return b.op("aten::numel", tensor) if name == "numel" else attribute(b, tensor, name)
         case Value(type=Type(kind="Tensor")) if name == "_spec" and b.scope.is_library:
             return SpecOf(owner)
+        case Value(type=Type(kind="Tensor")) if name == "names" and b.scope.is_library:
+            return Constant(())
         case Type(kind="Class"):
             found: Meaning | None = owner.definition.find_static(name)
             return found or owner.definition.method(name) or Unusable(f"{owner} has no {name}")

@@ -68,13 +68,29 @@ def _on_syntax(b: Builder, name: str, args: list[ast.expr]) -> Meaning | None:
                 return b.constant(not isinstance(found, Unusable))
             is_missing = default and isinstance(found, Unusable)
             return expressions.meaning(b, default[0]) if is_missing else found
+        case "list", [ast.Attribute(attr="shape") as source]:  # Which needs no loop.
+            return b.op("aten::list", expressions.value(b, source))
         case "list", [source]:
             item = ast.Name("item", ast.Load())
             clause = ast.comprehension(ast.Name("item", ast.Store()), source, [], 0)
             return loops.comprehension(b, ast.ListComp(item, [clause]), None)
+        case "tuple", [ast.GeneratorExp(item, [ast.comprehension(target, source, [])])]:
+            return _unrolled(b, item, target, loops.iteration(b, source))
         case "tuple", [source] if isinstance((items := loops.iteration(b, source)).length, int):
             return b.tuple([items.item(b.constant(index)) for index in range(items.length)])
     return None
+
+
+def _unrolled(b: Builder, item: ast.expr, target: ast.expr, source: loops.Iteration) -> Value:
+    """`tuple(item for target in source)`."""
+    if not isinstance(source.length, int):
+        raise b.error("a tuple's length must be known, so it cannot be made from a list")
+    before, items = dict(b.variables), []
+    for index in range(source.length):
+        statements.assign(b, target, source.item(b.constant(index)))
+        items.append(expressions.value(b, item))
+    b.variables = before
+    return b.tuple(items)
 
 
 def _checked_cast(b: Builder, value: Value, type: Type) -> Value:
@@ -97,6 +113,8 @@ def _on_values(b: Builder, name: str, args: list[Value]) -> Meaning | None:
             return b.op("aten::set_grad_enabled", mode)
         case "type", [Value(type=Type(kind="Class") as made)]:
             return made
+        case "tuple", [Value(type=Type(kind="List")) as item] if b.scope.is_library:
+            return item  # Its length is not known.
         case "list", []:
             return b.list([])
         case (("int" | "float" | "bool"), [item]) if item.type.kind == name:

@@ -130,9 +130,9 @@ define("ceil", _checked(lambda a: _to_int(math.ceil(a))), *_TO_INT)
 define("round", lambda a: math.copysign(round(a), a) if math.isfinite(a) else a, *_TO_FLOAT)
 _CIRCULAR = ["sin", "cos", "tan", "asin", "acos", "atan"]
 for _name in ("sqrt", "exp", "log", "log10", *_CIRCULAR, *(f"{each}h" for each in _CIRCULAR)):
-    _twin = getattr(np, _name)
-    define(_name, _ieee(getattr(math, _name), _twin), *_TO_FLOAT)
-    define(_name, _ieee(getattr(cmath, _name), _twin), "(complex a) -> complex")
+    _fallback = getattr(np, _name)
+    define(_name, _ieee(getattr(math, _name), _fallback), *_TO_FLOAT)
+    define(_name, _ieee(getattr(cmath, _name), _fallback), "(complex a) -> complex")
 for _name in ("expm1", "log1p", "fabs", "degrees", "radians"):
     define(_name, _ieee(getattr(math, _name), getattr(np, _name)), *_TO_FLOAT)
 for _name in ("erf", "erfc", "gamma", "lgamma"):

@@ -22,6 +22,7 @@ from workbench.nn.arguments import one_each, with_names
 from workbench.nn.teaching.losses import warn_if_paired
 from workbench.ops.composing import holds, paired, unnamed
 from workbench.spec import devices
+from workbench.spec.spec import describe
 from workbench.tensor import Tensor
 
 _SPECIAL: dict[int, Meaning] = {
@@ -83,7 +84,7 @@ def _holds(condition: Any) -> bool:
 
 def helper_meaning(function: Any) -> Meaning:
     """A function that the library's own code calls. A script has no names and gives no advice."""
-    if function in (unnamed, with_names, paired):
+    if function in (unnamed, with_names, paired, describe):
         return Intrinsic("first_argument")
     if function in (warnings.warn, warn_if_paired):
         return Intrinsic("nothing")

@@ -16,6 +16,7 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
+from workbench import nn
 from workbench.jit import operators, types
 from workbench.jit.definitions import Class, Function, enum_type
 from workbench.jit.errors import CompileError, compile_error
@@ -36,7 +37,7 @@ from workbench.jit.language.signatures import declare
 from workbench.jit.language.source import Source, parse
 from workbench.jit.language.statements import GRAD_MODES
 from workbench.jit.operators.registry import PUBLIC_API
-from workbench.jit.scripting import marks, recurrent_layers
+from workbench.jit.scripting import marks
 from workbench.jit.scripting.library import (
     OPS,
     helper_meaning,
@@ -45,11 +46,12 @@ from workbench.jit.scripting.library import (
     wrap_form,
 )
 from workbench.jit.types import NONE, TENSOR, Type
-from workbench.nn.modules.module import Module
+from workbench.nn.utils.rnn import PackedSequence
 from workbench.tensor import Tensor
 
 # PyTorch compiles all of a class's methods. Here the others wait until they are called.
 _ALWAYS_COMPILED = ("__init__", "__getstate__", "__setstate__")
+_RECURRENT = nn.RNNBase.forward, nn.RNNCellBase.forward
 MISSING: Any = object()
 
 
@@ -99,7 +101,7 @@ class Resolver:
         if type(thing).__module__ in ("typing", "types") and hasattr(thing, "__args__"):
             with suppress(TypeError):
                 return self.type(thing)
-        if isinstance(thing, Tensor | Module | list | dict | set):
+        if isinstance(thing, Tensor | nn.Module | list | dict | set):
             return Unusable(
                 f"a script cannot use a {name} from outside it, which might change later. Pass it "
                 "as an argument, or make it an attribute of the module"
@@ -236,6 +238,10 @@ class Resolver:
             return extras[name] if name in extras else class_member(made.python_class, name)
 
         def define(name: str) -> Function | None:
+            if name in ("forward", "forward__1") and member("forward") in _RECURRENT:
+                definition = self.definition(member("forward"), made.python_class)
+                hints = self._recurrent_types(made.python_class, is_packed=name != "forward")
+                return declare(replace(definition, hints=hints), made, name) if hints else None
             accessor = re.fullmatch(r"__(\w+)_([gs]et)ter", name)
             found = member(accessor[1] if accessor else name)
             if accessor:
@@ -247,7 +253,7 @@ class Resolver:
         def find_static(name: str) -> Meaning | None:
             found = member(name)
             if _is_helper(found):
-                return replace(wrap_form(found), is_method=True)
+                return replace(wrap_form(operators.script_form(found) or found), is_method=True)
             if isinstance(found, FunctionType):
                 return self.python_call(found) or library_meaning(found)
             if found is MISSING or isinstance(found, property):
@@ -255,6 +261,17 @@ class Resolver:
             return self.meaning(found.__func__ if isinstance(found, staticmethod) else found)
 
         made.define, made.find_static = define, find_static
+
+    def _recurrent_types(self, layer: builtins.type, is_packed: bool) -> dict[str, Type] | None:
+        """A recurrent layer's `forward` has an overload for each type of input."""
+        if is_packed and not issubclass(layer, nn.RNNBase):
+            return None
+        is_pair = issubclass(layer, nn.LSTM | nn.LSTMCell)
+        return {
+            "input": self.type(PackedSequence) if is_packed else TENSOR,
+            "hx": types.tuple_of([TENSOR, TENSOR]) if is_pair else TENSOR,
+            "return": types.UNKNOWN,
+        }
 
 
 class LibraryResolver(Resolver):
@@ -268,10 +285,8 @@ class LibraryResolver(Resolver):
 def class_member(python_class: type, name: str) -> Any:
     """What a script finds under a name in a class and its bases, or `MISSING`."""
     for each in python_class.__mro__:
-        if each in (Module, object):
+        if each in (nn.Module, object):
             break
-        if (form := recurrent_layers.METHODS.get((each, name))) is not None:
-            return form
         member = vars(each).get(name, MISSING)
         # A layer's other methods, such as `reset_parameters`, are for Python only.
         is_hidden = _is_layer_method(member) and not _is_helper(member)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import cache, partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from workbench.core.pytree import all_leaves, map_all_leaves, tensors_in
 from workbench.jit import calling, operators, types
 from workbench.jit.boundary import checked_arguments
 from workbench.jit.operators import aten
-from workbench.jit.scripting.names import class_member
 from workbench.jit.tracing import subscripts
 from workbench.jit.tracing.recorder import Recorder
 from workbench.jit.tracing.reports import refusal, report_frozen, warn
@@ -73,17 +71,6 @@ _FORMS: dict[str, Any] = {
 }
 
 
-def _twin(module: Any, input: Any, hx: Any = None) -> Any:
-    """A recurrent layer, by the form that a script gives it."""
-    name = "forward__1" if isinstance(input, nn.utils.rnn.PackedSequence) else "forward"
-    layer = next(each for each in type(module).__mro__ if each in _RECURRENT)
-    self = SimpleNamespace(**vars(module) | module._parameters | {"mode": module.mode})
-    return class_member(layer, name)(self, input, hx)
-
-
-_RECURRENT = nn.RNN, nn.GRU, nn.LSTM, nn.RNNCell, nn.GRUCell, nn.LSTMCell
-
-
 @cache
 def _form(function: Any) -> Any:
     """How a script spells a public function: an operator's name, Python code, or None."""
@@ -117,8 +104,8 @@ class Tracer(Recorder):
             return self._script(
                 partial(proceed, args[0]), args[0]._function, None, args[1:], kwargs
             )
-        if any(function is layer.forward for layer in _RECURRENT):
-            return _twin(*args, **kwargs)
+        if form := operators.script_form(function):  # A recurrent layer.
+            return form(*args, **kwargs)
         if function is BackwardPass.run:
             raise refusal(_GRADIENTS)
         if function is vars(Tensor)["data"].fset:
@@ -167,8 +154,6 @@ class Tracer(Recorder):
             for keywords in (given, named):
                 if self._fits(form, args, keywords):
                     return self._operator(form, args, keywords, run)
-        elif form is function:  # A composite: its own calls are recorded.
-            return function.__wrapped__(*args, **kwargs)
         elif form and _accepts(form, args, kwargs):
             return form(*args, **kwargs)
         # It has no operator, so follow the ops that it is made of.

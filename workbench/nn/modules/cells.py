@@ -61,21 +61,23 @@ def plain_mode(nonlinearity: str) -> str:
 
 
 def initial_state(
-    given: Any, shapes: Sequence[tuple[int, ...]], input: Tensor, batch_name: Sequence[str | None]
+    given: Any, shapes: tuple[list[int], ...], input: Tensor, batch_name: Sequence[str | None]
 ) -> State:
     """The caller's state once it is checked, or else zeros."""
     if given is None:
-        return [input.new_zeros(shape) for shape in shapes]
-    state = given if isinstance(given, tuple | list) else [given]
-    specs = [expect_tensor(each, "forward", "hx") for each in state]
-    if [spec.shape for spec in specs] != shapes or any(
-        spec.dtype is not input.dtype for spec in specs
-    ):
-        wanted = describe([input._spec.with_shape(shape) for shape in shapes])
+        return tuple(input.new_zeros(shape) for shape in shapes)
+    state = tuple(given) if isinstance(given, (tuple, list)) else (given,)
+    fits = len(state) == len(shapes)
+    for each, shape in zip(state, shapes, strict=False):
+        dtype = expect_tensor(each, "forward", "hx").dtype
+        fits = fits and list(each.shape) == shape and dtype is input.dtype
+    if not fits:
+        wanted = describe([input._spec.with_shape(tuple(shape)) for shape in shapes])
+        found = describe([each._spec for each in state])
         raise RuntimeError(
-            f"Expected hidden state {wanted} for the input {input._spec}, got {describe(specs)}"
+            f"Expected hidden state {wanted} for the input {input._spec}, got {found}"
         )
-    return [unnamed(paired(each, (*batch_name, None), "the hidden state")) for each in state]
+    return tuple(unnamed(paired(each, (*batch_name, None), "the hidden state")) for each in state)
 
 
 def final_state(state: State, names: Sequence[str | None]) -> Any:
@@ -120,16 +122,20 @@ class RNNCellBase(Module):
         """Draw new weights."""
         fill_for_fan_in(self.hidden_size, *self.parameters())
 
-    @scope
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         """The next state, from `[batch, input_size]` and the state so far (zeros by default)."""
-        spec = expect_rank(input, (1, 2), type(self).__name__, ValueError)
+        expect_rank(input, (1, 2), type(self).__name__, ValueError)
         check_features(input, self.input_size)
-        shapes = [(*spec.shape[:-1], self.hidden_size)] * (2 if self.mode == "LSTM" else 1)
+        shape = [*input.shape[:-1], self.hidden_size]
+        shapes = (shape, shape) if self.mode == "LSTM" else (shape,)
         state = initial_state(hx, shapes, input, input.names[:-1])
-        from_input = F.linear(unnamed(input), self.weight_ih, self.bias_ih)
+        return final_state(self._step(unnamed(input), state), input.names)
+
+    @scope
+    def _step(self, input: Tensor, state: State) -> State:
+        from_input = F.linear(input, self.weight_ih, self.bias_ih)
         from_hidden = F.linear(state[0], self.weight_hh, self.bias_hh)
-        return final_state(MODES[self.mode][1](from_input, from_hidden, state), input.names)
+        return MODES[self.mode][1](from_input, from_hidden, state)
 
     def extra_repr(self) -> str:
         text = f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -108,7 +107,6 @@ class RNNBase(Module):
     def flatten_parameters(self) -> None:
         """Nothing to do: the weights need no special layout here."""
 
-    @scope
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's output at every step, and every layer's state after the last step.
 
@@ -119,42 +117,46 @@ class RNNBase(Module):
             return self._forward_packed(input, hx)
         spec = expect_rank(input, (2, 3), type(self).__name__, ValueError)
         check_features(input, self.input_size)
-        is_swapped = self.batch_first and spec.ndim == 3
+        is_batched = spec.ndim == 3
+        is_swapped = self.batch_first and is_batched
         x = input.transpose(0, 1) if is_swapped else input
-        steps, *batch, _ = x.shape
-        if steps == 0:
+        if x.size(0) == 0:
             raise RuntimeError(f"Expected sequence length to be larger than 0, got {spec}")
-        state, size = self._initial_state(hx, batch, input, x.names[1:-1]), math.prod(batch)
-        state = state if batch else [each.unsqueeze(1) for each in state]
-        rows, state = self._run(unnamed(x).flatten(0, -2), [size] * steps, state)
-        output = with_names(rows.unflatten(0, (steps, *batch)), x.names)
-        state = state if batch else [each.squeeze(1) for each in state]
+        state = self._initial_state(hx, x.shape[1:-1], input, x.names[1:-1])
+        state = state if is_batched else tuple(each.unsqueeze(1) for each in state)
+        output, state = self._run(unnamed(x if is_batched else x.unsqueeze(1)), None, state)
+        if not is_batched:
+            output, state = output.squeeze(1), tuple(each.squeeze(1) for each in state)
+        output = with_names(output, x.names)
         output = output.transpose(0, 1) if is_swapped else output
         return output, final_state(state, (None, *x.names[1:]))
 
     def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
-        expect_rank(input.data, (2,), f"{type(self).__name__} of a PackedSequence")
-        check_features(input.data, self.input_size)
-        sizes = input.batch_sizes.tolist()
-        state = self._initial_state(hx, sizes[:1], input.data, ())
-        if input.sorted_indices is not None:
-            state = [each.index_select(1, input.sorted_indices) for each in state]
-        rows, state = self._run(unnamed(input.data), sizes, state)
-        if input.unsorted_indices is not None:
-            state = [each.index_select(1, input.unsorted_indices) for each in state]
-        return input._replace(data=rows), final_state(state, ())
+        data, batch_sizes, order, inverse = input
+        expect_rank(data, (2,), f"{type(self).__name__} of a PackedSequence")
+        check_features(data, self.input_size)
+        state = self._initial_state(hx, [int(batch_sizes[0])], data, ())
+        if order is not None:
+            state = tuple(each.index_select(1, order) for each in state)
+        rows, state = self._run(unnamed(data), batch_sizes, state)
+        if inverse is not None:
+            state = tuple(each.index_select(1, inverse) for each in state)
+        return PackedSequence(rows, batch_sizes, order, inverse), final_state(state, ())
 
     def _initial_state(
         self, hx: Any, batch: Sequence[int], input: Tensor, batch_name: Sequence[str | None]
     ) -> State:
-        runs = self.num_layers * len(self._suffixes(0))
-        widths = [self.proj_size or self.hidden_size]
-        if self.mode == "LSTM":
-            widths.append(self.hidden_size)  # The cell state is never projected.
-        return initial_state(hx, [(runs, *batch, width) for width in widths], input, batch_name)
+        leading = [self.num_layers * (2 if self.bidirectional else 1), *batch]
+        hidden = [*leading, self.proj_size if self.proj_size else self.hidden_size]
+        cell = [*leading, self.hidden_size]  # It is never projected.
+        shapes = (hidden, cell) if self.mode == "LSTM" else (hidden,)
+        return initial_state(hx, shapes, input, batch_name)
 
-    def _run(self, rows: Tensor, sizes: list[int], state: State) -> tuple[Tensor, State]:
-        """`rows` holds the inputs in order of time, `sizes[t]` of them for step `t`."""
+    @scope
+    def _run(self, x: Tensor, batch_sizes: Tensor | None, state: State) -> tuple[Tensor, State]:
+        """All layers, on `[time, batch, feature]` or on the rows of a `PackedSequence`."""
+        rows = x.flatten(0, -2)
+        sizes = [x.shape[1]] * len(x) if batch_sizes is None else batch_sizes.tolist()
         starts = zip(*(each.unbind() for each in state), strict=True)
         ends = []
         for layer in range(self.num_layers):
@@ -165,7 +167,8 @@ class RNNBase(Module):
             ]
             rows = wb.cat([output for output, _ in runs], 1) if self.bidirectional else runs[0][0]
             ends += [end for _, end in runs]
-        return rows, [wb.stack(parts) for parts in zip(*ends, strict=True)]
+        output = rows.unflatten(0, x.shape[:-1])
+        return output, tuple(wb.stack(parts) for parts in zip(*ends, strict=True))
 
     def _run_once(
         self, rows: Tensor, sizes: list[int], state: State, suffix: str

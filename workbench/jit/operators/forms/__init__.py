@@ -18,7 +18,7 @@ from functools import cache
 from typing import Any
 
 from workbench import fft, linalg, special
-from workbench.jit.operators.forms import layer_forms, op_forms
+from workbench.jit.operators.forms import layer_forms, op_forms, recurrent_forms
 from workbench.jit.operators.forms.derivation import derive
 from workbench.jit.operators.namespace import NamedOperator
 from workbench.jit.operators.registry import PUBLIC_API
@@ -59,7 +59,7 @@ def _operator(name: str) -> str | None:
 @cache
 def _forms() -> dict[Any, Any]:
     """By the function that a program calls. Of two entries for one function, the later counts."""
-    found: dict[Any, Any] = {}
+    found = dict(recurrent_forms.METHODS)
     for space, prefix, targets in [
         (Tensor, "", op_forms.METHODS),
         (special, "special_", {}),
