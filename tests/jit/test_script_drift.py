@@ -19,12 +19,16 @@ from workbench.jit import operators
 from workbench.nn import functional as F
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore::UserWarning", "ignore::FutureWarning", "ignore::DeprecationWarning"
+    "ignore::workbench.jit.TracerWarning",
+    "ignore::UserWarning",
+    "ignore::FutureWarning",
+    "ignore::DeprecationWarning",
 )
 
 INPUTS = [
     *((shape, wb.float32) for shape in calls.SHAPES),
     ((3, 4), wb.int64),
+    ((2, 3, 4), wb.float16),
     ((4,), wb.complex64),
 ]
 FAILURES = RuntimeError, ValueError, IndexError, TypeError, AssertionError
@@ -108,6 +112,13 @@ def test_a_function(label):
     assert accepted
 
 
+def test_every_function_compiles():
+    """Unsampled, since an edit to a composite can take it out of the script language."""
+    for label, op in OPS.items():
+        function, _, _ = caller(op, *calls.arguments(label, op, calls.sample((2, 3, 4))))
+        assert wb.jit.script(function).code
+
+
 def _each(names, *args, **kwargs):
     return dict.fromkeys(names.split(), (args, kwargs))
 
@@ -176,7 +187,7 @@ def test_a_layer(name):
     eager, accepted = getattr(nn, name)(*args, **kwargs), 0
     script = reloaded(wb.jit.script(copy.deepcopy(eager)))
     for training in (True, False):
-        for shape, dtype in INPUTS[:-1]:
+        for shape, dtype in INPUTS[:-2]:
             tensors = layer_inputs(name, eager, calls.sample(shape, dtype))
             expected = outcome(eager.train(training), tensors)
             assert_same(outcome(script.train(training), tensors), expected, f"{shape} {training=}")

@@ -46,7 +46,8 @@ def with_names(tensor: Tensor, names: Sequence[str | None] | None) -> Tensor:
 
 def widened(tensor: Tensor) -> Tensor:
     """A half tensor as float32, so that a chain of ops rounds only once, at its end."""
-    return tensor.to(dtypes.in_registers(tensor._spec.dtype))
+    wide = dtypes.in_registers(tensor._spec.dtype)
+    return tensor if wide is tensor._spec.dtype else tensor.to(wide)
 
 
 def narrowed(result: Tensor, *operands: object) -> Tensor:

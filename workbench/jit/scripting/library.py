@@ -18,10 +18,11 @@ from workbench.jit.operators.registry import PUBLIC_API
 from workbench.jit.scripting import marks
 from workbench.jit.types import TENSOR, Type
 from workbench.nn import functional
-from workbench.nn.arguments import one_each, with_names
+from workbench.nn.arguments import narrowed, one_each, widened, with_names
 from workbench.nn.teaching.losses import warn_if_paired
 from workbench.ops.composing import holds, paired, unnamed
 from workbench.spec import devices
+from workbench.spec.dtypes import HALVES
 from workbench.spec.spec import describe
 from workbench.tensor import Tensor
 
@@ -82,13 +83,29 @@ def _holds(condition: Any) -> bool:
     return bool(condition.all())
 
 
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in HALVES else tensor
+
+
+def _narrowed(result: Tensor, *operands: Tensor) -> Tensor:
+    is_half = operands[0].dtype in HALVES
+    for each in operands[1:]:
+        is_ignored = each.dim() == 0 or not each.is_floating_point()
+        is_half = is_half and (is_ignored or each.dtype == operands[0].dtype)
+    return result.type_as(operands[0]) if is_half else result
+
+
+# Helpers that look at what only Python has, such as the properties of a dtype.
+_SUBSTITUTES = {one_each: _one_each, holds: _holds, widened: _widened, narrowed: _narrowed}
+
+
 def helper_meaning(function: Any) -> Meaning:
     """A function that the library's own code calls. A script has no names and gives no advice."""
     if function in (unnamed, with_names, paired, describe):
         return Intrinsic("first_argument")
     if function in (warnings.warn, warn_if_paired):
         return Intrinsic("nothing")
-    return wrap_form({one_each: _one_each, holds: _holds}.get(function, function))
+    return wrap_form(_SUBSTITUTES.get(function, function))
 
 
 def op_space(space: str) -> Namespace:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
-from workbench.core.promotion import floats
 from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
 from workbench.nn.functional import pooling
 from workbench.nn.functional.padding import pad
@@ -18,6 +17,11 @@ from workbench.tensor import Tensor
 def _in_float64(input: Tensor) -> Tensor:
     """So that a power may leave the range of the input's dtype on the way to a root."""
     return input.double() if input.is_floating_point() else input
+
+
+def _like(result: Tensor, input: Tensor) -> Tensor:
+    """The way back from `_in_float64`."""
+    return result.type_as(input) if input.is_floating_point() else result
 
 
 def _lp_pool(
@@ -38,7 +42,7 @@ def _lp_pool(
     means: Tensor = average(_in_float64(input).pow(power), kernel_size, stride, ceil_mode=ceil_mode)
     # The root is infinitely steep at 0, where this gives a gradient of 0 instead.
     sums = means.masked_fill(means == 0, 0) * math.prod(one_each(kernel_size, dims, "kernel_size"))
-    return sums.pow(1 / power).to(floats(input.dtype))
+    return _like(sums.pow(1 / power), input)
 
 
 @public
@@ -91,7 +95,7 @@ def local_response_norm(
         _in_float64(unnamed(input)).square().flatten(2), (0, 0, size // 2, (size - 1) // 2)
     )
     means = pooling.avg_pool2d(squares, (size, 1), 1).reshape_as(input)
-    return (input / (means * alpha + k).pow(beta)).to(floats(input.dtype))
+    return _like(input / (means * alpha + k).pow(beta), input)
 
 
 def _max_unpool(

@@ -166,7 +166,7 @@ def multi_head_attention_forward(
     weights, p = None, dropout_p if training else 0.0
     if need_weights:
         scores = widened(q) * head_size**-0.5 @ widened(k).mT
-        weights = dropout((scores if mask is None else scores + mask).softmax(-1).to(q.dtype), p)
+        weights = dropout((scores if mask is None else scores + mask).softmax(-1).type_as(q), p)
         mixed = weights @ v
         weights = with_names(weights, _weight_names(query, key))
         weights = weights.mean(1) if average_attn_weights else weights

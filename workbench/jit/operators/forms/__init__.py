@@ -42,11 +42,12 @@ _ATTRIBUTES = {
     "H": "aten::matrix_H",
     **{name: f"aten::{name}" for name in ("mT", "mH", "real", "imag", "is_leaf", "retains_grad")},
 }
+# Scripts compile these from their own source, so it must stay within the script language.
 _COMPOSITES = {
     Tensor: "bfloat16 bool byte cdouble cfloat char double float half int long short",
     F: """dropout1d dropout3d gaussian_nll_loss gumbel_softmax local_response_norm log_softmax
         lp_pool1d lp_pool2d lp_pool3d max_unpool1d max_unpool2d max_unpool3d
-        multi_head_attention_forward normalize softmax softmin softsign tanhshrink
+        multi_head_attention_forward softmax softmin softsign tanhshrink
         triplet_margin_with_distance_loss upsample upsample_bilinear upsample_nearest""",
     rnn: "pack_sequence",
 }

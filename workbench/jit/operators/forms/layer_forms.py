@@ -8,7 +8,7 @@ from typing import Any
 from workbench.jit.operators.codes import BAG_MODES
 from workbench.jit.operators.forms import aten_arguments
 from workbench.jit.operators.namespace import aten
-from workbench.nn.arguments import one_each
+from workbench.nn.arguments import narrowed, one_each, widened
 from workbench.nn.functional.reducing import chosen_reduction, reduced
 from workbench.nn.utils.rnn import PackedSequence
 from workbench.tensor import Tensor
@@ -16,6 +16,11 @@ from workbench.tensor import Tensor
 
 def _repeated(value: Any, dims: int) -> Any:
     return [value] * dims if isinstance(value, (int, float)) else list(value)
+
+
+def normalize(input: Tensor, p: float, dim: Any, eps: float) -> Any:
+    wide = widened(input)
+    return narrowed(wide / aten.linalg_vector_norm(wide, p, dim, True).clamp_min(eps), input)
 
 
 def embedding(
@@ -131,8 +136,10 @@ def error_loss(operator: Any) -> Any:
         reduction = chosen_reduction(size_average, reduce, reduction)
         if weight is None:
             return operator(input, target, aten_arguments.reduction(reduction))
-        losses = operator(input, target, 0) * weight
-        return losses.sum() / weight.sum() if reduction == "mean" else reduced(losses, reduction)
+        losses = operator(widened(input), widened(target), 0) * weight
+        if reduction == "mean":
+            return narrowed(losses.sum() / widened(weight).sum(), input, target, weight)
+        return narrowed(reduced(losses, reduction), input, target, weight)
 
     return loss
 
@@ -140,7 +147,8 @@ def error_loss(operator: Any) -> Any:
 def huber_loss(input: Tensor, target: Tensor, reduction: str, delta: float, weight: Any) -> Any:
     if weight is None:
         return aten.huber_loss(input, target, aten_arguments.reduction(reduction), delta)
-    return reduced(aten.huber_loss(input, target, 0, delta) * weight, reduction)
+    losses = aten.huber_loss(widened(input), widened(target), 0, delta) * weight
+    return narrowed(reduced(losses, reduction), input, target, weight)
 
 
 def multilabel_soft_margin_loss(
@@ -199,7 +207,7 @@ smooth_l1_loss soft_margin_loss threshold triplet_margin_loss
 """
 FUNCTIONS: dict[str, Any] = {
     **{name: name for name in _REARRANGED.split()},
-    **{form.__name__: form for form in (embedding, embedding_bag, interpolate)},
+    **{form.__name__: form for form in (normalize, embedding, embedding_bag, interpolate)},
     **{form.__name__: form for form in (huber_loss, multilabel_soft_margin_loss, kl_div)},
     **{f"fractional_max_pool{dims}d": fractional_pool(dims) for dims in (2, 3)},
     **{name: error_loss(getattr(aten, name)) for name in ("l1_loss", "mse_loss")},
