@@ -15,7 +15,7 @@ import torch
 import workbench as wb
 from support import script_calls
 from support.opinfo import entries
-from workbench.jit.operators import encode, schemas, table
+from workbench.jit.operators import encode, operator_table, schemas
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -36,7 +36,7 @@ def outline(schema):
 
 def test_every_tensor_schema_is_one_of_pytorchs():
     wrong = []
-    for name, signatures in table.tensor_signatures().items():
+    for name, signatures in operator_table.tensor_signatures().items():
         theirs = [outline(each) for each in registered(name)]
         for text in signatures:
             spelled = str(schemas.parse(name, text)).replace("Tensor!", "Tensor(a!)")
@@ -57,7 +57,8 @@ def test_no_op_of_the_library_is_missing():
         for name in dir(space)
         if hasattr(space, name) and not inspect.ismodule(getattr(space, name))
         if registered(f"aten::{prefix}{name}")
-        if not table.exists(f"aten::{prefix}{name}") and not table.exists(f"prim::{name}")
+        if not operator_table.exists(f"aten::{prefix}{name}")
+        and not operator_table.exists(f"prim::{name}")
     }
     # A script must not reach files, and none of the rest is an op on tensors.
     assert missing <= {"save", "Generator", "seed", "initial_seed", "_version", "get_num_threads"}

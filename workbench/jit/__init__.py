@@ -6,12 +6,12 @@ import importlib
 from typing import TYPE_CHECKING, Any, Final
 
 if TYPE_CHECKING:
-    from workbench.jit.archives.loading import load
-    from workbench.jit.archives.saving import save
+    from workbench.jit.archives.loader import load
+    from workbench.jit.archives.saver import save
     from workbench.jit.calling import ScriptFunction
     from workbench.jit.errors import Error
     from workbench.jit.modules import ScriptModule
-    from workbench.jit.scripting.entry import CompilationUnit, compile, script
+    from workbench.jit.scripting.frontend import CompilationUnit, compile, script
     from workbench.jit.scripting.marks import (
         Attribute,
         annotate,
@@ -54,12 +54,12 @@ __all__ = [
 
 # Each loads at first use, so that whatever needs only graphs does not wait for the language.
 _HOMES = {
-    "archives.loading": "load",
-    "archives.saving": "save",
+    "archives.loader": "load",
+    "archives.saver": "save",
     "calling": "ScriptFunction",
     "errors": "Error",
     "modules": "ScriptModule",
-    "scripting.entry": "CompilationUnit compile script",
+    "scripting.frontend": "CompilationUnit compile script",
     "scripting.marks": "Attribute annotate export fork ignore is_scripting isinstance unused wait",
     "tracing.entry": "is_tracing trace trace_module",
     "tracing.reports": "TracerWarning TracingCheckError",

@@ -9,7 +9,7 @@ from workbench.jit.boundary import are_tensors, checked_arguments, to_python
 from workbench.jit.definitions import Function, Instance
 from workbench.jit.errors import ArgumentError
 from workbench.jit.graph import Graph
-from workbench.jit.language.printer import Printer
+from workbench.jit.language.code_printer import Printer
 from workbench.jit.runtime.simplifying import simplify
 from workbench.jit.types import Type, has_type
 from workbench.modes import scope
@@ -61,7 +61,7 @@ class ScriptFunction(_Compiled):
 
     def save(self, f: File, _extra_files: Mapping[str, str | bytes] | None = None) -> None:
         """See `wb.jit.save`."""
-        from workbench.jit.archives.saving import save
+        from workbench.jit.archives.saver import save
 
         save(self, f, _extra_files)
 

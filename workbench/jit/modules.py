@@ -125,7 +125,7 @@ class ScriptModule(Module, Instance):
 
     def save(self, f: File, _extra_files: Mapping[str, str | bytes] | None = None) -> None:
         """See `wb.jit.save`."""
-        from workbench.jit.archives.saving import save
+        from workbench.jit.archives.saver import save
 
         save(self, f, _extra_files)
 

@@ -4,16 +4,18 @@ import pytest
 
 import workbench as wb
 from workbench.jit import operators, types
-from workbench.jit.operators import aten, registry, table
+from workbench.jit.operators import aten, operator_registry, operator_table
 from workbench.jit.types import FLOAT, INT, TENSOR, list_of
 from workbench.testing import assert_close
 
 
 def test_every_overload_fits_its_function():
     unfit = []
-    for name in table.tensor_signatures():
-        function = registry.ADAPTERS.get(name[6:]) or table.library_function(name[6:])
-        for schema, own in table.overloads(name):
+    for name in operator_table.tensor_signatures():
+        function = operator_registry.ADAPTERS.get(name[6:]) or operator_table.library_function(
+            name[6:]
+        )
+        for schema, own in operator_table.overloads(name):
             names = [each.name for each in schema.parameters if each.keyword_only]
             count = len(schema.parameters) - len(names)
             named = dict.fromkeys(set(names) - {"layout", "pin_memory"})
@@ -22,7 +24,9 @@ def test_every_overload_fits_its_function():
             except TypeError as error:
                 unfit.append(f"{schema}: {error}")
     assert unfit == []
-    assert [name for name in registry.ADAPTERS if not operators.exists(f"aten::{name}")] == []
+    assert [
+        name for name in operator_registry.ADAPTERS if not operators.exists(f"aten::{name}")
+    ] == []
 
 
 @pytest.mark.parametrize(

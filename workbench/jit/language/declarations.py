@@ -11,8 +11,8 @@ from workbench.jit.errors import CompileError, compile_error
 from workbench.jit.graph import Block
 from workbench.jit.language.builder import Builder
 from workbench.jit.language.meanings import Definition, Scope
+from workbench.jit.language.parser import Source
 from workbench.jit.language.signatures import declare, read_constant, read_type
-from workbench.jit.language.source import Source
 from workbench.jit.types import TENSOR, UNKNOWN, Type
 
 CONTAINERS = {

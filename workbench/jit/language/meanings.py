@@ -14,7 +14,7 @@ from workbench.formats.torchscript import NEWEST_VERSION
 from workbench.jit import operators
 from workbench.jit.definitions import Function
 from workbench.jit.graph import Value
-from workbench.jit.language.source import Source
+from workbench.jit.language.parser import Source
 from workbench.jit.types import Type
 
 

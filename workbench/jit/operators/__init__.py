@@ -3,7 +3,7 @@
 from workbench.jit.operators.codes import encode
 from workbench.jit.operators.forms import BUILTINS, attribute_form, method_form, script_form
 from workbench.jit.operators.namespace import aten, invoke
-from workbench.jit.operators.table import (
+from workbench.jit.operators.operator_table import (
     NoOverload,
     Operator,
     UnknownOperator,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.jit.operators.registry import PUBLIC_API
+from workbench.jit.operators.operator_registry import PUBLIC_API
 from workbench.spec import dtypes, kinds, shapes, strides
 
 # A dtype's code is its index here. The library lacks those that are a dash.

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from workbench.jit.operators.registry import define
+from workbench.jit.operators.operator_registry import define
 from workbench.tensor import Tensor
 
 # The most items that one step may add, so that `[0] * 10**12` is refused and not attempted.

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.jit import types
 from workbench.jit.operators.codes import encode
-from workbench.jit.operators.table import exists, resolve
+from workbench.jit.operators.operator_table import exists, resolve
 from workbench.modes import scope
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.jit.operators.matching import tensor_to_int
-from workbench.jit.operators.registry import define
+from workbench.jit.operators.operator_registry import define
+from workbench.jit.operators.overload_resolution import tensor_to_int
 from workbench.ops import conversion
 from workbench.spec import dtypes
 from workbench.tensor import Tensor

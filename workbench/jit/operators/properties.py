@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from workbench import autograd
 from workbench.core import generator, grad_mode
-from workbench.jit.operators.registry import define
+from workbench.jit.operators.operator_registry import define
 from workbench.spec import devices, shapes
 
 for _result, _names in {

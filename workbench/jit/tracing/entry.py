@@ -12,7 +12,7 @@ from workbench.jit import types
 from workbench.jit.calling import ScriptFunction
 from workbench.jit.graph import Graph, Value
 from workbench.jit.modules import ScriptModule
-from workbench.jit.scripting.graphs import function_from_graph, module_from_graphs
+from workbench.jit.scripting.graph_wrappers import function_from_graph, module_from_graphs
 from workbench.jit.tracing.calls import Tracer
 from workbench.jit.tracing.reports import TracingCheckError, warn
 from workbench.jit.tracing.sizes import TracedNumber

@@ -21,8 +21,8 @@ from workbench import fft, linalg, special
 from workbench.jit.operators.forms import layer_forms, op_forms, recurrent_forms
 from workbench.jit.operators.forms.derivation import derive
 from workbench.jit.operators.namespace import NamedOperator
-from workbench.jit.operators.registry import PUBLIC_API
-from workbench.jit.operators.table import exists
+from workbench.jit.operators.operator_registry import PUBLIC_API
+from workbench.jit.operators.operator_table import exists
 from workbench.jit.types import DEVICE, TENSOR, Type
 from workbench.nn import functional as F
 from workbench.nn.utils import rnn

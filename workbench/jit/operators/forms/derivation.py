@@ -14,7 +14,7 @@ import linecache
 from collections.abc import Callable, Collection
 from typing import Any
 
-from workbench.jit.operators import table
+from workbench.jit.operators import operator_table
 from workbench.jit.operators.forms import aten_arguments
 from workbench.jit.operators.namespace import aten
 from workbench.jit.operators.schemas import REQUIRED
@@ -53,7 +53,7 @@ def _helper_call(callee: str, helper: Callable[..., Any], names: Collection[str]
 
 
 def _operator_call(operator: str, names: Collection[str]) -> str:
-    schemas = [schema for schema, _ in table.overloads(f"aten::{operator}")]
+    schemas = [schema for schema, _ in operator_table.overloads(f"aten::{operator}")]
     fullest = max(schemas, key=lambda each: sum(p.name != "out" for p in each.parameters))
     listed = []
     for parameter in fullest.parameters:

@@ -33,12 +33,12 @@ from workbench.jit.language.meanings import (
     Scope,
     Unusable,
 )
+from workbench.jit.language.parser import Source, parse
 from workbench.jit.language.signatures import declare
-from workbench.jit.language.source import Source, parse
 from workbench.jit.language.statements import GRAD_MODES
-from workbench.jit.operators.registry import PUBLIC_API
+from workbench.jit.operators.operator_registry import PUBLIC_API
 from workbench.jit.scripting import marks
-from workbench.jit.scripting.library import (
+from workbench.jit.scripting.library_meanings import (
     OPS,
     helper_meaning,
     is_library,

@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench import linalg
 from workbench.core.grad_mode import no_grad
-from workbench.jit.operators.registry import ADAPTERS, PUBLIC_API, adapts
+from workbench.jit.operators.operator_registry import ADAPTERS, PUBLIC_API, adapts
 from workbench.ops.conversion import tensor
 from workbench.ops.creation import arange
 from workbench.ops.einstein import einsum

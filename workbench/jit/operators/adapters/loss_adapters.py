@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from workbench.jit.operators.codes import decoder
-from workbench.jit.operators.registry import ADAPTERS
-from workbench.jit.operators.table import overloads
+from workbench.jit.operators.operator_registry import ADAPTERS
+from workbench.jit.operators.operator_table import overloads
 from workbench.nn import functional as F
 from workbench.nn.functional.reducing import REDUCTIONS
 

@@ -19,8 +19,8 @@ from workbench.jit.errors import CompileError
 from workbench.jit.language.declarations import CONTAINERS
 from workbench.jit.modules import ScriptModule
 from workbench.jit.scripting import marks
-from workbench.jit.scripting.library import is_constant, is_library
-from workbench.jit.scripting.names import Resolver
+from workbench.jit.scripting.library_meanings import is_constant, is_library
+from workbench.jit.scripting.resolver import Resolver
 from workbench.jit.types import BOOL, Type
 from workbench.nn.modules.registration import all_attributes
 

@@ -10,8 +10,8 @@ from workbench.formats.errors import FormatError
 from workbench.jit.definitions import Function
 from workbench.jit.language.declarations import Declarations
 from workbench.jit.language.meanings import Constant, Meaning, Namespace, Op, Scope
-from workbench.jit.language.source import parse
-from workbench.jit.scripting.library import OPS, serialized_meaning, wrap_form
+from workbench.jit.language.parser import parse
+from workbench.jit.scripting.library_meanings import OPS, serialized_meaning, wrap_form
 from workbench.jit.types import UNKNOWN, Type
 
 # Classes that are written in C++, such as the packed weights of a quantized layer.

@@ -8,8 +8,8 @@ from workbench.jit.calling import ScriptFunction
 from workbench.jit.definitions import Argument, Class, Function
 from workbench.jit.graph import Graph
 from workbench.jit.modules import ScriptModule
-from workbench.jit.scripting.modules import instantiate, tensors_and_children
-from workbench.jit.scripting.names import Resolver
+from workbench.jit.scripting.module_scripter import instantiate, tensors_and_children
+from workbench.jit.scripting.resolver import Resolver
 from workbench.jit.types import TENSOR, type_of
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor

@@ -11,11 +11,11 @@ from workbench.jit.definitions import Function
 from workbench.jit.errors import CompileError, compile_error
 from workbench.jit.language.declarations import Declarations
 from workbench.jit.language.meanings import Meaning, Scope
+from workbench.jit.language.parser import parse
 from workbench.jit.language.signatures import declare
-from workbench.jit.language.source import parse
-from workbench.jit.scripting.library import library_meaning, text_meaning, wrap_form
-from workbench.jit.scripting.modules import ModuleScripter
-from workbench.jit.scripting.names import Resolver
+from workbench.jit.scripting.library_meanings import library_meaning, text_meaning, wrap_form
+from workbench.jit.scripting.module_scripter import ModuleScripter
+from workbench.jit.scripting.resolver import Resolver
 from workbench.jit.types import Type
 from workbench.nn.modules.module import Module
 

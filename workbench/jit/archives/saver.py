@@ -17,11 +17,11 @@ from workbench.formats.torchscript import (
     Tagged,
     write_script_archive,
 )
-from workbench.jit.archives.writing import CodeWriter
+from workbench.jit.archives.code_writer import CodeWriter
 from workbench.jit.calling import ScriptFunction
 from workbench.jit.definitions import Argument, Class, Function, Instance, Member
 from workbench.jit.graph import Graph, Value
-from workbench.jit.language.printer import Printer
+from workbench.jit.language.code_printer import Printer
 from workbench.jit.modules import ScriptModule
 from workbench.jit.types import ANY, BOOL, Type, has_type, members, type_of
 from workbench.nn.modules.registration import all_attributes

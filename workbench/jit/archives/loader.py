@@ -13,9 +13,9 @@ from workbench.formats.errors import FormatError, naming_file
 from workbench.formats.torchscript import ScriptArchive
 from workbench.formats.unpickling import Global, Unfinished
 from workbench.jit import types
-from workbench.jit.archives.code import ArchiveCode
-from workbench.jit.archives.limits import Limits
-from workbench.jit.archives.restoring import fill_at_first_use, restorer
+from workbench.jit.archives.code_reader import ArchiveCode
+from workbench.jit.archives.deferred_setstate import fill_at_first_use, restorer
+from workbench.jit.archives.object_limits import Limits
 from workbench.jit.definitions import Class, Instance, Member
 from workbench.jit.modules import ScriptModule
 from workbench.jit.types import UNKNOWN, Type

@@ -6,7 +6,7 @@ import math
 from functools import partial
 from typing import Any
 
-from workbench.jit.operators.registry import ADAPTERS, adapts, define
+from workbench.jit.operators.operator_registry import ADAPTERS, adapts, define
 from workbench.nn import functional as F
 from workbench.nn.modules.cells import MODES
 from workbench.nn.modules.rnn import RNNBase

@@ -14,7 +14,7 @@ from workbench.jit.language import meanings
 from workbench.jit.language.meanings import Constant, Definition, Intrinsic, Meaning, Namespace, Op
 from workbench.jit.language.statements import GRAD_MODES
 from workbench.jit.operators.forms import op_forms
-from workbench.jit.operators.registry import PUBLIC_API
+from workbench.jit.operators.operator_registry import PUBLIC_API
 from workbench.jit.scripting import marks
 from workbench.jit.types import TENSOR, Type
 from workbench.nn import functional
@@ -67,7 +67,7 @@ def library_meaning(thing: Any) -> Meaning | None:
 @functools.cache
 def wrap_form(function: Any) -> Definition:
     """A function of the library, to be compiled in the place of each call."""
-    from workbench.jit.scripting.names import LibraryResolver
+    from workbench.jit.scripting.resolver import LibraryResolver
 
     return LibraryResolver().definition(function)
 

@@ -19,8 +19,14 @@ from workbench.formats.torchscript import NEWEST_VERSION
 from workbench.jit import types as script_types
 from workbench.jit.operators import schemas
 from workbench.jit.operators.codes import DECODERS, encode
-from workbench.jit.operators.matching import Converter, Match, converted, match, unless_none
-from workbench.jit.operators.registry import ADAPTERS, DEFINED, PUBLIC_API
+from workbench.jit.operators.operator_registry import ADAPTERS, DEFINED, PUBLIC_API
+from workbench.jit.operators.overload_resolution import (
+    Converter,
+    Match,
+    converted,
+    match,
+    unless_none,
+)
 from workbench.jit.operators.schemas import Schema
 from workbench.jit.operators.versions import old_overloads
 from workbench.jit.types import Type
@@ -33,7 +39,7 @@ from workbench.spec import kinds
 from workbench.tensor import Tensor
 
 _MODULES = ["numbers", "containers", "properties"]
-_MODULES += [f"adapters.{name}" for name in ("tensors", "layers", "losses", "sequences")]
+_MODULES += [f"adapters.{name}_adapters" for name in ("tensor", "layer", "loss", "sequence")]
 _IN_PLACE = re.compile(r".*[^_]_|__i(and|or|xor|lshift|rshift)__")
 _COMPOUND_CLASSES = SparseTensor, CompressedTensor, QuantizedTensor, PerChannelTensor
 # These write to running statistics, to a gradient, or to the state of the library.

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from workbench.jit.operators.adapters.tensors import norm_except_dim
+from workbench.jit.operators.adapters.tensor_adapters import norm_except_dim
 from workbench.jit.operators.codes import BAG_MODES, GRID_MODES, GRID_PADDING_MODES, decoder
-from workbench.jit.operators.registry import ADAPTERS, adapts
+from workbench.jit.operators.operator_registry import ADAPTERS, adapts
 from workbench.nn import functional as F
 from workbench.spec import dtypes
 from workbench.tensor import Tensor

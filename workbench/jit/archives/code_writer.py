@@ -8,8 +8,8 @@ from workbench.formats.torchscript import NEWEST_VERSION
 from workbench.jit import operators
 from workbench.jit.definitions import Class, Function
 from workbench.jit.graph import Node
-from workbench.jit.language.printer import Printer, is_plain_name, quoted
-from workbench.jit.language.source import MAX_NESTING
+from workbench.jit.language.code_printer import Printer, is_plain_name, quoted
+from workbench.jit.language.parser import MAX_NESTING
 from workbench.jit.types import Type, type_of
 
 # Deeper blocks could not be loaded again: the expressions within them count as nesting too.
