@@ -227,3 +227,9 @@ def test_saved_state_lines_up_by_name():
     optimizer = wb.optim.SGD([model["w"]], momentum=0.9)
     optimizer.load_state_dict(optimizer.state_dict() | {"state": {0: {"momentum_buffer": saved}}})
     assert optimizer.state[model["w"]]["momentum_buffer"].tolist() == saved.T.tolist()
+
+
+def test_a_mask_for_self_attention_may_name_the_keys():
+    x, mask = real("btf"), real("bt").unsqueeze(1)
+    expected = F.scaled_dot_product_attention(x, x, x, mask.rename(None))
+    assert wb.equal(F.scaled_dot_product_attention(x, x, x, mask), expected)

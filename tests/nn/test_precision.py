@@ -182,3 +182,17 @@ def test_optimizer_state_neither_stalls_nor_vanishes(name, dtype, size):
                 optimizer.load_state_dict(optimizer.state_dict())
         last_moves.append(x.item())
     assert last_moves[0] == pytest.approx(last_moves[1], rel=0.01)
+
+
+def test_a_divergence_is_infinite_only_if_an_outcome_is_impossible():
+    D = wb.distributions
+    even, coin = D.Categorical(wb.ones(2)), D.Bernoulli(0.5)
+    nearly_sure = D.kl_divergence(even, D.Categorical(logits=wb.tensor([0.0, -200])))
+    assert nearly_sure.item() == pytest.approx(99.30685)
+    assert D.kl_divergence(coin, D.Bernoulli(logits=20.0)).item() == pytest.approx(9.306853)
+    assert D.kl_divergence(coin, D.Bernoulli(1.0)).item() == wb.inf
+
+
+@pytest.mark.parametrize("name", ["layer_norm", "batch_norm", "rms_norm"])
+def test_compiled_norms_of_large_values(name):
+    check(wb.compile(lambda x: NORMS[name](x, 1e-5)), [wave(2, 4, 5, scale=1e20)], wb.float32, 1e-4)

@@ -11,7 +11,9 @@ import workbench as wb
 from workbench.core.dispatch import admitted
 from workbench.core.other_libraries import refuse_foreign
 from workbench.distributions.constraints import Constraint
-from workbench.ops.composing import holds, paired
+from workbench.ops.composing import holds
+from workbench.ops.pairing import paired
+from workbench.spec.names import tidy
 from workbench.spec.shapes import Size
 from workbench.tensor import Tensor
 
@@ -68,7 +70,12 @@ class Distribution:
         if not isinstance(value, Tensor):
             refuse_foreign(value, type(self).__name__)
         elif value.has_names():
-            value = paired(value, self._names()[: len(self._extended_shape())], "the value")
+            shape = self._extended_shape()
+            names = self._names()[: len(shape)]
+            if None not in names and set(names) <= set(value.names):
+                value = value.align_to(..., *names)  # The other dimensions count samples.
+            elif len(names) == len(shape):
+                value = paired(value, value._spec.with_shape(shape, tidy(names)), "the value")
         self._validate_sample(value)
         return value
 

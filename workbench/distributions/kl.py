@@ -93,21 +93,31 @@ def _uniforms(p: Uniform, q: Uniform) -> Tensor:
     return (q.entropy() - p.entropy()).masked_fill((p.low < q.low) | (p.high > q.high), math.inf)
 
 
-def _outcome_term(p: Tensor, q: Tensor, log_ratio: Tensor) -> Tensor:
+def _is_ruled_out(q: Categorical | Bernoulli, probs: Tensor, logits: Tensor) -> Tensor:
+    """Judged by the parameter that was given, which is stored first: the other is rounded."""
+    given = next(name for name in vars(q) if name in ("probs", "logits"))
+    return probs == 0 if given == "probs" else logits == -math.inf
+
+
+def _outcome_term(p: Tensor, is_ruled_out: Tensor, log_ratio: Tensor) -> Tensor:
     """What `p` rules out costs nothing; what only `q` rules out costs without limit."""
-    return (p * log_ratio).masked_fill(q == 0, math.inf).masked_fill(p == 0, 0)
+    return (p * log_ratio).masked_fill(is_ruled_out, math.inf).masked_fill(p == 0, 0)
 
 
 @register_kl(Categorical, Categorical)
 @register_kl(OneHotCategorical, OneHotCategorical)
 def _choices(p: Categorical, q: Categorical) -> Tensor:
-    return _outcome_term(p.probs, q.probs, p.logits - q.logits).sum(-1)
+    return _outcome_term(p.probs, _is_ruled_out(q, q.probs, q.logits), p.logits - q.logits).sum(-1)
 
 
 @register_kl(Bernoulli, Bernoulli)
 def _bernoullis(p: Bernoulli, q: Bernoulli) -> Tensor:
-    ones = _outcome_term(p.probs, q.probs, logsigmoid(p.logits) - logsigmoid(q.logits))
-    zeros = _outcome_term(1 - p.probs, 1 - q.probs, logsigmoid(-p.logits) - logsigmoid(-q.logits))
+    no_ones, no_zeros = (
+        _is_ruled_out(q, q.probs, q.logits),
+        _is_ruled_out(q, 1 - q.probs, -q.logits),
+    )
+    ones = _outcome_term(p.probs, no_ones, logsigmoid(p.logits) - logsigmoid(q.logits))
+    zeros = _outcome_term(1 - p.probs, no_zeros, logsigmoid(-p.logits) - logsigmoid(-q.logits))
     return ones + zeros
 
 

@@ -53,7 +53,7 @@ class MultivariateNormal(Distribution):
         if len(given) != 1:
             raise ValueError(f"Exactly one of {', '.join(offered)} must be specified")
         ((name, matrix),) = given
-        loc, matrix = admitted((loc, matrix), "MultivariateNormal")
+        admitted((loc, matrix), "MultivariateNormal")
         if not loc.ndim or matrix.shape[-2:] != (loc.shape[-1],) * 2:
             raise ValueError(f"loc must be a vector that suits {name}: {loc._spec}, {matrix._spec}")
         batch_shape = wb.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])

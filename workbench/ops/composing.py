@@ -35,26 +35,6 @@ def named(tensor: Tensor, names: Names) -> Tensor:
     return tensor.rename(None) if names is None else tensor.rename(*names)
 
 
-def paired(tensor: Tensor, names: Sequence[str | None], what: str) -> Tensor:
-    """`tensor`, laid out so that its last dimensions pair by position with dimensions of `names`.
-
-    It is reordered if both sides are fully named. Otherwise, names that disagree raise.
-    """
-    own = tensor._spec.names
-    if own is None or not any(names):
-        return tensor
-    order = (*(name for name in own if name not in names), *names)
-    if None not in order and len(order) == max(len(own), len(names)):
-        return tensor if order[-len(own) :] == own else tensor.align_to(*order)
-    for name, other in zip(reversed(own), reversed(names), strict=False):
-        if name != other and None not in (name, other):
-            raise RuntimeError(
-                f"{what} is {tensor._spec}, whose dimension {name!r} would be paired with "
-                f"dimension {other!r}. Reorder it with align_to, or rename one of the two"
-            )
-    return tensor
-
-
 _CHECK = Pointwise("check", lambda type: type, lambda x: scalar.require(x, Fault.VALUE, x, False))
 
 

@@ -19,7 +19,7 @@ from workbench.kernels import recording
 from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.recording import recorders
 from workbench.modes import scope
-from workbench.ops.composing import paired
+from workbench.ops.pairing import paired
 from workbench.optim import staleness
 from workbench.spec import dtypes
 
@@ -167,7 +167,7 @@ class Optimizer:
         if isinstance(value, Tensor):
             if key == "step":
                 return value.clone()
-            value = paired(value, param.names, f"the saved {key}")
+            value = paired(value, param._spec, f"the saved {key}")
             dtype = self._state_dtype(param) if param.dtype.is_floating_point else value.dtype
             return value.to(param.device, dtype, copy=True)
         if isinstance(value, dict):

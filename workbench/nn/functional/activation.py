@@ -13,7 +13,7 @@ from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, Scalar, where
 from workbench.nn.arguments import check_choice
 from workbench.ops.choosing import RELU
-from workbench.ops.composing import paired
+from workbench.ops.pairing import paired
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
 
@@ -133,7 +133,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     if slopes.ndim > 1 or slopes.numel not in (1, channels) or slopes.dtype is not spec.dtype:
         raise RuntimeError(f"prelu: {spec} needs 1 or {channels} slopes of its dtype, got {slopes}")
     if slopes.numel > 1:
-        weight = paired(weight, input.names[1:2], "prelu's weight")
+        weight = paired(weight, spec, "prelu's weight", [1])
     shape = () if slopes.numel == 1 else (channels, *[1] * (spec.ndim - 2))
     return PRELU(input, weight.reshape(shape))
 

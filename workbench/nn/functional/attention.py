@@ -14,9 +14,9 @@ from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.nn.arguments import with_names
 from workbench.nn.functional.tensor_cores import HALF_PRODUCT
-from workbench.ops.composing import paired
 from workbench.ops.creation import counting
 from workbench.ops.joining import cat
+from workbench.ops.pairing import paired
 from workbench.ops.products import check_factors, product_layout
 from workbench.ops.random import rand_like
 from workbench.ops.softmax import softmax_gradient
@@ -151,14 +151,17 @@ def scaled_dot_product_attention(
         raise RuntimeError(
             f"{function}: attn_mask must be bool or match {specs[0]}, got {attn_mask._spec}"
         )
-    value = paired(value, (*key.names[:-1], None), f"{function}'s value")
+    value = paired(value, key._spec, f"{function}'s value", (*range(key.ndim - 1), None))
     if enable_gqa:
         key, value = _shared_heads(key, query.shape[-3]), _shared_heads(value, query.shape[-3])
     if query.dtype in dtypes.HALVES:  # Scores can overflow a half type long before the result does.
         query, key, value = query.float(), key.float(), value.float()
     scores, _ = product_layout(query._spec, key.mT._spec)
-    if attn_mask is not None:
-        attn_mask = paired(attn_mask, scores.names or (None,) * scores.ndim, "attn_mask")
+    # In self-attention the scores cannot hold the name twice, so a mask may have it on the keys.
+    if attn_mask is not None and attn_mask.has_names():
+        is_for_keys = attn_mask.names[-1] == query.names[-2] == key.names[-2]
+        dims = (*range(scores.ndim - 2), None, -2) if is_for_keys else None
+        attn_mask = paired(attn_mask, scores, "attn_mask", dims)
     factor = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else float(scale)
     attend = partial(_attend, specs[0].dtype, factor, dropout_p, is_causal)
     is_large = query.is_cuda and scores.numel > _MOST_SCORES

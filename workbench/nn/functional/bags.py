@@ -8,7 +8,8 @@ import workbench as wb
 from workbench.core.dispatch import public
 from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import embedding
-from workbench.ops.composing import paired, unnamed
+from workbench.ops.composing import unnamed
+from workbench.ops.pairing import paired
 from workbench.tensor import Tensor
 
 
@@ -71,7 +72,7 @@ def embedding_bag(
     if mode == "max" and (scale_grad_by_freq or sparse):
         raise ValueError("embedding_bag: mode 'max' supports neither scale_grad_by_freq nor sparse")
     if per_sample_weights is not None:
-        per_sample_weights = paired(per_sample_weights, input.names, "per_sample_weights")
+        per_sample_weights = paired(per_sample_weights, input._spec, "per_sample_weights")
     if per_sample_weights is not None and per_sample_weights.shape != input.shape:
         raise ValueError(
             f"per_sample_weights {per_sample_weights._spec} must be shaped like {input._spec}"

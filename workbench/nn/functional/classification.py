@@ -13,7 +13,7 @@ from workbench.kernels.faults import Fault
 from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.reducing import chosen_reduction, reduced
 from workbench.nn.teaching.losses import class_target_fix, fix_line
-from workbench.ops.composing import paired
+from workbench.ops.pairing import paired
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
 
@@ -63,7 +63,7 @@ def _class_weights(function: str, spec: Spec, weight: Tensor | None) -> Operand:
         raise RuntimeError(
             f"{function}: expected one weight for each class of {spec}, and its dtype, got {given}"
         )
-    weight = paired(weight, (spec.names or ())[min(1, spec.ndim - 1) :][:1], f"{function}'s weight")
+    weight = paired(weight, spec, f"{function}'s weight", [min(1, spec.ndim - 1)])
     return weight.rename(None).view(classes, *[1] * (spec.ndim - 2))
 
 
@@ -72,10 +72,9 @@ def _lined_up(function: str, input: Tensor, target: Tensor) -> Tensor:
     dim, labels = _class_dim(function, input), expect_tensor(target, function, "target")
     if labels.names is None:
         return target
-    names = input.names
-    if labels.ndim < len(names) or not target.is_floating_point():
-        names = names[:dim] + names[dim + 1 :]
-    return paired(target, names, f"{function}'s target")
+    are_chances = labels.ndim == input.ndim and target.is_floating_point()
+    dims = [each for each in range(input.ndim) if are_chances or each != dim]
+    return paired(target, input._spec, f"{function}'s target", dims)
 
 
 def _sample_losses(

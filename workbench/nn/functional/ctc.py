@@ -10,7 +10,8 @@ from workbench.core.dispatch import public
 from workbench.nn.arguments import expect_rank, widened, with_names
 from workbench.nn.functional.padding import pad
 from workbench.nn.functional.reducing import reduced
-from workbench.ops.composing import expect_floats, paired, unnamed
+from workbench.ops.composing import expect_floats, unnamed
+from workbench.ops.pairing import paired
 from workbench.spec import shapes
 from workbench.tensor import Tensor
 
@@ -76,12 +77,11 @@ def ctc_loss(
     times, batch, classes = scores.shape
     if not 0 <= blank < classes or spec.numel == 0:
         raise RuntimeError(f"ctc_loss: {spec} must not be empty, and must have the class {blank=}")
-    batch_name = log_probs.names[1:-1]
+    batch_dims = range(1, spec.ndim - 1)
     if targets.ndim == 2:
-        targets = paired(targets, (*batch_name, None), "ctc_loss's targets")
+        targets = paired(targets, spec, "ctc_loss's targets", (*batch_dims, None))
     for given in input_lengths, target_lengths:
-        if isinstance(given, Tensor):
-            paired(given, batch_name, "ctc_loss: a list of lengths")
+        paired(given, spec, "ctc_loss's lengths", batch_dims)
     lengths = _lengths(target_lengths, batch, targets.shape[-1], "target_lengths")
     steps = wb.tensor(_lengths(input_lengths, batch, times, "input_lengths"), device=spec.device)
     labels = wb.tensor(lengths, device=spec.device)
@@ -97,5 +97,5 @@ def ctc_loss(
     if reduction == "mean":
         losses = losses / labels.clamp_min(1)
     return reduced(
-        with_names(losses, batch_name) if spec.ndim == 3 else losses.squeeze(0), reduction
+        with_names(losses, log_probs.names[1:2]) if spec.ndim == 3 else losses.squeeze(0), reduction
     )

@@ -10,7 +10,8 @@ from workbench.core.dispatch import public
 from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
 from workbench.nn.functional import pooling
 from workbench.nn.functional.padding import pad
-from workbench.ops.composing import paired, unnamed
+from workbench.ops.composing import unnamed
+from workbench.ops.pairing import paired
 from workbench.tensor import Tensor
 
 
@@ -110,7 +111,7 @@ def _max_unpool(
     function = f"max_unpool{dims}d"
     spec = expect_rank(input, (dims + 1, dims + 2), function)
     expect_tensor(indices, function, "indices")
-    indices = paired(indices, input.names, f"{function}'s indices")
+    indices = paired(indices, input._spec, f"{function}'s indices")
     if indices.shape != spec.shape:
         raise RuntimeError(f"{function}: the indices {indices._spec} must be shaped like {spec}")
     kernel, margins = one_each(kernel_size, dims, "kernel_size"), one_each(padding, dims, "padding")

@@ -9,7 +9,8 @@ import workbench as wb
 from workbench.core.dispatch import public
 from workbench.nn.arguments import check_choice, expect_rank, widened, with_names
 from workbench.nn.functional.interpolation import cubic
-from workbench.ops.composing import expect_floats, paired, unnamed
+from workbench.ops.composing import expect_floats, unnamed
+from workbench.ops.pairing import paired
 from workbench.tensor import Tensor
 
 
@@ -89,7 +90,7 @@ def grid_sample(
     fits = points.ndim == spec.ndim and (points.shape[0], points.shape[-1]) == (batch, len(sizes))
     if not fits or 0 in sizes or points.dtype is not spec.dtype:
         raise RuntimeError(f"grid_sample: the grid {points} does not suit the input {spec}")
-    grid = paired(grid, (input.names[0], *[None] * (spec.ndim - 1)), "grid_sample's grid")
+    grid = paired(grid, spec, "grid_sample's grid", (0, *[None] * (spec.ndim - 1)))
     pixels = widened(unnamed(input)).flatten(2)
     axes = widened(unnamed(grid)).flatten(1, -2).unsqueeze(1).unbind(-1)[::-1]
     taps = [

@@ -10,7 +10,8 @@ from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened,
 from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
 from workbench.nn.functional.vectors import in_units, pairwise_distance
 from workbench.nn.teaching.losses import warn_if_paired
-from workbench.ops.composing import expect_floats, paired, unnamed
+from workbench.ops.composing import expect_floats, unnamed
+from workbench.ops.pairing import paired
 from workbench.tensor import Tensor
 
 
@@ -72,7 +73,7 @@ def cosine_embedding_loss(
     rank = expect_rank(target, (0, 1), "cosine_embedding_loss's target").ndim + 1
     for each in input1, input2:
         expect_rank(each, (rank,), f"cosine_embedding_loss with the target {target._spec}")
-    input2 = paired(input2, input1.names, "cosine_embedding_loss's input2")
+    input2 = paired(input2, input1._spec, "cosine_embedding_loss's input2")
     cosine = (_direction(input1) * _direction(input2)).sum(-1)
     apart = wb.where(target == -1, (cosine - margin).clamp_min(0), 0)
     losses = wb.where(target == 1, 1 - cosine, apart)
@@ -99,8 +100,8 @@ def triplet_margin_with_distance_loss(
     if margin <= 0:
         raise ValueError(f"margin must be greater than 0, got {margin}")
     _expect_equal_ranks("triplet_margin_loss", anchor, positive, negative)
-    positive = paired(positive, anchor.names, "the positive")
-    negative = paired(negative, anchor.names, "the negative")
+    positive = paired(positive, anchor._spec, "the positive")
+    negative = paired(negative, anchor._spec, "the negative")
     distance = pairwise_distance if distance_function is None else distance_function
     far = distance(anchor, negative)
     if swap:
@@ -166,11 +167,13 @@ def multi_margin_loss(
     if weight is not None and (weight.ndim != 1 or len(weight) != scores.shape[1]):
         error = ValueError if weight.ndim != 1 else RuntimeError
         raise error(f"multi_margin_loss: inconsistent weight size {weight._spec} for {input._spec}")
-    labels = unnamed(paired(target, input.names[:-1], "multi_margin_loss's target")).reshape(-1, 1)
+    labels = unnamed(
+        paired(target, input._spec, "multi_margin_loss's target", range(input.ndim - 1))
+    ).reshape(-1, 1)
     excess = (margin - scores.gather(1, labels) + scores).relu().scatter(1, labels, 0)
     losses = (excess**p).mean(1)
     if weight is not None:
-        weight = paired(weight, input.names[-1:], "multi_margin_loss's weight")
+        weight = paired(weight, input._spec, "multi_margin_loss's weight", [-1])
         losses = losses * unnamed(weight).index_select(0, labels[:, 0])
     losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.view(target.shape)
     return narrowed(reduced(losses, reduction), input, weight)
@@ -195,7 +198,9 @@ def multilabel_margin_loss(
         raise RuntimeError(
             f"multilabel_margin_loss: inconsistent target size {target._spec} for {input._spec}"
         )
-    target = paired(target, (*input.names[:-1], None), "multilabel_margin_loss's target")
+    target = paired(
+        target, input._spec, "multilabel_margin_loss's target", (*range(input.ndim - 1), None)
+    )
     labels = unnamed(target).reshape(scores.shape)
     is_listed = (labels < 0).cumsum(1) == 0
     labels = labels.masked_fill(labels == -1, 0)

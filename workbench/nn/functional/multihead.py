@@ -12,7 +12,10 @@ from workbench.nn.functional.attention import scaled_dot_product_attention
 from workbench.nn.functional.dropouts import dropout
 from workbench.nn.functional.linear import linear
 from workbench.nn.functional.padding import pad
-from workbench.ops.composing import paired, unnamed
+from workbench.ops.composing import unnamed
+from workbench.ops.pairing import paired
+from workbench.spec.names import tidy
+from workbench.spec.spec import Spec
 from workbench.tensor import Tensor
 
 
@@ -74,6 +77,11 @@ def _weight_names(query: Tensor, key: Tensor) -> tuple[str | None, ...]:
     return batch_name, None, query.names[0], key_name
 
 
+def _pairs(query: Tensor, key: Tensor) -> Spec:
+    """The layout `[query, key]` of an attention mask."""
+    return query._spec.with_shape((len(query), len(key)), tidy(_weight_names(query, key)[2:]))
+
+
 def _check_inputs(query: Tensor, key: Tensor, value: Tensor, width: int, heads: int) -> None:
     expect_rank(query, (2, 3), "multi-head attention", AssertionError)
     if query.shape[-1] != width or heads <= 0 or width % heads:
@@ -133,13 +141,13 @@ def multi_head_attention_forward(
     ):
         raise AssertionError("bias_k and bias_v come together, and not with static_k or static_v")
     is_batched = query.ndim == 3
-    key = paired(key, (None, *query.names[1:-1], None), "the key")
-    value = paired(value, (*key.names[:-1], None), "the value")
+    key = paired(key, query._spec, "the key", (None, *range(1, query.ndim - 1), None))
+    value = paired(value, key._spec, "the value", (*range(key.ndim - 1), None))
     if attn_mask is not None:
-        attn_mask = paired(attn_mask, _weight_names(query, key)[2:], "attn_mask")
+        attn_mask = paired(attn_mask, _pairs(query, key), "attn_mask")
     if key_padding_mask is not None:
         key_padding_mask = paired(
-            key_padding_mask, (*query.names[1:-1], key.names[0]), "key_padding_mask"
+            key_padding_mask, key._spec, "key_padding_mask", (*range(1, key.ndim - 1), 0)
         )
     batch, head_size = query.shape[1] if is_batched else 1, embed_dim_to_check // num_heads
 

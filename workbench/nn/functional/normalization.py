@@ -13,7 +13,8 @@ from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.nn.arguments import with_names
 from workbench.ops import rescaling
-from workbench.ops.composing import paired, unnamed
+from workbench.ops.composing import unnamed
+from workbench.ops.pairing import paired
 from workbench.spec import dtypes
 from workbench.spec.limits import finfo
 from workbench.spec.shapes import Shape, ShapeLike, integers
@@ -107,8 +108,8 @@ def _parameter(
     if tensor is None:
         return default
     spec, shape = expect_tensor(tensor, function, "weight"), input.shape[dims]
-    if spec.names and input.names:
-        tensor = paired(tensor, input.names[dims], f"{function}: a weight or statistic")
+    if spec.names:
+        tensor = paired(tensor, input, function, range(input.ndim)[dims])
     if tensor._spec.shape != shape or spec.dtype not in (
         input.dtype,
         dtypes.in_registers(input.dtype),

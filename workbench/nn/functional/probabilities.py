@@ -18,7 +18,7 @@ from workbench.nn.functional.classification import cross_entropy
 from workbench.nn.functional.linear import linear
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.teaching.losses import fix_line, target_fix, warn_if_paired
-from workbench.ops.composing import paired
+from workbench.ops.pairing import paired
 from workbench.spec import shapes
 from workbench.tensor import Tensor
 
@@ -60,7 +60,7 @@ KL_DIV_OF_LOGS = Loss("kl_div", lambda x, target: scalar.exp(target) * (target -
 
 def _binary_target(function: str, input: Tensor, target: Tensor) -> Tensor:
     spec, wanted = expect_tensor(input, function), expect_tensor(target, function, "target")
-    target = paired(target, input.names, f"{function}'s target")
+    target = paired(target, input._spec, f"{function}'s target")
     if spec.shape != target.shape:
         raise ValueError(
             f"{function}: the target size {wanted} must be the input size {spec}"
@@ -71,7 +71,7 @@ def _binary_target(function: str, input: Tensor, target: Tensor) -> Tensor:
 
 def _binary_weight(function: str, input: Tensor, weight: Tensor) -> Tensor:
     given = expect_tensor(weight, function, "weight")
-    weight = paired(weight, input.names, f"{function}'s weight")
+    weight = paired(weight, input._spec, f"{function}'s weight")
     if not shapes.can_expand(weight.shape, input.shape):
         raise RuntimeError(f"{function}: the weight {given} does not broadcast to {input._spec}")
     return weight
@@ -138,7 +138,7 @@ def soft_margin_loss(
 ) -> Tensor:
     """`log(1 + exp(-target * input))`: the logistic loss, for targets of 1 and -1."""
     reduction = chosen_reduction(size_average, reduce, reduction)
-    target = paired(target, input.names, "soft_margin_loss's target")
+    target = paired(target, input._spec, "soft_margin_loss's target")
     return SOFT_MARGIN(reduction, input, target.expand(input.shape).to(input.dtype))
 
 
@@ -210,7 +210,9 @@ def linear_cross_entropy(
             "[class, ..., feature], and a bias [class, ...]"
         )
     if linear_bias is not None:
-        linear_bias = paired(linear_bias, linear_weight.names[:-1], "linear_bias")
+        linear_bias = paired(
+            linear_bias, linear_weight._spec, "linear_bias", range(linear_weight.ndim - 1)
+        )
     bias, result_dtype = None if linear_bias is None else linear_bias.flatten(), input.dtype
     if options is not None:
         input, linear_weight, target = widened(input), widened(linear_weight), widened(target)

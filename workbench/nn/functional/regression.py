@@ -12,7 +12,8 @@ from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.functional.vectors import at_least
 from workbench.nn.teaching.losses import warn_if_broadcast, warn_if_paired
-from workbench.ops.composing import holds, paired
+from workbench.ops.composing import holds
+from workbench.ops.pairing import paired
 from workbench.tensor import Tensor
 
 
@@ -41,7 +42,7 @@ def _errors(input: Tensor, target: Tensor) -> Tensor:
 
 def _weighted(losses: Tensor, weight: Tensor) -> Tensor:
     expect_tensor(weight, "loss", "weight")
-    weight = paired(weight, losses.names, "the weight")
+    weight = paired(weight, losses._spec, "the weight")
     if weight.shape != losses.shape:
         raise ValueError(f"the weight {weight._spec} must be shaped like the input {losses._spec}")
     return losses * weight
@@ -165,7 +166,7 @@ def gaussian_nll_loss(
 ) -> Tensor:
     """The negative log-likelihood of `target`, given the mean `input` and the variance `var`."""
     var = var if isinstance(var, Tensor) else wb.full_like(input, var)
-    var = paired(var, input.names, "var") if var.ndim == input.ndim else var
+    var = paired(var, input._spec, "var") if var.ndim == input.ndim else var
     if not holds(~(var < 0)):
         raise ValueError("gaussian_nll_loss: var has negative entry/entries")
     if var.shape != input.shape and var.shape == input.shape[:-1]:
@@ -177,4 +178,5 @@ def gaussian_nll_loss(
     spread, errors = at_least(widened(var), eps), widened(input) - target
     losses = 0.5 * (errors * (errors / spread) + spread.log())
     losses = losses + 0.5 * math.log(2 * math.pi) if full else losses
-    return narrowed(reduced(losses, reduction), input, target, var)
+    loss, dtype = reduced(losses, reduction), wb.result_type(input, target)
+    return loss.to(wb.promote_types(dtype, var.dtype)) if input.is_floating_point() else loss

@@ -10,7 +10,8 @@ from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
 from workbench.nn.arguments import expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import linear
-from workbench.ops.composing import paired, unnamed
+from workbench.ops.composing import unnamed
+from workbench.ops.pairing import paired
 from workbench.ops.reductions import reduced_dims
 from workbench.ops.rescaling import UNIT
 from workbench.spec.dtypes import Kind
@@ -104,7 +105,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         raise RuntimeError(
             f"bilinear: the bias {bias._spec} does not suit the weight {weight._spec}"
         )
-    input2 = paired(input2, (*input1.names[:-1], None), "bilinear's input2")
+    input2 = paired(input2, input1._spec, "bilinear's input2", (*range(input1.ndim - 1), None))
     count = math.prod(leading)
     halfway = linear(unnamed(input2), unnamed(weight).flatten(0, 1))
     halfway = halfway.reshape(count, outputs, inputs[0])

@@ -16,7 +16,8 @@ from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
-from workbench.ops.composing import paired, unnamed
+from workbench.ops.composing import unnamed
+from workbench.ops.pairing import paired
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import describe
@@ -61,7 +62,7 @@ def plain_mode(nonlinearity: str) -> str:
 
 
 def initial_state(
-    given: Any, shapes: tuple[list[int], ...], input: Tensor, batch_name: Sequence[str | None]
+    given: Any, shapes: tuple[list[int], ...], input: Tensor, batch_dim: int | None
 ) -> State:
     """The caller's state once it is checked, or else zeros."""
     if given is None:
@@ -77,7 +78,7 @@ def initial_state(
         raise RuntimeError(
             f"Expected hidden state {wanted} for the input {input._spec}, got {found}"
         )
-    return tuple(unnamed(paired(each, (*batch_name, None), "the hidden state")) for each in state)
+    return tuple(unnamed(paired(each, input._spec, "hx", (batch_dim, None))) for each in state)
 
 
 def final_state(state: State, names: Sequence[str | None]) -> Any:
@@ -128,7 +129,7 @@ class RNNCellBase(Module):
         check_features(input, self.input_size)
         shape = [*input.shape[:-1], self.hidden_size]
         shapes = (shape, shape) if self.mode == "LSTM" else (shape,)
-        state = initial_state(hx, shapes, input, input.names[:-1])
+        state = initial_state(hx, shapes, input, 0 if input.ndim == 2 else None)
         return final_state(self._step(unnamed(input), state), input.names)
 
     @scope

@@ -122,7 +122,8 @@ class RNNBase(Module):
         x = input.transpose(0, 1) if is_swapped else input
         if x.size(0) == 0:
             raise RuntimeError(f"Expected sequence length to be larger than 0, got {spec}")
-        state = self._initial_state(hx, x.shape[1:-1], input, x.names[1:-1])
+        batch_dim = int(not is_swapped) if is_batched else None
+        state = self._initial_state(hx, x.shape[1:-1], input, batch_dim)
         state = state if is_batched else tuple(each.unsqueeze(1) for each in state)
         output, state = self._run(unnamed(x if is_batched else x.unsqueeze(1)), None, state)
         if not is_batched:
@@ -135,7 +136,7 @@ class RNNBase(Module):
         data, batch_sizes, order, inverse = input
         expect_rank(data, (2,), f"{type(self).__name__} of a PackedSequence")
         check_features(data, self.input_size)
-        state = self._initial_state(hx, [int(batch_sizes[0])], data, ())
+        state = self._initial_state(hx, [int(batch_sizes[0])], data, None)
         if order is not None:
             state = tuple(each.index_select(1, order) for each in state)
         rows, state = self._run(unnamed(data), batch_sizes, state)
@@ -144,13 +145,13 @@ class RNNBase(Module):
         return PackedSequence(rows, batch_sizes, order, inverse), final_state(state, ())
 
     def _initial_state(
-        self, hx: Any, batch: Sequence[int], input: Tensor, batch_name: Sequence[str | None]
+        self, hx: Any, batch: Sequence[int], input: Tensor, batch_dim: int | None
     ) -> State:
         leading = [self.num_layers * (2 if self.bidirectional else 1), *batch]
         hidden = [*leading, self.proj_size if self.proj_size else self.hidden_size]
         cell = [*leading, self.hidden_size]  # It is never projected.
         shapes = (hidden, cell) if self.mode == "LSTM" else (hidden,)
-        return initial_state(hx, shapes, input, batch_name)
+        return initial_state(hx, shapes, input, batch_dim)
 
     @scope
     def _run(self, x: Tensor, batch_sizes: Tensor | None, state: State) -> tuple[Tensor, State]:

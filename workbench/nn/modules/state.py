@@ -12,7 +12,7 @@ from workbench.core.other_libraries import refuse_foreign
 from workbench.kinds.base import CompoundTensor
 from workbench.nn.modules.hooks import Hook
 from workbench.nn.parameter import Parameter
-from workbench.ops.composing import paired
+from workbench.ops.pairing import paired
 from workbench.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def _problem(key: str, value: object, current: Tensor, assign: bool) -> str | No
         refuse_foreign(value, f'load_state_dict, entry "{key}"')
         return f'expected a Tensor for "{key}", but the checkpoint holds {type(value).__name__}.'
     try:
-        value = value if assign else paired(value, current.names, f'"{key}" in the checkpoint')
+        value = value if assign else paired(value, current._spec, f'"{key}" in the checkpoint')
     except RuntimeError as error:
         return str(error)
     if value.shape != current.shape:

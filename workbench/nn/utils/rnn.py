@@ -9,7 +9,8 @@ import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import admitted, public
 from workbench.nn.arguments import check_choice, with_names
-from workbench.ops.composing import paired, unnamed
+from workbench.ops.composing import unnamed
+from workbench.ops.pairing import paired
 from workbench.tensor import Tensor
 
 __all__ = [
@@ -64,8 +65,8 @@ def pack_padded_sequence(
     """Pack `[time, batch, ...]`, of which only the first `lengths[n]` steps of each are real."""
     expect_tensor(input, "pack_padded_sequence")
     sizes = _as_list(lengths)
-    if isinstance(lengths, Tensor):
-        paired(lengths, input.names[:1] if batch_first else input.names[1:2], "lengths")
+    if input.ndim > 1:
+        paired(lengths, input._spec, "lengths", [0 if batch_first else 1])
     padded = unnamed(input.transpose(0, 1) if batch_first else input)
     if (
         padded.ndim < 2
@@ -125,7 +126,7 @@ def pad_sequence(
     """Stack sequences `[time, ...]` as `[longest, batch, ...]`, padding the shorter ones."""
     check_choice(padding_side, ("left", "right"), "padding_side", RuntimeError)
     listed = admitted(list(sequences), "pad_sequence")
-    listed = [paired(each, listed[0].names, "pad_sequence: a sequence") for each in listed]
+    listed = [paired(each, listed[0]._spec, "pad_sequence") for each in listed]
     if not listed or any(
         each.ndim == 0 or each.shape[1:] != listed[0].shape[1:] for each in listed
     ):

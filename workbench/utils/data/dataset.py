@@ -13,7 +13,7 @@ import workbench as wb
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.generator import Generator
 from workbench.core.other_libraries import refuse_foreign
-from workbench.ops.composing import paired
+from workbench.ops.pairing import paired
 
 Sample = TypeVar("Sample", covariant=True)
 
@@ -45,9 +45,9 @@ class TensorDataset(Dataset[tuple["Tensor", ...]]):
         specs = [expect_tensor(tensor, "TensorDataset", "tensors") for tensor in tensors]
         if len({tensor.size(0) for tensor in tensors}) > 1:
             raise AssertionError(f"Size mismatch between tensors: {specs} differ in their rows")
-        rows = next((each.names[0] for each in tensors if each.names[0]), None)
-        for each in tensors:
-            paired(each, (rows, *[None] * (each.ndim - 1)), "TensorDataset: a tensor")
+        rows = [each for each in tensors if each.names[0]]
+        for each in tensors if rows else ():
+            paired(each, rows[0]._spec, "TensorDataset", (0, *[None] * (each.ndim - 1)))
         self.tensors = tensors
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
