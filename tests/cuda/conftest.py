@@ -82,7 +82,7 @@ def install_mock(compiler, fresh_devices, monkeypatch):
     def install(**options):
         installed.append(mock := MockCuda(**options))
         monkeypatch.setattr(libraries, "load_driver", lambda: mock.library)
-        monkeypatch.setattr(libraries, "load_cublas", lambda: mock.library)
+        monkeypatch.setattr(libraries, "load_library", lambda name: mock.library)
         monkeypatch.setattr(loader, "machine_code", interpretable_ptx)
         # With a segment for each block, the mock notices an access past a block's end.
         monkeypatch.setattr(memory, "SMALL_SEGMENT", 0)
@@ -93,6 +93,7 @@ def install_mock(compiler, fresh_devices, monkeypatch):
     def forget_libraries():
         libraries.driver.cache_clear()
         libraries.cublas.cache_clear()
+        libraries.cublas_lt.cache_clear()
 
     yield install
     forget_libraries()

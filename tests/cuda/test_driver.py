@@ -5,18 +5,27 @@ import importlib.metadata
 import re
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import workbench as wb
+import workbench.nn.functional as F
 from support.mock_cuda import GEMM_TYPES
-from workbench.kernels.cuda import devices, graphs, hardware, libraries
+from workbench.kernels.cuda import biased, devices, graphs, hardware, libraries
+from workbench.kernels.cuda.gpu import Gemm, Matrix
 
 C_TYPES = {
     **dict.fromkeys(("int", "CUdevice", "CUdevice_attribute", "CUpointer_attribute"), ctypes.c_int),
     **dict.fromkeys(("cudaDataType", "cublasOperation_t", "cublasGemmAlgo_t"), ctypes.c_int),
-    "cublasMath_t": ctypes.c_int,
+    **dict.fromkeys(("cublasMath_t", "cudaDataType_t"), ctypes.c_int),
+    **{f"cublasLtMatmul{name}Attributes_t": ctypes.c_int for name in ("Desc", "Preference")},
+    **{
+        f"cublasLt{name}_t": ctypes.c_void_p
+        for name in ("Handle", "MatmulDesc", "MatrixLayout", "MatmulPreference")
+    },
+    "uint64_t": ctypes.c_uint64,
     **dict.fromkeys(
         ("CUcontext", "CUstream", "CUevent", "CUmodule", "CUfunction"), ctypes.c_void_p
     ),
@@ -43,7 +52,8 @@ def header(name):
 
 
 def declared_parameters(text, name):
-    declaration = re.search(rf"API {name}\((.*?)\);", text, re.S)[1]
+    declaration = re.search(rf"API\s+{name}\((.*?)\);", text, re.S)[1]
+    declaration = re.sub(r"//|/\*.*?\*/", "", declaration).replace("[]", "*")
     parameters = [] if declaration == "void" else declaration.split(",")
     return [
         ctypes.c_void_p if "*" in each else C_TYPES[each.strip().rsplit(" ", 1)[0]]
@@ -61,6 +71,8 @@ def test_signatures_match_the_headers():
         assert declared_parameters(text, name) == parameters, symbol
     for symbol, parameters in libraries.CUBLAS.items():
         assert declared_parameters(header("cublas_api.h"), symbol) == parameters, symbol
+    for symbol, parameters in libraries.CUBLAS_LT.items():
+        assert declared_parameters(header("cublasLt.h"), symbol) == parameters, symbol
 
 
 def test_a_kernel_node_matches_the_header():
@@ -74,7 +86,9 @@ def test_a_kernel_node_matches_the_header():
 
 
 def test_constants_match_the_headers():
-    text = header("cuda.h") + header("cublas_api.h") + header("library_types.h")
+    text = (
+        header("cuda.h") + header("cublas_api.h") + header("library_types.h") + header("cublasLt.h")
+    )
     names = {
         "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT": hardware.MULTIPROCESSORS,
         "CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR": hardware.THREADS_PER_MULTIPROCESSOR,
@@ -92,6 +106,19 @@ def test_constants_match_the_headers():
         ),
         "CU_STREAM_NON_BLOCKING": hardware.STREAM_NON_BLOCKING,
         "CU_STREAM_CAPTURE_MODE_RELAXED": graphs.CAPTURE_RELAXED,
+        **{
+            f"CUBLASLT_MATMUL_DESC_{name}": getattr(biased, name)
+            for name in ("TRANSA", "TRANSB", "EPILOGUE", "BIAS_POINTER")
+        },
+        **{
+            f"CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_{letter}_BYTES": number
+            for letter, number in zip("ABCD", biased.MIN_ALIGNMENTS, strict=True)
+        },
+        "CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES": biased.MAX_WORKSPACE_BYTES,
+        "CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK": biased.REDUCTION_SCHEME_MASK,
+        "CUBLASLT_EPILOGUE_BIAS": biased.EPILOGUE_BIAS,
+        "CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE": biased.REDUCE_IN_COMPUTE_TYPE,
+        "CUBLAS_STATUS_NOT_SUPPORTED": biased.NOT_SUPPORTED,
         "CUBLAS_OP_N": False,
         "CUBLAS_OP_T": True,
     }
@@ -107,7 +134,7 @@ def test_constants_match_the_headers():
 
 def test_the_installed_cublas_has_our_functions():
     header("cublas_api.h")
-    library = libraries.load_cublas()
+    library = libraries.load_library("cublas")
     assert all(hasattr(library, name) for name in (*libraries.CUBLAS, "cublasGetStatusString"))
 
 
@@ -170,6 +197,31 @@ def test_matrices_in_either_order_are_not_copied(mock):
     (gemm,) = mock.gemms
     assert (gemm.a, gemm.b, gemm.c, gemm.batch) == (b.data_ptr(), a.data_ptr(), out.data_ptr(), 2)
     assert "cuLaunchKernel" not in mock.calls
+
+
+@pytest.mark.parametrize(("least_alignment", "kernels"), [(1, 0), (16, 1)])
+def test_the_product_adds_the_bias_if_it_can(roomy_mock, least_alignment, kernels):
+    roomy_mock.least_alignment = least_alignment
+    given = [wb.arange(13.0)[1:].view(3, 4), wb.arange(20.0).view(5, 4), wb.arange(5.0)]
+    on_gpu = [x.cuda() for x in given]
+    assert F.linear(*on_gpu).tolist() == F.linear(*given).tolist()
+    assert roomy_mock.calls.count("cuLaunchKernel") == kernels
+
+
+def test_the_installed_cublas_lt_takes_our_descriptions():
+    """All but the search for an algorithm runs without a GPU."""
+    header("cublasLt.h")
+    searches, library = [], SimpleNamespace(**vars(libraries.cublas_lt.__wrapped__()))
+    library.cublasLtMatmulAlgoGetHeuristic = lambda *arguments: searches.append(arguments)
+    matrices = Matrix(True, 4, 0), Matrix(False, 4, 0), Matrix(False, 5, 0)
+    with pytest.raises(RuntimeError, match="has no algorithm"):
+        biased.BiasedProduct(
+            library, None, (0, 1 << 20), Gemm(wb.half, 5, 3, 4, 1, *matrices, True, wb.half)
+        )
+    assert len(searches) == 1
+    body = re.search(r"\{([^{]*)\} cublasLtMatmulHeuristicResult_t", header("cublasLt.h"))[1]
+    fields = re.findall(r"^ +\w+ (\w+)(?:\[4\])?;", body, re.M)
+    assert fields == [name for name, _ in biased.Choice._fields_]
 
 
 def test_older_gpus_multiply_bfloat16_as_float32(install_mock):

@@ -278,3 +278,15 @@ def test_graphs_can_be_switched_off(driver, built, monkeypatch):
     monkeypatch.setenv("WORKBENCH_CUDA_GRAPHS", "0")
     assert warmed_up(*operands(0))(*operands(1)).tolist() == expected(1)
     assert not built
+
+
+@pytest.mark.parametrize("type", [wb.float32, wb.bfloat16], ids=str)
+def test_biases_at_any_address(driver, type):
+    def two_layers(x, w, bias):
+        return F.linear(F.linear(x, w, bias).relu(), w.T, bias)
+
+    compiled, (x, w), biases = wb.compile(two_layers), operands(0), wb.arange(12.0).to("cuda", type)
+    for start in (0, 0, 1, 4, 8, 1):
+        given = x.to(type), w.to(type), biases[start : start + 4]
+        wanted = two_layers(*(each.cpu() for each in given)).tolist()
+        assert compiled(*given).tolist() == two_layers(*given).tolist() == wanted

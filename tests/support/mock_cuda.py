@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import ml_dtypes
 import numpy as np
 
+from support.mock_cublas_lt import MockCublasLt
 from support.mock_graphs import LEGACY, MockGraphs
 from support.ptx_machine import Program
 from workbench.kernels.cuda import libraries
@@ -42,17 +43,19 @@ def host_array(address, dtype, count):
     return np.frombuffer(memory, dtype)
 
 
-class MockCuda(MockGraphs):
+class MockCuda(MockGraphs, MockCublasLt):
     def __init__(self, devices=1, total_memory=8 << 20, version=13000, capability=(9, 0)):
         super().__init__()
         self.devices, self.version, self.capability = devices, version, capability
         self.total_memory = self.free_memory = total_memory
         self.calls, self.errors, self.queue, self.gemms, self.waits = [], [], [], [], []
         self.blocks, self.starts, self.modules, self.events = {}, [], [], {}
-        self.pinned = {}
+        self.pinned, self.descriptions = {}, {}
         self.finished, self.thread, self.cublas = 0, threading.local(), {}
         signatures = {**libraries.DRIVER, **libraries.CUBLAS, "cuGetErrorString": [c_int, c_void_p]}
+        signatures |= libraries.CUBLAS_LT
         self.library = SimpleNamespace(cublasGetStatusString=lambda status: b"cuBLAS failed")
+        self.library.cublasLtGetStatusString = self.library.cublasGetStatusString
         for name, parameters in signatures.items():
             function = ctypes.CFUNCTYPE(c_int, *parameters)(functools.partial(self._call, name))
             function.__name__ = name
@@ -242,13 +245,16 @@ class MockCuda(MockGraphs):
     def cublasGemmStridedBatchedEx_64(self, handle, flips_a, flips_b, m, n, k, *rest):
         (alpha, a, b), (beta, c) = (rest[0], rest[1:5], rest[5:9]), (rest[9], rest[10:14])
         batch, compute_type, algorithm = rest[14:]
-        element, factor, expected_compute_type = GEMM_TYPES[a[1]]
         handle = self.cublas[handle]
         assert handle.device == self.thread.device and a[1] == b[1]
         assert a[1] == c[1] or (a[1] in (2, 14) and c[1] == 0)
-        assert (compute_type, algorithm) == (expected_compute_type, -1) and min(m, n, k, batch) > 0
+        assert (compute_type, algorithm) == (GEMM_TYPES[a[1]][2], -1) and min(m, n, k, batch) > 0
         assert handle.mode == 16, "partial sums may be rounded to the result's type"
         assert batch == 1 or c[3] != 0, "the results must not overlap"
+        return self._gemm(handle, flips_a, flips_b, m, n, k, alpha, a, b, beta, c, batch)
+
+    def _gemm(self, handle, flips_a, flips_b, m, n, k, alpha, a, b, beta, c, batch, bias=None):
+        element, factor, _ = GEMM_TYPES[a[1]]
         alpha, beta = (host_array(each, factor, 1)[0] for each in (alpha, beta))
 
         def matrices(address, type, leading, batch_stride, rows, columns):
@@ -273,6 +279,8 @@ class MockCuda(MockGraphs):
             if handle.workspace:
                 assert self._block_at(*handle.workspace).device == handle.device
             result = alpha * operand(a, flips_a, m, k) @ operand(b, flips_b, k, n)
+            if bias:
+                result += operand((bias, c[1], m, 0), False, m, 1)
             memory, index = matrices(*c, m, n)
             memory[index] = result + beta * memory[index].astype(factor) if beta else result
 

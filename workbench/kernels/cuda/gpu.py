@@ -132,6 +132,10 @@ class Gpu(ABC):
     def bind_gemm(self, gemm: Gemm) -> Callable[[int, int, int], None]:
         """A function of the addresses of a, b and c that queues their product."""
 
+    def bind_biased_gemm(self, gemm: Gemm) -> Callable[[int, int, int, int], None] | None:
+        """If one kernel can, a function of a, b, bias and c for `c = a @ b + bias[:, None]`."""
+        return None
+
     @abstractmethod
     def record_event(self, stream: int = STREAM) -> Marker: ...
 

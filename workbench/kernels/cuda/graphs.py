@@ -65,14 +65,14 @@ def _kernel_node(command: Command, words: Sequence[Any]) -> Any:
 def _captured(gpu: Hardware, command: Command, words: Sequence[Any]) -> Iterator[c_void_p]:
     """A graph of one product, for the length of a block. The driver copies what it is shown."""
     stream, handle = gpu.capture_tools
+    arguments = command.target.arguments(stream, handle, *command.values(words))
     driver, child = gpu.driver, c_void_p()
     try:
         with gpu.capturing:
             try:
                 driver.cuStreamBeginCapture_v2(stream, CAPTURE_RELAXED)
                 # No retry if memory is short: making room waits, and a capture forbids that.
-                multiply = gpu.cublas.cublasGemmStridedBatchedEx_64
-                multiply(handle, *command.target(*command.values(words)))
+                command.target.function(*arguments)
             finally:
                 driver.cuStreamEndCapture(stream, byref(child))
         yield child

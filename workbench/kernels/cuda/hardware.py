@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.kernels.cuda import libraries, loader
+from workbench.kernels.cuda import biased, libraries, loader
 from workbench.kernels.cuda.commands import Word
 from workbench.kernels.cuda.gpu import (
     MAX_THREADS,
@@ -34,25 +34,23 @@ from workbench.kernels.cuda.gpu import (
     Marker,
     Size2D,
 )
-from workbench.kernels.cuda.libraries import CudaError, KernelNode
+from workbench.kernels.cuda.libraries import (
+    COMPUTE_32F,
+    COMPUTE_64F,
+    DATA_TYPES,
+    CudaError,
+    KernelNode,
+)
 from workbench.kernels.cuda.memory import DeviceStorage
 from workbench.spec import dtypes
 
 # From cuda.h, cublas_api.h and library_types.h.
 MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR, MAJOR, MINOR = 16, 39, 75, 76
 OUT_OF_MEMORY, NOT_READY, CUBLAS_OUT_OF_MEMORY = 2, 600, 3
-COMPUTE_32F, COMPUTE_64F, DEFAULT_ALGORITHM = 68, 70, -1
+DEFAULT_ALGORITHM = -1
 DISALLOW_REDUCED_PRECISION_REDUCTION = 16
 STREAM_NON_BLOCKING, STREAM_PER_THREAD = 1, 2
 HOST_PORTABLE = 1
-DATA_TYPES = {
-    dtypes.float16: 2,
-    dtypes.bfloat16: 14,
-    dtypes.float32: 0,
-    dtypes.float64: 1,
-    dtypes.complex64: 4,
-    dtypes.complex128: 5,
-}
 
 _OLDEST_CAPABILITY = (7, 5)
 _LARGEST_QUEUED_UPLOAD = 64 << 10
@@ -67,6 +65,13 @@ class BoundKernel(NamedTuple):
     fill: Callable[[Sequence[Any]], None]
     can_fail: bool
     kept_alive: Any
+
+
+class BoundProduct(NamedTuple):
+    """A function of cuBLAS, and its arguments given a stream, its handle and the addresses."""
+
+    function: Callable[..., int]
+    arguments: Callable[..., tuple[Any, ...]]
 
 
 class Hardware(Gpu):
@@ -241,7 +246,7 @@ class Hardware(Gpu):
             function(*arguments)
             return
         except CudaError as error:
-            is_cublas = function.__name__ in libraries.CUBLAS
+            is_cublas = function.__name__.startswith("cublas")
             shortage = CUBLAS_OUT_OF_MEMORY if is_cublas else OUT_OF_MEMORY
             if error.status != shortage:
                 raise
@@ -312,30 +317,62 @@ class Hardware(Gpu):
         return handle
 
     @cached_property
+    def _workspace(self) -> tuple[int, int]:
+        """Its address and size. Every product shares it, since they all run on the same stream."""
+        nbytes = (32 if self.capability >= (9, 0) else 4) << 20  # As NVIDIA recommends.
+        if (address := self.malloc(nbytes)) is None:
+            raise CudaError("there is no room for a cuBLAS workspace", OUT_OF_MEMORY)
+        return address, nbytes
+
+    @cached_property
     def capture_tools(self) -> tuple[c_void_p, c_void_p]:
         """A stream to capture products from, as the default one cannot be, and its cuBLAS handle.
 
         Without a workspace, cuBLAS would allocate within the graph, which a child graph may not.
-        All graphs share this one, since they all run on the same stream.
         """
-        stream, handle, cublas = c_void_p(), c_void_p(), self.cublas
-        nbytes = (32 if self.capability >= (9, 0) else 4) << 20  # As NVIDIA recommends.
-        if (workspace := self.malloc(nbytes)) is None:
-            raise CudaError("there is no room for a cuBLAS workspace", OUT_OF_MEMORY)
-        try:
-            cublas.cublasCreate_v2(byref(handle))
-            cublas.cublasSetMathMode(handle, DISALLOW_REDUCED_PRECISION_REDUCTION)
-            # While any other kind of stream is being captured, nobody may use the default one.
-            self.driver.cuStreamCreate(byref(stream), STREAM_NON_BLOCKING)
-            cublas.cublasSetStream_v2(handle, stream)  # First, because it resets the workspace.
-            cublas.cublasSetWorkspace_v2(handle, workspace, nbytes)
-        except CudaError:
-            self.free(workspace)
-            raise
+        stream, handle, cublas, workspace = c_void_p(), c_void_p(), self.cublas, self._workspace
+        cublas.cublasCreate_v2(byref(handle))
+        cublas.cublasSetMathMode(handle, DISALLOW_REDUCED_PRECISION_REDUCTION)
+        # While any other kind of stream is being captured, nobody may use the default one.
+        self.driver.cuStreamCreate(byref(stream), STREAM_NON_BLOCKING)
+        cublas.cublasSetStream_v2(handle, stream)  # First, because it resets the workspace.
+        cublas.cublasSetWorkspace_v2(handle, *workspace)
         return stream, handle
 
+    @cached_property
+    def _cublas_lt(self) -> tuple[Any, c_void_p]:
+        library, handle = self._bound(libraries.cublas_lt()), c_void_p()
+        library.cublasLtCreate(byref(handle))
+        return library, handle
+
+    def _bind_product(self, product: BoundProduct) -> Callable[..., None]:
+        handle = self._cublas_handle
+
+        def run(*addresses: Any) -> None:
+            if type(addresses[-1]) is Word:
+                addresses[-1].commands.note(product, addresses, [True] * len(addresses))
+                return
+            with self.launching:
+                arguments = product.arguments(STREAM, handle, *addresses)
+                self.queue("multiply with cuBLAS", product.function, *arguments)
+
+        return run
+
+    def bind_biased_gemm(self, gemm: Gemm) -> Callable[[int, int, int, int], None] | None:
+        if gemm.dtype not in biased.TYPES or gemm.result_dtype is not gemm.dtype or gemm.batch > 1:
+            return None
+        try:
+            library, handle = self._cublas_lt
+            product = biased.BiasedProduct(library, handle, self._workspace, gemm)
+        except CudaError:
+            return None
+
+        def arguments(stream: Any, _: c_void_p, *addresses: int) -> tuple[Any, ...]:
+            return product.arguments(stream, *addresses)
+
+        return self._bind_product(BoundProduct(library.cublasLtMatmul, arguments))
+
     def bind_gemm(self, gemm: Gemm) -> Callable[[int, int, int], None]:
-        multiply, handle = self.cublas.cublasGemmStridedBatchedEx_64, self._cublas_handle
         # Half types are summed in float32, on tensor cores. float32 itself is not cut to TF32.
         is_double = gemm.dtype.to_real() is dtypes.float64
         factor = (ctypes.c_double if is_double else c_float) * 2  # Real, then imaginary.
@@ -351,17 +388,12 @@ class Hardware(Gpu):
             )
         )
 
-        def arguments(a: int, b: int, c: int) -> tuple[Any, ...]:
-            return (*head, a, *of_a, b, *of_b, beta, c, *of_c, *tail)
+        def arguments(_: Any, handle: c_void_p, a: int, b: int, c: int) -> tuple[Any, ...]:
+            return (handle, *head, a, *of_a, b, *of_b, beta, c, *of_c, *tail)
 
-        def run(a: Any, b: Any, c: Any) -> None:
-            if type(c) is Word:
-                c.commands.note(arguments, (a, b, c), (True, True, True))
-                return
-            with self.launching:
-                self.queue("multiply with cuBLAS", multiply, handle, *arguments(a, b, c))
-
-        return run
+        return self._bind_product(
+            BoundProduct(self.cublas.cublasGemmStridedBatchedEx_64, arguments)
+        )
 
     def record_event(self, stream: int = STREAM) -> Marker:
         return _Event(self, stream)

@@ -14,6 +14,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from workbench.spec import dtypes
+
 Pointer, DeviceAddress = c_void_p, c_uint64
 
 DRIVER: dict[str, list[Any]] = {
@@ -73,6 +75,30 @@ CUBLAS: dict[str, list[Any]] = {
         *(c_int64, c_int, c_int),  # Batch count, compute type, algorithm.
     ],
 }
+CUBLAS_LT: dict[str, list[Any]] = {
+    "cublasLtCreate": [Pointer],
+    "cublasLtMatmulDescCreate": [Pointer, c_int, c_int],
+    "cublasLtMatmulDescSetAttribute": [Pointer, c_int, Pointer, c_size_t],
+    "cublasLtMatmulDescDestroy": [Pointer],
+    "cublasLtMatrixLayoutCreate": [Pointer, c_int, c_uint64, c_uint64, c_int64],
+    "cublasLtMatrixLayoutDestroy": [Pointer],
+    "cublasLtMatmulPreferenceCreate": [Pointer],
+    "cublasLtMatmulPreferenceSetAttribute": [Pointer, c_int, Pointer, c_size_t],
+    "cublasLtMatmulPreferenceDestroy": [Pointer],
+    "cublasLtMatmulAlgoGetHeuristic": [*[Pointer] * 7, c_int, Pointer, Pointer],
+    "cublasLtMatmul": [*[Pointer] * 14, c_size_t, Pointer],
+}
+
+# From cublas_api.h and library_types.h.
+COMPUTE_32F, COMPUTE_64F = 68, 70
+DATA_TYPES = {
+    dtypes.float16: 2,
+    dtypes.bfloat16: 14,
+    dtypes.float32: 0,
+    dtypes.float64: 1,
+    dtypes.complex64: 4,
+    dtypes.complex128: 5,
+}
 
 _OLDEST_DRIVER = 13000
 
@@ -115,8 +141,8 @@ def toolkit_file(name: str) -> Path:
         ) from None
 
 
-def load_cublas() -> Any:
-    return ctypes.CDLL(str(toolkit_file("cublas")))
+def load_library(name: str) -> Any:
+    return ctypes.CDLL(str(toolkit_file(name)))
 
 
 def _declare(
@@ -158,6 +184,13 @@ def driver() -> Any:
 
 @cache
 def cublas() -> Any:
-    library = load_cublas()
+    library = load_library("cublas")
     library.cublasGetStatusString.restype = c_char_p
     return _declare(library, CUBLAS, library.cublasGetStatusString)
+
+
+@cache
+def cublas_lt() -> Any:
+    library = load_library("cublasLt")
+    library.cublasLtGetStatusString.restype = c_char_p
+    return _declare(library, CUBLAS_LT, library.cublasLtGetStatusString)

@@ -128,8 +128,6 @@ def contraction(gpu: Gpu, work: Contraction, result: dtype) -> Launch:
     for which in needed:
         ends = (_strides(groups[which], which), layouts[which].strides)
         copies[which] = copier(which, *(reversed(ends) if which == _OUT else ends))
-    if work.has_bias:  # Added by cuBLAS, so that a half type is rounded only once.
-        copies[_BIAS] = copier(_OUT, _strides(groups[_OUT], _BIAS), layouts[_OUT].strides)
 
     m, n, k, batch = map(count, (work.rows, work.columns, work.depth, work.batch))
     a, b, c = (layouts[which].matrix for which in (_A, _B, _OUT))
@@ -137,7 +135,12 @@ def contraction(gpu: Gpu, work: Contraction, result: dtype) -> Launch:
     is_swapped = c.is_transposed
     if is_swapped:
         m, n, a, b, c = n, m, _flipped(b), _flipped(a), _flipped(c)
-    multiply = gpu.bind_gemm(Gemm(work.dtype, m, n, k, batch, a, b, c, work.has_bias, result))
+    gemm = Gemm(work.dtype, m, n, k, batch, a, b, c, work.has_bias, result)
+    bias_steps = [_single_stride(axes, _BIAS) for axes in (work.rows, work.columns)]
+    is_by_rows = work.has_bias and bias_steps == ([0, 1] if is_swapped else [1, 0])
+    multiply, with_bias = gpu.bind_gemm(gemm), gpu.bind_biased_gemm(gemm) if is_by_rows else None
+    if work.has_bias and not with_bias:  # cuBLAS adds to it, so a half type is rounded only once.
+        copies[_BIAS] = copier(_OUT, _strides(groups[_OUT], _BIAS), layouts[_OUT].strides)
     first, second = (_B, _A) if is_swapped else (_A, _B)
 
     def run(*addresses: int) -> int:
@@ -146,9 +149,12 @@ def contraction(gpu: Gpu, work: Contraction, result: dtype) -> Launch:
             used[which] = buffers[number].address
             if which != _OUT:
                 copies[which].run(addresses[which], used[which])
-        if work.has_bias:
+        if _BIAS in copies:
             copies[_BIAS].run(used[_BIAS], used[_OUT])
-        multiply(used[first], used[second], used[_OUT])
+        if with_bias:
+            with_bias(used[first], used[second], used[_BIAS], used[_OUT])
+        else:
+            multiply(used[first], used[second], used[_OUT])
         if _OUT in copies:
             copies[_OUT].run(used[_OUT], addresses[_OUT])
         return 0
