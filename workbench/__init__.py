@@ -288,8 +288,8 @@ newaxis = None
 # fmt: off
 _SUBMODULES = (
     "_C", "accelerator", "amp", "backends", "cuda", "debug", "distributed", "distributions", "fft",
-    "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides", "random", "signal", "sparse",
-    "special", "sym", "testing", "utils", "widgets", "xpu",
+    "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides", "random", "serialization", "signal",
+    "sparse", "special", "sym", "testing", "utils", "widgets", "xpu",
 )
 _FUNCTIONS = {
     "CompileWarning": "jit.compiler.function",
@@ -328,7 +328,7 @@ if _typing.TYPE_CHECKING:
         signal as signal, sparse as sparse, special as special, sym as sym, testing as testing,
         utils as utils, widgets as widgets, accelerator as accelerator, amp as amp,
         backends as backends, mps as mps, random as random, xpu as xpu,
-        overrides as overrides, _C as _C,
+        overrides as overrides, _C as _C, serialization as serialization,
     )
     from workbench.amp import GradScaler as GradScaler, autocast as autocast
     from workbench.backends.settings import (

@@ -2,6 +2,9 @@
 
 import io
 import pickle
+import struct
+import tarfile
+import zipfile
 
 import numpy as np
 import pytest
@@ -10,6 +13,11 @@ import torch
 
 import workbench as wb
 from support.checkpoints import loaded, plain, sample, saved
+from workbench.spec import dtypes
+
+BOTH_WAYS = pytest.mark.parametrize(
+    ("first", "second"), [(wb, torch), (torch, wb)], ids=["out", "in"]
+)
 
 
 def test_pytorch_reads_ours_with_its_own_allow_list():
@@ -24,7 +32,7 @@ def test_pytorch_maps_ours_into_memory(tmp_path):
 
 
 @pytest.mark.parametrize("is_zip", [True, False], ids=["zip", "legacy"])
-@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+@pytest.mark.parametrize("protocol", range(6))
 def test_we_read_pytorchs(protocol, is_zip):
     options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": is_zip}
     assert plain(loaded(saved(sample(torch), torch, **options))) == plain(sample(wb))
@@ -62,7 +70,7 @@ def test_names_pass_through_pytorch():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(("first", "second"), [(wb, torch), (torch, wb)], ids=["out", "in"])
+@BOTH_WAYS
 def test_sparse_and_quantized(first, second):
     sparse = first.sparse_coo_tensor([[2, 0, 2], [1, 1, 1]], [1.0, 2.0, 3.0], (4, 2))
     for before in (sparse, sparse.coalesce()):
@@ -76,21 +84,12 @@ def test_sparse_and_quantized(first, second):
         assert after.dequantize().tolist() == [1, 2, 3, 4, 5]
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_other_layouts_and_schemes_are_refused():
-    with pytest.raises(RuntimeError, match="sparse_csr"):
-        loaded(saved(torch.eye(2).to_sparse_csr(), torch))
-    scales, zeros = torch.ones(2), torch.zeros(2, dtype=torch.int64)
-    with pytest.raises(RuntimeError, match="per channel"):
-        loaded(saved(torch.quantize_per_channel(scales, scales, zeros, 0, torch.qint8), torch))
-
-
 def test_numpy_array_opens_in_pytorch():
     array = np.arange(6.0).reshape(2, 3).T
     np.testing.assert_array_equal(loaded(saved(array), torch, weights_only=False), array)
 
 
-@pytest.mark.parametrize(("first", "second"), [(wb, torch), (torch, wb)], ids=["out", "in"])
+@BOTH_WAYS
 def test_module_state(first, second):
     old, new = (
         each.nn.Sequential(each.nn.Linear(2, 3), each.nn.BatchNorm1d(3)) for each in (first, second)
@@ -108,16 +107,90 @@ def test_safetensors(tmp_path):
     assert plain(sorted(wb.load(path).items())) == plain(sorted(ours.items()))
 
 
-@pytest.mark.parametrize("dtype", [torch.uint16, torch.float8_e4m3fn])
-def test_dtypes_that_we_lack(tmp_path, dtype):
-    tensors = {"x": torch.zeros(2, dtype=dtype)}
-    torch.save(tensors, tmp_path / "a.pt")
-    safetensors.torch.save_file(tensors, tmp_path / "a.safetensors")
-    for path in tmp_path.iterdir():
-        with pytest.raises(pickle.UnpicklingError, match="dtype"):
-            wb.load(path)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@BOTH_WAYS
+@pytest.mark.parametrize("name", [each.name for each in dtypes.RARE])
+def test_rarer_dtypes(tmp_path, first, second, name):
+    x = first.tensor([[1.0, 2.0], [4.0, 8.0]]).to(getattr(first, name))
+    before = [x, x.t()[1:], x.view(first.uint8), x.clone()[:0], first.nn.Parameter(x, False)]
+    after = loaded(saved(before, first), second, weights_only=True)
+    assert plain(after) == plain(before)
+    assert len({each.untyped_storage().data_ptr() for each in after[:3]}) == 1
+    if name != "complex32":
+        path = tmp_path / "a.safetensors"
+        (wb.save if first is wb else safetensors.torch.save_file)({"x": x}, path)
+        after = safetensors.torch.load_file(path) if first is wb else loaded(path.read_bytes())
+        assert plain(after["x"]) == plain(x)
 
 
-def test_whole_module_is_refused_with_advice():
-    with pytest.raises(pickle.UnpicklingError, match="torch.nn.modules.linear.Linear.*state_dict"):
-        loaded(saved(torch.nn.Linear(1, 1), torch), weights_only=False)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@BOTH_WAYS
+def test_compressed_layouts_and_channels(first, second):
+    x = first.tensor([[0.0, 1.0], [2.0, 0.0]])
+    before = [
+        *(x.to_sparse_csr(), x.to_sparse_csc(), first.stack([x, x]).to_sparse_csr()),
+        x.to_sparse(layout=first.sparse_bsr, blocksize=(1, 2)),
+        first.quantize_per_channel(x, x[1] + 0.5, first.tensor([0, 3]), 1, first.quint8),
+    ]
+    after = loaded(saved(before, first), second, weights_only=True)
+    assert repr(after).split() == repr(before).split()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@BOTH_WAYS
+def test_storages(first, second):
+    x, y = first.arange(3.0), first.tensor([1, 2], dtype=first.int16)
+    x, typed, untyped = loaded(saved([x[1:], x.storage(), y.untyped_storage()], first), second)
+    x += 10
+    assert (typed.tolist(), str(typed.dtype), typed[1]) == ([0, 11, 12], "torch.float32", 11)
+    assert untyped.tolist() == [1, 0, 2, 0]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_tensors_that_we_lack_pass_through():
+    bits = torch.arange(4, dtype=torch.uint8)
+    before = [bits.view(torch.float4_e2m1fn_x2), torch.nested.nested_tensor([bits[:1], bits[1:]])]
+    here = loaded(saved([*before, bits + 1], torch))
+    assert "float4_e2m1fn_x2" in here[0].reason
+    assert here[2].tolist() == [1, 2, 3, 4]
+    packed, nested, _ = loaded(saved(here), torch)
+    assert (packed.dtype, packed.view(torch.uint8).tolist()) == (before[0].dtype, [0, 1, 2, 3])
+    assert nested[1].tolist() == [1, 2, 3]
+
+
+def test_big_endian_file():
+    values = [1 + 2j, 3 - 4j]
+    file = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(saved(wb.tensor(values)))) as old,
+        zipfile.ZipFile(file, "w") as new,
+    ):
+        changes = {"byteorder": b"big", "data/0": np.array(values, ">c8").tobytes()}
+        for name in old.namelist():
+            new.writestr(name, changes.get(name.partition("/")[2]) or old.read(name))
+    assert loaded(file.getvalue()).tolist() == loaded(file.getvalue(), torch).tolist() == values
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+def test_the_tar_format(tmp_path):
+    def dumps(*values):
+        return b"".join(pickle.dumps(value, 2) for value in values)
+
+    members = {
+        "storages": dumps(1, (7, "cpu", torch.FloatStorage))
+        + struct.pack("<q6f", 6, *range(6))
+        + dumps([(8, 7, 1, 5)]),
+        "tensors": dumps(1, (9, 8, torch.FloatTensor)) + struct.pack("<6q", 2, 2, 2, 1, 2, 1),
+        # [tensor 9, Parameter(tensor 9) with the state (requires_grad, volatile, hooks)]
+        "pickle": b"\x80\x02(U\x019Qctorch.nn.parameter\nParameter\nU\x019Q\x85R\x89\x89N\x87bl.",
+    }
+    with tarfile.open(tmp_path / "old.pth", "w") as tar:
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    expected = torch.load(tmp_path / "old.pth", weights_only=False)
+    assert expected[0].tolist() == [[2, 4], [3, 5]]
+    for ours, theirs in zip(wb.load(tmp_path / "old.pth"), expected, strict=True):
+        assert (type(ours).__name__, ours.tolist()) == (type(theirs).__name__, theirs.tolist())
+        assert not ours.requires_grad

@@ -1,6 +1,7 @@
 import contextlib
 import gzip
 import io
+import json
 import pickle
 import random
 import struct
@@ -13,9 +14,9 @@ import workbench as wb
 from support.checkpoints import loaded, sample, saved
 from support.shared_files import shared_file
 from workbench.formats.errors import FormatError
-from workbench.formats.pickling import Pickler, _Call
+from workbench.formats.objects import Call, Global
+from workbench.formats.pickling import Pickler
 from workbench.formats.records import SparseRecord, StorageRecord
-from workbench.formats.unpickling import Global
 
 
 def zipped(members, compression=zipfile.ZIP_STORED):
@@ -34,7 +35,7 @@ def crafted(value, data=bytes(16)):
 def view(offset=0, shape=(4,), strides=(1,), count=4, location="cpu", **options):
     storage = StorageRecord(wb.float32, count, location, None)
     arguments = (storage, offset, shape, strides, False, {})
-    return _Call("torch._utils._rebuild_tensor_v2", arguments, **options)
+    return Call("torch._utils._rebuild_tensor_v2", arguments, **options)
 
 
 def npy():
@@ -55,7 +56,6 @@ def npy():
         (b"hello", "unknown format.*hello"),
         (zipped({"a.npy": b""}), "no data.pkl"),
         (zipped({"data.pkl": b"N.", "constants.pkl": b")."}), "TorchScript"),
-        (zipped({"data.pkl": b"N.", "byteorder": b"big"}), "big-endian"),
         (zipped({"data.pkl": b"N."}, zipfile.ZIP_BZIP2), "unusual"),
         (struct.pack("<Q", 99) + b'{"x":', "safetensors file is truncated"),
     ],
@@ -104,8 +104,13 @@ def test_code_is_never_run(tmp_path, protocol):
         def __reduce__(self):
             return open, (str(tmp_path / "ran"), "w")
 
+    data = zipped({"data.pkl": pickle.dumps(Trap(), protocol)})
     with pytest.raises(FormatError, match="io.open, which is not on the allow-list"):
-        loaded(zipped({"data.pkl": pickle.dumps(Trap(), protocol)}), weights_only=False)
+        loaded(data, weights_only=True)
+    for options in ({}, {"weights_only": False}):
+        assert loaded(data, **options).args == (str(tmp_path / "ran"), "w")
+    with wb.serialization.safe_globals([open]):
+        assert loaded(data).class_name.endswith("io.open")
     assert not list(tmp_path.iterdir())
 
 
@@ -125,11 +130,11 @@ def test_code_is_never_run(tmp_path, protocol):
         (view(count=-1), "damaged"),
         ([view(), view()], "data/1 is missing"),
         (view(state={"_address": 8}), "damaged"),
-        (_Call("torch._utils._rebuild_parameter", (1, True, {})), "damaged"),
-        (_Call("__builtin__.bytearray", (2**40,)), "damaged"),
-        (_Call("torch.Tensor", (2**40,)), "cannot be called"),
-        (_Call("numpy.dtype", ("O8",)), "must be numbers"),
-        (_Call("_codecs.encode", ("a", "zlib")), "latin1"),
+        (Call("torch._utils._rebuild_parameter", (1, True, {})), "damaged"),
+        (Call("__builtin__.bytearray", (2**40,)), "damaged"),
+        (Call("numpy.dtype", ("O8,O8",)), "no type code"),
+        (Call("collections.deque", (range(2**60),)), "damaged"),
+        (Call("_codecs.encode", ("a", "zlib")), "latin1"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -155,10 +160,10 @@ def test_bad_sparse_indices(indices, message):
 
 
 def test_attributes_cannot_reach_a_tensors_fields():
-    name, arguments, _ = view()
+    name, arguments, *_ = view()
     state = {"_address": 8, "_grad": 1, "shape": 2, "tolist": 3, "note": 4}
     wrapped = (Global(name), Global("torch.Tensor"), arguments, state)
-    x = loaded(crafted(_Call("torch._tensor._rebuild_from_type_v2", wrapped)))
+    x = loaded(crafted(Call("torch._tensor._rebuild_from_type_v2", wrapped)))
     assert (x.tolist(), vars(x)) == ([0, 0, 0, 0], {"note": 4})
 
 
@@ -181,6 +186,37 @@ def test_hostile_pickles(program, message):
     with pytest.raises(FormatError, match=message):
         loaded(zipped({"data.pkl": program}))
     assert wb.float32.itemsize == 4
+
+
+@pytest.mark.parametrize(
+    "name", ["workbench.tensor.Tensor", "workbench.kernels.storage.Storage", "workbench.nn.Buffer"]
+)
+def test_state_cannot_say_where_memory_is(name):
+    call = Call(name, (), (None, {"address": 8, "_address": 8}), is_new=True)
+    with contextlib.suppress(FormatError):
+        assert type(loaded(crafted(call), weights_only=False)) is wb.serialization.Inert
+
+
+def test_object_array_is_never_made_from_bytes():
+    state = (1, (1,), np.dtype(object), False, b"AAAAAAAA")
+    with pytest.raises(FormatError, match="expected list"):
+        loaded(crafted(Call("numpy._core.multiarray._reconstruct", (np.ndarray,), state)))
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"shape": [3]}, "does not suit"),
+        ({"shape": [-2, -1]}, "does not suit"),
+        ({"data_offsets": [4, 12]}, "does not suit"),
+        ({"shape": [2**30], "data_offsets": [0, 2**32]}, "truncated"),
+        ({"dtype": "F4"}, "dtype F4"),
+    ],
+)
+def test_bad_safetensors(entry, message):
+    header = json.dumps({"x": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8], **entry}})
+    with pytest.raises(FormatError, match=message):
+        loaded(struct.pack("<Q", len(header)) + header.encode() + bytes(8))
 
 
 def test_large_memo_index_allocates_nothing():

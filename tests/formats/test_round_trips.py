@@ -1,3 +1,5 @@
+import gzip
+import io
 import os
 import stat
 import subprocess
@@ -39,11 +41,11 @@ def test_sharing_and_identity_survive():
 
 def test_names_and_attributes_survive():
     weight = wb.nn.Parameter(wb.ones(1, 2, names=("out", "in")))
-    weight.note = {"mask": wb.ones(1)}
+    weight.note, weight._no_decay = {"mask": wb.ones(1)}, True
     x, weight = loaded(saved([wb.ones(2, names=("a",), requires_grad=True), weight]))
     (x.sum() + weight.sum()).backward()
     assert (x.names, x.grad.names, weight.grad.names) == (("a",), ("a",), ("out", "in"))
-    assert weight.note["mask"].item() == 1
+    assert (weight.note["mask"].item(), weight._no_decay) == (1, True)
 
 
 def test_sparse_and_quantized_tensors_survive():
@@ -54,6 +56,13 @@ def test_sparse_and_quantized_tensors_survive():
     assert repr(after) == repr(before)
     assert [each.names for each in after[:3]] == [("a", "b")] * 3
     assert [each.is_coalesced() for each in after[:2]] == [False, True]
+
+
+def test_a_sparse_leaf_still_learns():
+    coo = wb.eye(2).to_sparse().requires_grad_()
+    for leaf in loaded(saved([coo, wb.eye(2).to_sparse_csr().requires_grad_()])):
+        leaf.sum().backward()
+        assert leaf.grad.to_dense().tolist() == [[1, 0], [0, 1]]
 
 
 def test_numpy_values():
@@ -108,10 +117,11 @@ def test_safetensors(tmp_path):
     tensors = sample(wb)["dtypes"]
     del tensors["complex128"]
     tensors.update(view=wb.arange(6).view(2, 3).t(), scalar=wb.tensor(1.0), empty=wb.ones(0, 2))
+    tensors["named"] = wb.ones(1, 2, names=("row", None))
     wb.save(tensors, tmp_path / "a.safetensors")
     # The contents decide and not the name, which in a download cache is a hash.
     result = wb.load((tmp_path / "a.safetensors").rename(tmp_path / "blob"))
-    assert result.keys() == tensors.keys()
+    assert (result.keys(), result["named"].names) == (tensors.keys(), ("row", None))
     for key, tensor in tensors.items():
         assert plain(result[key]) == plain(tensor.contiguous())
     assert result["float32"].add_(1).tolist() == [1, 2, 101]
@@ -144,8 +154,10 @@ def test_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch, error, owne
 
 
 def test_what_cannot_be_saved(tmp_path):
-    with pytest.raises(TypeError, match=r"obj\['run'\]\[1\], a Linear.*state_dict"):
-        wb.save({"run": [1, wb.nn.Linear(1, 1)]}, tmp_path / "a.pt")
+    with pytest.raises(TypeError, match=r"obj\['run'\]\[1\], a function.*top level"):
+        wb.save({"run": [1, lambda: 0]}, tmp_path / "a.pt")
+    with pytest.raises(TypeError, match=r"Use its save\(\)"):
+        wb.save(wb.jit.script(wb.nn.ReLU()), tmp_path / "a.pt")
     z = wb.ones(2, dtype=wb.complex64)
     with pytest.raises(RuntimeError, match="same data as different types"):
         wb.save([z, z.real], tmp_path / "a.pt")
@@ -170,20 +182,56 @@ def test_members_are_aligned(tmp_path):
             assert data[start : start + member.file_size] == file.read(member)
 
 
+@pytest.mark.parametrize("name", ["a.pt", "a.safetensors"])
+def test_mapping_a_file(tmp_path, name):
+    path, marker = tmp_path / name, wb.tensor(list(b"marker"), dtype=wb.uint8)
+    wb.save({"x": marker, "y": wb.ones(3), "empty": wb.ones(0)}, path)
+    before, mapped = path.read_bytes(), wb.load(path, mmap=True)
+    if sys.platform == "linux":  # Where a private mapping follows the file until it is written to.
+        with path.open("r+b") as file:
+            file.seek(before.index(b"marker"))
+            file.write(b"M")
+        assert mapped["x"].tobytes() == b"Marker"
+    before = path.read_bytes()
+    assert mapped["y"].add_(1).tolist() == [2, 2, 2]
+    assert path.read_bytes() == before
+    if sys.platform != "win32":  # Which does not let a mapped file be replaced.
+        wb.save(mapped, path)
+        assert wb.load(path)["y"].tolist() == mapped["y"].tolist() == [2, 2, 2]
+
+
+def test_what_cannot_be_mapped_is_read(tmp_path):
+    data = saved(sample(wb))
+    (tmp_path / "a.gz").write_bytes(gzip.compress(data))
+    with (
+        zipfile.ZipFile(io.BytesIO(data)) as old,
+        zipfile.ZipFile(tmp_path / "again.pt", "w", zipfile.ZIP_DEFLATED) as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    with gzip.open(tmp_path / "a.gz") as unpacked:
+        for source in (io.BytesIO(data), unpacked, tmp_path / "again.pt"):
+            assert plain(wb.load(source, mmap=True)) == plain(sample(wb))
+    legacy = fixture("state_dict_legacy.pth")
+    assert plain(wb.load(legacy, mmap=True)) == plain(wb.load(legacy))
+
+
 PEAK = """
 import re, sys, workbench as wb, safetensors
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 load, before = wb.load, peak()
-size = sum(tensor.nbytes for tensor in load(sys.argv[1]).values())
+size = sum(tensor.nbytes for tensor in load(sys.argv[1], mmap=sys.argv[2] == "True").values())
 print((peak() - before) / size)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize("name", ["a.pt", "a.safetensors"])
-def test_loading_holds_one_copy(tmp_path, name):
+@pytest.mark.parametrize("mmap", [False, True])
+def test_loading_holds_one_copy(tmp_path, name, mmap):
     size = 1 << (30 if os.environ.get("WORKBENCH_FULL") else 26)
     wb.save({"x": wb.from_numpy(np.ones(size, np.uint8))}, tmp_path / name)
-    command = [sys.executable, "-c", PEAK, tmp_path / name]
-    assert float(subprocess.check_output(command, cwd=Path(wb.__file__).parents[1])) < 1.1
+    command = [sys.executable, "-c", PEAK, tmp_path / name, str(mmap)]
+    copies = float(subprocess.check_output(command, cwd=Path(wb.__file__).parents[1]))
+    assert copies < (0.1 if mmap else 1.1)

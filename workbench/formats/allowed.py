@@ -1,30 +1,31 @@
-"""The allow-list: every name that a checkpoint may use, and the code of ours that stands for it."""
+"""The allow-list: the names that any checkpoint may use, and the code of ours that stands for them.
+
+Here are PyTorch's. `standard.py` has Python's, and `arrays.py` NumPy's.
+"""
 
 from __future__ import annotations
 
-import re
 import reprlib
-from collections import Counter, OrderedDict
 from collections.abc import Callable
 from functools import partial
+from types import NoneType
 from typing import Any, TypeAlias
 
-import numpy as np
-
+from workbench.formats.arrays import NUMPY
 from workbench.formats.errors import FormatError
+from workbench.formats.objects import Global, Inert, StaysInert, attributes_in, expect, refuse_inert
 from workbench.formats.records import (
-    QUANTIZED_STORAGE_TYPES,
     STORAGE_TYPES,
     AttributesRecord,
+    CompressedRecord,
     ParameterRecord,
     QuantizedRecord,
     Record,
     SparseRecord,
-    StorageRecord,
     TensorRecord,
     are_extents,
 )
-from workbench.formats.unpickling import Global, Unfinished, as_keys, call, expect
+from workbench.formats.standard import STANDARD
 from workbench.spec import dtypes, kinds
 from workbench.spec.devices import device
 from workbench.spec.shapes import Size
@@ -32,156 +33,135 @@ from workbench.spec.shapes import Size
 Build: TypeAlias = Callable[[Record], Any]
 
 
-def _ordered_dict(pairs: Any = ()) -> OrderedDict[Any, Any]:
-    keys = as_keys([expect(pair, list, tuple)[0] for pair in expect(pairs, list, tuple)])
-    return OrderedDict(zip(keys, [pair[1] for pair in pairs], strict=True))
-
-
-def _encode(text: Any, encoding: Any) -> bytes:
-    if encoding != "latin1":
-        raise ValueError("bytes must be stored as latin1")
-    return bytes(expect(text, str), "latin1")
-
-
 def _size(sizes: Any) -> Size:
     return Size(expect(size, int) for size in expect(sizes, tuple, list))
 
 
+def _device(type: Any, index: Any = None) -> device:
+    try:
+        return device(expect(type, str), expect(index, int, NoneType))
+    except RuntimeError as error:
+        raise StaysInert(str(error)) from None
+
+
 def _layout(name: Any) -> kinds.layout:
-    if expect(name, str) not in ("torch.strided", "torch.sparse_coo"):
-        raise FormatError(f"a tensor has the layout {name}; only sparse_coo is supported")
+    if expect(name, str).removeprefix("torch.") not in kinds.layout.__members__:
+        raise StaysInert("workbench has no such layout")
     return kinds.layout[name.removeprefix("torch.")]
 
 
-def _numpy_dtype(code: Any, *flags: Any) -> Unfinished:
-    if not re.fullmatch(r"[biufc]\d{1,2}", expect(code, str)):
-        raise FormatError(f"NumPy values must be numbers, but these have the type code {code!r}")
-    return Unfinished(lambda state: np.dtype(code).newbyteorder(expect(state[1], str)))
-
-
-def _numpy_array(data: Any, type: Any, shape: Any, order: Any = "C") -> Any:
-    if not isinstance(type, np.dtype) or not are_extents(shape):
-        raise ValueError("a NumPy array lacks its dtype or shape")
-    flat = np.frombuffer(expect(data, bytes, bytearray), type)
-    return flat.reshape(shape, order=order).copy("K")
-
-
-def _numpy_array_from_state(state: Any) -> Any:
-    _, shape, type, is_fortran, data = expect(state, tuple)
-    return _numpy_array(data, type, shape, "F" if is_fortran else "C")
-
-
-_CALLS: dict[str, Callable[..., Any]] = {
-    "builtins.set": lambda items=(): set(as_keys(expect(items, list, tuple))),
-    "builtins.frozenset": lambda items=(): frozenset(as_keys(expect(items, list, tuple))),
-    "builtins.complex": lambda real, imag: complex(expect(real, float), expect(imag, float)),
-    "builtins.bytes": lambda: b"",
-    "builtins.bytearray": lambda data=b"": bytearray(expect(data, bytes)),
-    "_codecs.encode": _encode,
-    "collections.OrderedDict": _ordered_dict,
-    "collections.Counter": lambda counts: Counter(expect(counts, dict)),
-    "torch.Size": _size,
-    "torch.device": lambda type, index=None: device(
-        expect(type, str), index and expect(index, int)
-    ),
-    "torch.serialization._get_layout": _layout,
-    "numpy.dtype": _numpy_dtype,
-    "numpy._core.multiarray.scalar": lambda type, data: _numpy_array(data, type, ())[()],
-    "numpy._core.multiarray._reconstruct": lambda *_: Unfinished(_numpy_array_from_state),
-    "numpy._core.numeric._frombuffer": _numpy_array,
-}
-# These are only ever passed as arguments.
-_TAGS = [
-    *(f"torch.{name}" for name in (*STORAGE_TYPES, *QUANTIZED_STORAGE_TYPES)),
-    *("torch.Tensor", "torch.per_tensor_affine", "torch.per_channel_affine", "numpy.ndarray"),
+_GLOBALS = [
+    Global("torch.Size", _size, value=Size),
+    Global("torch.device", _device, value=device),
+    Global("torch.serialization._get_layout", _layout),
+    Global("torch.torch_version.TorchVersion", lambda text: expect(text, str)),
+    *(Global(f"torch.{name}") for name in STORAGE_TYPES),
 ]
+_WORDS = (*dtypes.ALL, *dtypes.RARE, *kinds.QUANTIZED.values(), *kinds.qscheme)
 _PLAIN = {
-    **{name: Global(name, function) for name, function in _CALLS.items()},
-    **{name: Global(name) for name in _TAGS},
-    **{f"torch.{type.name}": type for type in (*dtypes.ALL, *kinds.QUANTIZED.values())},
+    **STANDARD,
+    **NUMPY,
+    **{each.name: each for each in _GLOBALS},
+    **{f"torch.{word.name}": word for word in _WORDS},
 }
-_FORMER_NAMES = {
-    "__builtin__.": "builtins.",
+_OTHER_SPELLINGS = {
     "numpy.core.": "numpy._core.",
+    "pathlib._local.": "pathlib.",
     "torch.cuda.": "torch.",
 }
 
 
-def find_allowed(name: str, build: Build) -> Any:
+def usual_spelling(name: str) -> str:
+    for other, usual in _OTHER_SPELLINGS.items():
+        name = usual + name.removeprefix(other) if name.startswith(other) else name
+    return name
+
+
+def refuse(name: str) -> Any:
+    raise FormatError(f"the file refers to {name[:200]}, which is not on the allow-list")
+
+
+def find_allowed(name: str, build: Build, find_other: Callable[[str], Any] = refuse) -> Any:
     """What a name in a pickle stands for. Each tensor's record will go through `build`."""
-    for old, new in _FORMER_NAMES.items():
-        name = new + name.removeprefix(old) if name.startswith(old) else name
-    if name in _PLAIN:
-        return _PLAIN[name]
+    name = usual_spelling(name)
     if name in _REBUILDERS:
         return Global(name, partial(_REBUILDERS[name], build))
-    if name == "torch._utils._rebuild_tensor_v3":
-        raise FormatError("a tensor has a dtype that workbench lacks, such as uint16 or float8")
-    raise FormatError(
-        f"the file refers to {name[:200]}, which is not on the allow-list. Loading never runs "
-        "code from a file, so a checkpoint may hold only tensors and plain data: where it was "
-        "made, save `model.state_dict()` and not the model"
-    )
+    return _PLAIN[name] if name in _PLAIN else find_other(name)
 
 
-def _view(storage: Any, offset: Any, shape: Any, strides: Any, **flags: bool) -> TensorRecord:
-    expect(storage, StorageRecord)
-    return TensorRecord(storage, storage.dtype, offset, shape, strides, **flags)
+def _flag(value: Any) -> bool:
+    return bool(expect(value, bool, int, NoneType))
 
 
-def _tensor(build: Build, *arguments: Any) -> Any:
-    """The arguments are a view's four, then in newer files `requires_grad`, hooks and flags."""
-    view, (requires_grad, _, flags, *_) = arguments[:4], (*arguments[4:], None, None, None)
-    flags = expect(flags or {}, dict)
-    record = _view(
-        *view,
-        requires_grad=bool(requires_grad),
-        is_conjugated=bool(flags.get("conj")),
-        is_negated=bool(flags.get("neg")),
-    )
-    return build(record)
+def _view(
+    type: Any, storage: Any, offset: Any, shape: Any, strides: Any, *more: Any
+) -> TensorRecord:
+    """In newer files there is `more`: `requires_grad`, hooks and flags."""
+    requires_grad, _, flags, *_ = *more, None, None, None
+    flags = expect(flags, dict, NoneType) or {}
+    if storage is None:
+        raise ValueError("a tensor lacks its storage")
+    facts = map(_flag, (requires_grad, flags.get("conj"), flags.get("neg")))
+    return TensorRecord(storage, type, offset, shape, strides, *facts)
+
+
+def rebuild_tensor(build: Build, *arguments: Any) -> Any:
+    """A tensor of its storage's dtype."""
+    return build(_view(None, *arguments))
+
+
+def _untyped_tensor(build: Build, *arguments: Any) -> Any:
+    """The newer dtypes have no class of storage, so they come as an argument."""
+    return build(_view(expect(arguments[6], dtypes.dtype), *arguments[:6], *arguments[7:]))
 
 
 def _meta_tensor(build: Build, type: Any, shape: Any, strides: Any, requires_grad: Any) -> Any:
     type = expect(type, dtypes.dtype)
-    return build(TensorRecord(None, type, 0, shape, strides, bool(requires_grad)))
+    return build(TensorRecord(None, type, 0, shape, strides, _flag(requires_grad)))
 
 
 def _quantized(build: Build, *arguments: Any) -> Any:
-    scheme, *parameters = expect(arguments[4], tuple)
-    if expect(scheme, Global).name != "torch.per_tensor_affine":
-        raise FormatError("a tensor is quantized per channel; only one scale for all is supported")
-    scale, zero_point = parameters
-    integers = _view(*arguments[:4])
-    return build(QuantizedRecord(integers, expect(scale, float), expect(zero_point, int)))
+    scheme, scale, zero_point, *axis = expect(arguments[4], tuple)
+    if expect(scheme, kinds.qscheme) is kinds.per_tensor_affine:
+        grid = expect(scale, float), expect(zero_point, int), None
+    else:
+        grid = scale, zero_point, expect(axis[0], int)
+    return build(QuantizedRecord(_view(None, *arguments[:4]), *grid))
 
 
 def _sparse(build: Build, layout: Any, parts: Any) -> Any:
-    if layout is not kinds.sparse_coo:
-        raise ValueError("a sparse tensor lacks its layout")
-    indices, values, shape, *is_coalesced = expect(parts, tuple)
+    for part in expect(parts, tuple):
+        refuse_inert(part)
+    is_compressed = expect(layout, kinds.layout) is not kinds.sparse_coo
+    shape = expect(parts[2 + is_compressed], Size, tuple)
     if not are_extents(shape):
         raise FormatError(f"a sparse tensor has the impossible shape {reprlib.repr(shape)}")
-    return build(SparseRecord(indices, values, tuple(shape), any(is_coalesced)))
+    if is_compressed:
+        return build(CompressedRecord(layout, parts[0], parts[1], parts[2], tuple(shape)))
+    return build(SparseRecord(parts[0], parts[1], tuple(shape), any(map(_flag, parts[3:]))))
 
 
 def _parameter(build: Build, data: Any, requires_grad: Any, hooks: Any, state: Any = None) -> Any:
-    return _with_attributes(build, build(ParameterRecord(data, bool(requires_grad))), state)
+    refuse_inert(data)
+    parameter = build(ParameterRecord(data, _flag(requires_grad)))
+    return build(AttributesRecord(parameter, attributes_in(state)))
 
 
-def _from_type(build: Build, rebuild: Any, type: Any, arguments: Any, state: Any) -> Any:
-    if expect(rebuild, Global).name == "torch._tensor._rebuild_from_type_v2":
+def _from_type(build: Build, rebuild: Any, kind: Any, arguments: Any, state: Any) -> Any:
+    """A tensor with attributes, or of a subclass."""
+    name = expect(rebuild, Inert).class_name
+    if name == "torch._tensor._rebuild_from_type_v2":
         raise ValueError("a tensor is wrapped twice")
-    return _with_attributes(build, call(rebuild, arguments), state)
-
-
-def _with_attributes(build: Build, owner: Any, state: Any) -> Any:
-    return build(AttributesRecord(owner, expect(state, dict))) if state else owner
+    if name not in _REBUILDERS:
+        refuse_inert(rebuild)
+    tensor = _REBUILDERS[name](build, *expect(arguments, tuple))
+    return build(AttributesRecord(tensor, attributes_in(state), kind))
 
 
 _REBUILDERS: dict[str, Callable[..., Any]] = {
-    "torch._utils._rebuild_tensor": _tensor,
-    "torch._utils._rebuild_tensor_v2": _tensor,
+    "torch._utils._rebuild_tensor": rebuild_tensor,
+    "torch._utils._rebuild_tensor_v2": rebuild_tensor,
+    "torch._utils._rebuild_tensor_v3": _untyped_tensor,
     "torch._utils._rebuild_meta_tensor_no_storage": _meta_tensor,
     "torch._utils._rebuild_qtensor": _quantized,
     "torch._utils._rebuild_sparse_tensor": _sparse,

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO
 
 from workbench.formats.errors import FormatError
-from workbench.formats.files import CHUNK_BYTES, read_block
+from workbench.formats.files import CHUNK_BYTES, Blocks, read_block
 from workbench.formats.records import Bytes
 
 ZIP_MAGIC = b"PK\x03\x04"
@@ -24,8 +24,8 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplemente
 class Archive:
     """An open archive whose members' sizes have been checked against the file's."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        size = file.seek(0, io.SEEK_END)
+    def __init__(self, file: IO[bytes], blocks: Blocks | None = None) -> None:
+        size, self._blocks = file.seek(0, io.SEEK_END), blocks
         try:
             self._zip = zipfile.ZipFile(file)
         except _DAMAGE as error:
@@ -33,14 +33,14 @@ class Archive:
                 f"the file is truncated or damaged: failed finding central directory in its "
                 f"{size} bytes. Was a download or a save cut short?"
             ) from error
-        members = self._zip.infolist()
+        # Zipping a folder again on a Mac adds members about the members.
+        members = [x for x in self._zip.infolist() if not x.filename.startswith("__MACOSX/")]
         _check_members(members, size)
         self._members = {member.filename.partition("/")[2]: member for member in members}
         if "data.pkl" not in self._members:
             names = ", ".join(member.filename for member in members[:3])
             raise FormatError(f"this zip file is no checkpoint: it has {names} but no data.pkl")
-        if "byteorder" in self and self.read("byteorder").tobytes() != b"little":
-            raise FormatError("the file comes from a big-endian machine, which is not supported")
+        self.is_big_endian = "byteorder" in self and self.read("byteorder").tobytes() == b"big"
 
     def __contains__(self, name: str) -> bool:
         return name in self._members
@@ -62,6 +62,18 @@ class Archive:
                 return read_block(stream, size)
         except _DAMAGE as error:
             raise FormatError(f"the file is damaged in its member {name}: {error}") from error
+
+    def map(self, name: str, alignment: int) -> Bytes:
+        """`read`, or with `blocks` the member where it lies. That skips its checksum."""
+        size, member = self.size_of(name), self._members[name]
+        if self._blocks is None or member.compress_type != zipfile.ZIP_STORED:
+            return self.read(name)
+        # The fixed part of its header ends with the lengths of the other two parts.
+        header = self._blocks.read(member.header_offset, 30, 1).tobytes()
+        if not header.startswith(ZIP_MAGIC) or size != member.compress_size:
+            raise FormatError(f"the file is damaged in its member {name}")
+        start = member.header_offset + 30 + sum(struct.unpack("<HH", header[26:]))
+        return self._blocks.read(start, size, alignment)
 
 
 def _check_members(members: list[zipfile.ZipInfo], size: int) -> None:

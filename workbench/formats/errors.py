@@ -18,7 +18,7 @@ HEAD_BYTES = 512
 SAFETENSORS_START = rb"(?s).{4}\x00{4}\{"
 
 _KINDS = {
-    SAFETENSORS_START: "in the safetensors format, which loads from a path and not a file object",
+    SAFETENSORS_START: "in the safetensors format, which wb.load reads",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": (
         "an HTML or XML page; a download probably saved a web page in place of the file"

@@ -1,8 +1,10 @@
-"""Reading large blocks without a second copy, and replacing a file all at once."""
+"""Reading or mapping large blocks without a second copy, and replacing a file all at once."""
 
 from __future__ import annotations
 
 import errno
+import io
+import mmap
 import os
 import secrets
 from collections.abc import Iterator
@@ -29,6 +31,32 @@ def read_block(stream: IO[bytes], size: int) -> Bytes:
         block[filled : filled + len(chunk)] = np.frombuffer(chunk, np.uint8)
         filled += len(chunk)
     return block
+
+
+class Blocks:
+    """The parts of an open file: views of a mapping if one is wanted and possible, else copies."""
+
+    def __init__(self, file: IO[bytes], is_mapped: bool) -> None:
+        start = file.tell()
+        self.file, self.size, self._mapping = file, file.seek(0, io.SEEK_END), None
+        file.seek(start)
+        # A `GzipFile` has a descriptor too, but of other bytes than it reads.
+        if is_mapped and isinstance(getattr(file, "raw", file), io.FileIO):
+            # A page is copied when it is first written to, so the file never changes.
+            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+            self._mapping = np.frombuffer(memory, np.uint8)
+
+    def read(self, start: int, size: int, alignment: int) -> Bytes:
+        """The file's position stays where it was."""
+        if (end := start + size) > self.size:
+            raise FormatError(f"the file is truncated: it has {self.size} bytes but needs {end}")
+        if self._mapping is not None and start % alignment == 0:
+            return self._mapping[start:end]
+        resume = self.file.tell()
+        self.file.seek(start)
+        block = read_block(self.file, size)
+        self.file.seek(resume)
+        return block
 
 
 @contextmanager

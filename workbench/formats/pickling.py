@@ -1,23 +1,26 @@
 """Write the pickle that PyTorch would, in protocol 2.
 
-Python's pickler imports every name that it writes, and `torch` need not be installed. Writing the
-instructions here also means that whatever is saved can be loaded: nothing else is accepted.
+Python's pickler imports every name that it writes, and `torch` need not be installed.
 """
 
 from __future__ import annotations
 
+import copyreg
 import pickle
 import struct
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from types import FunctionType
+from typing import Any
 
 import numpy as np
 
+from workbench.formats.instances import find_imported
+from workbench.formats.objects import Call, Global, Inert
 from workbench.formats.records import (
-    QUANTIZED_STORAGE_TYPES,
     STORAGE_TYPES,
     AttributesRecord,
+    CompressedRecord,
     ParameterRecord,
     QuantizedRecord,
     Record,
@@ -25,23 +28,17 @@ from workbench.formats.records import (
     StorageRecord,
     TensorRecord,
 )
-from workbench.formats.unpickling import Global
+from workbench.formats.standard import module_of
+from workbench.spec import kinds
 from workbench.spec.devices import device
 from workbench.spec.dtypes import dtype
-from workbench.spec.kinds import layout, sparse_coo
 from workbench.spec.shapes import Size
 
 
-class _Call(NamedTuple):
-    name: str
-    arguments: tuple[Any, ...] = ()
-    state: Any = None
-
-
 class Pickler:
-    """`describe` gives the record of a tensor, and None for anything else."""
+    """`describe` gives a record, name or call to write in place of a value, or else None."""
 
-    def __init__(self, describe: Callable[[Any], Record | None]) -> None:
+    def __init__(self, describe: Callable[[Any], Record | Global | Call | None]) -> None:
         self.describe = describe
         # Each storage that was met, with its key. Its bytes are the caller's to write.
         self.storages: dict[StorageRecord, str] = {}
@@ -73,7 +70,7 @@ class Pickler:
         elif kind is str:
             text = value.encode("utf-8", "surrogatepass")
             self._out += pickle.BINUNICODE + struct.pack("<I", len(text)) + text
-        elif isinstance(value, np.number | np.bool_ | np.str_) and type(value.item()) is not kind:
+        elif _has_python_twin(value):
             self._write(value.item())  # PyTorch refuses NumPy's types unless it is told otherwise.
         elif (known := self._memo.get(_identity(value))) is not None:
             self._out += pickle.LONG_BINGET + struct.pack("<I", known[0])
@@ -81,39 +78,36 @@ class Pickler:
             self._write_object(value)
 
     def _write_object(self, value: Any) -> None:
-        kind = type(value)
+        kind, state, contents = type(value), None, None
         if kind is tuple:
             self._out += pickle.MARK
             self._write_items(value)
             self._out += pickle.TUPLE
-        elif kind is list:
-            self._out += pickle.EMPTY_LIST
-        elif kind is dict:
-            self._out += pickle.EMPTY_DICT
-        elif kind is Global:
-            module, _, name = value.name.rpartition(".")
+        elif kind in (list, dict):
+            self._out += pickle.EMPTY_LIST if kind is list else pickle.EMPTY_DICT
+            contents = value
+        elif isinstance(form := self._form(value), Global):
+            module, _, name = form.name.rpartition(".")
             self._out += pickle.GLOBAL + f"{module}\n{name}\n".encode()
-        elif isinstance(value, dtype):
-            self._write(Global(f"torch.{value.name}"))
-        elif kind is StorageRecord:
-            key = self.storages.setdefault(value, str(len(self.storages)))
-            self._write(("storage", _storage_class(value), key, value.location, value.count))
+        elif isinstance(form, StorageRecord):
+            key = self.storages.setdefault(form, str(len(self.storages)))
+            self._write(("storage", _storage_class(form), key, form.location, form.count))
             self._out += pickle.BINPERSID
         else:
-            call = self._as_call(value)
-            self._write(Global(call.name))
-            self._write(call.arguments)
-            self._out += pickle.REDUCE
-            if call.state is not None:
-                self._write(call.state)
-                self._out += pickle.BUILD
+            function, arguments, state, contents, is_new = form
+            self._write(Global(function) if type(function) is str else function)
+            self._write(arguments)
+            self._out += pickle.NEWOBJ if is_new else pickle.REDUCE
 
-        # A container is remembered before it is filled, since it may hold itself.
+        # An object is remembered before it is filled, since it may hold itself.
         self._remember(value)
-        if kind in (list, dict, OrderedDict) and value:
+        if contents:
             self._out += pickle.MARK
-            self._write_items(value)
-            self._out += pickle.APPENDS if kind is list else pickle.SETITEMS
+            self._write_items(contents)
+            self._out += pickle.APPENDS if type(contents) is list else pickle.SETITEMS
+        if state is not None:
+            self._write(state)
+            self._out += pickle.BUILD
 
     def _remember(self, value: Any) -> None:
         number, _ = self._memo.setdefault(_identity(value), (len(self._memo), value))
@@ -128,72 +122,104 @@ class Pickler:
             self._write(item)
             self._path.pop()
 
-    def _as_call(self, value: Any) -> _Call:
-        if isinstance(value, Record):
-            return self._rebuilding(value)
-        if (record := self.describe(value)) is not None:
-            return self._rebuilding(record)
-        if type(value) in _PLAIN_CALLS:
-            return _PLAIN_CALLS[type(value)](value)
-        if isinstance(value, np.dtype) and value.kind in "biufc":
-            return _Call("numpy.dtype", *value.__reduce__()[1:])
-        if type(value) is np.ndarray and value.dtype.kind in "biufc":
-            state = (1, value.shape, value.dtype, False, value.tobytes())
-            empty = (Global("numpy.ndarray"), (0,), b"b")
-            return _Call("numpy._core.multiarray._reconstruct", empty, state)
-        place = "obj" + "".join(f"[{key!r}]" for key in self._path)
-        is_module = hasattr(value, "state_dict")
-        advice = "Save its state_dict()" if is_module else "Convert it to one of those"
-        raise TypeError(
-            f"cannot save {place}, a {type(value).__name__}: loading never runs code, so a "
-            f"checkpoint holds only tensors, numbers, text, lists, tuples, sets and dicts. {advice}"
-        )
-
-    def _rebuilding(self, record: Record) -> _Call:
-        hooks: OrderedDict[int, Any] = OrderedDict()
-        arguments: tuple[Any, ...]
-        match record:
-            case TensorRecord(storage=None):
-                arguments = (record.dtype, record.shape, record.strides, record.requires_grad)
-                return _Call("torch._utils._rebuild_meta_tensor_no_storage", arguments)
-            case TensorRecord():
-                arguments = (*_view(record), record.requires_grad, hooks)
-                return _Call("torch._utils._rebuild_tensor_v2", arguments)
-            case QuantizedRecord():
-                scheme = (Global("torch.per_tensor_affine"), record.scale, record.zero_point)
-                arguments = (*_view(record.integers), scheme, False, hooks)
-                return _Call("torch._utils._rebuild_qtensor", arguments)
-            case SparseRecord():
-                parts = (record.indices, record.values, Size(record.shape), record.is_coalesced)
-                return _Call("torch._utils._rebuild_sparse_tensor", (sparse_coo, parts))
-            case ParameterRecord():
-                arguments = (record.data, record.requires_grad, hooks)
-                return _Call("torch._utils._rebuild_parameter", arguments)
-            case AttributesRecord():
-                name, inner, _ = self._rebuilding(record.owner)
-                if isinstance(record.owner, ParameterRecord):
-                    return _Call(f"{name}_with_state", (*inner, record.attributes))
-                arguments = (Global(name), Global("torch.Tensor"), inner, record.attributes)
-                return _Call("torch._tensor._rebuild_from_type_v2", arguments)
+    def _form(self, value: Any) -> Global | StorageRecord | Call:
+        try:
+            form = value if isinstance(value, Global | Call | Record) else None
+            form = form or _own_form(value) or self.describe(value) or reduced(value)
+        except (TypeError, pickle.PicklingError) as error:
+            place = "obj" + "".join(f"[{key!r}]" for key in self._path)
+            raise TypeError(f"cannot save {place}, a {type(value).__name__}: {error}") from None
+        return form if isinstance(form, Global | StorageRecord | Call) else _rebuilding(form)
 
 
-_PLAIN_CALLS: dict[type, Callable[[Any], _Call]] = {
-    _Call: lambda call: call,
-    OrderedDict: lambda value: _Call("collections.OrderedDict", (), vars(value) or None),
-    Counter: lambda value: _Call("collections.Counter", (dict(value),)),
-    set: lambda value: _Call("__builtin__.set", (list(value),)),
-    frozenset: lambda value: _Call("__builtin__.frozenset", (list(value),)),
-    complex: lambda value: _Call("__builtin__.complex", (value.real, value.imag)),
-    bytes: lambda value: _Call("_codecs.encode", (value.decode("latin1"), "latin1")),
-    bytearray: lambda value: _Call("__builtin__.bytearray", (bytes(value),)),
-    layout: lambda value: _Call("torch.serialization._get_layout", (str(value),)),
-    Size: lambda value: _Call("torch.Size", (tuple(value),)),
-    device: lambda value: _Call("torch.device", (str(value),)),
-}
+def _has_python_twin(value: Any) -> bool:
+    is_scalar = isinstance(value, np.number | np.bool_ | np.str_)
+    return is_scalar and value.dtype.kind != "m" and type(value.item()) is not type(value)
 
 
 def _identity(value: Any) -> object:
     return value.name if type(value) is Global else id(value)
+
+
+def _own_form(value: Any) -> Global | Call | None:
+    if isinstance(value, dtype | kinds.qscheme):
+        return Global(f"torch.{value.name}")
+    form = _FORMS.get(type(value))
+    return form(value) if form else None
+
+
+_FORMS: dict[type, Callable[[Any], Global | Call]] = {
+    bytes: lambda value: Call("_codecs.encode", (value.decode("latin1"), "latin1")),
+    bytearray: lambda value: Call("builtins.bytearray", (bytes(value),)),
+    kinds.layout: lambda value: Call("torch.serialization._get_layout", (str(value),)),
+    Size: lambda value: Call("torch.Size", (tuple(value),)),
+    device: lambda value: Call("torch.device", (str(value),)),
+    Inert: lambda value: (
+        _named(value._module, value._qualname) if value.args is None else value._as_call()
+    ),
+}
+
+
+def _named(module: str, qualname: str) -> Global | Call:
+    outer, _, name = qualname.rpartition(".")
+    return Call(getattr, (_named(module, outer), name)) if outer else Global(f"{module}.{name}")
+
+
+def reduced(value: Any) -> Global | Call:
+    """What Python's pickler would write."""
+    if isinstance(value, type | FunctionType):
+        module, qualname = module_of(value), value.__qualname__
+        if find_imported(f"{value.__module__}.{qualname}") is None:
+            raise TypeError(f"{qualname} is saved by its name, so define it at a file's top level")
+        return _named(module, qualname)
+    reduce = copyreg.dispatch_table.get(type(value))
+    parts: Any = reduce(value) if reduce else value.__reduce_ex__(2)
+    if isinstance(parts, str):
+        return _named(pickle.whichmodule(value, parts), parts)  # type: ignore[attr-defined]
+    function, arguments, state, items, pairs, setter, *_ = parts + (None,) * 4
+    if setter is not None:
+        raise TypeError("its __reduce__ gives a function to set its state with")
+    contents = list(items) if items is not None else None if pairs is None else dict(pairs)
+    if function is copyreg.__newobj__:  # type: ignore[attr-defined]
+        return Call(arguments[0], arguments[1:], state, contents, is_new=True)
+    return Call(function, arguments, state, contents)
+
+
+def _rebuilding(record: Record) -> Call:
+    hooks: OrderedDict[int, Any] = OrderedDict()
+    arguments: tuple[Any, ...]
+    match record:
+        case TensorRecord(storage=None):
+            arguments = (record.dtype, record.shape, record.strides, record.requires_grad)
+            return Call("torch._utils._rebuild_meta_tensor_no_storage", arguments)
+        case TensorRecord():
+            arguments = (*_view(record), record.requires_grad, hooks)
+            if record.dtype is record.storage.element:
+                return Call("torch._utils._rebuild_tensor_v2", arguments)
+            return Call("torch._utils._rebuild_tensor_v3", (*arguments, record.dtype))
+        case QuantizedRecord():
+            grid: tuple[Any, ...] = (kinds.per_tensor_affine, record.scale, record.zero_point)
+            if record.axis is not None:
+                grid = (kinds.per_channel_affine, *grid[1:], record.axis)
+            return Call(
+                "torch._utils._rebuild_qtensor", (*_view(record.integers), grid, False, hooks)
+            )
+        case SparseRecord():
+            arguments = (record.indices, record.values, Size(record.shape), record.is_coalesced)
+            return Call("torch._utils._rebuild_sparse_tensor", (kinds.sparse_coo, arguments))
+        case CompressedRecord():
+            arguments = (record.starts, record.places, record.values, Size(record.shape))
+            return Call("torch._utils._rebuild_sparse_tensor", (record.layout, arguments))
+        case ParameterRecord():
+            return Call(
+                "torch._utils._rebuild_parameter", (record.data, record.requires_grad, hooks)
+            )
+    assert isinstance(record, AttributesRecord)
+    name, inner, *_ = _rebuilding(record.owner)
+    if isinstance(record.owner, ParameterRecord):
+        return Call(f"{name}_with_state", (*inner, record.attributes))
+    arguments = (Global(name), record.kind or Global("torch.Tensor"), inner, record.attributes)
+    return Call("torch._tensor._rebuild_from_type_v2", arguments)
 
 
 def _view(record: TensorRecord) -> tuple[Any, ...]:
@@ -201,5 +227,5 @@ def _view(record: TensorRecord) -> tuple[Any, ...]:
 
 
 def _storage_class(storage: StorageRecord) -> Global:
-    classes = QUANTIZED_STORAGE_TYPES if storage.is_quantized else STORAGE_TYPES
-    return next(Global(f"torch.{name}") for name, type in classes.items() if type is storage.dtype)
+    names = (name for name, type in STORAGE_TYPES.items() if type is storage.dtype)
+    return Global(f"torch.{next(names)}")

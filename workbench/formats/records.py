@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.formats.errors import FormatError
-from workbench.spec import dtypes, strides
+from workbench.spec import dtypes, kinds, strides
 from workbench.spec.dtypes import dtype
+from workbench.spec.shapes import Size
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
@@ -22,7 +23,7 @@ MAX_DIMS = 64
 MAX_EXTENT = 1 << 56
 
 # A storage's class is only a tag for its elements: this is how each is stored.
-STORAGE_TYPES = {
+STORAGE_TYPES: dict[str, dtype | None] = {
     "BoolStorage": dtypes.bool,
     "ByteStorage": dtypes.uint8,
     "CharStorage": dtypes.int8,
@@ -35,11 +36,10 @@ STORAGE_TYPES = {
     "DoubleStorage": dtypes.float64,
     "ComplexFloatStorage": dtypes.complex64,
     "ComplexDoubleStorage": dtypes.complex128,
-}
-QUANTIZED_STORAGE_TYPES = {
-    "QUInt8Storage": dtypes.uint8,
-    "QInt8Storage": dtypes.int8,
-    "QInt32Storage": dtypes.int32,
+    "QUInt8Storage": kinds.quint8,
+    "QInt8Storage": kinds.qint8,
+    "QInt32Storage": kinds.qint32,
+    "storage.UntypedStorage": None,
 }
 
 # PyTorch keeps a tensor's unknown attributes, so names stored as one do not get in its way.
@@ -50,23 +50,31 @@ NAMES_ATTRIBUTE = "workbench_names"
 class StorageRecord:
     """`count` elements. They are fetched by `read`, so that only one copy is held at a time."""
 
-    dtype: dtype
+    dtype: dtype | None  # None: bytes, which each tensor reads in its own way.
     count: int
     location: str
     read: Callable[[], Bytes]
-    is_quantized: bool = False
+
+    @property
+    def element(self) -> dtypes.dtype:
+        return self.dtype or dtypes.uint8
 
     @property
     def nbytes(self) -> int:
-        return int(self.count * self.dtype.itemsize)
+        return int(self.count * self.element.itemsize)
+
+    @property
+    def alignment(self) -> int:
+        """The size of the largest plain number in it."""
+        return 8 if self.dtype is None else int(self.dtype.to_real().itemsize)
 
 
 @dataclass(frozen=True, eq=False)
 class TensorRecord:
-    """A view that stays within its storage. A meta tensor has none."""
+    """A view of a storage: its record when saving, and what that was built as when loading."""
 
-    storage: StorageRecord | None
-    dtype: dtype
+    storage: Any  # None for a meta tensor.
+    dtype: dtype | None  # None: the storage's.
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -80,11 +88,12 @@ class TensorRecord:
         is_layout = are_extents(shape) and are_extents(steps) and are_extents((self.offset,))
         if not is_layout or len(shape) != len(steps) or math.prod(filter(None, shape)) > MAX_EXTENT:
             raise FormatError(f"a tensor has an impossible layout: {self._layout()}")
-        span = strides.span(shape, steps)
-        if self.storage is not None and span and self.offset + span > self.storage.count:
+
+    def check_within(self, count: int) -> None:
+        span = strides.span(self.shape, self.strides)
+        if span and self.offset + span > count:
             raise FormatError(
-                f"a tensor with {self._layout()} reaches outside its storage "
-                f"of {self.storage.count} elements"
+                f"a tensor with {self._layout()} reaches outside its storage of {count} elements"
             )
 
     def _layout(self) -> str:
@@ -92,19 +101,20 @@ class TensorRecord:
         return f"shape {shape}, strides {steps} and offset {offset}"
 
 
-def are_extents(values: object) -> bool:
-    if not isinstance(values, tuple) or len(values) > MAX_DIMS:
+def are_extents(values: Any) -> bool:
+    if type(values) not in (tuple, Size) or len(values) > MAX_DIMS:
         return False
     return all(type(value) is int and 0 <= value <= MAX_EXTENT for value in values)
 
 
 @dataclass(frozen=True, eq=False)
 class QuantizedRecord:
-    """Integers that stand for `(integer - zero_point) * scale`."""
+    """Integers that stand for `(integer - zero_point) * scale`. Tensors, along an `axis`."""
 
     integers: TensorRecord
-    scale: float
-    zero_point: int
+    scale: Any
+    zero_point: Any
+    axis: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +128,17 @@ class SparseRecord:
 
 
 @dataclass(frozen=True, eq=False)
+class CompressedRecord:
+    """A tensor in CSR form, or one of its kin."""
+
+    layout: kinds.layout
+    starts: Any
+    places: Any
+    values: Any
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class ParameterRecord:
     data: Any
     requires_grad: bool
@@ -125,12 +146,19 @@ class ParameterRecord:
 
 @dataclass(frozen=True, eq=False)
 class AttributesRecord:
-    """A tensor or parameter with Python attributes."""
+    """A tensor or parameter with Python attributes, or of the subclass `kind`."""
 
     owner: Any
     attributes: dict[str, Any] = field(default_factory=dict)
+    kind: Any = None
 
 
 Record: TypeAlias = (
-    TensorRecord | QuantizedRecord | SparseRecord | ParameterRecord | AttributesRecord
+    StorageRecord
+    | TensorRecord
+    | QuantizedRecord
+    | SparseRecord
+    | CompressedRecord
+    | ParameterRecord
+    | AttributesRecord
 )

@@ -11,9 +11,10 @@ from workbench.formats.allowed import Build, find_allowed
 from workbench.formats.archive import ZIP_MAGIC, Archive, write_archive
 from workbench.formats.checkpoint import read_pickle
 from workbench.formats.errors import FormatError, foreign_format, head_of
+from workbench.formats.objects import Global, expect
 from workbench.formats.pickling import Pickler
+from workbench.formats.reader import Reader
 from workbench.formats.records import Bytes, Record
-from workbench.formats.unpickling import Global, expect
 
 # Of the archive format. New code is written in it.
 NEWEST_VERSION = 10
@@ -81,7 +82,7 @@ class ScriptArchive:
                 return find_class(dotted)
             return _TAGGED.get(dotted) or find_allowed(dotted, build)
 
-        return read_pickle(self._archive, name, find)
+        return read_pickle(self._archive, name, Reader(build, find))
 
 
 # These only say what type a container has, which the class's declaration says too.

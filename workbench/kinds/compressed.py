@@ -12,10 +12,12 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 from workbench.kinds import coordinates, printing, sparse_ops
 from workbench.kinds.base import CompoundTensor
+from workbench.kinds.snapshots import snapshot_of
 from workbench.kinds.sparse_creation import sparse_coo_tensor
 from workbench.kinds.sparse_tensor import SparseTensor
 from workbench.ops.conversion import as_tensor
@@ -159,7 +161,8 @@ class CompressedTensor(CompoundTensor):
 
     @_grad.setter
     def _grad(self, value: Tensor | None) -> None:
-        self._coo.grad = _expanded(value)
+        if "_coo" in vars(self):  # `__new__` clears it before there are any parts.
+            self._coo.grad = _expanded(value)
 
     grad = _grad
 
@@ -209,7 +212,9 @@ class CompressedTensor(CompoundTensor):
     def __repr__(self) -> str:
         line, place = ("row", "col") if self._layout in _BY_ROWS else ("col", "row")
         indices = {f"c{line}_indices": self._starts, f"{place}_indices": self._places}
-        return printing.sparse_repr(self, indices, self.values())
+        made_by = snapshot_of(self._coo._entries).grad_fn
+        values = replace(snapshot_of(self.values()), grad_fn=made_by)
+        return printing.sparse_repr(self, indices, values)
 
     def _repr_html_(self) -> str:
         return printing.sparse_card(self._coo, self._layout)
@@ -252,8 +257,8 @@ def compress(sparse: Tensor, layout: Layout, blocksize: Any) -> CompressedTensor
         raise RuntimeError(f"the blocksize {blocksize} does not suit {layout} of {sparse._spec}")
     *matrix, row, column = sparse._positions
     order = slice(None, None, 1 if layout in _BY_ROWS else -1)
-    line, place = (row // block[0], column // block[1])[order]
-    lines, length = (height // block[0], width // block[1])[order]
+    line, place = [row // block[0], column // block[1]][order]
+    lines, length = [height // block[0], width // block[1]][order]
     positions = stack([*matrix, line, place])
     chosen, groups = coordinates.distinct(positions, (*batch, lines, length))
 
@@ -332,7 +337,7 @@ def _positions(starts: Tensor, places: Tensor, block: tuple[int, ...], by_rows: 
     ):
         raise RuntimeError(f"compressed indices must rise from 0 to {count}, the number of values")
     # Lines are counted through all the matrices, then split into the matrix and the line in it.
-    rest, leading = lengths.flatten().repeat_interleave().view(-1, 1, 1), []
+    rest, leading = lengths.flatten().repeat_interleave().view(-1, 1, 1), list[Tensor]()
     for length in reversed(lengths.shape):
         leading.insert(0, rest % max(length, 1))
         rest = rest // max(length, 1)

@@ -85,7 +85,7 @@ class PerChannelTensor(CompoundTensor):
         """This tensor in the host's memory."""
         return self.to("cpu")
 
-    int_repr, rename_ = QuantizedTensor.int_repr, QuantizedTensor.rename_  # type: ignore[assignment]
+    int_repr, rename_ = QuantizedTensor.int_repr, QuantizedTensor.rename_
 
     def _real_snapshot(self) -> Snapshot:
         return snapshot_of(self.dequantize())

@@ -36,17 +36,15 @@ def _device_keyword(snapshot: Snapshot) -> list[str]:
 
 
 def sparse_repr(
-    tensor: SparseTensor | CompressedTensor, indices: dict[str, Tensor], stored: Tensor
+    tensor: SparseTensor | CompressedTensor, indices: dict[str, Tensor], values: Snapshot
 ) -> str:
-    values = snapshot_of(stored)
     keywords = [*_device_keyword(values), f"size={tuple(tensor.shape)}"]
     if not tensor.is_meta:
         keywords.append(f"nnz={tensor._nnz()}")
     default_complex = "complex128" if values.default_dtype == "float64" else "complex64"
     if values.dtype not in (values.default_dtype, default_complex, "int64", "bool"):
         keywords.append(f"dtype={tensor.dtype}")
-    autograd_note = snapshot_of(getattr(tensor, "_coo", tensor)._entries).autograd_note
-    keywords += filter(None, [f"layout={tensor.layout}", autograd_note])
+    keywords += filter(None, [f"layout={tensor.layout}", values.autograd_note])
     if tensor.has_names():
         keywords.append(f"names={tensor.names}")
     parts = [_part_text(label, snapshot_of(each)) for label, each in indices.items()]

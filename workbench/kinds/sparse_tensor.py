@@ -17,6 +17,7 @@ from workbench.core.graph import Derivative
 from workbench.core.views import recording_edges
 from workbench.kinds import coordinates, printing, sparse_ops
 from workbench.kinds.base import CompoundTensor
+from workbench.kinds.snapshots import snapshot_of
 from workbench.ops import naming
 from workbench.spec import kinds
 from workbench.spec.names import Names
@@ -248,7 +249,7 @@ class SparseTensor(CompoundTensor):
     # Display
 
     def __repr__(self) -> str:
-        return printing.sparse_repr(self, {"indices": self._positions}, self._entries)
+        return printing.sparse_repr(self, {"indices": self._positions}, snapshot_of(self._entries))
 
     def _repr_html_(self) -> str:
         return printing.sparse_card(self)

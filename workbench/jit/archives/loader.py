@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from workbench.formats.errors import FormatError, naming_file
+from workbench.formats.objects import Global, Unfinished
 from workbench.formats.torchscript import ScriptArchive
-from workbench.formats.unpickling import Global, Unfinished
 from workbench.jit import types
 from workbench.jit.archives.code_reader import ArchiveCode
 from workbench.jit.archives.deferred_setstate import fill_at_first_use, restorer
