@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from workbench.core import dispatch
 from workbench.core.other_libraries import refuse_foreign
 from workbench.core.places import is_library
 from workbench.nn.modules.container import Sequential
@@ -55,7 +56,7 @@ def _reworded(
     called = frames[own[-1] + 1 :] if own else []
     if own and not _is_forward_of(called[0], layer):
         # The user's own `forward` called an op, whose arguments say more than the layer's.
-        op = next((frame for frame in called if frame.f_code.co_name != "operator"), called[0])
+        op = next((frame for frame in called if not _only_passes_on(frame)), called[0])
         operands = _arguments_of(op)
         lesson = _reshaping(op, operands)
     else:
@@ -100,6 +101,11 @@ def _locate(layer: Module) -> tuple[Module, str]:
                 if module is layer:
                     return root, path
     return layer, ""
+
+
+def _only_passes_on(frame: FrameType) -> bool:
+    """Whether this is a wrapper on the way into an op, whose parameters have no telling names."""
+    return frame.f_code.co_name == "operator" or frame.f_globals is vars(dispatch)
 
 
 def _is_forward_of(frame: FrameType, layer: Module) -> bool:
