@@ -80,7 +80,10 @@ class Temporary:
 
 
 class Image(wb.Tensor):
-    pass
+    @classmethod
+    def __torch_function__(cls, *arguments, **options):
+        CALLS.append("torch_function")
+        return super().__torch_function__(*arguments, **options)
 
 
 def swish(x):
@@ -156,8 +159,10 @@ def test_a_whole_model():
 
 
 def test_a_compiled_model_is_saved_as_the_plain_one():
-    after = loaded(saved(wb.compile(nn.Linear(2, 2))), weights_only=False)
-    assert type(after) is nn.Linear
+    in_place = nn.Linear(2, 2)
+    in_place.compile()
+    for after in loaded(saved([wb.compile(nn.Linear(2, 2)), in_place]), weights_only=False):
+        assert (type(after), after(wb.ones(2)).shape) == (nn.Linear, (2,))
 
 
 def test_a_lazy_layer_goes_on_waiting():
@@ -226,7 +231,7 @@ def test_classes_that_need_their_own_code_stay_inert():
 
 def test_a_subclass_of_tensor():
     data = saved(Image(wb.ones(2)))
-    results = [loaded(data), loaded(data, weights_only=False)]
+    results = [loaded_quietly(data), loaded_quietly(data, weights_only=False)]
     assert [(type(x), x.tolist()) for x in results] == [(wb.Tensor, [1, 1]), (Image, [1, 1])]
 
 
@@ -235,6 +240,8 @@ def test_the_librarys_own_objects():
     rows = wb.utils.data.TensorDataset(wb.arange(3))
     normal, rows = loaded(saved([normal, rows]), weights_only=False)
     assert (normal.stddev.tolist(), rows[2][0].item()) == ([3, 3], 2)
+    top, order = loaded(saved([wb.arange(3).max(0), wb.channels_last]), weights_only=False)
+    assert (top.indices.item(), order) == (2, wb.channels_last)
 
 
 def test_python_2s_text():

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from enum import Enum
 from functools import cache, partial
 from types import FunctionType
 from typing import Any
@@ -35,6 +36,8 @@ _UNLISTED = "it has not been given to wb.serialization.add_safe_globals"
 _PLAIN_PACKAGES = tuple(
     f"workbench.{name}." for name in ("amp", "distributions", "nn", "optim", "utils")
 )
+# Of these, only named tuples such as the result of `max`, and enums such as `memory_format`.
+_RESULT_PACKAGES = ("workbench.linalg", "workbench.ops.", "workbench.spec.")
 _OP_PACKAGES = ("workbench.ops.", "workbench.nn.functional.")
 _REBUILT_BASES = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler, Tensor)
 
@@ -132,7 +135,8 @@ def _is_ours(value: Any) -> bool:
 
 
 def _obstacle(kind: type) -> str:
-    if _is_ours(kind) and not f"{kind.__module__}.".startswith(_PLAIN_PACKAGES):
+    is_result = issubclass(kind, tuple | Enum) and kind.__module__.startswith(_RESULT_PACKAGES)
+    if _is_ours(kind) and not (is_result or f"{kind.__module__}.".startswith(_PLAIN_PACKAGES)):
         return "it cannot be rebuilt from its attributes"
     return obstacle(kind, (nn.Module, nn.RNNBase, optim.Optimizer))
 
@@ -213,8 +217,8 @@ def describe_object(value: Any) -> Global | Call | None:
     if hasattr(type(value), "_orig_mod"):  # It is compiled.
         value = value._orig_mod
     if _is_ours(type(value)) and (reason := _obstacle(type(value))):
-        ways = {"save": "Use its save()", "state_dict": "Save its state_dict()"}
-        advice = [text for name, text in ways.items() if hasattr(type(value), name)]
+        ways = ("save", "state_dict", "get_state")
+        advice = [f"Use its {name}()" for name in ways if hasattr(type(value), name)]
         raise TypeError(". ".join([reason, *advice[:1]]))
     call = reduced(value)
     is_plain = isinstance(call, Call) and type(call.state) is dict

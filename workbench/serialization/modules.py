@@ -58,9 +58,17 @@ _OPTIMIZER_HOOKS = ("_pre_hooks", "_post_hooks")
 def for_pytorch(owner: nn.Module | optim.Optimizer, state: dict[str, Any]) -> dict[str, Any]:
     if isinstance(owner, optim.Optimizer):
         return {name: value for name, value in state.items() if name not in _OPTIMIZER_HOOKS}
+    if _is_compiled_in_place(owner):
+        state = {name: value for name, value in state.items() if name != "forward"}
     for kind, extras in _EXTRAS.items():
         state = state | extras(owner) if isinstance(owner, kind) else state
     return state
+
+
+def _is_compiled_in_place(module: nn.Module) -> bool:
+    forward = vars(module).get("forward")
+    original = getattr(getattr(forward, "__wrapped__", None), "__func__", None)
+    return type(forward).__module__.startswith("workbench.") and original is type(module).forward
 
 
 def blank(kind: type, *arguments: Any) -> Unfinished:
