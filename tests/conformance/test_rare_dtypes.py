@@ -88,3 +88,14 @@ def test_gradients_pass_through_float8():
     x = wb.tensor([1.1, 3.0], requires_grad=True)
     x.to(wb.float8_e4m3fn).float().square().sum().backward()
     assert x.grad.tolist() == [2.25, 6]
+
+
+@pytest.mark.parametrize("name", ["uint16", "uint64", "float8_e5m2", "complex32"])
+def test_converting_inside_a_compiled_function(name):
+    def step(x):
+        return (x.cfloat().real * 1.3).to(x.dtype).cfloat().real + 1
+
+    x = (wb.arange(2000) % 50).to(getattr(wb, name))
+    compiled = wb.compile(step, fullgraph=True)
+    for _ in range(2):
+        wb.testing.assert_close(compiled(x), step(x))

@@ -218,3 +218,9 @@ def test_a_capsule_keeps_device_memory_alive(cuda):
     assert np.from_dlpack(shared, device="cpu").tolist() == [1, 1]
     del shared
     assert wb.cuda.memory_allocated() == before
+
+
+@pytest.mark.parametrize("type", dtypes.RARE, ids=lambda type: type.name)
+def test_rarer_dtypes_are_converted_on_the_device(cuda, type):
+    x = wb.tensor([0.3, 1.0, 7.0, 200.0])
+    assert x.cuda().to(type).cfloat().tolist() == x.to(type).cfloat().tolist()
