@@ -111,7 +111,7 @@ def gather(input: Tensor, dim: int, index: Tensor, sparse_grad: bool = False, **
 
 
 @adapts("to_sparse")
-def to_sparse(input: Tensor, *sparse_dim: int, dense_dim: int | None = None, **rest: Any) -> Tensor:
+def to_sparse(input: Tensor, *sparse_dim: int, dense_dim: int | None = None, **rest: Any) -> Any:
     dims = sparse_dim if dense_dim is None else [input.ndim - dense_dim]
     return input.to_sparse(*dims, **rest)
 
