@@ -23,7 +23,7 @@ endif
 # Every worker has a kernel thread pool of its own, so more than a few only compete.
 PARALLEL := --numprocesses logical --maxprocesses 4
 
-.PHONY: help lab test test-browser conformance check bench test-cuda notebooks clean
+.PHONY: help lab test test-browser conformance check bench test-cuda gpu-report notebooks clean
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
 
@@ -58,6 +58,9 @@ bench: $(call needs,lab torch jax $(filter cuda,$(DEVICE))) ## Measure beside Py
 # The override drops nbval's options, so that this runs where Jupyter is not installed.
 test-cuda: $(call needs,dev cuda) ## Run the GPU tests
 	$(RUN) -m pytest -o addopts=--import-mode=importlib tests/cuda
+
+gpu-report: $(call needs,dev cuda torch) ## Run the doctor, GPU tests and benchmarks in ten minutes
+	$(RUN) tools/gpu_report.py
 
 notebooks: $(call needs,lab mpi) ## Execute the notebooks and save their outputs in place
 	TQDM_DISABLE=1 $(RUN) -m nbconvert --to notebook --execute --inplace \

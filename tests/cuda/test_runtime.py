@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.doctor import checks
 from workbench.kernels.cuda import devices, libraries
+from workbench.kernels.cuda.simulator import Simulator
 from workbench.spec import dtypes
 
 
@@ -224,3 +226,10 @@ def test_a_capsule_keeps_device_memory_alive(cuda):
 def test_rarer_dtypes_are_converted_on_the_device(cuda, type):
     x = wb.tensor([0.3, 1.0, 7.0, 200.0])
     assert x.cuda().to(type).cfloat().tolist() == x.to(type).cfloat().tolist()
+
+
+@pytest.mark.parametrize("name", checks.CHECKS)
+def test_the_doctors_checks_pass(request, name):
+    if not devices.device_count() or devices.is_simulated():
+        request.getfixturevalue("fresh_devices")[0] = Simulator()
+    checks.compare(checks.CHECKS[name])
