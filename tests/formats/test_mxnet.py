@@ -180,6 +180,17 @@ def test_every_truncation_is_refused(tmp_path):
             load_bytes(tmp_path, content[:size])
 
 
+# Saved by MXNet 1.9.1.
+SPARSE = (HERE / "sparse.params").read_bytes()
+
+
+def test_sparse_arrays_load_as_dense_ones(tmp_path):
+    loaded = load_bytes(tmp_path, SPARSE)
+    values, zeros = [[0, 1, 2], [0, 0, 0], [3, 0, 4], [0, 0, 0]], [[0] * 3] * 2
+    assert [x.tolist() for x in loaded.values()] == [values, values, zeros, zeros, values]
+    assert loaded["csr"].dtype is wb.float64
+
+
 SIX = struct.pack("<2I", 1, 6) + VALUES
 
 
@@ -190,7 +201,18 @@ SIX = struct.pack("<2I", 1, 6) + VALUES
         (params_file(struct.pack("<Iiiq", V2, 0, 1, -6) + VALUES), "shape \\(-6,\\)"),
         (params_file(struct.pack("<Iii3q", V3, 0, 3, 0, 2**62, 2**62) + VALUES), "shape"),
         (params_file(struct.pack("<I", 10**9)), "dimensions"),
-        (params_file(struct.pack("<Ii", V2, 1)), "sparse"),
+        (params_file(struct.pack("<Ii", V2, 3)), "storage type 3"),
+        (
+            SPARSE.replace(struct.pack("<2q", 4, 3), struct.pack("<2q", 2, 3), 1),
+            "indices of array 1",
+        ),
+        (
+            SPARSE.replace(
+                struct.pack("<5q", 0, 2, 2, 4, 4), struct.pack("<5q", 0, 2**40, 2, 4, 4)
+            ),
+            "indices of array 2",
+        ),
+        (SPARSE.replace(struct.pack("<2q", 4, 3), struct.pack("<2q", 2**40, 3), 1), "over 16 GiB"),
         (params_file(struct.pack("<2I3i", 1, 1, 1, 0, 99)), "dtype number 99"),
         (params_file(SIX, SIX), "1 names for 2 arrays"),
         (params_file(SIX, SIX, names=[b"a", b"a"]), "same name"),

@@ -5,6 +5,7 @@
     name:   u64 length, bytes
 
 Only the shape has changed over the years. It starts with a number that tells the version.
+A sparse array also has the shape of its stored values, before its own, and arrays of indices.
 """
 
 from __future__ import annotations
@@ -25,8 +26,9 @@ from workbench.spec import dtypes
 _FILE_MAGIC = 0x112
 # Version 0 has no such number, and starts with the count of dimensions.
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
-_CPU, _DENSE = 1, 0
+_CPU, _DENSE, _ROW_SPARSE, _CSR = 1, 0, 1, 2
 MAX_DIMENSIONS = 32
+MAX_EXPANDED_BYTES = 16 << 30  # A sparse array can claim any size in a few bytes.
 
 DTYPES = {
     0: dtypes.float32,
@@ -62,11 +64,8 @@ class _Reader:
         size = self.claim(struct.calcsize("<" + layout), what)
         return struct.unpack("<" + layout, self.stream.read(size))
 
-    def shape(self, what: str) -> tuple[int, ...] | None:
+    def shape(self, version: int, what: str) -> tuple[int, ...] | None:
         """None for a placeholder, whose record ends here."""
-        (version,) = self.numbers("I", what)
-        if version in (_V2, _V3) and (storage := self.numbers("i", what)[0]) not in (_DENSE, -1):
-            raise FormatError(f"{what} is sparse (storage type {storage}); only dense arrays load")
         is_wide = version in (_V1, _V2, _V3)
         count = self.numbers("i", what)[0] if is_wide else version
         if count == (-1 if version == _V3 else 0):
@@ -79,10 +78,25 @@ class _Reader:
         return shape
 
     def array(self, what: str) -> NDArray[Any]:
-        shape = self.shape(what)
+        (version,) = self.numbers("I", what)
+        storage = self.numbers("i", what)[0] if version in (_V2, _V3) else _DENSE
+        if storage not in (-1, _DENSE, _ROW_SPARSE, _CSR):
+            raise FormatError(f"{what} has the unknown storage type {storage}")
+        if storage > _DENSE:  # MXNet writes the values' shape too early, so it may be wrong.
+            self.shape(version, what)
+        shape = self.shape(version, what)
         if shape is None:
             return np.empty(0, np.float32)
         *_, code = self.numbers("3i", what)  # The device that it was saved from does not matter.
+        if storage <= _DENSE:
+            return self.values(code, shape, what)
+        count = 2 if storage == _CSR else 1
+        headers = [(self.numbers("i", what)[0], self.shape(version, what)) for _ in range(count)]
+        stored = (math.prod(headers[-1][1] or (0,)), *shape[count:])
+        values, *indices = (self.values(x, y or (0,), what) for x, y in [(code, stored), *headers])
+        return _expanded(shape, values, indices, what)
+
+    def values(self, code: int, shape: tuple[int, ...], what: str) -> NDArray[Any]:
         if code not in DTYPES:
             raise FormatError(f"{what} has the unknown dtype number {code}")
         type = DTYPES[code].numpy
@@ -97,6 +111,29 @@ class _Reader:
             return self.stream.read(size).decode()
         except UnicodeDecodeError as error:
             raise FormatError(f"the file is damaged: {what} is not UTF-8") from error
+
+
+def _expanded(
+    shape: tuple[int, ...], values: NDArray[Any], indices: list[NDArray[Any]], what: str
+) -> NDArray[Any]:
+    """From the numbers of the stored rows, or from CSR's starts of rows and columns of values."""
+    if math.prod(shape) * values.itemsize > MAX_EXPANDED_BYTES:
+        raise FormatError(f"{what} is sparse, and its shape {shape} would take over 16 GiB")
+    dense = np.zeros(shape, values.dtype)
+    if not values.size:
+        return dense
+    try:
+        if any(each.dtype.kind != "i" or each.min() < 0 for each in indices):
+            raise ValueError
+        if len(indices) == 2:
+            starts, columns = indices
+            if starts.max() != columns.size:
+                raise ValueError
+            indices = [np.repeat(np.arange(starts.size - 1), np.diff(starts)), columns]
+        dense[tuple(indices)] = values
+    except (IndexError, ValueError):
+        raise FormatError(f"the file is damaged: the indices of {what} do not fit it") from None
+    return dense
 
 
 def read_params(stream: IO[bytes]) -> tuple[list[NDArray[Any]], list[str]]:
