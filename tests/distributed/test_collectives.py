@@ -79,6 +79,10 @@ def edge_values():
     x = wb.tensor(60000.0, dtype=wb.float16)
     dist.all_reduce(x, ReduceOp.AVG)
     assert x.item() == 60000
+    for type in (wb.bfloat16, wb.float32):
+        x = wb.tensor(2.0**127, dtype=type)
+        dist.all_reduce(x, ReduceOp.AVG)
+        assert x.item() == 2.0**127
     x = wb.tensor(2**60 + rank)
     dist.all_reduce(x)
     assert x.item() == size * 2**60 + sum(range(size))

@@ -84,6 +84,24 @@ def shares_of_a_batch_train_as_the_whole_does():
 
 
 @job.case
+def ranks_that_are_a_step_apart_do_not_train_on():
+    model, plain = pair(mlp())
+    optimizer = wb.optim.SGD(model.parameters(), lr=0.1)
+    both_backward(model, plain)
+    if dist.get_rank() == 0:  # A write that changes nothing is no reason to stop.
+        model.load_state_dict(copy.deepcopy(model.state_dict()))
+    both_backward(model, plain)
+    if dist.get_rank() == 0:
+        optimizer.step()
+    for _ in range(2 * (dist.get_world_size() > 1)):
+        with pytest.raises(RuntimeError, match="parameters differ"):
+            both_backward(model, plain)
+    model = Parallel(model.module)
+    both_backward(model, plain)
+    assert is_same_on_all_ranks(model.parameters())
+
+
+@job.case
 def all_start_from_rank_0():
     def build(seed):
         wb.manual_seed(seed)

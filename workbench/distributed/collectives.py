@@ -110,6 +110,8 @@ def _reduced(tensor: Tensor, op: ReduceOp, ranks: ProcessGroup, call: str) -> ND
             operation, operation
         )
         values = values.astype(np.uint8)
+    elif op is ReduceOp.AVG:  # So that a sum of large values stays finite.
+        values = values.astype(np.complex128 if dtype.is_complex else np.float64)
     elif dtype.itemsize < 4:
         # MPI has no half types, and some builds compare unsigned bytes as signed ones.
         values = values.astype(np.float32 if is_inexact else np.int32)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import operator
 import weakref
+import zlib
 from typing import Any
 
 from workbench.core.end_of_backward import at_end_of_backward
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import RemovableHandle
+from workbench.core.host import to_array
 from workbench.core.pytree import tensors_in
 from workbench.distributed.buckets import GradientBucket, gradient_buckets, summary
 from workbench.distributed.process_group import ProcessGroup, world
@@ -30,6 +32,7 @@ class Reducer:
         self._used: set[int] = set()  # Ids of those that got a gradient since the last average.
         self._hooks: dict[int, tuple[Tensor, RemovableHandle]] = {}
         self._leaf_output_hooks: list[RemovableHandle] = []
+        self._writes_when_equal = 0
         self._layout: object = None
         self._buckets: list[GradientBucket] = []
 
@@ -47,7 +50,9 @@ class Reducer:
 
     def watch(self, parameters: list[Tensor]) -> None:
         """Follow the model's present parameters, which may have been unfrozen or replaced."""
-        self._parameters = parameters
+        is_first, self._parameters = not self._parameters, parameters
+        if is_first:
+            self._writes_when_equal = self._count_writes()
         for parameter in parameters:
             if id(parameter) not in self._hooks and parameter.requires_grad:
                 hook = parameter.register_post_accumulate_grad_hook(self._on_gradient)
@@ -79,10 +84,32 @@ class Reducer:
         mine = sum(1 << index for index, p in enumerate(parameters) if id(p) in self._used)
         self.is_armed = False
         call = f"backward() of DistributedDataParallel number {self.number} ({summary(specs)})"
-        with ranks.meeting(call, mine) as masks:
+        writes = self._count_writes()
+        with ranks.meeting(call, (mine, writes - self._writes_when_equal)) as notes:
             self._used.clear()
+            masks, counts = zip(*notes, strict=True)
             if ranks.size() > 1:
                 self._average_used(specs, functools.reduce(operator.or_, masks), ranks)
+        if len(set(counts)) > 1:
+            self._check_equal(call, ranks)
+        self._writes_when_equal = writes
+
+    def _count_writes(self) -> int:
+        return sum(parameter._storage.version for parameter in self._parameters)
+
+    def _check_equal(self, call: str, ranks: ProcessGroup) -> None:
+        """For when some ranks wrote to their parameters more often than others did."""
+        trained = (parameter for parameter in self._parameters if parameter.requires_grad)
+        with ranks.meeting(
+            call, hash(tuple(zlib.crc32(to_array(x).tobytes()) for x in trained))
+        ) as sums:
+            pass
+        if len(set(sums)) > 1:
+            raise RuntimeError(
+                "the ranks' parameters differ, as they do when an error or an interrupt stops a "
+                "step on only some ranks. Wrap model.module in DistributedDataParallel again, and "
+                "make a new optimizer."
+            )
 
     def _average_used(self, specs: tuple[Spec, ...], used: int, ranks: ProcessGroup) -> None:
         # A parameter that no rank used keeps its gradient, so that an optimizer skips a None.
