@@ -154,6 +154,9 @@ def _selection(spec: Spec, advanced: Advanced) -> tuple[Selection, Names]:
         indices = dict(zip(dims, broadcast_tensors(*indices.values()), strict=True))
     specs = tuple([each._spec for each in indices.values()])
     shape, carried, trailing, names = _layout(spec, dims, specs)
+    if 0 in shape and not all(each.numel for each in specs):
+        # Beside an index with no elements the others point nowhere, so none is out of range.
+        indices = dict(zip(dims, broadcast_tensors(*indices.values()), strict=True))
     for dim, index in indices.items():
         checked.append(checked_index(index, spec, dim, wraps=True, trailing=trailing))
     return Selection(tuple(checked), dims, shape, carried), names
