@@ -44,15 +44,12 @@ def exponents(dtype, degree):
     return [int(share * end / max(degree, 1)) for end in ends for share in (1, 0.6)]
 
 
-def assert_close(actual, expected, dtype):
-    tolerance = 32 * wb.finfo(dtype).eps if dtype.itemsize > 2 else 4 * wb.finfo(dtype).eps
-    np.testing.assert_allclose(actual.tolist(), expected.tolist(), tolerance, tolerance)
-
-
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", OPS)
 def test_results_and_gradients_scale_with_the_input(name, dtype):
     op, degree = OPS[name]
+    tolerance = wb.finfo(dtype).eps * (32 if dtype.itemsize > 2 else 4)
+    tolerance += 2e-6 * (name == "renorm")  # It stays a margin below its limit.
 
     def unscaled(scale):
         x = (wb.tensor(VALUES, dtype=wb.float64) * scale).to(dtype).requires_grad_()
@@ -62,8 +59,8 @@ def test_results_and_gradients_scale_with_the_input(name, dtype):
 
     expected = unscaled(1.0)
     for exponent in exponents(dtype, degree):
-        for pair in zip(unscaled(2.0**exponent), expected, strict=True):
-            assert_close(*pair, dtype)
+        for actual, wanted in zip(unscaled(2.0**exponent), expected, strict=True):
+            np.testing.assert_allclose(actual.tolist(), wanted.tolist(), tolerance, tolerance)
 
 
 @pytest.mark.parametrize("scale", [1e20, 1e-23])

@@ -17,8 +17,9 @@ from workbench.kernels import recording
 from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.recording import recorders
 from workbench.modes import on_calls, scope
+from workbench.spec.dtypes import in_registers
 from workbench.spec.names import Names
-from workbench.spec.spec import spec_like
+from workbench.spec.spec import Spec, spec_like
 from workbench.spec.strides import contiguous_format, preserve_format
 
 # Several threads may send gradients to one leaf, and kernels run without the GIL.
@@ -74,6 +75,8 @@ class BackwardPass:
         useful = None if targets is None else _leading_to(targets, [node for node, _ in roots])
         pending: dict[Node, Any] = {}
         ready: list[tuple[int, Node]] = []
+        # In a half type a long sum stalls. So from its third term on it is kept in float32.
+        half_sums: dict[Node, Spec] = {}
         edges: Sequence[Node | None] = [
             n if useful is None or n in useful else None for n, _ in roots
         ]
@@ -87,16 +90,22 @@ class BackwardPass:
                     grad = fit(grad, spec)
                 if edge in pending:
                     earlier = pending[edge]
+                    if edge in half_sums:
+                        earlier = earlier.to(in_registers(half_sums[edge].dtype))
+                    elif spec is not None and in_registers(spec.dtype) is not spec.dtype:
+                        half_sums[edge] = spec
                     grad = _merge(earlier, grad) if spec is None else earlier + grad
                 elif edge.edges and edge.order >= oldest:
                     heappush(ready, (-edge.order, edge))
                 pending[edge] = grad
             if not ready:
-                return pending
+                return pending | {at: fit(pending[at], spec) for at, spec in half_sums.items()}
 
             # All that used this node's output is younger, so its gradient is complete.
             node = heappop(ready)[1]
             grad = pending.pop(node)
+            if node in half_sums:
+                grad = fit(grad, half_sums.pop(node))
             if node.hooks:
                 grad = self.run_hooks(node, grad)
             if into_grad and node.retained and (tensor := node.retained()) is not None:
