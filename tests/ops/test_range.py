@@ -109,3 +109,7 @@ def test_the_shares_of_large_logits_add_up_to_one():
 def test_the_slope_of_asinh_far_out():
     x = wb.tensor(1e30, requires_grad=True)
     assert wb.autograd.grad(x.asinh(), x)[0].item() * 1e30 == pytest.approx(1)
+
+
+def test_a_quantile_between_the_two_ends():
+    assert wb.tensor([-3e38, 3e38]).quantile(0.25).item() == pytest.approx(-1.5e38)

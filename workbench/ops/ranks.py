@@ -190,7 +190,9 @@ def _quantile(
     else:
         below, above = ranks.long(), ranks.ceil().long()
         weight = 0.5 if interpolation == "midpoint" else (ranks - below).to(spec.dtype)
-        values = ordered.gather(-1, below).lerp(ordered.gather(-1, above), weight)
+        low, high = ordered.gather(-1, below), ordered.gather(-1, above)
+        unit = 1 + (low < -1)  # From -3e38 to 3e38 is too far for float32, but half of that is not.
+        values = (low / unit).lerp(high / unit, weight) * unit
 
     kept = [each for each in range(spec.ndim) if keepdim or each not in reduced]
     shape = [1 if each in reduced else spec.shape[each] for each in kept]
