@@ -107,5 +107,5 @@ def test_binary_cross_entropy_checks_its_operands_and_compiles():
         for name, operands in ("input", (wrong, half)), ("target", (half, wrong)):
             with pytest.raises(RuntimeError, match=f"{name} should be between 0 and 1"):
                 loss(*operands)
-            with pytest.raises(RuntimeError, match="allowed range"):
+            with pytest.raises(RuntimeError, match="between 0 and 1"):
                 compiled(*operands)

@@ -287,16 +287,16 @@ newaxis = None
 # These load at first use, so that `import workbench` stays quick.
 # fmt: off
 _SUBMODULES = (
-    "_C", "accelerator", "amp", "backends", "cuda", "debug", "distributed", "distributions", "fft",
-    "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides", "random", "serialization", "signal",
-    "sparse", "special", "sym", "testing", "utils", "widgets", "xpu",
+    "_C", "accelerator", "amp", "backends", "compiler", "cuda", "debug", "distributed",
+    "distributions", "fft", "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides", "random",
+    "serialization", "signal", "sparse", "special", "sym", "testing", "utils", "widgets", "xpu",
 )
 _FUNCTIONS = {
-    "CompileWarning": "jit.compiler.function",
+    "CompileWarning": "compiler.stretches",
     "GradScaler": "amp",
     "OutOfMemoryError": "cuda",
     "autocast": "amp",
-    "compile": "jit.compiler.entry",
+    "compile": "compiler.frontend",
     "dequantize": "kinds.quantized",
     "from_dlpack": "interchange",
     "get_float32_matmul_precision": "backends.settings",
@@ -328,7 +328,7 @@ if _typing.TYPE_CHECKING:
         signal as signal, sparse as sparse, special as special, sym as sym, testing as testing,
         utils as utils, widgets as widgets, accelerator as accelerator, amp as amp,
         backends as backends, mps as mps, random as random, xpu as xpu,
-        overrides as overrides, _C as _C, serialization as serialization,
+        overrides as overrides, _C as _C, compiler as compiler, serialization as serialization,
     )
     from workbench.amp import GradScaler as GradScaler, autocast as autocast
     from workbench.backends.settings import (
@@ -338,8 +338,8 @@ if _typing.TYPE_CHECKING:
     )
     from workbench.cuda import OutOfMemoryError as OutOfMemoryError
     from workbench.interchange import from_dlpack as from_dlpack
-    from workbench.jit.compiler.entry import compile as compile
-    from workbench.jit.compiler.function import CompileWarning as CompileWarning
+    from workbench.compiler.frontend import compile as compile
+    from workbench.compiler.stretches import CompileWarning as CompileWarning
     from workbench.kinds.compressed import (
         sparse_compressed_tensor as sparse_compressed_tensor,
         sparse_csc_tensor as sparse_csc_tensor, sparse_csr_tensor as sparse_csr_tensor,

@@ -54,4 +54,4 @@ def test_entry(name, record_property):
             reasons = compiled.explain().reasons
             record_property("compiled", reasons[-1])
             is_new_function = any(map(callable, sample.kwargs.values()))  # Each call has its own.
-            assert len(reasons) == 1 or "eagerly" in reasons[-1] or is_new_function, reasons
+            assert len(reasons) == 1 or "Python runs" in reasons[-1] or is_new_function, reasons

@@ -13,7 +13,7 @@ from support import programs
 from support.script_archives import saved
 from support.training import training_step
 from workbench import nn
-from workbench.jit.compiler import blocks
+from workbench.compiler import hot_blocks
 from workbench.kernels.cuda import loader
 
 IS_FULL = os.environ.get("WORKBENCH_FULL") == "1"
@@ -208,7 +208,7 @@ def test_explain_shows_the_cuda_source(cuda):
 
 
 def test_a_loaded_script_module(cuda_or_driver, monkeypatch):
-    monkeypatch.setattr(blocks, "CALLS_BEFORE_COMPILING", 1)
+    monkeypatch.setattr(hot_blocks, "CALLS_BEFORE_COMPILING", 1)
     model, batch = network("mlp")
     archive = saved(wb.jit.script(model.eval()))
     for loaded in (wb.jit.load(archive, map_location="cuda"), wb.jit.load(archive).cuda()):

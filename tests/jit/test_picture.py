@@ -1,7 +1,7 @@
 import workbench as wb
 from support.markup import visible_text
-from workbench.jit.graph import Block, Graph
-from workbench.jit.picture import diagram
+from workbench.ir.graph import Block, Graph
+from workbench.ir.picture import diagram
 
 
 def test_branches_and_loops_become_frames_and_constants_are_written_in_place():

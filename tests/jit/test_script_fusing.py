@@ -26,7 +26,7 @@ def blocks(monkeypatch):
 
 
 def did_compile(blocks):
-    return any(each.compiled and each.compiled.explain().after for each in blocks)
+    return any(each.compiled.explain().skips_python for each in blocks)
 
 
 def test_training_then_other_shapes_modes_and_dtypes(blocks):

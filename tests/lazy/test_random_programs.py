@@ -65,7 +65,7 @@ def _doubles(on_numpy):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_values(seed, monkeypatch):
-    monkeypatch.setattr(pending, "LONGEST_TRACE", 24)
+    monkeypatch.setattr(pending, "LONGEST_STRETCH", 24)
 
     def run(mode):
         rng, tensors, seen, arrays = random.Random(seed), start(seed), [], []

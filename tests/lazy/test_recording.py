@@ -13,8 +13,9 @@ import pytest
 
 import workbench as wb
 from workbench import lazy, nn
+from workbench.compiler import deferral, stretches
 from workbench.kernels import recording
-from workbench.lazy import pending, running
+from workbench.lazy import pending
 from workbench.testing import assert_close
 
 F = nn.functional
@@ -187,7 +188,7 @@ def test_numbers_and_slices_do_not_recompile(make):
 
 
 def test_each_compile_has_a_reason_and_the_cache_is_bounded(monkeypatch, on_numpy):
-    monkeypatch.setattr(running, "MOST_TRACES", 2)
+    monkeypatch.setattr(stretches, "MOST_STRETCHES", 2)
     for size in (3, 4, 5, 5, 3):
         x = wb.ones(size)
         later(lambda x=x: x + 1).tolist()
@@ -216,16 +217,16 @@ def test_work_that_nobody_wants_does_not_run(monkeypatch):
 def test_eager_code_gets_its_quick_path_back():
     x = wb.ones(3)
     later(lambda: x + 1).tolist()
-    assert recording.recorders == []
+    assert not recording.recorders
     later(lambda: x + 1)
     for _ in range(100):
         x + 1
-    assert recording.recorders == [] and lazy.stats().runs == 1
+    assert not recording.recorders and lazy.stats().runs == 1
 
 
 @pytest.mark.parametrize("period", [1, 4, 7])
 def test_a_long_loop_is_cut_into_equal_traces(period, monkeypatch, on_numpy):
-    monkeypatch.setattr(pending, "LONGEST_TRACE", 40)
+    monkeypatch.setattr(pending, "LONGEST_STRETCH", 40)
     x = wb.zeros(2)
     with lazy.mode():
         x = x.abs()
@@ -259,7 +260,7 @@ def test_100_000_ops_take_bounded_memory():
 
 
 def test_a_trace_is_cut_when_it_holds_much_memory(monkeypatch, on_numpy):
-    monkeypatch.setattr(pending, "MOST_BYTES_HELD", 10_000)
+    monkeypatch.setattr(deferral, "MOST_BYTES_HELD", 10_000)
     data, total = wb.ones(100, 1000), wb.zeros(1000)
     with lazy.mode():
         for row in data[:20]:
@@ -286,7 +287,7 @@ def test_a_fault_names_its_line_and_spoils_only_what_follows_from_it():
 
 @pytest.mark.parametrize("most_saved", [0, 1 << 20])
 def test_a_write_before_a_fault_happens_once(most_saved, monkeypatch):
-    monkeypatch.setattr(running, "_MOST_BYTES_SAVED", most_saved)
+    monkeypatch.setattr(stretches, "_MOST_BYTES_SAVED", most_saved)
     x, after = wb.tensor([4, 6]), wb.tensor([1, 1])
     with lazy.mode():
         x -= 4
@@ -308,7 +309,7 @@ def test_a_bad_pending_index_is_caught_before_it_is_used():
 @pytest.mark.parametrize("moment", ["__init__", "run_on"])
 @pytest.mark.parametrize("overwrites", [False, True])
 def test_an_interrupt_loses_nothing_and_repeats_nothing(moment, overwrites, monkeypatch):
-    method = getattr(running.Executable, moment)
+    method = getattr(stretches.Executable, moment)
 
     def interrupted(*arguments):
         signal.raise_signal(signal.SIGINT)
@@ -318,7 +319,7 @@ def test_an_interrupt_loses_nothing_and_repeats_nothing(moment, overwrites, monk
     y = later(lambda: (x.add_(1) if overwrites else x + 1) + 1)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(running.Executable, moment, interrupted)
+        patch.setattr(stretches.Executable, moment, interrupted)
         lazy.barrier()
     signal.signal(signal.SIGINT, previous)
     assert (y.tolist(), x.tolist()) == ([3] * 3, [1 + overwrites] * 3)

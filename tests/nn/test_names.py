@@ -176,7 +176,6 @@ def test_the_order_of_storage_changes_nothing(name):
     check_orders(function, operands, function(*operands))
 
 
-@pytest.mark.filterwarnings("ignore::workbench.CompileWarning")  # Some of these read values.
 @pytest.mark.parametrize("name", CASES if IS_FULL else list(CASES)[::7])
 def test_nor_does_it_when_compiled(name):
     function, operands = CASES[name][0], operands_of(name)

@@ -26,5 +26,6 @@ def compare(scenario, compiles=None):
     assert runs[0]
     wb.testing.assert_close(runs[1], runs[0], rtol=1e-4, atol=1e-5, equal_nan=True)
     reasons = [reason for each in made for reason in each.explain().reasons]
-    assert compiles in (None, len(reasons)), reasons
+    if compiles is not None:  # And so no call ran its Python only for want of a proof.
+        assert [reason.split()[0] for reason in reasons] == ["Compiled"] * compiles, reasons
     return reasons

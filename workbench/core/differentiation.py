@@ -44,11 +44,6 @@ def recorded_node(tensor: Tensor, action: str) -> Node:
     node = node_of(tensor)
     if node is None:
         raise RuntimeError(f"cannot {action} on a {tensor._spec} that doesn't require grad")
-    if node.sees_only_part:
-        raise RuntimeError(
-            f"cannot {action} on this {tensor._spec}: a compiled call returned it, and used it "
-            "for another result, so part of its gradient stays inside. Call it without wb.compile."
-        )
     return node
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from workbench.core.base import Tensor
 from workbench.core.host import copy_array, to_array
-from workbench.modes import scope
 from workbench.spec.devices import DeviceLike, as_device
 
 _STATE = struct.Struct("<QQ")
@@ -29,7 +28,6 @@ class Generator:
         self.device = as_device(device)
         self.manual_seed(67280421310721)
 
-    @scope
     def manual_seed(self, seed: int) -> Generator:
         """Start again from `seed`."""
         number = operator.index(seed)
@@ -38,7 +36,6 @@ class Generator:
         self._restart(number % 2**64, 0)
         return self
 
-    @scope
     def seed(self) -> int:
         """Start again from an unpredictable seed, and return it."""
         return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
@@ -65,6 +62,10 @@ class Generator:
         self._draws_made = draw + 1
         digest = hashlib.blake2b(_STATE.pack(self._seed, draw), digest_size=8).digest()
         return int.from_bytes(digest, signed=True)
+
+    def take_back(self) -> None:
+        """Undo `next_key`."""
+        self._restart(self._seed, self._draws_made - 1)
 
     def _restart(self, seed: int, draws: int) -> None:
         self._seed, self._draws_made = seed, draws

@@ -41,8 +41,6 @@ class Node:
     public: Any = None
     # Whether code outside the library may keep the gradients that pass through this node.
     runs_user_code = False
-    # Whether some of its tensor's gradient passes it by, inside a compiled call.
-    sees_only_part = False
     is_checked = False  # Whether a loss function has already looked at its operands' shapes.
 
     def __init__(self, name: str, edges: Edges, spec: Spec | None) -> None:

@@ -20,7 +20,6 @@ from workbench.core.pytree import dense_tensors
 from workbench.debug import nan_evidence as evidence
 from workbench.debug.nan_evidence import Finding
 from workbench.debug.watching import Call, Watcher
-from workbench.kernels import recording
 from workbench.modes import Args, Keywords, Proceed, hiding
 from workbench.optim.optimizer import all_params
 from workbench.spec import shapes
@@ -80,9 +79,7 @@ class find_nan(Watcher):
         return find_nan(inf=self._inf)
 
     def _is_checking(self) -> bool:
-        # While `wb.compile` records there are no values yet.
-        recorder = recording.current()
-        return recorder is None or not recorder.is_replayed
+        return True
 
     def _on_op(self, name: str, function: Any, proceed: Proceed, args: Args, kw: Keywords) -> Any:
         if not self._is_checking():
@@ -175,8 +172,6 @@ class find_nan(Watcher):
         return f"the gradient of {op} made the first {found.word}"
 
     def _on_step(self, optimizer: optim.Optimizer, run: Callable[[], Any]) -> Any:
-        if not self._is_checking():
-            return run()
         with hiding():
             params = list(dense_tensors(all_params(optimizer)))
             before = [duplicate(param) for param in params]
@@ -244,7 +239,7 @@ class AnomalyMode(find_nan):
         return run()
 
     def _is_checking(self) -> bool:
-        return super()._is_checking() and (self.check_nan or self._phase != "backward")
+        return self.check_nan or self._phase != "backward"
 
     def _node_headline(self, op: str, node: Node, position: int, found: Finding) -> str:
         return f"Function '{node.name}' returned nan values in its {position}th output"

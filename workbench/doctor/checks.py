@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench import cuda, nn, optim
-from workbench.jit.compiler.entry import compile
+from workbench.compiler.frontend import compile
 from workbench.kernels.cuda import devices
 from workbench.kernels.cuda.hardware import Hardware
 from workbench.nn import functional as F

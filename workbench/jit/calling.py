@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from workbench.ir.graph import Graph
 from workbench.jit.boundary import are_tensors, checked_arguments, to_python
 from workbench.jit.definitions import Function, Instance
 from workbench.jit.errors import ArgumentError
-from workbench.jit.graph import Graph
 from workbench.jit.language.code_printer import Printer
 from workbench.jit.runtime.simplifying import simplify
 from workbench.jit.types import Type, has_type

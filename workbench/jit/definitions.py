@@ -11,8 +11,8 @@ from keyword import iskeyword
 from typing import Any, NamedTuple
 
 from workbench.formats.torchscript import NEWEST_VERSION
+from workbench.ir.graph import Graph
 from workbench.jit.errors import ArgumentError, CompileError
-from workbench.jit.graph import Graph
 from workbench.jit.types import TENSOR, Type
 from workbench.nn.modules.module import Module
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from workbench.jit.graph import Location
+from workbench.ir.graph import Location
 
 MAX_LINE_SHOWN = 160
 

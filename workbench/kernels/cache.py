@@ -12,6 +12,7 @@ import hashlib
 import logging  # noqa: F401 (see `lock`)
 import os
 import re
+import sys
 import tempfile
 import threading
 import time
@@ -44,8 +45,13 @@ os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """A block that imports or runs a compiler. Neither `fork` nor Ctrl-C may cut it in half."""
+    tracer = sys.gettrace()
     with planning, lock, uninterrupted():
-        yield
+        try:
+            sys.settrace(None)  # Whoever follows the program has no use for the compiler's calls.
+            yield
+        finally:
+            sys.settrace(tracer)
 
 
 def cache_folder() -> Path:

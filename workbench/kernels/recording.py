@@ -42,13 +42,13 @@ class Recorder(Mode):
         """A backward pass is about to start from these nodes."""
 
     def each_call(
-        self, function: Callable[[], Iterable[Any]], undo: Callable[[], None] | None = None
+        self, function: Callable[[], Iterable[Any]], undo: Callable[[], None]
     ) -> Sequence[Any]:
-        """Numbers for kernels, which a replay must get by calling `function` again."""
+        """Numbers for kernels, which a replay must get by calling `function` again, or `undo`."""
         return list(function())
 
-    def watch(self, value: object, label: str) -> None:
-        """A replay is valid only while `value`, and whatever it holds, stay as they are."""
+    def watch_state(self, optimizer: Any) -> None:
+        """A replay is valid only while the optimizer's `state` holds the same tensors."""
 
     def require(self, holds: Callable[[], bool], otherwise: str) -> None:
         """A replay is valid only while `holds()`."""

@@ -1,8 +1,7 @@
 """Tensors whose ops are recorded, and run only when a value is needed.
 
-pending     the one tape, and the rules for when it must run
-running     the cache of compiled traces
-history     what `function` needs beyond the tape; `habits` tells how a kernel uses operands
+pending     the one tape, which defers kernels as `wb.compile` does
+history     what `function` needs beyond the tape
 blocks      pending work in terms of whole tensors
 building    that as a graph, in the words of `vocabulary` and `attributes`, for `text` to print
 functions   a slice of the graph that can be called

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from workbench.compiler.access_patterns import access_pattern
+from workbench.compiler.tape import Buffer, Region, Step, Variable, written_operands
 from workbench.core.base import Tensor, make_tensor
 from workbench.core.host import copy_array
-from workbench.jit.compiler.tape import Buffer, Region, Step, Variable, written_operands
 from workbench.kernels import recording
 from workbench.kernels.backend import backend_for
 from workbench.kernels.work import ProductWork
-from workbench.lazy.habits import habits
 from workbench.lazy.history import Entry, Origin
 from workbench.lazy.pending import Pending
 from workbench.spec import dtypes, strides
@@ -56,7 +56,7 @@ def pointers(step: Step) -> set[int]:
     """The operands whose specs do not tell which elements the kernel reaches."""
     if step.name in ("take", "put"):  # They stay within the very tensor that they are handed.
         return set()
-    found = set(habits(step.launch).gathered | habits(step.launch).scattered)
+    found = set(access_pattern(step.launch).gathered | access_pattern(step.launch).scattered)
     if isinstance(step.launch.work, ProductWork):
         found |= {i for i, x in enumerate(step.operands) if type(x) is Region and not x.spec.ndim}
     return found

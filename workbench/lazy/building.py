@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from workbench.jit.compiler.tape import Region, Step, written_operands
-from workbench.jit.graph import Node, Value
+from workbench.compiler.access_patterns import access_pattern
+from workbench.compiler.tape import Region, Step, written_operands
+from workbench.ir.graph import Node, Value
 from workbench.kernels.geometry import count
 from workbench.kernels.work import LoopWork, ProductWork
 from workbench.lazy import vocabulary
 from workbench.lazy.attributes import Literal, Shape
 from workbench.lazy.blocks import Trace, pointers
-from workbench.lazy.habits import habits
 from workbench.lazy.history import Entry
 from workbench.spec import dtypes
 from workbench.spec.devices import CPU
@@ -87,7 +87,7 @@ class Builder:
         ]
         kind, attributes = vocabulary.describe_step(entry, specs, types[0])
         # Offsets and keys are not of the type that the op works in.
-        is_elementwise = not habits(step.launch).trusted and attributes.keys() == {"T"}
+        is_elementwise = not access_pattern(step.launch).trusted and attributes.keys() == {"T"}
         like = attributes["T"] if is_elementwise or kind == "Fill" else None
         inputs: dict[int, Value] = {}
         for index, operand in given.items():
@@ -101,7 +101,7 @@ class Builder:
         if kind == "Identity" and listed[0].type.shape != types[0].shape:
             kind, attributes["shape"] = "BroadcastTo", Shape(types[0].shape)
         node = Node(kind, listed, [Value(x) for x in types], attributes, location=step.location)
-        self.steps[node], known = step, habits(step.launch)
+        self.steps[node], known = step, access_pattern(step.launch)
         self.trusted[node] = [inputs[index] for index in known.trusted]
         for region, value, is_all in zip(written, node.outputs, is_whole, strict=True):
             self.made_of[value] = [inputs[index] for index in known.passed_on | known.scattered]
@@ -175,7 +175,9 @@ def _inputs(step: Step, whole: set[int]) -> list[int]:
     if isinstance(work, LoopWork):
         # `x ** 2` has its exponent in its formula, but should still show it.
         exponent = {1} if step.name == "pow" else set()
-        return sorted(habits(step.launch).read | habits(step.launch).scattered | exponent)
+        return sorted(
+            access_pattern(step.launch).read | access_pattern(step.launch).scattered | exponent
+        )
     kept = {0} if step.name == "sort" else whole
     regions = [index for index, each in enumerate(step.operands) if type(each) is Region]
     return [index for index in regions if index not in written or index in kept]

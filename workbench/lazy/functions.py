@@ -6,13 +6,13 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from workbench.compiler.tape import Region, step_failure, written_operands
 from workbench.core.base import Tensor, alias, allocate, expect_tensor
 from workbench.core.execution import converted, launch
 from workbench.core.graph import Edges, Gradients
 from workbench.core.graph import Node as GradientNode
 from workbench.core.views import recording_edges
-from workbench.jit.compiler.tape import Region, step_failure, written_operands
-from workbench.jit.graph import Node, Value
+from workbench.ir.graph import Node, Value
 from workbench.kernels import recording
 from workbench.lazy.blocks import trace_of, view_of
 from workbench.lazy.building import Builder, constant, in_order
@@ -79,7 +79,7 @@ class Function:
             )
             return ()
         if recording.current() is None:
-            pending.flush(f"the function {self.graph.name} was called")
+            pending.cut(f"the function {self.graph.name} was called")
         if edges := recording_edges(inputs):
             for result in results:
                 if result._spec.dtype.kind >= Kind.FLOAT:

@@ -6,8 +6,8 @@ import weakref
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from workbench.compiler.tape import Region, Step
 from workbench.core.base import Tensor
-from workbench.jit.compiler.tape import Region, Step
 from workbench.spec.spec import Spec
 
 

@@ -6,7 +6,7 @@ import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from workbench.jit.graph import Graph, Node, Value
+from workbench.ir.graph import Graph, Node, Value
 from workbench.lazy.attributes import Literal, attribute_text, escaped, type_name
 from workbench.lazy.vocabulary import output_name
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from workbench.jit.compiler.tape import Region
+from workbench.compiler.tape import Region
 from workbench.kernels.geometry import Contraction
 from workbench.kernels.work import LoopWork, OpaqueWork, ProductWork
 from workbench.lazy.attributes import Shape

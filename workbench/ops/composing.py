@@ -39,9 +39,12 @@ _CHECK = Pointwise("check", lambda type: type, lambda x: scalar.require(x, Fault
 
 
 def holds(condition: Tensor) -> bool:
-    """Whether a check of some values passes. Under `wb.compile` it is made, and raises, later."""
+    """Whether a check of some values passes. A replay makes it in a kernel."""
     recorder = recording.current()
     if recorder is not None and recorder.is_replayed:
+        with recording.recording_with(None):
+            if not holds(condition):
+                return False
         _CHECK(condition)
         return True
     return condition._spec.device is META or bool(condition.all())

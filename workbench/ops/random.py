@@ -74,7 +74,10 @@ def _draw(
 ) -> None:
     program, written, kernel = _plans[sampler, target._spec, signatures(parameters)]
     source, recorder = generator or default_generator, recording.current()
-    (key,) = recorder.each_call(lambda: [source.next_key()]) if recorder else [source.next_key()]
+    if recorder is None:
+        key = source.next_key()
+    else:
+        (key,) = recorder.each_call(lambda: [source.next_key()], source.take_back)
     draft = allocate(written) if program.can_fail else target
     if status := launch(kernel, key, *parameters, draft):
         raise fault_error(status, f"{program.name} of {describe(signatures(parameters))}")

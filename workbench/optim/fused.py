@@ -106,7 +106,7 @@ class FusedOptimizer(Optimizer):
 
     def _replayable(self, recorder: Recorder, work: list[Any]) -> Iterator[Any]:
         """The same work, with coefficients and step counts that each replay renews."""
-        recorder.watch(self.state, "the optimizer's state")
+        recorder.watch_state(self)
         for _, alike in itertools.groupby(work, key=lambda each: id(each[3])):
             entries = list(alike)
             group, step, _ = entries[0][3]

@@ -45,7 +45,6 @@ class Optimizer:
         if "step" in vars(cls):
             cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
 
-    @scope
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         defaults |= _admitted_options(defaults)
         self.defaults = defaults
@@ -195,8 +194,6 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
     def hooked(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         raise_late_fault()
         self._has_stepped = True
-        if recorders and (recorder := recording.current()):
-            recorder.watch(self, "the optimizer")
         # A subclass's call of `super().step()` is part of the same step.
         if not (self._pre_hooks or self._post_hooks) or type(self).step is not hooked:
             loss = step(self, *args, **kwargs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from workbench.jit.graph import Graph, Value
+from workbench.ir.graph import Graph, Value
 from workbench.spec.devices import CPU, device
 from workbench.sym.nodes import REFUSALS, Entry, Node, listed, walk
 from workbench.tensor import Tensor

@@ -26,7 +26,7 @@ from workbench.tensor import Tensor
 
 if TYPE_CHECKING:
     from workbench.display.diagram import Diagram
-    from workbench.jit.graph import Graph
+    from workbench.ir.graph import Graph
 
 # For the arguments, the outputs and the auxiliary states.
 Inferred: TypeAlias = tuple[Any, Any, Any]

@@ -14,7 +14,6 @@ from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad
 from workbench.core.graph import Node, next_order
 from workbench.core.pytree import dense_tensors
 from workbench.core.views import node_of
-from workbench.kernels import recording
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
 
@@ -46,8 +45,7 @@ def checkpoint(
             )
             with no_grad():
                 return run()
-    recorder = recording.current()
-    if not is_grad_enabled() or (recorder and recorder.is_replayed):  # `wb.compile` plans memory.
+    if not is_grad_enabled():
         return run()
     region = _Region(run, list(dense_tensors([args, kwargs])), preserve_rng_state)
     result, nodes = _with_saving_nodes(run)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 
 from workbench.formats.torchscript import NEWEST_VERSION
+from workbench.ir.graph import Node
 from workbench.jit import operators
 from workbench.jit.definitions import Class, Function
-from workbench.jit.graph import Node
 from workbench.jit.language.code_printer import Printer, is_plain_name, quoted
 from workbench.jit.language.parser import MAX_NESTING
 from workbench.jit.types import Type, type_of

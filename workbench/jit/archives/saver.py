@@ -17,10 +17,10 @@ from workbench.formats.torchscript import (
     Tagged,
     write_script_archive,
 )
+from workbench.ir.graph import Graph, Value
 from workbench.jit.archives.code_writer import CodeWriter
 from workbench.jit.calling import ScriptFunction
 from workbench.jit.definitions import Argument, Class, Function, Instance, Member
-from workbench.jit.graph import Graph, Value
 from workbench.jit.language.code_printer import Printer
 from workbench.jit.modules import ScriptModule
 from workbench.jit.types import ANY, BOOL, Type, has_type, members, type_of

@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import NamedTuple
 
+from workbench.ir.graph import Block, Value
 from workbench.jit import types
 from workbench.jit.definitions import Function
-from workbench.jit.graph import Block, Value
 from workbench.jit.language import expressions, signatures
 from workbench.jit.language.builder import Builder, Flow, unify
 from workbench.jit.language.meanings import Intrinsic, Meaning, Op, Unusable

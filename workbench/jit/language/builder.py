@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NoReturn
 
+from workbench.ir.graph import Block, Location, Node, Value
 from workbench.jit import operators, types
 from workbench.jit.errors import CompileError, compile_error
-from workbench.jit.graph import Block, Location, Node, Value
 from workbench.jit.language.meanings import Definition, Meaning
 from workbench.jit.runtime.simplifying import UNKNOWN_VALUE, constant_of, folded
 from workbench.jit.runtime.structure import Unsupported

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from workbench.ir.graph import Value
 from workbench.jit import operators, types
 from workbench.jit.definitions import REQUIRED, Argument, Class, Function, bind
 from workbench.jit.errors import ArgumentError, CompileError, show
-from workbench.jit.graph import Value
 from workbench.jit.language import expressions, intrinsics, signatures, statements, subscripts
 from workbench.jit.language.builder import Builder, after_unsupported
 from workbench.jit.language.meanings import Definition, Intrinsic, Meaning, Method, Op, PythonCall

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from workbench.ir.graph import Block, Node, Value
 from workbench.jit.definitions import ENDLESS, REQUIRED, Function, Member
-from workbench.jit.graph import Block, Node, Value
 from workbench.jit.runtime.simplifying import constant_of
 from workbench.jit.types import NONE, TENSOR, UNKNOWN, Type, type_of, without
 from workbench.spec.devices import device

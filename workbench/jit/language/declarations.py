@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from typing import Any
 
+from workbench.ir.graph import Block
 from workbench.jit import types
 from workbench.jit.definitions import Class, Function, check_attribute_name, enum_type
 from workbench.jit.errors import CompileError, compile_error
-from workbench.jit.graph import Block
 from workbench.jit.language.builder import Builder
 from workbench.jit.language.meanings import Definition, Scope
 from workbench.jit.language.parser import Source

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 
+from workbench.ir.graph import Value
 from workbench.jit import operators, types
 from workbench.jit.definitions import Class, Member
-from workbench.jit.graph import Value
 from workbench.jit.language import branches, calls, loops, subscripts
 from workbench.jit.language.builder import Builder
 from workbench.jit.language.meanings import (

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from functools import partial, reduce
 
+from workbench.ir.graph import Value
 from workbench.jit import operators
-from workbench.jit.graph import Value
 from workbench.jit.language import (
     branches,
     calls,

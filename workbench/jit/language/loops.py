@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
+from workbench.ir.graph import Block, Value
 from workbench.jit import types
 from workbench.jit.definitions import ENDLESS
-from workbench.jit.graph import Block, Value
 from workbench.jit.language import branches, expressions, statements, subscripts
 from workbench.jit.language.builder import Builder, Flow, Loop
 from workbench.jit.language.meanings import Intrinsic, Meaning, Unusable

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from workbench.formats.torchscript import NEWEST_VERSION
+from workbench.ir.graph import Value
 from workbench.jit import operators
 from workbench.jit.definitions import Function
-from workbench.jit.graph import Value
 from workbench.jit.language.parser import Source
 from workbench.jit.types import Type
 

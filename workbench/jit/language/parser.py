@@ -7,8 +7,8 @@ import re
 import warnings
 from dataclasses import dataclass
 
+from workbench.ir.graph import Location
 from workbench.jit.errors import CompileError, compile_error
-from workbench.jit.graph import Location
 
 MAX_SOURCE_CHARACTERS = 2_000_000
 MAX_NESTING = 100

@@ -6,9 +6,9 @@ import ast
 from functools import partial
 from typing import Any
 
+from workbench.ir.graph import Block, Graph
 from workbench.jit import types
 from workbench.jit.definitions import REQUIRED, Argument, Class, Function
-from workbench.jit.graph import Block, Graph
 from workbench.jit.language import expressions, statements
 from workbench.jit.language.builder import Builder, Flow
 from workbench.jit.language.meanings import Definition, Intrinsic, Meaning

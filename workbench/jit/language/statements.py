@@ -6,8 +6,8 @@ import ast
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from workbench.ir.graph import Value
 from workbench.jit import operators
-from workbench.jit.graph import Value
 from workbench.jit.language import branches, calls, expressions, loops, signatures, subscripts
 from workbench.jit.language.builder import Builder, Flow
 from workbench.jit.language.meanings import Definition, Intrinsic, Meaning, Namespace, Unusable

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import NamedTuple, NoReturn
 
+from workbench.ir.graph import Value
 from workbench.jit import operators, types
-from workbench.jit.graph import Value
 from workbench.jit.language import calls, expressions
 from workbench.jit.language.builder import Builder
 from workbench.jit.runtime.simplifying import UNKNOWN_VALUE, constant_of

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from workbench.jit.graph import Graph
+from workbench.ir.graph import Graph
 from workbench.jit.runtime.simplifying import simplify
 from workbench.jit.runtime.steps import assemble
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.core.grad_mode import is_grad_enabled, set_grad_enabled
+from workbench.ir.graph import Block, Graph, Value
 from workbench.jit.definitions import Class, Function
 from workbench.jit.errors import CompileError
-from workbench.jit.graph import Block, Graph, Value
 from workbench.jit.runtime.fusing import fused
 from workbench.jit.runtime.simplifying import simplify
 from workbench.jit.runtime.steps import Program, assemble

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from itertools import groupby
 
+from workbench.ir.graph import Block, Graph, Node, Value
 from workbench.jit.definitions import Function
-from workbench.jit.graph import Block, Graph, Node, Value
 from workbench.jit.runtime.simplifying import simplify
 from workbench.jit.runtime.steps import assemble, reads
 from workbench.jit.runtime.structure import Unsupported
@@ -86,7 +86,7 @@ def _group(block: Block, uses: Counter[Value]) -> None:
 
 
 def _as_one_node(run: Graph, uses: Counter[Value]) -> Node:
-    from workbench.jit.compiler.blocks import CALLS_BEFORE_COMPILING, HotBlock
+    from workbench.compiler.hot_blocks import CALLS_BEFORE_COMPILING, HotBlock
 
     made = {each for node in run.walk() for each in node.outputs}
     own_uses = Counter(each for node in run.nodes for each in reads(node))

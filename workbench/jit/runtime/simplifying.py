@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from workbench.ir.graph import Block, Graph, Location, Node, Value
 from workbench.jit.definitions import Function
 from workbench.jit.errors import CompileError
-from workbench.jit.graph import Block, Graph, Location, Node, Value
 from workbench.jit.runtime.structure import function_of
 from workbench.jit.types import TENSOR, Type
 

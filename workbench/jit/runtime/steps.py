@@ -11,8 +11,8 @@ from functools import partial
 from operator import itemgetter
 from typing import Any, TypeAlias
 
+from workbench.ir.graph import Block, Graph, Node, Value
 from workbench.jit.errors import Error, located
-from workbench.jit.graph import Block, Graph, Node, Value
 from workbench.jit.runtime.simplifying import UNKNOWN_VALUE, constant_of
 from workbench.jit.runtime.structure import function_of
 

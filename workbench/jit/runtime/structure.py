@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
+from workbench.ir.graph import Node
 from workbench.jit.definitions import Instance
 from workbench.jit.errors import Error, error_class
-from workbench.jit.graph import Node
 from workbench.jit.types import Type, has_type
 from workbench.nn.modules.registration import dict_holding
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from workbench.ir.graph import Graph
 from workbench.jit.calling import ScriptFunction
 from workbench.jit.definitions import Argument, Class, Function
-from workbench.jit.graph import Graph
 from workbench.jit.modules import ScriptModule
 from workbench.jit.scripting.module_scripter import instantiate, tensors_and_children
 from workbench.jit.scripting.resolver import Resolver

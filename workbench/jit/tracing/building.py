@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import workbench as wb
+from workbench.ir.graph import Graph, Node, Value
 from workbench.jit import operators, types
-from workbench.jit.graph import Graph, Node, Value
 from workbench.jit.tracing.reports import user_location
 from workbench.jit.types import DEVICE, FLOAT, INT, NONE, TENSOR, Type
 

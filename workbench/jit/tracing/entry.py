@@ -8,9 +8,9 @@ from typing import Any
 
 import workbench as wb
 from workbench.core.pytree import all_leaves, map_all_leaves, tensors_in
+from workbench.ir.graph import Graph, Value
 from workbench.jit import types
 from workbench.jit.calling import ScriptFunction
-from workbench.jit.graph import Graph, Value
 from workbench.jit.modules import ScriptModule
 from workbench.jit.scripting.graph_wrappers import function_from_graph, module_from_graphs
 from workbench.jit.tracing.calls import Tracer

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.core.pytree import map_all_leaves
-from workbench.jit.graph import Value
+from workbench.ir.graph import Value
 from workbench.jit.tracing.building import Builder
 from workbench.jit.tracing.reports import refusal
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import workbench as wb
 from workbench.core.pytree import map_all_leaves, tensors_in
+from workbench.ir.graph import Value
 from workbench.jit import operators, types
-from workbench.jit.graph import Value
 from workbench.jit.tracing.building import Builder
 from workbench.jit.tracing.memory import LENIENT, Alias, Block, Recipe, detaching
 from workbench.jit.tracing.reports import refusal

@@ -5,8 +5,8 @@ from __future__ import annotations
 import warnings
 
 from workbench.core.places import user_frame
+from workbench.ir.graph import Location
 from workbench.jit.errors import show
-from workbench.jit.graph import Location
 
 
 class TracerWarning(Warning):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.places import is_library
-from workbench.jit.graph import Value
+from workbench.ir.graph import Value
 from workbench.jit.tracing.building import Builder
 from workbench.jit.tracing.reports import report_frozen, user_location
 from workbench.jit.types import INT

@@ -15,7 +15,7 @@ from workbench.tensor import Tensor
 Hook: TypeAlias = Callable[..., Any]
 HookTable: TypeAlias = "OrderedDict[int, Hook]"
 
-_CALL_TABLES = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
+CALL_TABLES = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
 _OPTION_TABLES = (
     "_forward_pre_hooks_with_kwargs",
     "_forward_hooks_with_kwargs",
@@ -57,7 +57,7 @@ class HasHooks:
     _is_full_backward_hook: bool | None = None  # For libraries to read. All are full hooks here.
 
     def __init__(self) -> None:
-        vars(self).update({name: OrderedDict() for name in (*_CALL_TABLES, *_OPTION_TABLES)})
+        vars(self).update({name: OrderedDict() for name in (*CALL_TABLES, *_OPTION_TABLES)})
 
     def _restore_hook_options(self) -> None:
         """Pickles from version 0.1 hold the options of all hooks in one dict."""
@@ -142,7 +142,7 @@ global_hook_ids: dict[int, bool] = {}  # Of all four kinds, so that one test tel
 
 def hook_tables(module: HasHooks) -> list[HookTable]:
     """A module's own hooks around a call: before and after, forward and backward."""
-    return [getattr(module, name) for name in _CALL_TABLES]
+    return [getattr(module, name) for name in CALL_TABLES]
 
 
 def has_hooks(module: HasHooks) -> bool:

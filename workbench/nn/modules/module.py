@@ -71,7 +71,6 @@ class Module(HasMembers, HasHooks):
         super().__init_subclass__(**kwargs)
         admit_arguments(cls)
 
-    @scope
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
             raise TypeError(f"Module.__init__() takes no arguments, got {[*args, *kwargs]}")

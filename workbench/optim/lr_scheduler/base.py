@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 from workbench.core.base import Tensor
 from workbench.core.constructors import admit_arguments
 from workbench.core.other_libraries import refuse_foreign
-from workbench.modes import scope
 from workbench.optim.optimizer import Group, Optimizer
 
 
@@ -54,7 +53,6 @@ class LRScheduler:
         """The rate that this scheduler last gave each group."""
         return self._last_lr
 
-    @scope
     def step(self, epoch: Any = None) -> None:
         """Set the rates of the next epoch, or of the given one."""
         if self._step_count == 1 and not self.optimizer._has_stepped:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.modes import scope
 from workbench.optim.lr_scheduler.base import LRScheduler
 from workbench.optim.lr_scheduler.plateau import ReduceLROnPlateau
 from workbench.optim.optimizer import Optimizer
@@ -46,7 +45,6 @@ class ChainedScheduler(_Combination):
     ) -> None:
         super().__init__(schedulers, optimizer)
 
-    @scope
     def step(self) -> None:  # type: ignore[override]
         """Set the rates of the next epoch."""
         for each in self._schedulers:
@@ -89,7 +87,6 @@ class SequentialLR(_Combination):
     def _part_at(self, epoch: int) -> LRScheduler:
         return self._schedulers[sum(milestone <= epoch for milestone in self._milestones)]
 
-    @scope
     def step(self) -> None:  # type: ignore[override]
         """Set the rates of the next epoch."""
         self.last_epoch += 1

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from workbench.modes import scope
 from workbench.optim.lr_scheduler.base import (
     LRScheduler,
     check_choice,
@@ -72,7 +71,6 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         """Each group's rate at `T_cur` epochs into a period of `T_i`."""
         return [_cosine(base, self.eta_min, self.T_cur / self.T_i) for base in self.base_lrs]
 
-    @scope
     def step(self, epoch: Any = None) -> None:
         """Set the rates of the next epoch, or of the given one, which may be fractional."""
         if epoch is not None or self.last_epoch < 0:

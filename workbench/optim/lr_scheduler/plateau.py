@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import SupportsFloat
 
-from workbench.modes import scope
 from workbench.optim.lr_scheduler.base import LRScheduler, check_choice, per_group
 from workbench.optim.optimizer import Optimizer
 
@@ -48,7 +47,6 @@ class ReduceLROnPlateau(LRScheduler):
         bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
         return metric > bar if self.mode == "max" else metric < bar
 
-    @scope
     def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
         """Report this epoch's metric, such as the validation loss."""
         metric = float(metrics)

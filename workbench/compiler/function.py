@@ -1,0 +1,276 @@
+"""For each call of a compiled function, choose: skip its Python, defer its kernels, or neither."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import sys
+import types
+import weakref
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+
+from workbench.compiler.control import call_as
+from workbench.compiler.deferral import CHECK, DeferredCall
+from workbench.compiler.replay.guards import SHARED_MEMORY, Miss, family
+from workbench.compiler.replay.trace import Obstacle, Trace
+from workbench.compiler.replay.variant import Variant
+from workbench.compiler.report import Report
+from workbench.compiler.splitting import Split, split
+from workbench.compiler.stretches import Runner
+from workbench.compiler.tape import Cut
+from workbench.core.base import Tensor, make_tensor
+from workbench.kernels import recording
+from workbench.kernels.storage import Storage
+from workbench.modes import listener, on_calls, on_ops
+
+if TYPE_CHECKING:
+    from workbench.compiler.explanation import Explanation
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+MOST_KINDS = 64
+MOST_VARIANTS = 8  # Of one kind of call.
+# Tracing costs as much as many calls. This many traces are free; after them a kind of call is
+# traced at its 4th, 16th, 64th... miss.
+FREE_TRACES = 16
+# A kind of call whose state is still settling gets this many tries before that schedule.
+FREE_FAILURES = 3
+# When there is no room for a new kind of call, one that has been idle for this long makes way.
+IDLE_CALLS = 1000
+# Putting a kernel off takes about as long as moving this much memory.
+BYTES_PER_LAUNCH = 128 << 10
+_FIRST_CALL = Miss("it is the first call")
+
+
+@dataclass
+class _Kind:
+    """What is known of the calls whose arguments have certain specs and types."""
+
+    variants: list[Variant] = field(default_factory=list)  # The one last used comes first.
+    misses: int = 0
+    failures: int = 0  # Traces in a row that gave no variant.
+    obstacle: Obstacle | None = None
+    is_worth_deferring: bool = False
+    last_used: int = 0
+
+
+class CompiledFunction(Generic[Parameters, Result]):
+    """What `wb.compile` makes of a function. `__wrapped__` is the function itself."""
+
+    __wrapped__: Callable[Parameters, Result]
+
+    def __init__(
+        self,
+        function: Callable[Parameters, Result],
+        check: bool = False,
+        fullgraph: bool = False,
+        name: str = "",
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._name: str = name or getattr(function, "__name__", type(function).__name__)
+        self._never_skips, self._refuses_cuts = check, fullgraph
+        self._may_split = not fullgraph
+        self._forget()
+        _functions.add(self)
+
+    def _forget(self) -> None:
+        self._kinds: OrderedDict[object, _Kind] = OrderedDict()  # The one last used comes last.
+        self._latest: Callable[..., Any] = lambda args, kwargs: _FIRST_CALL
+        self._runner = Runner(self._name, is_thrifty=True)
+        self._report: Report | None = None
+        self._split: tuple[Split, CompiledFunction[..., Any], CompiledFunction[..., Any]] | None
+        self._split = None
+        self._calls = self._traces = 0
+        self._reasons: deque[str] = deque(maxlen=MOST_KINDS)
+        # What earlier misses have taught: the variables whose tensors get replaced, and whether
+        # the arguments are ever-changing parts of one tensor.
+        self._moving: set[str] = set()
+        self._separates = False
+
+    def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        __tracebackhide__ = True  # IPython then leaves this frame out.
+        if (on_calls or on_ops) and _is_watched():
+            return call_as(True, self.__wrapped__, args, kwargs)
+        result: Result = self._latest(args, kwargs)
+        return self._after_miss(result, args, kwargs) if type(result) is Miss else result
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<compiled function {self._name}>"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> CompiledFunction[Parameters, Result]:
+        function = copy.deepcopy(self.__wrapped__, memo)
+        return type(self)(function, self._never_skips, self._refuses_cuts, self._name)
+
+    def explain(self) -> Explanation:
+        """What became of the latest call: its kernels, its cuts, and whether its Python ran."""
+        from workbench.compiler.explanation import Explanation
+
+        report, reasons = self._report, list(self._reasons)
+        if self._split and report and (first := self._split[1]._report) and not first.obstacle:
+            report = report.after_skipping(first, self._split[2]._report, self._split[0].line)
+            reasons += self._split[1]._reasons
+        return Explanation(self._name, report, reasons)
+
+    def _after_miss(self, miss: Miss, args: Any, kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if (kind := self._kind_of(args, kwargs)) is None:
+            return self._run_python(_Kind(), args, kwargs)
+        for variant in list(kind.variants):
+            if (found := variant.check(args, kwargs)) is None:
+                self._promote(kind, variant)
+                return variant.replay(args, kwargs)
+            miss = found if miss is _FIRST_CALL else miss
+            if found.is_obsolete:
+                kind.variants = [each for each in kind.variants if each is not variant]
+        if miss.has_moved:
+            self._moving.add(family(miss.label))
+        self._separates |= miss.label == SHARED_MEMORY
+        kind.misses += 1
+        is_free = self._traces < FREE_TRACES and kind.failures < FREE_FAILURES
+        if not (is_free or (kind.misses > 1 and _is_power_of_four(kind.misses))):
+            return self._run_python(kind, args, kwargs)
+        self._traces += is_free
+        kind.is_worth_deferring = True  # Until a call shows otherwise.
+        if self._never_skips or sys.gettrace():
+            kind.failures += 1
+            why = "check=True" if self._never_skips else "a debugger is following it"
+            kind.obstacle = Obstacle(why)
+            return self._run_python(kind, args, kwargs)
+        reason = miss.reason() if miss is not _FIRST_CALL or not self._report else _NO_VARIANT
+        del miss  # It may hold an argument's tensor.
+        return self._trace(kind, reason, args, kwargs)
+
+    def _kind_of(self, args: Any, kwargs: Any) -> _Kind | None:
+        """None if there is no room for another: calls that never repeat must not evict others."""
+        values = (*args, *kwargs.values()) if kwargs else args
+        key = tuple([x._spec if isinstance(x, Tensor) else type(x) for x in values])
+        self._calls += 1
+        kind = self._kinds.pop(key, None)
+        if kind is None and len(self._kinds) >= MOST_KINDS:
+            oldest_key, oldest = next(iter(self._kinds.items()))
+            if self._calls - oldest.last_used < IDLE_CALLS:
+                return None
+            self._kinds.pop(oldest_key, None)
+        kind = self._kinds[key] = kind or _Kind()
+        kind.last_used = self._calls
+        return kind
+
+    def _promote(self, kind: _Kind, variant: Variant) -> None:
+        others = [each for each in kind.variants if each is not variant]
+        kind.variants = [variant, *others[: MOST_VARIANTS - 1]]
+        self._latest, self._report = variant.replay, variant.report
+
+    def _run_python(self, kind: _Kind, args: Any, kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if not (kind.is_worth_deferring or self._refuses_cuts):
+            return call_as(True, self.__wrapped__, args, kwargs)
+        call = DeferredCall(self._runner)
+        with recording.recording_with(call):
+            try:
+                result = call_as(True, self.__wrapped__, args, kwargs)
+            except BaseException:
+                call.run_rest()  # The plain function would have got this far.
+                raise
+            call.finish("the call ended")
+        kind.is_worth_deferring = call.bytes_saved / (call.launches + 1) > BYTES_PER_LAUNCH
+        obstacle = str(kind.obstacle or "it changes too often")
+        self._report = Report(list(call.executables), list(call.cuts), obstacle)
+        self._report.is_worthwhile = kind.is_worth_deferring or self._refuses_cuts
+        self._check_cuts(self._report.cuts)
+        return result
+
+    def _check_cuts(self, cuts: list[Cut]) -> None:
+        for cut in cuts if self._refuses_cuts else ():
+            if cut.cause != CHECK and not cut.cause.startswith("the trace"):
+                raise RuntimeError(f"wb.compile({self._name}, fullgraph=True): {cut}")
+
+    def _trace(self, kind: _Kind, reason: str, args: Any, kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        used = tuple(map(_apart, args)) if self._separates else args
+        trace = self._new_trace(used, kwargs)
+        kind.failures += 1
+        try:
+            result = trace.run()
+            self._conclude(kind, reason, trace, result)
+            return result
+        finally:
+            trace.close()
+            for original, twin in zip(args, used, strict=True):
+                if original is not twin:
+                    original._storage.version += twin._storage.version
+
+    def _conclude(self, kind: _Kind, reason: str, trace: Trace, result: Any) -> None:
+        try:
+            variant = Variant(trace, result, self._moving, self._name)
+        except Obstacle as obstacle:
+            is_same = kind.obstacle is not None and kind.obstacle.line == obstacle.line
+            kind.obstacle = Obstacle(str(obstacle), obstacle.line)  # Without its traceback.
+            self._reasons.append(f"Traced because {reason}; its Python runs because {obstacle}.")
+            self._report = Report(trace.stretches(self._name), list(trace.cuts), str(obstacle))
+            self._check_cuts(self._report.cuts)
+            if is_same or not obstacle.is_change:  # A change may be a first call's setting up.
+                kind.failures = FREE_FAILURES
+                self._try_splitting(trace, obstacle.line)
+        else:
+            kind.failures, kind.obstacle = 0, None
+            self._reasons.append(f"Compiled because {reason}.")
+            self._promote(kind, variant)
+
+    def _new_trace(self, args: Any, kwargs: Any) -> Trace:
+        return Trace(self.__wrapped__, args, kwargs)
+
+    def _try_splitting(self, trace: Trace, line: int | None) -> None:
+        """Worth it if most kernels come before the statement that needs Python."""
+        parts = split(self.__wrapped__, line) if self._may_split and line else None
+        if parts is None or 2 * trace.launches_before(parts.line) <= trace.launches:
+            return
+        head: Any = CompiledFunction(parts.head, name=self._name)
+        tail: Any = CompiledFunction(parts.tail, check=True, name=self._name)
+        head._may_split = False
+
+        def run(args: Any, kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if parts.is_outdated():
+                self._forget()
+                return Miss("its code was replaced")
+            return tail(**head(*args, **kwargs))
+
+        self._split, self._latest = (parts, head, tail), run
+
+
+_NO_VARIANT = "no variant fits the call"
+_functions: weakref.WeakSet[CompiledFunction[..., Any]] = weakref.WeakSet()
+
+
+def reset() -> None:
+    """Make every compiled function forget what it has compiled."""
+    for function in list(_functions):
+        function._forget()
+
+
+def _is_watched() -> bool:
+    """Whether some mode, such as lazy mode or an outer compiled call, wants the ops one by one."""
+    if any(map(listener, ("call", "op", "scope", "launch", "allocated"))):
+        return True
+    recording.before_access(None)
+    return False
+
+
+def _is_power_of_four(number: int) -> bool:
+    return number.bit_count() == 1 and number.bit_length() % 2 == 1
+
+
+def _apart(value: Any) -> Any:
+    """A tensor over the same memory that a trace takes for a buffer of its own."""
+    if type(value) is not Tensor.public_class or value.requires_grad or vars(value):
+        return value
+    storage: Storage = value._storage.with_own_version()
+    storage.owner = (value._storage,)
+    return make_tensor(storage, value._address, value._spec)
