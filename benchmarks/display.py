@@ -48,7 +48,7 @@ def card(x: wb.Tensor) -> None:
 def explore(x: wb.Tensor, first_mode: str) -> None:
     """From a slider's new value to the picture having been handed to the kernel's socket."""
     explorer = wb.widgets.explore(x)
-    explorer.widget
+    explorer.widget  # noqa: B018
     menu, position, span = explorer._controls[0]
     menu.value = first_mode
     if first_mode == "slice":

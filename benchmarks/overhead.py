@@ -1,7 +1,7 @@
 """The time of tiny eager ops, here and in another checkout: `python benchmarks/overhead.py OTHER`.
 
 Each checkout runs in a process of its own, and they take turns, so that both meet the same noise.
-A figure is the least CPU time of many short rounds.
+A line gives the least CPU time here, and the median over many short rounds of its ratio to theirs.
 """
 
 import os
@@ -56,7 +56,7 @@ CASES = [
     "F.cross_entropy(x, i)",
     "step()",
 ]
-ROUNDS, SECONDS = 60, 0.002
+ROUNDS, SECONDS = 150, 0.001
 
 
 def serve() -> None:
@@ -89,10 +89,9 @@ def compare(other: Path) -> None:
         ratios = []
         for case in CASES:
             rounds = [(ask(theirs, case), ask(ours, case)) for _ in range(ROUNDS)]
-            before, now = map(min, zip(*rounds, strict=True))
-            ratios.append(now / before)
-            print(f"{case:24}{before * 1e9:9.0f} ns{now * 1e9:9.0f} ns{now / before:7.2f} x")
-        print(f"{'geometric mean':48}{statistics.geometric_mean(ratios):7.2f} x")
+            ratios.append(statistics.median(now / before for before, now in rounds))
+            print(f"{case:24}{min(now for _, now in rounds) * 1e9:9.0f} ns{ratios[-1]:7.2f} x")
+        print(f"{'geometric mean':36}{statistics.geometric_mean(ratios):7.2f} x")
 
 
 if __name__ == "__main__":

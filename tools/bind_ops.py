@@ -10,6 +10,14 @@ import textwrap
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent / "workbench"
+# The first parameters of the functions that each of these makes.
+MAKERS = {"unary": ("input", "input"), "binary": ("input", "self"), "cast": ("self",)}
+
+
+def op_files() -> list[Path]:
+    """Those in `matrices/` are left out, since only `workbench.linalg` exports their functions."""
+    found = (PACKAGE / "ops").glob("*/[a-z]*.py")
+    return sorted(path for path in found if path.parent.name != "matrices")
 
 
 def first_parameters(path: Path) -> dict[str, str]:
@@ -29,6 +37,9 @@ def first_parameters(path: Path) -> dict[str, str]:
             )
             if targets == ["__all__"]:
                 exported += ast.literal_eval(statement.value)
+            if firsts := MAKERS.get(values[0].partition("(")[0]):
+                first |= dict(zip(targets, firsts, strict=True))
+                exported += targets
             for alias, name in zip(targets, values, strict=False):
                 if name in exported and not alias.startswith("_"):
                     first[alias] = first[name]
@@ -50,13 +61,13 @@ def fill(text: str, label: str, lines: list[str]) -> str:
 def bound_sources() -> dict[Path, str]:
     """What `__init__.py` and `tensor.py` should hold."""
     imports, exports, modules, methods = [], [], [], []
-    for path in sorted((PACKAGE / "ops").glob("[a-z]*.py")):
-        names = first_parameters(path)
+    for path in op_files():
+        names, topic = first_parameters(path), f"workbench.ops.{path.parent.name}"
         if functions := [name for name, first in names.items() if first != "self"]:
-            imports += [f"from workbench.ops.{path.stem} import (", *wrapped(functions), ")"]
+            imports += [f"from {topic}.{path.stem} import (", *wrapped(functions), ")"]
             exports += [f'"{name}"' for name in functions]
         if bound := [name for name, first in names.items() if first in ("self", "input")]:
-            modules.append(f"from workbench.ops import {path.stem} as _{path.stem}")
+            modules.append(f"from {topic} import {path.stem} as _{path.stem}")
             methods += [f"    {name} = _{path.stem}.{name}" for name in bound]
     package, tensor = PACKAGE / "__init__.py", PACKAGE / "tensor.py"
     with_imports = fill(package.read_text(), "imports", imports)

@@ -6,6 +6,7 @@ Use it as `import workbench as wb`. A name that PyTorch has means here what it m
 # Sorting would put each of the generated exports on a line of its own.
 # ruff: noqa: RUF022
 
+import sys as _sys
 import typing as _typing
 from math import e, inf, nan, pi
 
@@ -25,6 +26,7 @@ from workbench.core.namespaces import not_implemented as _not_implemented
 from workbench.display.options import set_printoptions
 from workbench.kernels.cpu.pool import get_num_threads, set_num_threads
 from workbench.kernels.interrupts import import_whole as _import_whole
+from workbench.old_pickles import Finder as _Finder
 from workbench.spec.devices import device
 from workbench.spec.dtypes import (
     bfloat16,
@@ -84,194 +86,154 @@ from workbench.tensor import Tensor
 # isort: off
 # fmt: off
 # >>> imports written by tools/bind_ops.py
-from workbench.ops.angles import (
-    deg2rad, deg2rad_, rad2deg, rad2deg_,
+from workbench.ops.indexing.binary_search import (
+    bucketize, searchsorted,
 )
-from workbench.ops.arithmetic import (
+from workbench.ops.indexing.gathers import (
+    flip, fliplr, flipud, gather, index_select, repeat_interleave, roll, rot90, take,
+    take_along_dim,
+)
+from workbench.ops.indexing.masks import (
+    argwhere, masked_scatter, masked_select, nonzero, nonzero_static, unravel_index,
+)
+from workbench.ops.indexing.scatters import (
+    index_add, index_copy, index_fill, index_reduce, put, scatter, scatter_add, scatter_reduce,
+)
+from workbench.ops.indexing.subscripts import (
+    index_put, index_put_,
+)
+from workbench.ops.linear.contractions import (
+    contract, einsum,
+)
+from workbench.ops.linear.factorizations import (
+    cholesky, cholesky_inverse, cholesky_solve, det, geqrf, inverse, logdet, lu, lu_solve,
+    lu_unpack, matrix_exp, matrix_power, orgqr, ormqr, pca_lowrank, pinverse, qr, slogdet, svd,
+    svd_lowrank, triangular_solve,
+)
+from workbench.ops.linear.matrix_products import (
+    addbmm, addmm, addmv, baddbmm, bmm, dot, ger, matmul, mm, mv, outer, vdot,
+)
+from workbench.ops.linear.tensor_products import (
+    addr, cdist, chain_matmul, cross, inner, kron, tensordot,
+)
+from workbench.ops.ordering.histograms import (
+    bincount, histc, histogram, histogramdd,
+)
+from workbench.ops.ordering.quantiles import (
+    kthvalue, median, mode, nanmedian, nanquantile, quantile,
+)
+from workbench.ops.ordering.sorts import (
+    argsort, isin, msort, sort, topk, unique, unique_consecutive,
+)
+from workbench.ops.pointwise.arithmetic import (
     abs, abs_, absolute, absolute_, add, addcdiv, addcmul, copysign, div, divide, float_power, lerp,
     mul, multiply, neg, neg_, negative, negative_, positive, pow, reciprocal, reciprocal_, rsub,
     sgn, sgn_, sign, sign_, square, square_, sub, subtract, true_divide,
 )
-from workbench.ops.attributes import (
-    get_default_device, get_device, is_complex, is_floating_point, is_inference, is_nonzero,
-    is_same_size, is_signed, is_tensor, nelement, numel, result_type,
+from workbench.ops.pointwise.comparison import (
+    allclose, bitwise_and, bitwise_left_shift, bitwise_not, bitwise_not_, bitwise_or,
+    bitwise_right_shift, bitwise_xor, eq, equal, ge, greater, greater_equal, gt, isclose, isfinite,
+    isinf, isnan, le, less, less_equal, logical_and, logical_not, logical_not_, logical_or,
+    logical_xor, lt, ne, not_equal,
 )
-from workbench.ops.buffers import (
-    asarray, frombuffer,
-)
-from workbench.ops.calculus import (
-    cumulative_trapezoid, diff, gradient, trapezoid, trapz,
-)
-from workbench.ops.choosing import (
-    clamp, clamp_, clamp_max, clamp_max_, clamp_min, clamp_min_, clip, clip_, fmax, fmin, heaviside,
-    masked_fill, maximum, minimum, relu, relu_, where,
-)
-from workbench.ops.comparison import (
-    allclose, eq, equal, ge, greater, greater_equal, gt, isclose, isfinite, isinf, isnan, le, less,
-    less_equal, lt, ne, not_equal,
-)
-from workbench.ops.complex_numbers import (
+from workbench.ops.pointwise.complex_numbers import (
     angle, complex, conj, conj_physical, conj_physical_, imag, is_conj, is_neg, isreal, polar, real,
     resolve_conj, resolve_neg, view_as_complex, view_as_real,
 )
-from workbench.ops.conversion import (
-    as_tensor, from_numpy, tensor,
+from workbench.ops.pointwise.conditionals import (
+    clamp, clamp_, clamp_max, clamp_max_, clamp_min, clamp_min_, clip, clip_, fmax, fmin, heaviside,
+    masked_fill, maximum, minimum, relu, relu_, where,
 )
-from workbench.ops.copying import (
-    clone, detach, fill_, zero_,
-)
-from workbench.ops.covariance import (
-    corrcoef, cov,
-)
-from workbench.ops.creation import (
-    arange, empty, empty_like, empty_permuted, empty_strided, eye, full, full_like, ones, ones_like,
-    scalar_tensor, zeros, zeros_like,
-)
-from workbench.ops.diagonals import (
-    diag, diag_embed, diagflat, trace,
-)
-from workbench.ops.einstein import (
-    contract, einsum,
-)
-from workbench.ops.elementary import (
-    acos, acos_, acosh, acosh_, arccos, arccos_, arccosh, arccosh_, arcsin, arcsin_, arcsinh,
-    arcsinh_, arctan, arctan2, arctan_, arctanh, arctanh_, asin, asin_, asinh, asinh_, atan, atan2,
-    atan_, atanh, atanh_, cos, cos_, cosh, cosh_, erf, erf_, erfc, erfc_, exp, exp2, exp2_, exp_,
-    expm1, expm1_, hypot, log, log10, log10_, log1p, log1p_, log2, log2_, log_, rsqrt, rsqrt_,
-    sigmoid, sigmoid_, sin, sin_, sinh, sinh_, sqrt, sqrt_, tan, tan_, tanh, tanh_,
-)
-from workbench.ops.extremes import (
-    amax, amin, aminmax, argmax, argmin, max, min,
-)
-from workbench.ops.factorizations import (
-    cholesky, cholesky_inverse, cholesky_solve, det, geqrf, inverse, logdet, lu, lu_solve,
-    lu_unpack, matrix_exp, matrix_power, orgqr, ormqr, pinverse, qr, slogdet, svd, triangular_solve,
-)
-from workbench.ops.floating_point import (
+from workbench.ops.pointwise.floating_point import (
     frexp, isneginf, isposinf, ldexp, ldexp_, nan_to_num, nan_to_num_, nextafter, signbit,
 )
-from workbench.ops.gamma import (
+from workbench.ops.pointwise.gamma_functions import (
     digamma, digamma_, igamma, igammac, lgamma, lgamma_, mvlgamma,
 )
-from workbench.ops.gathering import (
-    gather, index_select, repeat_interleave, take, take_along_dim,
-)
-from workbench.ops.histograms import (
-    bincount, histc, histogram, histogramdd,
-)
-from workbench.ops.joining import (
-    cat, concat, concatenate, stack, tile,
-)
-from workbench.ops.logic import (
-    bitwise_and, bitwise_left_shift, bitwise_not, bitwise_not_, bitwise_or, bitwise_right_shift,
-    bitwise_xor, logical_and, logical_not, logical_not_, logical_or, logical_xor,
-)
-from workbench.ops.low_rank import (
-    pca_lowrank, svd_lowrank,
-)
-from workbench.ops.masks import (
-    argwhere, masked_scatter, masked_select, nonzero, nonzero_static, unravel_index,
-)
-from workbench.ops.naming import (
-    from_xarray,
-)
-from workbench.ops.products import (
-    addbmm, addmm, addmv, baddbmm, bmm, dot, ger, matmul, mm, mv, outer, vdot,
-)
-from workbench.ops.random import (
-    bernoulli, rand, rand_like, randint, randint_like, randn, randn_like, randperm,
-)
-from workbench.ops.ranks import (
-    kthvalue, median, mode, nanmedian, nanquantile, quantile,
-)
-from workbench.ops.rearranging import (
-    flip, fliplr, flipud, roll, rot90,
-)
-from workbench.ops.reductions import (
-    all, any, count_nonzero, mean, nanmean, nansum, prod, sum,
-)
-from workbench.ops.reshaping import (
-    adjoint, broadcast_shapes, broadcast_tensors, broadcast_to, flatten, moveaxis, movedim, permute,
-    ravel, reshape, squeeze, swapaxes, swapdims, t, transpose, unflatten, unsqueeze,
-)
-from workbench.ops.resizing import (
-    resize_as_,
-)
-from workbench.ops.rounding import (
+from workbench.ops.pointwise.rounding import (
     ceil, ceil_, fix, fix_, floor, floor_, floor_divide, fmod, frac, frac_, gcd, gcd_, lcm, lcm_,
     remainder, round, round_, trunc, trunc_,
 )
-from workbench.ops.sampling import (
-    binomial, multinomial, normal, poisson,
-)
-from workbench.ops.scans import (
-    cummax, cummin, cumprod, cumsum, logcumsumexp,
-)
-from workbench.ops.scattering import (
-    index_add, index_copy, index_fill, index_reduce, put, scatter, scatter_add, scatter_reduce,
-)
-from workbench.ops.searching import (
-    bucketize, searchsorted,
-)
-from workbench.ops.sets import (
-    isin, unique, unique_consecutive,
-)
-from workbench.ops.slicing import (
-    as_strided, as_strided_, chunk, diagonal, narrow, narrow_copy, select, split, split_with_sizes,
-    unbind,
-)
-from workbench.ops.softmax import (
-    log_softmax, logsumexp, softmax,
-)
-from workbench.ops.sorting import (
-    argsort, msort, sort, topk,
-)
-from workbench.ops.spacing import (
-    linspace, logspace,
-)
-from workbench.ops.special_functions import (
+from workbench.ops.pointwise.special_functions import (
     erfinv, erfinv_, i0, i0_, logaddexp, logaddexp2, logit, logit_, polygamma, sinc, sinc_, xlogy,
     xlogy_,
 )
-from workbench.ops.spectrograms import (
-    istft, stft,
+from workbench.ops.pointwise.transcendental import (
+    acos, acos_, acosh, acosh_, arccos, arccos_, arccosh, arccosh_, arcsin, arcsin_, arcsinh,
+    arcsinh_, arctan, arctan2, arctan_, arctanh, arctanh_, asin, asin_, asinh, asinh_, atan, atan2,
+    atan_, atanh, atanh_, cos, cos_, cosh, cosh_, deg2rad, deg2rad_, erf, erf_, erfc, erfc_, exp,
+    exp2, exp2_, exp_, expm1, expm1_, hypot, log, log10, log10_, log1p, log1p_, log2, log2_, log_,
+    rad2deg, rad2deg_, rsqrt, rsqrt_, sigmoid, sigmoid_, sin, sin_, sinh, sinh_, sqrt, sqrt_, tan,
+    tan_, tanh, tanh_,
 )
-from workbench.ops.splitting import (
-    dsplit, hsplit, tensor_split, vsplit,
-)
-from workbench.ops.stacking import (
-    atleast_1d, atleast_2d, atleast_3d, block_diag, cartesian_prod, column_stack, combinations,
-    dstack, hstack, meshgrid, row_stack, vander, vstack,
-)
-from workbench.ops.statistics import (
-    dist, norm, renorm, std, std_mean, var, var_mean,
-)
-from workbench.ops.subscripts import (
-    index_put, index_put_,
-)
-from workbench.ops.tensor_products import (
-    chain_matmul, inner, kron, tensordot,
-)
-from workbench.ops.triangles import (
-    tril, tril_indices, triu, triu_indices,
-)
-from workbench.ops.typed_tensors import (
-    BFloat16Tensor, BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, HalfTensor,
-    IntTensor, LongTensor, ShortTensor,
-)
-from workbench.ops.user_defined import (
+from workbench.ops.pointwise.user_defined import (
     pointwise,
 )
-from workbench.ops.vectors import (
-    addr, cdist, cross,
+from workbench.ops.randomness.random_tensors import (
+    bernoulli, rand, rand_like, randint, randint_like, randn, randn_like, randperm,
 )
-from workbench.ops.view_copies import (
+from workbench.ops.randomness.samplers import (
+    binomial, multinomial, normal, poisson,
+)
+from workbench.ops.reduction.extremes import (
+    amax, amin, aminmax, argmax, argmin, max, min,
+)
+from workbench.ops.reduction.scans import (
+    cummax, cummin, cumprod, cumsum, cumulative_trapezoid, diff, gradient, logcumsumexp, trapezoid,
+    trapz,
+)
+from workbench.ops.reduction.statistics import (
+    corrcoef, cov, dist, norm, renorm, std, std_mean, var, var_mean,
+)
+from workbench.ops.reduction.sums import (
+    all, any, count_nonzero, log_softmax, logsumexp, mean, nanmean, nansum, prod, softmax, sum,
+)
+from workbench.ops.shapes.concatenation import (
+    atleast_1d, atleast_2d, atleast_3d, block_diag, cartesian_prod, cat, column_stack, combinations,
+    concat, concatenate, dstack, hstack, meshgrid, row_stack, stack, tile, vander, vstack,
+)
+from workbench.ops.shapes.diagonals import (
+    diag, diag_embed, diagflat, trace, tril, tril_indices, triu, triu_indices,
+)
+from workbench.ops.shapes.dimension_names import (
+    from_xarray,
+)
+from workbench.ops.shapes.slices import (
+    as_strided, as_strided_, chunk, diagonal, dsplit, hsplit, narrow, narrow_copy, select, split,
+    split_with_sizes, tensor_split, unbind, vsplit,
+)
+from workbench.ops.shapes.view_copies import (
     alias_copy, as_strided_copy, diagonal_copy, diagonal_scatter, expand_copy, fill, permute_copy,
     select_copy, select_scatter, slice_scatter, split_with_sizes_copy, squeeze_copy, t_copy,
     transpose_copy, unbind_copy, unfold_copy, unsqueeze_copy, view_copy,
 )
-from workbench.ops.window_functions import (
-    bartlett_window, blackman_window, hamming_window, hann_window, kaiser_window,
+from workbench.ops.shapes.views import (
+    adjoint, broadcast_shapes, broadcast_tensors, broadcast_to, flatten, moveaxis, movedim, permute,
+    ravel, reshape, squeeze, swapaxes, swapdims, t, transpose, unflatten, unsqueeze,
+)
+from workbench.ops.spectral.spectrograms import (
+    bartlett_window, blackman_window, hamming_window, hann_window, istft, kaiser_window, stft,
+)
+from workbench.ops.tensors.attributes import (
+    get_default_device, get_device, is_complex, is_floating_point, is_inference, is_nonzero,
+    is_same_size, is_signed, is_tensor, nelement, numel, result_type,
+)
+from workbench.ops.tensors.buffers import (
+    asarray, frombuffer, resize_as_,
+)
+from workbench.ops.tensors.copies import (
+    clone, detach, fill_, zero_,
+)
+from workbench.ops.tensors.factories import (
+    arange, empty, empty_like, empty_permuted, empty_strided, eye, full, full_like, linspace,
+    logspace, ones, ones_like, scalar_tensor, zeros, zeros_like,
+)
+from workbench.ops.tensors.from_data import (
+    as_tensor, from_numpy, tensor,
+)
+from workbench.ops.tensors.new_methods import (
+    BFloat16Tensor, BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, HalfTensor,
+    IntTensor, LongTensor, ShortTensor,
 )
 # <<<
 # fmt: on
@@ -283,6 +245,8 @@ short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 chalf, cfloat, cdouble = complex32, complex64, complex128
 newaxis = None
+
+_sys.meta_path.append(_Finder())
 
 # These load at first use, so that `import workbench` stays quick.
 # fmt: off

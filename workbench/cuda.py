@@ -19,8 +19,7 @@ from workbench.kernels import recording
 from workbench.kernels.cuda import devices, pinned
 from workbench.kernels.cuda.gpu import STREAM, Gpu, Marker
 from workbench.kernels.cuda.memory import OutOfMemoryError, Pool
-from workbench.spec.devices import DeviceLike, as_device, current_gpu
-from workbench.spec.devices import device as Device
+from workbench.spec.devices import DeviceLike, as_device, current_gpu, device as Device
 
 __all__ = [
     "Event",

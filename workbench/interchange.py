@@ -15,8 +15,7 @@ from workbench.kernels import recording
 from workbench.kernels.cuda.devices import open_gpu
 from workbench.kernels.cuda.gpu import STREAM
 from workbench.spec import dtypes
-from workbench.spec.devices import CPU, DeviceLike, as_device
-from workbench.spec.devices import device as Device
+from workbench.spec.devices import CPU, DeviceLike, as_device, device as Device
 
 __all__ = ["from_cuda_array_interface", "from_dlpack"]
 

@@ -68,7 +68,7 @@ _LEVELS = {"call": on_calls, "scope": on_calls, "op": on_ops, "launch": on_ops, 
 
 
 @functools.cache
-def _hooks_of(kind: type[Mode]) -> list[str]:
+def _hooks_of(kind: Any) -> list[str]:
     return [hook for hook in _LEVELS if getattr(kind, hook) is not getattr(Mode, hook)]
 
 
@@ -76,7 +76,7 @@ class Entry:
     """A mode's place on a stack, and the hooks that are listening there now."""
 
     def __init__(self, mode: Mode) -> None:
-        self.mode, self.hooks = mode, set(_hooks_of(type(mode)))
+        self.mode, self.hooks = mode, set(_hooks_of(cast(Any, type(mode))))
         self.is_hidden = False
 
     def push(self) -> None:

@@ -107,10 +107,10 @@ def get_default_nowrap_functions() -> set[Callable[..., Any]]:
 def resolve_name(f: Any) -> str | None:
     """The full name of a public function, such as "torch.nn.functional.linear"."""
     name, module = getattr(f, "__name__", ""), getattr(f, "__module__", None) or ""
-    if not module.startswith("workbench."):
+    if module.partition(".")[0] != "workbench":
         return None
-    if not (module.startswith("workbench.ops.") and ".matrices." not in module):
-        for space in (functional, linalg, fft, special):
-            if getattr(space, name, None) is f:
-                return f"{space.__name__.replace('workbench', 'torch')}.{name}"
+    is_at_top = module == "workbench" or (".ops." in module and ".matrices." not in module)
+    for space in () if is_at_top else (functional, linalg, fft, special):
+        if getattr(space, name, None) is f:
+            return f"{space.__name__.replace('workbench', 'torch')}.{name}"
     return f"torch.{f.__qualname__}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.base import expect_tensor
-from workbench.ops import products
+from workbench.ops.linear import matrix_products
 from workbench.spec.dtypes import DTypeLike, Number
 from workbench.spec.kinds import strided
 from workbench.spec.spec import Dims
@@ -14,14 +14,14 @@ __all__ = ["addmm", "mm", "sum"]
 
 def mm(mat1: Tensor, mat2: Tensor) -> Tensor:
     """The dense product of a sparse and a dense matrix. The sparse one's gradient is sparse."""
-    return products.mm(mat1, mat2)
+    return matrix_products.mm(mat1, mat2)
 
 
 def addmm(
     mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
     """`beta * mat + alpha * mm(mat1, mat2)`."""
-    return products.addmm(mat, mat1, mat2, beta=beta, alpha=alpha)
+    return matrix_products.addmm(mat, mat1, mat2, beta=beta, alpha=alpha)
 
 
 def sum(input: Tensor, dim: Dims = None, dtype: DTypeLike | None = None) -> Tensor:

@@ -12,17 +12,16 @@ from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.special import bessel, gamma, normal, polynomials
-from workbench.ops.elementary import erf, erfc, exp2, expm1, log1p
-from workbench.ops.elementary import sigmoid as expit
-from workbench.ops.gamma import digamma
-from workbench.ops.gamma import digamma as psi
-from workbench.ops.gamma import igamma as gammainc
-from workbench.ops.gamma import igammac as gammaincc
-from workbench.ops.gamma import lgamma as gammaln
-from workbench.ops.gamma import mvlgamma as multigammaln
-from workbench.ops.rounding import round
-from workbench.ops.softmax import log_softmax, logsumexp, softmax
-from workbench.ops.special_functions import (
+from workbench.ops.pointwise.gamma_functions import (
+    digamma,
+    digamma as psi,
+    igamma as gammainc,
+    igammac as gammaincc,
+    lgamma as gammaln,
+    mvlgamma as multigammaln,
+)
+from workbench.ops.pointwise.rounding import round
+from workbench.ops.pointwise.special_functions import (
     erfinv,
     i0,
     logit,
@@ -32,6 +31,8 @@ from workbench.ops.special_functions import (
     times_logarithm,
     xlogy,
 )
+from workbench.ops.pointwise.transcendental import erf, erfc, exp2, expm1, log1p, sigmoid as expit
+from workbench.ops.reduction.sums import log_softmax, logsumexp, softmax
 
 __all__ = [
     "bessel_j0",

@@ -19,62 +19,50 @@ from workbench.core.subclasses import AnyTensor, leaf_of_class
 from workbench.core.views import node_of
 from workbench.kernels import recording
 from workbench.modes import Args, Keywords, listener, on_calls, scope
-from workbench.ops import operators as _operators
+from workbench.ops.pointwise import python_operators as _python_operators
 from workbench.spec import devices, dtypes, kinds
 from workbench.spec.shapes import Size
 
 # isort: off
 # >>> imports written by tools/bind_ops.py
-from workbench.ops import angles as _angles
-from workbench.ops import arithmetic as _arithmetic
-from workbench.ops import attributes as _attributes
-from workbench.ops import buffers as _buffers
-from workbench.ops import calculus as _calculus
-from workbench.ops import casts as _casts
-from workbench.ops import choosing as _choosing
-from workbench.ops import comparison as _comparison
-from workbench.ops import complex_numbers as _complex_numbers
-from workbench.ops import conversion as _conversion
-from workbench.ops import copying as _copying
-from workbench.ops import covariance as _covariance
-from workbench.ops import diagonals as _diagonals
-from workbench.ops import elementary as _elementary
-from workbench.ops import extremes as _extremes
-from workbench.ops import factorizations as _factorizations
-from workbench.ops import floating_point as _floating_point
-from workbench.ops import gamma as _gamma
-from workbench.ops import gathering as _gathering
-from workbench.ops import histograms as _histograms
-from workbench.ops import joining as _joining
-from workbench.ops import logic as _logic
-from workbench.ops import masks as _masks
-from workbench.ops import naming as _naming
-from workbench.ops import new_tensors as _new_tensors
-from workbench.ops import products as _products
-from workbench.ops import random as _random
-from workbench.ops import ranks as _ranks
-from workbench.ops import rearranging as _rearranging
-from workbench.ops import reductions as _reductions
-from workbench.ops import reshaping as _reshaping
-from workbench.ops import resizing as _resizing
-from workbench.ops import rounding as _rounding
-from workbench.ops import sampling as _sampling
-from workbench.ops import scans as _scans
-from workbench.ops import scattering as _scattering
-from workbench.ops import sets as _sets
-from workbench.ops import slicing as _slicing
-from workbench.ops import softmax as _softmax
-from workbench.ops import sorting as _sorting
-from workbench.ops import special_functions as _special_functions
-from workbench.ops import spectrograms as _spectrograms
-from workbench.ops import splitting as _splitting
-from workbench.ops import statistics as _statistics
-from workbench.ops import subscripts as _subscripts
-from workbench.ops import tensor_products as _tensor_products
-from workbench.ops import triangles as _triangles
-from workbench.ops import typed_tensors as _typed_tensors
-from workbench.ops import vectors as _vectors
-from workbench.ops import view_copies as _view_copies
+from workbench.ops.indexing import gathers as _gathers
+from workbench.ops.indexing import masks as _masks
+from workbench.ops.indexing import scatters as _scatters
+from workbench.ops.indexing import subscripts as _subscripts
+from workbench.ops.linear import factorizations as _factorizations
+from workbench.ops.linear import matrix_products as _matrix_products
+from workbench.ops.linear import tensor_products as _tensor_products
+from workbench.ops.ordering import histograms as _histograms
+from workbench.ops.ordering import quantiles as _quantiles
+from workbench.ops.ordering import sorts as _sorts
+from workbench.ops.pointwise import arithmetic as _arithmetic
+from workbench.ops.pointwise import comparison as _comparison
+from workbench.ops.pointwise import complex_numbers as _complex_numbers
+from workbench.ops.pointwise import conditionals as _conditionals
+from workbench.ops.pointwise import floating_point as _floating_point
+from workbench.ops.pointwise import gamma_functions as _gamma_functions
+from workbench.ops.pointwise import rounding as _rounding
+from workbench.ops.pointwise import special_functions as _special_functions
+from workbench.ops.pointwise import transcendental as _transcendental
+from workbench.ops.randomness import random_tensors as _random_tensors
+from workbench.ops.randomness import samplers as _samplers
+from workbench.ops.reduction import extremes as _extremes
+from workbench.ops.reduction import scans as _scans
+from workbench.ops.reduction import statistics as _statistics
+from workbench.ops.reduction import sums as _sums
+from workbench.ops.shapes import concatenation as _concatenation
+from workbench.ops.shapes import diagonals as _diagonals
+from workbench.ops.shapes import dimension_names as _dimension_names
+from workbench.ops.shapes import slices as _slices
+from workbench.ops.shapes import view_copies as _view_copies
+from workbench.ops.shapes import views as _views
+from workbench.ops.spectral import spectrograms as _spectrograms
+from workbench.ops.tensors import attributes as _attributes
+from workbench.ops.tensors import buffers as _buffers
+from workbench.ops.tensors import casts as _casts
+from workbench.ops.tensors import copies as _copies
+from workbench.ops.tensors import from_data as _from_data
+from workbench.ops.tensors import new_methods as _new_methods
 # <<<
 # isort: on
 
@@ -99,9 +87,7 @@ class Tensor(TensorData, MissingAttributes):
             made = leaf_of_class(cls, data[0])
             made._node = node_of(data[0][...])  # As in PyTorch, gradients flow back to it.
             return made
-        return leaf_of_class(
-            cls, _typed_tensors.construct(data, dtypes.get_default_dtype(), device)
-        )
+        return leaf_of_class(cls, _new_methods.construct(data, dtypes.get_default_dtype(), device))
 
     # Subclasses
 
@@ -202,7 +188,7 @@ class Tensor(TensorData, MissingAttributes):
     @public
     def mH(self) -> Tensor:
         """The conjugate of `mT`."""
-        return self.mT.conj()
+        return self.mT.conj() if self._spec.dtype.is_complex else self.mT
 
     @property
     @public
@@ -235,7 +221,7 @@ class Tensor(TensorData, MissingAttributes):
     @public
     def where(self, condition: Tensor, other: Tensor | dtypes.Number) -> Tensor:
         """This tensor where `condition` holds, and `other` elsewhere."""
-        return _choosing.where(condition, self, other)
+        return _conditionals.where(condition, self, other)
 
     # Other kinds. The subclasses in `workbench.kinds` have their own answers.
 
@@ -417,7 +403,7 @@ class Tensor(TensorData, MissingAttributes):
     @public
     def __repr__(self) -> str:
         from workbench.display.text import tensor_repr
-        from workbench.kinds.snapshots import snapshot_of
+        from workbench.inspection.snapshots import snapshot_of
 
         name = type(self).__name__ if has_override(type(self)) else "tensor"
         return tensor_repr(snapshot_of(self), name)
@@ -425,7 +411,7 @@ class Tensor(TensorData, MissingAttributes):
     @public
     def _repr_html_(self) -> str:
         from workbench.display.card import card_html
-        from workbench.kinds.snapshots import snapshot_of
+        from workbench.inspection.snapshots import snapshot_of
 
         return card_html(snapshot_of(self))
 
@@ -433,7 +419,7 @@ class Tensor(TensorData, MissingAttributes):
     def show(self, n: builtins.int = 30, kind: str | None = None) -> TensorView:
         """A display of at most `n` rows (-1 for all), or of the picture that `kind` names."""
         from workbench.display.view import show
-        from workbench.kinds.snapshots import snapshot_of
+        from workbench.inspection.snapshots import snapshot_of
 
         return show(snapshot_of(self), n, kind)
 
@@ -499,7 +485,7 @@ class Tensor(TensorData, MissingAttributes):
         return self.numpy().__array__(dtype, copy=copy)
 
     def __array_wrap__(self, array: NDArray[Any], *details: Any) -> Tensor:
-        return _conversion.as_tensor(array)
+        return _from_data.as_tensor(array)
 
     @public
     def __dlpack__(self, **options: Any) -> Any:
@@ -535,33 +521,33 @@ class Tensor(TensorData, MissingAttributes):
     __getitem__ = public(_subscripts.get_item, "Tensor.__getitem__")
     __setitem__ = public(_subscripts.set_item, "Tensor.__setitem__")
 
-    __add__ = __radd__ = _operators.forward(_arithmetic.add, _arithmetic.ADD.binary)
-    __sub__ = _operators.forward(_arithmetic.sub, _arithmetic.SUB.binary)
-    __rsub__ = _operators.forward(_arithmetic.rsub, _arithmetic.RSUB.binary)
-    __mul__ = __rmul__ = _operators.forward(_arithmetic.mul, _arithmetic.MUL.binary)
-    __truediv__ = _operators.forward(_arithmetic.div, _arithmetic.DIV.binary)
-    __rtruediv__ = _operators.reflected("__rtruediv__", _operators.divide_by_tensor)
-    __floordiv__ = _operators.forward(_rounding.floor_divide)
-    __rfloordiv__ = _operators.reflected("__rfloordiv__", _rounding.floor_divide)
-    __mod__ = _operators.forward(_rounding.remainder)
-    __rmod__ = _operators.reflected("__rmod__", _rounding.remainder)
-    __pow__ = _operators.forward(_arithmetic.pow)
-    __rpow__ = _operators.reflected("__rpow__", _arithmetic.pow)
-    __matmul__ = _operators.forward(_products.matmul)
-    __rmatmul__ = _operators.reflected("__rmatmul__", _products.matmul)
-    __and__ = __rand__ = _operators.forward(_logic.bitwise_and)
-    __or__ = __ror__ = _operators.forward(_logic.bitwise_or)
-    __xor__ = __rxor__ = _operators.forward(_logic.bitwise_xor)
-    __lshift__ = _operators.forward(_logic.bitwise_left_shift)
-    __rlshift__ = _operators.reflected("__rlshift__", _logic.bitwise_left_shift)
-    __rshift__ = _operators.forward(_logic.bitwise_right_shift)
-    __rrshift__ = _operators.reflected("__rrshift__", _logic.bitwise_right_shift)
-    __eq__ = _operators.forward(_comparison.eq)  # type: ignore[assignment]
-    __ne__ = _operators.forward(_comparison.ne)  # type: ignore[assignment]
-    __lt__ = _operators.forward(_comparison.lt)
-    __le__ = _operators.forward(_comparison.le)
-    __gt__ = _operators.forward(_comparison.gt)
-    __ge__ = _operators.forward(_comparison.ge)
+    __add__ = __radd__ = _python_operators.forward(_arithmetic.add, _arithmetic.ADD.binary)
+    __sub__ = _python_operators.forward(_arithmetic.sub, _arithmetic.SUB.binary)
+    __rsub__ = _python_operators.forward(_arithmetic.rsub, _arithmetic.RSUB.binary)
+    __mul__ = __rmul__ = _python_operators.forward(_arithmetic.mul, _arithmetic.MUL.binary)
+    __truediv__ = _python_operators.forward(_arithmetic.div, _arithmetic.DIV.binary)
+    __rtruediv__ = _python_operators.reflected("__rtruediv__", _python_operators.divide_by_tensor)
+    __floordiv__ = _python_operators.forward(_rounding.floor_divide)
+    __rfloordiv__ = _python_operators.reflected("__rfloordiv__", _rounding.floor_divide)
+    __mod__ = _python_operators.forward(_rounding.remainder)
+    __rmod__ = _python_operators.reflected("__rmod__", _rounding.remainder)
+    __pow__ = _python_operators.forward(_arithmetic.pow)
+    __rpow__ = _python_operators.reflected("__rpow__", _arithmetic.pow)
+    __matmul__ = _python_operators.forward(_matrix_products.matmul)
+    __rmatmul__ = _python_operators.reflected("__rmatmul__", _matrix_products.matmul)
+    __and__ = __rand__ = _python_operators.forward(_comparison.bitwise_and)
+    __or__ = __ror__ = _python_operators.forward(_comparison.bitwise_or)
+    __xor__ = __rxor__ = _python_operators.forward(_comparison.bitwise_xor)
+    __lshift__ = _python_operators.forward(_comparison.bitwise_left_shift)
+    __rlshift__ = _python_operators.reflected("__rlshift__", _comparison.bitwise_left_shift)
+    __rshift__ = _python_operators.forward(_comparison.bitwise_right_shift)
+    __rrshift__ = _python_operators.reflected("__rrshift__", _comparison.bitwise_right_shift)
+    __eq__ = _python_operators.forward(_comparison.eq)  # type: ignore[assignment]
+    __ne__ = _python_operators.forward(_comparison.ne)  # type: ignore[assignment]
+    __lt__ = _python_operators.forward(_comparison.lt)
+    __le__ = _python_operators.forward(_comparison.le)
+    __gt__ = _python_operators.forward(_comparison.gt)
+    __ge__ = _python_operators.forward(_comparison.ge)
     __iadd__ = _arithmetic.add_
     __isub__ = _arithmetic.sub_
     __imul__ = _arithmetic.mul_
@@ -569,24 +555,108 @@ class Tensor(TensorData, MissingAttributes):
     __ifloordiv__ = _rounding.floor_divide_
     __imod__ = _rounding.remainder_
     __ipow__ = _arithmetic.pow_
-    __iand__ = _logic.bitwise_and_
-    __ior__ = _logic.bitwise_or_
-    __ixor__ = _logic.bitwise_xor_
-    __ilshift__ = _logic.bitwise_left_shift_
-    __irshift__ = _logic.bitwise_right_shift_
+    __iand__ = _comparison.bitwise_and_
+    __ior__ = _comparison.bitwise_or_
+    __ixor__ = _comparison.bitwise_xor_
+    __ilshift__ = _comparison.bitwise_left_shift_
+    __irshift__ = _comparison.bitwise_right_shift_
     __neg__ = _arithmetic.neg
     __abs__ = _arithmetic.abs
-    __invert__ = _logic.bitwise_not
+    __invert__ = _comparison.bitwise_not
 
     @public
     def __pos__(self) -> Self:
         return self
 
     # >>> methods written by tools/bind_ops.py
-    deg2rad = _angles.deg2rad
-    deg2rad_ = _angles.deg2rad_
-    rad2deg = _angles.rad2deg
-    rad2deg_ = _angles.rad2deg_
+    flip = _gathers.flip
+    fliplr = _gathers.fliplr
+    flipud = _gathers.flipud
+    gather = _gathers.gather
+    index_select = _gathers.index_select
+    repeat_interleave = _gathers.repeat_interleave
+    roll = _gathers.roll
+    rot90 = _gathers.rot90
+    take = _gathers.take
+    take_along_dim = _gathers.take_along_dim
+    argwhere = _masks.argwhere
+    masked_scatter = _masks.masked_scatter
+    masked_scatter_ = _masks.masked_scatter_
+    masked_select = _masks.masked_select
+    nonzero = _masks.nonzero
+    nonzero_static = _masks.nonzero_static
+    index_add = _scatters.index_add
+    index_add_ = _scatters.index_add_
+    index_copy = _scatters.index_copy
+    index_copy_ = _scatters.index_copy_
+    index_fill = _scatters.index_fill
+    index_fill_ = _scatters.index_fill_
+    index_reduce = _scatters.index_reduce
+    index_reduce_ = _scatters.index_reduce_
+    put = _scatters.put
+    put_ = _scatters.put_
+    scatter = _scatters.scatter
+    scatter_ = _scatters.scatter_
+    scatter_add = _scatters.scatter_add
+    scatter_add_ = _scatters.scatter_add_
+    scatter_reduce = _scatters.scatter_reduce
+    scatter_reduce_ = _scatters.scatter_reduce_
+    index_put = _subscripts.index_put
+    index_put_ = _subscripts.index_put_
+    cholesky = _factorizations.cholesky
+    cholesky_inverse = _factorizations.cholesky_inverse
+    cholesky_solve = _factorizations.cholesky_solve
+    det = _factorizations.det
+    geqrf = _factorizations.geqrf
+    inverse = _factorizations.inverse
+    logdet = _factorizations.logdet
+    lu = _factorizations.lu
+    lu_solve = _factorizations.lu_solve
+    matrix_exp = _factorizations.matrix_exp
+    matrix_power = _factorizations.matrix_power
+    orgqr = _factorizations.orgqr
+    ormqr = _factorizations.ormqr
+    pinverse = _factorizations.pinverse
+    qr = _factorizations.qr
+    slogdet = _factorizations.slogdet
+    svd = _factorizations.svd
+    triangular_solve = _factorizations.triangular_solve
+    addbmm = _matrix_products.addbmm
+    addbmm_ = _matrix_products.addbmm_
+    addmm = _matrix_products.addmm
+    addmm_ = _matrix_products.addmm_
+    addmv = _matrix_products.addmv
+    addmv_ = _matrix_products.addmv_
+    baddbmm = _matrix_products.baddbmm
+    baddbmm_ = _matrix_products.baddbmm_
+    bmm = _matrix_products.bmm
+    dot = _matrix_products.dot
+    ger = _matrix_products.ger
+    matmul = _matrix_products.matmul
+    mm = _matrix_products.mm
+    mv = _matrix_products.mv
+    outer = _matrix_products.outer
+    vdot = _matrix_products.vdot
+    addr = _tensor_products.addr
+    addr_ = _tensor_products.addr_
+    cross = _tensor_products.cross
+    inner = _tensor_products.inner
+    kron = _tensor_products.kron
+    bincount = _histograms.bincount
+    histc = _histograms.histc
+    histogram = _histograms.histogram
+    kthvalue = _quantiles.kthvalue
+    median = _quantiles.median
+    mode = _quantiles.mode
+    nanmedian = _quantiles.nanmedian
+    nanquantile = _quantiles.nanquantile
+    quantile = _quantiles.quantile
+    argsort = _sorts.argsort
+    msort = _sorts.msort
+    sort = _sorts.sort
+    topk = _sorts.topk
+    unique = _sorts.unique
+    unique_consecutive = _sorts.unique_consecutive
     abs = _arithmetic.abs
     abs_ = _arithmetic.abs_
     absolute = _arithmetic.absolute
@@ -633,63 +703,19 @@ class Tensor(TensorData, MissingAttributes):
     subtract_ = _arithmetic.subtract_
     true_divide = _arithmetic.true_divide
     true_divide_ = _arithmetic.true_divide_
-    data_ptr = _attributes.data_ptr
-    dim = _attributes.dim
-    element_size = _attributes.element_size
-    get_device = _attributes.get_device
-    is_complex = _attributes.is_complex
-    is_floating_point = _attributes.is_floating_point
-    is_inference = _attributes.is_inference
-    is_nonzero = _attributes.is_nonzero
-    is_same_size = _attributes.is_same_size
-    is_signed = _attributes.is_signed
-    ndimension = _attributes.ndimension
-    nelement = _attributes.nelement
-    numel = _attributes.numel
-    size = _attributes.size
-    storage_offset = _attributes.storage_offset
-    stride = _attributes.stride
-    is_pinned = _buffers.is_pinned
-    is_set_to = _buffers.is_set_to
-    is_shared = _buffers.is_shared
-    pin_memory = _buffers.pin_memory
-    record_stream = _buffers.record_stream
-    share_memory_ = _buffers.share_memory_
-    storage = _buffers.storage
-    untyped_storage = _buffers.untyped_storage
-    diff = _calculus.diff
-    bfloat16 = _casts.bfloat16
-    bool = _casts.bool
-    byte = _casts.byte
-    cdouble = _casts.cdouble
-    cfloat = _casts.cfloat
-    chalf = _casts.chalf
-    char = _casts.char
-    double = _casts.double
-    float = _casts.float
-    half = _casts.half
-    int = _casts.int
-    long = _casts.long
-    short = _casts.short
-    clamp = _choosing.clamp
-    clamp_ = _choosing.clamp_
-    clamp_max = _choosing.clamp_max
-    clamp_max_ = _choosing.clamp_max_
-    clamp_min = _choosing.clamp_min
-    clamp_min_ = _choosing.clamp_min_
-    clip = _choosing.clip
-    clip_ = _choosing.clip_
-    fmax = _choosing.fmax
-    fmin = _choosing.fmin
-    heaviside = _choosing.heaviside
-    heaviside_ = _choosing.heaviside_
-    masked_fill = _choosing.masked_fill
-    masked_fill_ = _choosing.masked_fill_
-    maximum = _choosing.maximum
-    minimum = _choosing.minimum
-    relu = _choosing.relu
-    relu_ = _choosing.relu_
     allclose = _comparison.allclose
+    bitwise_and = _comparison.bitwise_and
+    bitwise_and_ = _comparison.bitwise_and_
+    bitwise_left_shift = _comparison.bitwise_left_shift
+    bitwise_left_shift_ = _comparison.bitwise_left_shift_
+    bitwise_not = _comparison.bitwise_not
+    bitwise_not_ = _comparison.bitwise_not_
+    bitwise_or = _comparison.bitwise_or
+    bitwise_or_ = _comparison.bitwise_or_
+    bitwise_right_shift = _comparison.bitwise_right_shift
+    bitwise_right_shift_ = _comparison.bitwise_right_shift_
+    bitwise_xor = _comparison.bitwise_xor
+    bitwise_xor_ = _comparison.bitwise_xor_
     eq = _comparison.eq
     eq_ = _comparison.eq_
     equal = _comparison.equal
@@ -711,6 +737,14 @@ class Tensor(TensorData, MissingAttributes):
     less_ = _comparison.less_
     less_equal = _comparison.less_equal
     less_equal_ = _comparison.less_equal_
+    logical_and = _comparison.logical_and
+    logical_and_ = _comparison.logical_and_
+    logical_not = _comparison.logical_not
+    logical_not_ = _comparison.logical_not_
+    logical_or = _comparison.logical_or
+    logical_or_ = _comparison.logical_or_
+    logical_xor = _comparison.logical_xor
+    logical_xor_ = _comparison.logical_xor_
     lt = _comparison.lt
     lt_ = _comparison.lt_
     ne = _comparison.ne
@@ -728,120 +762,24 @@ class Tensor(TensorData, MissingAttributes):
     resolve_neg = _complex_numbers.resolve_neg
     view_as_complex = _complex_numbers.view_as_complex
     view_as_real = _complex_numbers.view_as_real
-    item = _conversion.item
-    new_tensor = _conversion.new_tensor
-    numpy = _conversion.numpy
-    tobytes = _conversion.tobytes
-    tolist = _conversion.tolist
-    clone = _copying.clone
-    contiguous = _copying.contiguous
-    copy_ = _copying.copy_
-    cpu = _copying.cpu
-    cuda = _copying.cuda
-    detach = _copying.detach
-    fill_ = _copying.fill_
-    is_contiguous = _copying.is_contiguous
-    to = _copying.to
-    type_as = _copying.type_as
-    zero_ = _copying.zero_
-    corrcoef = _covariance.corrcoef
-    cov = _covariance.cov
-    diag = _diagonals.diag
-    diag_embed = _diagonals.diag_embed
-    diagflat = _diagonals.diagflat
-    fill_diagonal_ = _diagonals.fill_diagonal_
-    trace = _diagonals.trace
-    acos = _elementary.acos
-    acos_ = _elementary.acos_
-    acosh = _elementary.acosh
-    acosh_ = _elementary.acosh_
-    arccos = _elementary.arccos
-    arccos_ = _elementary.arccos_
-    arccosh = _elementary.arccosh
-    arccosh_ = _elementary.arccosh_
-    arcsin = _elementary.arcsin
-    arcsin_ = _elementary.arcsin_
-    arcsinh = _elementary.arcsinh
-    arcsinh_ = _elementary.arcsinh_
-    arctan = _elementary.arctan
-    arctan2 = _elementary.arctan2
-    arctan2_ = _elementary.arctan2_
-    arctan_ = _elementary.arctan_
-    arctanh = _elementary.arctanh
-    arctanh_ = _elementary.arctanh_
-    asin = _elementary.asin
-    asin_ = _elementary.asin_
-    asinh = _elementary.asinh
-    asinh_ = _elementary.asinh_
-    atan = _elementary.atan
-    atan2 = _elementary.atan2
-    atan2_ = _elementary.atan2_
-    atan_ = _elementary.atan_
-    atanh = _elementary.atanh
-    atanh_ = _elementary.atanh_
-    cos = _elementary.cos
-    cos_ = _elementary.cos_
-    cosh = _elementary.cosh
-    cosh_ = _elementary.cosh_
-    erf = _elementary.erf
-    erf_ = _elementary.erf_
-    erfc = _elementary.erfc
-    erfc_ = _elementary.erfc_
-    exp = _elementary.exp
-    exp2 = _elementary.exp2
-    exp2_ = _elementary.exp2_
-    exp_ = _elementary.exp_
-    expm1 = _elementary.expm1
-    expm1_ = _elementary.expm1_
-    hypot = _elementary.hypot
-    hypot_ = _elementary.hypot_
-    log = _elementary.log
-    log10 = _elementary.log10
-    log10_ = _elementary.log10_
-    log1p = _elementary.log1p
-    log1p_ = _elementary.log1p_
-    log2 = _elementary.log2
-    log2_ = _elementary.log2_
-    log_ = _elementary.log_
-    rsqrt = _elementary.rsqrt
-    rsqrt_ = _elementary.rsqrt_
-    sigmoid = _elementary.sigmoid
-    sigmoid_ = _elementary.sigmoid_
-    sin = _elementary.sin
-    sin_ = _elementary.sin_
-    sinh = _elementary.sinh
-    sinh_ = _elementary.sinh_
-    sqrt = _elementary.sqrt
-    sqrt_ = _elementary.sqrt_
-    tan = _elementary.tan
-    tan_ = _elementary.tan_
-    tanh = _elementary.tanh
-    tanh_ = _elementary.tanh_
-    amax = _extremes.amax
-    amin = _extremes.amin
-    aminmax = _extremes.aminmax
-    argmax = _extremes.argmax
-    argmin = _extremes.argmin
-    max = _extremes.max
-    min = _extremes.min
-    cholesky = _factorizations.cholesky
-    cholesky_inverse = _factorizations.cholesky_inverse
-    cholesky_solve = _factorizations.cholesky_solve
-    det = _factorizations.det
-    geqrf = _factorizations.geqrf
-    inverse = _factorizations.inverse
-    logdet = _factorizations.logdet
-    lu = _factorizations.lu
-    lu_solve = _factorizations.lu_solve
-    matrix_exp = _factorizations.matrix_exp
-    matrix_power = _factorizations.matrix_power
-    orgqr = _factorizations.orgqr
-    ormqr = _factorizations.ormqr
-    pinverse = _factorizations.pinverse
-    qr = _factorizations.qr
-    slogdet = _factorizations.slogdet
-    svd = _factorizations.svd
-    triangular_solve = _factorizations.triangular_solve
+    clamp = _conditionals.clamp
+    clamp_ = _conditionals.clamp_
+    clamp_max = _conditionals.clamp_max
+    clamp_max_ = _conditionals.clamp_max_
+    clamp_min = _conditionals.clamp_min
+    clamp_min_ = _conditionals.clamp_min_
+    clip = _conditionals.clip
+    clip_ = _conditionals.clip_
+    fmax = _conditionals.fmax
+    fmin = _conditionals.fmin
+    heaviside = _conditionals.heaviside
+    heaviside_ = _conditionals.heaviside_
+    masked_fill = _conditionals.masked_fill
+    masked_fill_ = _conditionals.masked_fill_
+    maximum = _conditionals.maximum
+    minimum = _conditionals.minimum
+    relu = _conditionals.relu
+    relu_ = _conditionals.relu_
     frexp = _floating_point.frexp
     isneginf = _floating_point.isneginf
     isposinf = _floating_point.isposinf
@@ -852,133 +790,18 @@ class Tensor(TensorData, MissingAttributes):
     nextafter = _floating_point.nextafter
     nextafter_ = _floating_point.nextafter_
     signbit = _floating_point.signbit
-    digamma = _gamma.digamma
-    digamma_ = _gamma.digamma_
-    igamma = _gamma.igamma
-    igamma_ = _gamma.igamma_
-    igammac = _gamma.igammac
-    igammac_ = _gamma.igammac_
-    lgamma = _gamma.lgamma
-    lgamma_ = _gamma.lgamma_
-    mvlgamma = _gamma.mvlgamma
-    mvlgamma_ = _gamma.mvlgamma_
-    polygamma = _gamma.polygamma
-    polygamma_ = _gamma.polygamma_
-    gather = _gathering.gather
-    index_select = _gathering.index_select
-    repeat_interleave = _gathering.repeat_interleave
-    take = _gathering.take
-    take_along_dim = _gathering.take_along_dim
-    bincount = _histograms.bincount
-    histc = _histograms.histc
-    histogram = _histograms.histogram
-    repeat = _joining.repeat
-    tile = _joining.tile
-    bitwise_and = _logic.bitwise_and
-    bitwise_and_ = _logic.bitwise_and_
-    bitwise_left_shift = _logic.bitwise_left_shift
-    bitwise_left_shift_ = _logic.bitwise_left_shift_
-    bitwise_not = _logic.bitwise_not
-    bitwise_not_ = _logic.bitwise_not_
-    bitwise_or = _logic.bitwise_or
-    bitwise_or_ = _logic.bitwise_or_
-    bitwise_right_shift = _logic.bitwise_right_shift
-    bitwise_right_shift_ = _logic.bitwise_right_shift_
-    bitwise_xor = _logic.bitwise_xor
-    bitwise_xor_ = _logic.bitwise_xor_
-    logical_and = _logic.logical_and
-    logical_and_ = _logic.logical_and_
-    logical_not = _logic.logical_not
-    logical_not_ = _logic.logical_not_
-    logical_or = _logic.logical_or
-    logical_or_ = _logic.logical_or_
-    logical_xor = _logic.logical_xor
-    logical_xor_ = _logic.logical_xor_
-    argwhere = _masks.argwhere
-    masked_scatter = _masks.masked_scatter
-    masked_scatter_ = _masks.masked_scatter_
-    masked_select = _masks.masked_select
-    nonzero = _masks.nonzero
-    nonzero_static = _masks.nonzero_static
-    align_as = _naming.align_as
-    align_to = _naming.align_to
-    has_names = _naming.has_names
-    refine_names = _naming.refine_names
-    rename = _naming.rename
-    rename_ = _naming.rename_
-    to_xarray = _naming.to_xarray
-    new_empty = _new_tensors.new_empty
-    new_empty_strided = _new_tensors.new_empty_strided
-    new_full = _new_tensors.new_full
-    new_ones = _new_tensors.new_ones
-    new_zeros = _new_tensors.new_zeros
-    addbmm = _products.addbmm
-    addbmm_ = _products.addbmm_
-    addmm = _products.addmm
-    addmm_ = _products.addmm_
-    addmv = _products.addmv
-    addmv_ = _products.addmv_
-    baddbmm = _products.baddbmm
-    baddbmm_ = _products.baddbmm_
-    bmm = _products.bmm
-    dot = _products.dot
-    ger = _products.ger
-    matmul = _products.matmul
-    mm = _products.mm
-    mv = _products.mv
-    outer = _products.outer
-    vdot = _products.vdot
-    bernoulli = _random.bernoulli
-    bernoulli_ = _random.bernoulli_
-    normal_ = _random.normal_
-    random_ = _random.random_
-    uniform_ = _random.uniform_
-    kthvalue = _ranks.kthvalue
-    median = _ranks.median
-    mode = _ranks.mode
-    nanmedian = _ranks.nanmedian
-    nanquantile = _ranks.nanquantile
-    quantile = _ranks.quantile
-    flip = _rearranging.flip
-    fliplr = _rearranging.fliplr
-    flipud = _rearranging.flipud
-    roll = _rearranging.roll
-    rot90 = _rearranging.rot90
-    all = _reductions.all
-    any = _reductions.any
-    count_nonzero = _reductions.count_nonzero
-    mean = _reductions.mean
-    nanmean = _reductions.nanmean
-    nansum = _reductions.nansum
-    prod = _reductions.prod
-    sum = _reductions.sum
-    sum_to_size = _reductions.sum_to_size
-    adjoint = _reshaping.adjoint
-    broadcast_to = _reshaping.broadcast_to
-    expand = _reshaping.expand
-    expand_as = _reshaping.expand_as
-    flatten = _reshaping.flatten
-    moveaxis = _reshaping.moveaxis
-    movedim = _reshaping.movedim
-    permute = _reshaping.permute
-    ravel = _reshaping.ravel
-    reshape = _reshaping.reshape
-    reshape_as = _reshaping.reshape_as
-    squeeze = _reshaping.squeeze
-    squeeze_ = _reshaping.squeeze_
-    swapaxes = _reshaping.swapaxes
-    swapdims = _reshaping.swapdims
-    t = _reshaping.t
-    t_ = _reshaping.t_
-    transpose = _reshaping.transpose
-    transpose_ = _reshaping.transpose_
-    unflatten = _reshaping.unflatten
-    unsqueeze = _reshaping.unsqueeze
-    unsqueeze_ = _reshaping.unsqueeze_
-    view = _reshaping.view
-    view_as = _reshaping.view_as
-    resize_ = _resizing.resize_
-    resize_as_ = _resizing.resize_as_
+    digamma = _gamma_functions.digamma
+    digamma_ = _gamma_functions.digamma_
+    igamma = _gamma_functions.igamma
+    igamma_ = _gamma_functions.igamma_
+    igammac = _gamma_functions.igammac
+    igammac_ = _gamma_functions.igammac_
+    lgamma = _gamma_functions.lgamma
+    lgamma_ = _gamma_functions.lgamma_
+    mvlgamma = _gamma_functions.mvlgamma
+    mvlgamma_ = _gamma_functions.mvlgamma_
+    polygamma = _gamma_functions.polygamma
+    polygamma_ = _gamma_functions.polygamma_
     ceil = _rounding.ceil
     ceil_ = _rounding.ceil_
     fix = _rounding.fix
@@ -1001,54 +824,6 @@ class Tensor(TensorData, MissingAttributes):
     round_ = _rounding.round_
     trunc = _rounding.trunc
     trunc_ = _rounding.trunc_
-    cauchy_ = _sampling.cauchy_
-    exponential_ = _sampling.exponential_
-    geometric_ = _sampling.geometric_
-    log_normal_ = _sampling.log_normal_
-    multinomial = _sampling.multinomial
-    cummax = _scans.cummax
-    cummin = _scans.cummin
-    cumprod = _scans.cumprod
-    cumprod_ = _scans.cumprod_
-    cumsum = _scans.cumsum
-    cumsum_ = _scans.cumsum_
-    logcumsumexp = _scans.logcumsumexp
-    index_add = _scattering.index_add
-    index_add_ = _scattering.index_add_
-    index_copy = _scattering.index_copy
-    index_copy_ = _scattering.index_copy_
-    index_fill = _scattering.index_fill
-    index_fill_ = _scattering.index_fill_
-    index_reduce = _scattering.index_reduce
-    index_reduce_ = _scattering.index_reduce_
-    put = _scattering.put
-    put_ = _scattering.put_
-    scatter = _scattering.scatter
-    scatter_ = _scattering.scatter_
-    scatter_add = _scattering.scatter_add
-    scatter_add_ = _scattering.scatter_add_
-    scatter_reduce = _scattering.scatter_reduce
-    scatter_reduce_ = _scattering.scatter_reduce_
-    unique = _sets.unique
-    unique_consecutive = _sets.unique_consecutive
-    as_strided = _slicing.as_strided
-    as_strided_ = _slicing.as_strided_
-    chunk = _slicing.chunk
-    diagonal = _slicing.diagonal
-    narrow = _slicing.narrow
-    narrow_copy = _slicing.narrow_copy
-    select = _slicing.select
-    split = _slicing.split
-    split_with_sizes = _slicing.split_with_sizes
-    unbind = _slicing.unbind
-    unfold = _slicing.unfold
-    log_softmax = _softmax.log_softmax
-    logsumexp = _softmax.logsumexp
-    softmax = _softmax.softmax
-    argsort = _sorting.argsort
-    msort = _sorting.msort
-    sort = _sorting.sort
-    topk = _sorting.topk
     erfinv = _special_functions.erfinv
     erfinv_ = _special_functions.erfinv_
     i0 = _special_functions.i0
@@ -1061,12 +836,103 @@ class Tensor(TensorData, MissingAttributes):
     sinc_ = _special_functions.sinc_
     xlogy = _special_functions.xlogy
     xlogy_ = _special_functions.xlogy_
-    istft = _spectrograms.istft
-    stft = _spectrograms.stft
-    dsplit = _splitting.dsplit
-    hsplit = _splitting.hsplit
-    tensor_split = _splitting.tensor_split
-    vsplit = _splitting.vsplit
+    acos = _transcendental.acos
+    acos_ = _transcendental.acos_
+    acosh = _transcendental.acosh
+    acosh_ = _transcendental.acosh_
+    arccos = _transcendental.arccos
+    arccos_ = _transcendental.arccos_
+    arccosh = _transcendental.arccosh
+    arccosh_ = _transcendental.arccosh_
+    arcsin = _transcendental.arcsin
+    arcsin_ = _transcendental.arcsin_
+    arcsinh = _transcendental.arcsinh
+    arcsinh_ = _transcendental.arcsinh_
+    arctan = _transcendental.arctan
+    arctan2 = _transcendental.arctan2
+    arctan2_ = _transcendental.arctan2_
+    arctan_ = _transcendental.arctan_
+    arctanh = _transcendental.arctanh
+    arctanh_ = _transcendental.arctanh_
+    asin = _transcendental.asin
+    asin_ = _transcendental.asin_
+    asinh = _transcendental.asinh
+    asinh_ = _transcendental.asinh_
+    atan = _transcendental.atan
+    atan2 = _transcendental.atan2
+    atan2_ = _transcendental.atan2_
+    atan_ = _transcendental.atan_
+    atanh = _transcendental.atanh
+    atanh_ = _transcendental.atanh_
+    cos = _transcendental.cos
+    cos_ = _transcendental.cos_
+    cosh = _transcendental.cosh
+    cosh_ = _transcendental.cosh_
+    deg2rad = _transcendental.deg2rad
+    deg2rad_ = _transcendental.deg2rad_
+    erf = _transcendental.erf
+    erf_ = _transcendental.erf_
+    erfc = _transcendental.erfc
+    erfc_ = _transcendental.erfc_
+    exp = _transcendental.exp
+    exp2 = _transcendental.exp2
+    exp2_ = _transcendental.exp2_
+    exp_ = _transcendental.exp_
+    expm1 = _transcendental.expm1
+    expm1_ = _transcendental.expm1_
+    hypot = _transcendental.hypot
+    hypot_ = _transcendental.hypot_
+    log = _transcendental.log
+    log10 = _transcendental.log10
+    log10_ = _transcendental.log10_
+    log1p = _transcendental.log1p
+    log1p_ = _transcendental.log1p_
+    log2 = _transcendental.log2
+    log2_ = _transcendental.log2_
+    log_ = _transcendental.log_
+    rad2deg = _transcendental.rad2deg
+    rad2deg_ = _transcendental.rad2deg_
+    rsqrt = _transcendental.rsqrt
+    rsqrt_ = _transcendental.rsqrt_
+    sigmoid = _transcendental.sigmoid
+    sigmoid_ = _transcendental.sigmoid_
+    sin = _transcendental.sin
+    sin_ = _transcendental.sin_
+    sinh = _transcendental.sinh
+    sinh_ = _transcendental.sinh_
+    sqrt = _transcendental.sqrt
+    sqrt_ = _transcendental.sqrt_
+    tan = _transcendental.tan
+    tan_ = _transcendental.tan_
+    tanh = _transcendental.tanh
+    tanh_ = _transcendental.tanh_
+    bernoulli = _random_tensors.bernoulli
+    bernoulli_ = _random_tensors.bernoulli_
+    normal_ = _random_tensors.normal_
+    random_ = _random_tensors.random_
+    uniform_ = _random_tensors.uniform_
+    cauchy_ = _samplers.cauchy_
+    exponential_ = _samplers.exponential_
+    geometric_ = _samplers.geometric_
+    log_normal_ = _samplers.log_normal_
+    multinomial = _samplers.multinomial
+    amax = _extremes.amax
+    amin = _extremes.amin
+    aminmax = _extremes.aminmax
+    argmax = _extremes.argmax
+    argmin = _extremes.argmin
+    max = _extremes.max
+    min = _extremes.min
+    cummax = _scans.cummax
+    cummin = _scans.cummin
+    cumprod = _scans.cumprod
+    cumprod_ = _scans.cumprod_
+    cumsum = _scans.cumsum
+    cumsum_ = _scans.cumsum_
+    diff = _scans.diff
+    logcumsumexp = _scans.logcumsumexp
+    corrcoef = _statistics.corrcoef
+    cov = _statistics.cov
     dist = _statistics.dist
     norm = _statistics.norm
     renorm = _statistics.renorm
@@ -1075,22 +941,142 @@ class Tensor(TensorData, MissingAttributes):
     std_mean = _statistics.std_mean
     var = _statistics.var
     var_mean = _statistics.var_mean
-    index_put = _subscripts.index_put
-    index_put_ = _subscripts.index_put_
-    inner = _tensor_products.inner
-    kron = _tensor_products.kron
-    tril = _triangles.tril
-    tril_ = _triangles.tril_
-    triu = _triangles.triu
-    triu_ = _triangles.triu_
-    new = _typed_tensors.new
-    type = _typed_tensors.type
-    addr = _vectors.addr
-    addr_ = _vectors.addr_
-    cross = _vectors.cross
+    all = _sums.all
+    any = _sums.any
+    count_nonzero = _sums.count_nonzero
+    log_softmax = _sums.log_softmax
+    logsumexp = _sums.logsumexp
+    mean = _sums.mean
+    nanmean = _sums.nanmean
+    nansum = _sums.nansum
+    prod = _sums.prod
+    softmax = _sums.softmax
+    sum = _sums.sum
+    sum_to_size = _sums.sum_to_size
+    repeat = _concatenation.repeat
+    tile = _concatenation.tile
+    diag = _diagonals.diag
+    diag_embed = _diagonals.diag_embed
+    diagflat = _diagonals.diagflat
+    fill_diagonal_ = _diagonals.fill_diagonal_
+    trace = _diagonals.trace
+    tril = _diagonals.tril
+    tril_ = _diagonals.tril_
+    triu = _diagonals.triu
+    triu_ = _diagonals.triu_
+    align_as = _dimension_names.align_as
+    align_to = _dimension_names.align_to
+    has_names = _dimension_names.has_names
+    refine_names = _dimension_names.refine_names
+    rename = _dimension_names.rename
+    rename_ = _dimension_names.rename_
+    to_xarray = _dimension_names.to_xarray
+    as_strided = _slices.as_strided
+    as_strided_ = _slices.as_strided_
+    chunk = _slices.chunk
+    diagonal = _slices.diagonal
+    dsplit = _slices.dsplit
+    hsplit = _slices.hsplit
+    narrow = _slices.narrow
+    narrow_copy = _slices.narrow_copy
+    select = _slices.select
+    split = _slices.split
+    split_with_sizes = _slices.split_with_sizes
+    tensor_split = _slices.tensor_split
+    unbind = _slices.unbind
+    unfold = _slices.unfold
+    vsplit = _slices.vsplit
     diagonal_scatter = _view_copies.diagonal_scatter
     select_scatter = _view_copies.select_scatter
     slice_scatter = _view_copies.slice_scatter
+    adjoint = _views.adjoint
+    broadcast_to = _views.broadcast_to
+    expand = _views.expand
+    expand_as = _views.expand_as
+    flatten = _views.flatten
+    moveaxis = _views.moveaxis
+    movedim = _views.movedim
+    permute = _views.permute
+    ravel = _views.ravel
+    reshape = _views.reshape
+    reshape_as = _views.reshape_as
+    squeeze = _views.squeeze
+    squeeze_ = _views.squeeze_
+    swapaxes = _views.swapaxes
+    swapdims = _views.swapdims
+    t = _views.t
+    t_ = _views.t_
+    transpose = _views.transpose
+    transpose_ = _views.transpose_
+    unflatten = _views.unflatten
+    unsqueeze = _views.unsqueeze
+    unsqueeze_ = _views.unsqueeze_
+    view = _views.view
+    view_as = _views.view_as
+    istft = _spectrograms.istft
+    stft = _spectrograms.stft
+    data_ptr = _attributes.data_ptr
+    dim = _attributes.dim
+    element_size = _attributes.element_size
+    get_device = _attributes.get_device
+    is_complex = _attributes.is_complex
+    is_floating_point = _attributes.is_floating_point
+    is_inference = _attributes.is_inference
+    is_nonzero = _attributes.is_nonzero
+    is_same_size = _attributes.is_same_size
+    is_signed = _attributes.is_signed
+    ndimension = _attributes.ndimension
+    nelement = _attributes.nelement
+    numel = _attributes.numel
+    size = _attributes.size
+    storage_offset = _attributes.storage_offset
+    stride = _attributes.stride
+    is_pinned = _buffers.is_pinned
+    is_set_to = _buffers.is_set_to
+    is_shared = _buffers.is_shared
+    pin_memory = _buffers.pin_memory
+    record_stream = _buffers.record_stream
+    resize_ = _buffers.resize_
+    resize_as_ = _buffers.resize_as_
+    share_memory_ = _buffers.share_memory_
+    storage = _buffers.storage
+    untyped_storage = _buffers.untyped_storage
+    bfloat16 = _casts.bfloat16
+    bool = _casts.bool
+    byte = _casts.byte
+    cdouble = _casts.cdouble
+    cfloat = _casts.cfloat
+    chalf = _casts.chalf
+    char = _casts.char
+    double = _casts.double
+    float = _casts.float
+    half = _casts.half
+    int = _casts.int
+    long = _casts.long
+    short = _casts.short
+    clone = _copies.clone
+    contiguous = _copies.contiguous
+    copy_ = _copies.copy_
+    cpu = _copies.cpu
+    cuda = _copies.cuda
+    detach = _copies.detach
+    fill_ = _copies.fill_
+    is_contiguous = _copies.is_contiguous
+    to = _copies.to
+    type_as = _copies.type_as
+    zero_ = _copies.zero_
+    item = _from_data.item
+    new_tensor = _from_data.new_tensor
+    numpy = _from_data.numpy
+    tobytes = _from_data.tobytes
+    tolist = _from_data.tolist
+    new = _new_methods.new
+    new_empty = _new_methods.new_empty
+    new_empty_strided = _new_methods.new_empty_strided
+    new_full = _new_methods.new_full
+    new_ones = _new_methods.new_ones
+    new_zeros = _new_methods.new_zeros
+    type = _new_methods.type
     # <<<
 
 

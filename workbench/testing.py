@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from workbench.ops.choosing import where
-from workbench.ops.complex_numbers import view_as_real
-from workbench.ops.conversion import tensor
-from workbench.ops.creation import empty
+from workbench.ops.pointwise.complex_numbers import view_as_real
+from workbench.ops.pointwise.conditionals import where
+from workbench.ops.tensors.factories import empty
+from workbench.ops.tensors.from_data import tensor
 from workbench.spec import dtypes, kinds, strides
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind

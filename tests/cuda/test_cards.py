@@ -9,8 +9,8 @@ import workbench as wb
 from support.markup import visible_text
 from workbench.display import summary
 from workbench.display.layout import plan
-from workbench.kinds import device_scan
-from workbench.kinds.snapshots import snapshot_of
+from workbench.inspection import device_scan
+from workbench.inspection.snapshots import snapshot_of
 
 NOISE = np.random.default_rng(0).normal(size=(3, 250, 10))
 RIDDLED = NOISE.astype(np.float32)

@@ -1,6 +1,7 @@
 """What `pickle` made of our objects in the first release must stay readable."""
 
 import pickle
+from operator import attrgetter
 from pathlib import Path
 
 import workbench as wb
@@ -65,3 +66,11 @@ def test_the_first_releases_generator_state():
     saved = wb.load(Path(__file__).with_name("sample.generator.pt"))
     generator = wb.Generator().set_state(saved["state"])
     assert wb.rand(3, generator=generator).tolist() == saved["next"]
+
+
+def test_functions_classes_and_results_are_found_after_their_modules_move():
+    named, results = pickle.loads((Path(__file__).parent / "sample.functions.pickle").read_bytes())
+    wrong = [name for name, found in named.items() if found is not attrgetter(name)(wb)]
+    assert (len(named) > 1000, wrong) == (True, [])
+    assert results["x.max(0)"].indices.tolist() == [0, 1]
+    assert pickle.loads(pickle.dumps(named)) == named

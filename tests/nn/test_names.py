@@ -8,8 +8,7 @@ import pytest
 
 import workbench as wb
 import workbench.nn.functional as F
-from workbench import distributions as D
-from workbench import nn
+from workbench import distributions as D, nn
 
 N = 3  # Every dimension has this size, so that no shape gives a wrong pairing away.
 IS_FULL = os.environ.get("WORKBENCH_FULL") == "1"

@@ -6,7 +6,6 @@ accepts one. An op that no such guess suits needs a line in `SPECIAL`.
 
 import importlib
 import inspect
-import pkgutil
 import runpy
 from pathlib import Path
 
@@ -70,6 +69,7 @@ USUAL = {
     "pivots": lambda x: wb.arange(1, len(x) + 1, dtype=wb.int32),
     "LU_pivots": lambda x: wb.arange(1, len(x) + 1, dtype=wb.int32),
     "reduce": lambda x: "amax",
+    "stream": lambda x: None,
     "upper": lambda x: True,
     "pad": lambda x: (1, 2),
     "n_fft": lambda x: 4,
@@ -158,9 +158,12 @@ align_as align_to contract from_xarray has_names refine_names rename to_xarray
 """.split()  # noqa: SIM905
 
 
+BINDER = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "bind_ops.py"))
+
+
 def op_modules():
-    found = pkgutil.iter_modules(workbench.ops.__path__)
-    return [importlib.import_module(f"workbench.ops.{module.name}") for module in found]
+    paths = BINDER["op_files"]()
+    return [importlib.import_module(f"workbench.ops.{x.parent.name}.{x.stem}") for x in paths]
 
 
 def first_parameter(function):
@@ -169,9 +172,7 @@ def first_parameter(function):
 
 def exports(module):
     """The names that a module in `ops` gives to the package or to `Tensor`."""
-    tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "bind_ops.py"))
-    is_bound = ".matrices." not in module.__name__ and not hasattr(module, "__path__")
-    return list(tool["first_parameters"](Path(module.__file__))) if is_bound else []
+    return list(BINDER["first_parameters"](Path(module.__file__)))
 
 
 def public_ops():

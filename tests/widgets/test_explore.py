@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from workbench.display import blocks
-from workbench.kinds.snapshots import snapshot_of
+from workbench.inspection.snapshots import snapshot_of
 from workbench.widgets import selection
 from workbench.widgets.search import find_next
 

@@ -6,13 +6,14 @@ import warnings
 from contextlib import ContextDecorator
 from typing import Self
 
-import workbench as wb
+from workbench.kernels.cuda import devices as gpus
+from workbench.spec import devices, dtypes
 from workbench.spec.dtypes import DTypeLike
 
 
 def is_enabled(feature: str, device_type: str, enabled: bool) -> bool:
     """As in PyTorch, asking for CUDA without a GPU switches a feature off."""
-    if enabled and wb.device(device_type).type == "cuda" and not wb.cuda.is_available():
+    if enabled and devices.device(device_type).type == "cuda" and not gpus.device_count():
         warnings.warn(f"CUDA is not available, so {feature} is disabled", stacklevel=3)
         return False
     return enabled
@@ -28,7 +29,7 @@ class autocast(ContextDecorator):
         enabled: bool = True,
         cache_enabled: bool | None = None,
     ) -> None:
-        if is_enabled("autocast", device_type, enabled) and dtype is not wb.float32:
+        if is_enabled("autocast", device_type, enabled) and dtype is not dtypes.float32:
             raise NotImplementedError(
                 "autocast is not implemented. Pass enabled=False to stay in float32, or convert "
                 "the model and its inputs with .bfloat16()"

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import workbench as wb
 from workbench.amp.autocast_mode import is_enabled
+from workbench.core.grad_mode import no_grad
+from workbench.ops.tensors.factories import full
+from workbench.spec import dtypes
 
 if TYPE_CHECKING:
     from workbench.optim import Optimizer
@@ -55,7 +57,7 @@ class GradScaler:
             return outputs
         if isinstance(outputs, list | tuple):
             return type(outputs)(map(self.scale, outputs))
-        return outputs * wb.full((), self.get_scale(), dtype=wb.float32, device=outputs.device)
+        return outputs * full((), self.get_scale(), dtype=dtypes.float32, device=outputs.device)
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the gradients by the scale now, as before clipping them."""
@@ -65,10 +67,10 @@ class GradScaler:
             raise RuntimeError("this optimizer has been unscaled already since the last update()")
         params = [param for group in optimizer.param_groups for param in group["params"]]
         grads = [param.grad for param in params if param.grad is not None]
-        if any(grad.dtype is wb.float16 for grad in grads):
+        if any(grad.dtype is dtypes.float16 for grad in grads):
             raise ValueError("float16 gradients would underflow again; keep parameters in float32")
         self._is_finite[optimizer] = all(grad.isfinite().all() for grad in grads)
-        with wb.no_grad():
+        with no_grad():
             for grad in grads:
                 grad.div_(self.get_scale())
 

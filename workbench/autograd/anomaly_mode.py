@@ -6,8 +6,6 @@ import threading
 from contextlib import ContextDecorator
 from typing import Any
 
-import workbench as wb
-
 
 class _State(threading.local):
     watcher: Any = None
@@ -21,7 +19,9 @@ def _switch(mode: bool, check_nan: bool) -> tuple[bool, bool]:
     watcher = _state.watcher
     before = watcher is not None, watcher is None or watcher.check_nan
     if mode and watcher is None:
-        _state.watcher = wb.debug.nans.AnomalyMode().__enter__()
+        from workbench.debug.nans import AnomalyMode
+
+        _state.watcher = AnomalyMode().__enter__()
     if mode:
         _state.watcher.check_nan = check_nan
     elif watcher is not None:

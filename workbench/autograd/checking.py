@@ -13,7 +13,7 @@ from workbench.core.base import Tensor
 from workbench.core.differentiation import grad
 from workbench.core.generator import Generator
 from workbench.core.grad_mode import enable_grad
-from workbench.ops.random import randn_like
+from workbench.ops.randomness.random_tensors import randn_like
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind
 

@@ -209,7 +209,7 @@ class _FunctionNode(Node):
     def backward(self, grad: dict[int, Tensor], wanted: Edges) -> Gradients:
         def arrived(index: int, spec: Spec | None) -> Tensor | None:
             if index in grad:
-                return own_handle(grad[index], spec and spec.names)
+                return own_handle(grad[index], spec.names if spec else None)
             if spec is None or not self.ctx._materializes:
                 return None
             return filled(spec.with_shape(spec.shape).with_names(spec.names), 0)

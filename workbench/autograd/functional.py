@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 from workbench.core.base import Tensor
 from workbench.core.differentiation import grad
 from workbench.core.grad_mode import enable_grad
-from workbench.ops.composing import unnamed
-from workbench.ops.joining import stack
+from workbench.ops.composites import unnamed
+from workbench.ops.shapes.concatenation import stack
 from workbench.spec import names as name_rules
 from workbench.spec.spec import describe
 

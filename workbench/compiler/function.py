@@ -95,7 +95,7 @@ class CompiledFunction(Generic[Parameters, Result]):
         __tracebackhide__ = True  # IPython then leaves this frame out.
         if (on_calls or on_ops) and _is_watched():
             return call_as(True, self.__wrapped__, args, kwargs)
-        result: Result = self._latest(args, kwargs)
+        result = self._latest(args, kwargs)
         return self._after_miss(result, args, kwargs) if type(result) is Miss else result
 
     def __get__(self, instance: object, owner: object = None) -> Any:

@@ -132,7 +132,7 @@ def _definition(function: FunctionType) -> ast.FunctionDef | None:
     try:
         tree = ast.parse("".join(linecache.getlines(code.co_filename)))
         found = [x for x in ast.walk(tree) if isinstance(x, ast.FunctionDef)]
-        found = [x for x in found if [*x.decorator_list, x][0].lineno == code.co_firstlineno]
+        found = [x for x in found if _first_line(x) == code.co_firstlineno]
         # A notebook compiles each statement of a cell by itself, which gives other bytecode.
         units = [tree.body, *([x] for x in tree.body if any(y in found for y in ast.walk(x)))]
         flags = code.co_flags & __future__.annotations.compiler_flag
@@ -143,6 +143,10 @@ def _definition(function: FunctionType) -> ast.FunctionDef | None:
     except (SyntaxError, ValueError):
         pass
     return None
+
+
+def _first_line(definition: ast.FunctionDef) -> int:
+    return min([definition.lineno, *(each.lineno for each in definition.decorator_list)])
 
 
 def _nodes(statements: list[ast.stmt]) -> Iterator[ast.AST]:

@@ -7,6 +7,7 @@ function's body has to think of them.
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -24,37 +25,81 @@ from workbench.modes import Args, Function, Keywords, listener, on_calls
 PLAIN_OPERANDS: set[type] = {bool, int, float, complex}
 PLAIN: set[type] = PLAIN_OPERANDS | {str, slice, range, dict, NoneType, EllipsisType}
 _ABSENT: Any = object()
+_VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 def public(body: Function, name: str = "") -> Function:
     """Make a function part of the API that modes and `__torch_function__` see."""
 
-    # Every op passes through here, and named parameters are twice as quick as `*args`.
-    def function(
+    code = body.__code__
+    names = code.co_varnames[: code.co_argcount]
+    has_options = code.co_kwonlyargcount or body.__defaults__ or code.co_flags & _VARIADIC
+    if has_options or len(names) not in (1, 2):
+        return cast(Function, named_like(_any_arguments(body), body, name))
+    function = (_one_argument if len(names) == 1 else _two_arguments)(body)
+    # So that they can be passed by keyword.
+    rest = function.__code__.co_varnames[len(names) :]
+    function.__code__ = function.__code__.replace(co_varnames=(*names, *rest))
+    return cast(Function, named_like(function, body, name))
+
+
+# Every op passes through one of these three, and the more exact its parameters, the quicker.
+
+
+def _one_argument(body: Any) -> Any:
+    def wrapper(a: Any) -> Any:
+        __tracebackhide__ = True  # IPython then leaves this frame out.
+        if type(a) in PLAIN and not on_calls:
+            return body(a)
+        return dispatch(wrapper, (a,), {})
+
+    return wrapper
+
+
+def _two_arguments(body: Any) -> Any:
+    def wrapper(a: Any, b: Any) -> Any:
+        __tracebackhide__ = True
+        if type(a) in PLAIN and (type(b) in PLAIN or are_plain((b,))) and not on_calls:
+            return body(a, b)
+        return dispatch(wrapper, (a, b), {})
+
+    return wrapper
+
+
+def _any_arguments(body: Any) -> Any:
+    def wrapper(
         a: Any = _ABSENT, b: Any = _ABSENT, c: Any = _ABSENT, /, *more: Any, **kwargs: Any
     ) -> Any:
-        __tracebackhide__ = True  # IPython then leaves this frame out.
+        __tracebackhide__ = True
+        is_quick = type(a) in PLAIN and not (kwargs or on_calls)
         if b is _ABSENT:
-            if type(a) in PLAIN and not (kwargs or on_calls):
+            if is_quick:
                 return body(a)
             args: Args = () if a is _ABSENT else (a,)
         elif c is _ABSENT:
-            if type(a) in PLAIN and type(b) in PLAIN and not (kwargs or on_calls):
+            if is_quick and type(b) in PLAIN:
                 return body(a, b)
             args = a, b
         else:
-            args = (a, b, c, *more) if more else (a, b, c)
-        if on_calls or not are_plain(args) or (kwargs and not are_plain(kwargs.values())):
-            return dispatch(function, args, kwargs)
+            if is_quick and type(b) in PLAIN and type(c) in PLAIN and not more:
+                return body(a, b, c)
+            args = (a, b, c, *more)
+        if on_calls or not are_plain((*args, *kwargs.values()) if kwargs else args):
+            return dispatch(wrapper, args, kwargs)
         return body(*args, **kwargs)
 
+    return wrapper
+
+
+def named_like(function: Any, body: Any, name: str = "") -> Any:
+    """Give a wrapper the signature and docstring of its body, and its name or else `name`."""
     functools.update_wrapper(function, body)
     if name:  # It was not defined under the name by which users, and pickle, will find it.
         function.__module__, function.__qualname__ = "workbench", name
         function.__name__ = name.rpartition(".")[2]
     # Python specialises a code object for the calls that it makes, so each gets its own.
     function.__code__ = function.__code__.replace(co_name=function.__name__)
-    return cast(Function, function)
+    return function
 
 
 def public_reading_data(body: Function) -> Function:
@@ -72,9 +117,13 @@ def public_reading_data(body: Function) -> Function:
 
 def are_plain(values: Iterable[Any]) -> bool:
     for value in values:
-        kind = type(value)
-        if kind not in PLAIN and (kind not in (tuple, list) or not are_plain(value)):
+        if type(value) in PLAIN:
+            continue
+        if type(value) is not tuple and type(value) is not list:
             return False
+        for item in value:
+            if type(item) not in PLAIN and not are_plain((item,)):
+                return False
     return True
 
 

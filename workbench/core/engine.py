@@ -161,15 +161,9 @@ class BackwardPass:
         if grad._spec is not spec:  # The tensor may have been given other data since.
             grad = fit(grad, spec)
         with _accumulating:
-            self.add_to_grad(tensor, grad)
-
-    def add_to_grad(self, tensor: Tensor, grad: Tensor) -> None:
-        spec = tensor._spec
-        if tensor._grad is not None and state.enabled:
-            tensor._grad = tensor._grad + grad
-        elif tensor._grad is not None:
-            tensor._grad.add_(grad)
-        else:
+            if tensor._grad is not None:
+                tensor._grad = tensor._grad + grad if state.enabled else tensor._grad.add_(grad)
+                return
             # A gradient is laid out like its tensor, so that an optimizer walks both in step.
             layout = preserve_format if spec.is_dense else contiguous_format
             spec = spec_like(spec, spec.dtype, spec.device, layout)

@@ -26,8 +26,7 @@ from workbench.core.views import node_of, recording_edges
 from workbench.kernels.expression import Expr, cast, operand
 from workbench.kernels.program import Output, Program
 from workbench.modes import listener, on_ops
-from workbench.spec import dtypes, shapes
-from workbench.spec import names as name_rules
+from workbench.spec import dtypes, names as name_rules, shapes
 from workbench.spec.caching import PlanTable
 from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import dtype
@@ -134,6 +133,8 @@ class Pointwise(Formula):
         super().__init__(*args, **options)
         # None for operands that must be converted or rearranged first.
         self.plans: PlanTable[Plan | None] = PlanTable(self._plan)
+        self._in_place_name = f"{self.name}_"
+        self._unary_plans: PlanTable[Any] = PlanTable(lambda spec: self.plans[spec,])
 
     def __call__(self, *operands: Operand, out: Tensor | None = None) -> Tensor:
         if on_ops and (entry := listener("op")):
@@ -157,8 +158,7 @@ class Pointwise(Formula):
         if out is not None or not isinstance(x, Tensor) or on_ops:
             expect_tensor(x, self.name)
             return self(x, out=out)
-        plan = self.plans[x._spec,]
-        assert plan is not None
+        plan = self._unary_plans[x._spec]
         result = new(TensorData.public_class)
         result._storage = storage = plan.allocate()
         result._address = address = storage.address
@@ -197,7 +197,7 @@ class Pointwise(Formula):
         return result
 
     def in_place(self, target: Tensor, *others: Operand) -> Tensor:
-        name, spec = self.name + "_", target._spec
+        name, spec = self._in_place_name, target._spec
         operands: Sequence[Operand] = (target, *others)
         if on_ops and (entry := listener("op")):
             return entry.send("op", Routine(name, self.in_place, self), operands)
@@ -205,7 +205,8 @@ class Pointwise(Formula):
             operands = self.checked(operands)
             plan = self.plans[signatures(operands)]
         is_direct = plan is not None and plan.spec.dtype is spec.dtype and spec.names is None
-        if plan is None or not is_direct or plan.formula.program.can_fail or _overlaps(spec):
+        overlaps = not spec.is_dense and may_overlap(spec.shape, spec.strides)
+        if plan is None or not is_direct or plan.formula.program.can_fail or overlaps:
             return mutation.apply_in_place(self, target, *operands[1:])
         if plan.spec.shape != spec.shape:
             mutation.check_result_fits(plan.spec, spec, name)
@@ -217,7 +218,7 @@ class Pointwise(Formula):
             plan = self.plans[signatures(operands)]
             assert plan is not None
         node = None
-        if plan.is_differentiable and (edges := recording_edges(operands)):
+        if state.enabled and plan.is_differentiable and (edges := recording_edges(operands)):
             mutation.check_recordable(target, name)
             node = FormulaNode.before_write(plan, edges, operands)
         launch(plan.in_place_launch, *operands)
@@ -258,6 +259,11 @@ class RowOp(Formula):
             return self(dims, keepdim, *self.checked(operands))
         return plan.apply(operands)
 
+    def unary(self, dims: tuple[int, ...], keepdim: bool, x: Tensor) -> Tensor:
+        """The first output for one tensor, sooner."""
+        plan = self.plans[dims, keepdim, (x._spec,)]
+        return (self(dims, keepdim, x) if on_ops or plan is None else plan.apply((x,)))[0]
+
     def _plan(self, key: tuple[tuple[int, ...], bool, Sequence[Signature]]) -> Plan | None:
         dims, keepdim, operands = key
         if _has_foreign_type(operands):
@@ -278,10 +284,6 @@ class RowOp(Formula):
 
 def _has_foreign_type(operands: Sequence[Signature]) -> bool:
     return not all(isinstance(each, Spec) or each in NUMBER_TYPES for each in operands)
-
-
-def _overlaps(spec: Spec) -> bool:
-    return not spec.is_dense and may_overlap(spec.shape, spec.strides)
 
 
 def _alignment(specs: Sequence[Spec]) -> Names:

@@ -63,7 +63,7 @@ class Generator:
         digest = hashlib.blake2b(_STATE.pack(self._seed, draw), digest_size=8).digest()
         return int.from_bytes(digest, signed=True)
 
-    def take_back(self) -> None:
+    def _take_back(self) -> None:
         """Undo `next_key`."""
         self._restart(self._seed, self._draws_made - 1)
 

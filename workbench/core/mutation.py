@@ -20,8 +20,7 @@ from workbench.core.views import (
     repeats_elements,
     set_node,
 )
-from workbench.spec import dtypes, strides
-from workbench.spec import names as name_rules
+from workbench.spec import dtypes, names as name_rules, strides
 from workbench.spec.devices import META
 from workbench.spec.spec import Spec, spec_like
 

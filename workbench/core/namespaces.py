@@ -38,6 +38,12 @@ def not_implemented(module: str, name: str) -> AttributeError:
     )
 
 
+def exports(namespace: dict[str, object]) -> list[str]:
+    """The `__all__` of a package that imports just what it exports, as `from a import b as b`."""
+    public = (name for name in namespace if not name.startswith("_"))
+    return sorted(name for name in public if not isinstance(namespace[name], ModuleType))
+
+
 def add_submodules(package: str, **modules: ModuleType) -> None:
     """Let `package.name` be imported as if it were a file, as `os.path` can be."""
     for name, module in modules.items():

@@ -19,8 +19,7 @@ from workbench.kernels.backend import Launch
 from workbench.kernels.faults import fault_error
 from workbench.kernels.prepare import prepare_loop
 from workbench.modes import listener, on_ops
-from workbench.spec import names as name_rules
-from workbench.spec import strides as stride_rules
+from workbench.spec import names as name_rules, strides as stride_rules
 from workbench.spec.caching import PlanTable
 from workbench.spec.devices import device
 from workbench.spec.names import Names

@@ -55,6 +55,10 @@ class Primitive(Op, Generic[Result]):
         ]
 
     def __call__(self, *args: Any) -> Result:
+        return self.apply(args)
+
+    def apply(self, args: tuple[Any, ...]) -> Result:
+        """The same as a call, for hot paths: Python calls a method sooner than an object."""
         if on_ops and (entry := listener("op")):
             return entry.send("op", self, args)
         if not state.enabled:

@@ -16,6 +16,7 @@ from workbench.core.graph import Edges, Gradients, Node, fit, next_order, node_n
 from workbench.core.op import Op
 from workbench.kernels.recording import viewed
 from workbench.modes import listener, on_ops
+from workbench.spec.caching import PlanTable
 from workbench.spec.spec import Spec
 
 # In place of a base's node: the view was taken under `no_grad`, and stays out of the graph.
@@ -26,7 +27,8 @@ class View(Op):
     """`geometry(spec, *args)` gives the view's spec and its offset in bytes.
 
     `gradient(grad, spec, *args)` gives the input's gradient. The default, for a view that shows
-    each element at most once, writes `grad` into that view of zeros.
+    each element at most once, writes `grad` into that view of zeros. `is_cached` suits arguments
+    that often repeat.
     """
 
     def __init__(
@@ -35,16 +37,25 @@ class View(Op):
         geometry: Callable[..., tuple[Spec, int]],
         gradient: Callable[..., Tensor] | None = None,
         node: str | None = None,
+        is_cached: bool = False,
     ) -> None:
+        self.layouts = PlanTable(lambda key: geometry(key[0], *key[1])) if is_cached else None
         self.name = name
         self.geometry = geometry
         self.gradient = gradient or self.scatter
         self.node_name = node or node_name(name)
 
     def __call__(self, input: Tensor, *args: Any) -> Tensor:
+        return self.apply(input, args)
+
+    def apply(self, input: Tensor, args: tuple[Any, ...]) -> Tensor:
+        """The same as a call, for hot paths: Python calls a method sooner than an object."""
         if on_ops and (entry := listener("op")):
             return entry.send("op", self, (input, *args))
-        spec, offset = self.geometry(input._spec, *args)
+        if self.layouts is None:
+            spec, offset = self.geometry(input._spec, *args)
+        else:
+            spec, offset = self.layouts[input._spec, args]
         view = new(TensorData.public_class)
         view._storage = input._storage
         view._address = input._address + offset

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import workbench as wb
 from workbench.core.base import aligned
 from workbench.debug.compare_hints import Tolerance, hints
 from workbench.display.difference import pictures_html
@@ -16,7 +15,8 @@ from workbench.display.markup import badge, framed, note
 from workbench.display.notation import brief
 from workbench.display.outline import Outline, Row
 from workbench.display.snapshot import Array, Index, Snapshot
-from workbench.kinds.snapshots import snapshot_of
+from workbench.inspection.snapshots import snapshot_of
+from workbench.ops.tensors.from_data import tensor
 from workbench.tensor import Tensor
 from workbench.testing import TOLERANCES
 
@@ -117,7 +117,7 @@ def _as_tensor(value: Any, name: str) -> Tensor:
         plain = value.detach()
         return plain.dequantize() if plain.is_quantized else plain.to_dense()
     if isinstance(value, np.ndarray | np.generic | list | tuple | int | float | complex):
-        return wb.tensor(value)
+        return tensor(value)
     raise TypeError(
         f"compare(): {name} must be a tensor, an array, a list or a number, not "
         f"{type(value).__name__}"

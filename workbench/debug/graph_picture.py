@@ -15,7 +15,7 @@ from workbench.debug.summary_numbers import node_behind, norm
 from workbench.display.diagram import Box, Diagram, Group, scopes
 from workbench.display.folding import Path, shared
 from workbench.display.notation import brief
-from workbench.kinds.snapshots import snapshot_of
+from workbench.inspection.snapshots import snapshot_of
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, Self
 
-import workbench as wb
-from workbench import optim
+from workbench import cuda, optim
 from workbench.core.graph import Edges, Gradients, Node
 from workbench.core.pytree import dense_tensors
 from workbench.debug.profile_table import Cost, ProfileTable, framed, headline
 from workbench.debug.watching import Call, Watcher
 from workbench.kernels.storage import Storage
 from workbench.modes import Args, Keywords, Proceed
+from workbench.spec import devices
 from workbench.spec.caching import planning
 
 # The row for what the backward pass does between ops, such as adding gradients up.
@@ -48,7 +48,7 @@ class profile(Watcher):
         self._starts: list[tuple[float, float]] = []  # Both clocks, for each open block.
         # Seconds, compile seconds and bytes that are in some row already.
         self._counted = (0.0, 0.0, 0)
-        self._gpus: set[wb.device] = set()
+        self._gpus: set[devices.device] = set()
 
     def table(self, by: str = "op", *, sort: str = "time", times: bool = True) -> ProfileTable:
         """The rows `by` "op" or "layer", as text or HTML.
@@ -123,7 +123,7 @@ class profile(Watcher):
         """A GPU works behind the program's back, and would charge the time to a later op."""
         self._gpus.update(x._spec.device for x in dense_tensors(result) if x.is_cuda)
         for gpu in self._gpus:
-            wb.cuda.synchronize(gpu)
+            cuda.synchronize(gpu)
 
     def _on_op(self, name: str, function: Any, proceed: Proceed, args: Args, kw: Keywords) -> Any:
         if self._phase != "forward":  # It is part of the backward pass or the step.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from workbench.core.base import expect_tensor, make_tensor
 from workbench.display.memory import Placement, StorageDiagram
-from workbench.kinds.snapshots import snapshot_of
+from workbench.inspection.snapshots import snapshot_of
 from workbench.tensor import Tensor
 
 

@@ -6,7 +6,6 @@ import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-import workbench as wb
 from workbench.core.differentiation import roots
 from workbench.core.engine import BackwardPass
 from workbench.core.generator import Generator
@@ -15,6 +14,8 @@ from workbench.core.pytree import tensors_in
 from workbench.debug.summary_numbers import Numbers, node_behind, numbers_of
 from workbench.modes import Args, Keywords, Mode, Proceed, hiding
 from workbench.nn.modules.module import Module
+from workbench.ops.randomness.random_tensors import randn
+from workbench.ops.tensors.factories import ones_like
 from workbench.tensor import Tensor
 
 MOST_CALLS = 6  # of one layer, that get a row although nothing is wrong with them
@@ -87,7 +88,7 @@ class Rehearsal(Mode):
         if function is not Module.__call__:
             return proceed(*args, **kwargs)
         # A lambda in the copy still refers to the original's layers.
-        module = self.copies.get(id(args[0]), args[0])
+        module: Any = self.copies.get(id(args[0]), args[0])
         if id(module) not in self.names:
             return proceed(*args, **kwargs)
         call = Call(module, [str(each._spec) for each in tensors_in([args[1:], kwargs])])
@@ -122,9 +123,9 @@ class Rehearsal(Mode):
         generator, outputs = Generator(), [each.to_dense() for each in outputs]
         is_scalar = len(outputs) == 1 and outputs[0].numel() == 1
         weights = [
-            wb.ones_like(each)
+            ones_like(each)
             if is_scalar
-            else wb.randn(each.shape, generator=generator).to(each.device, each.dtype)
+            else randn(each.shape, generator=generator).to(each.device, each.dtype)
             for each in outputs
         ]
         leaves = {id(each): node_behind(each) for each in self.model.parameters()}

@@ -10,7 +10,7 @@ from workbench.core.views import node_of
 from workbench.display.blocks import Pooling
 from workbench.display.histogram import Histogram
 from workbench.display.summary import summarize
-from workbench.kinds.snapshots import snapshot_of
+from workbench.inspection.snapshots import snapshot_of
 from workbench.tensor import Tensor
 
 

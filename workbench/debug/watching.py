@@ -19,7 +19,7 @@ from workbench.core.graph import Edges, Gradients, Node, next_order
 from workbench.core.places import Place
 from workbench.core.pytree import dense_tensors
 from workbench.modes import Args, Keywords, Mode, Proceed
-from workbench.ops.user_defined import PointwiseOp
+from workbench.ops.pointwise.user_defined import PointwiseOp
 from workbench.overrides import resolve_name
 from workbench.tensor import Tensor
 

@@ -8,13 +8,14 @@ from functools import lru_cache
 
 import numpy as np
 
-import workbench as wb
 from workbench.core.execution import copy_values
 from workbench.core.grad_mode import no_grad
 from workbench.core.host import share_array, to_array
 from workbench.core.mutation import check_writable, finish_write
 from workbench.distributed.process_group import ProcessGroup
 from workbench.kernels import recording
+from workbench.ops.tensors.factories import empty, empty_like
+from workbench.spec import dtypes
 from workbench.spec.spec import Spec
 from workbench.tensor import Tensor
 
@@ -66,10 +67,10 @@ def _copy_bucket(tensors: Sequence[Tensor], ranks: ProcessGroup) -> None:
 class GradientBucket:
     """One flat block on the host, with room for the gradients of several parameters."""
 
-    def __init__(self, indices: Sequence[int], specs: Sequence[Spec], dtype: wb.dtype) -> None:
+    def __init__(self, indices: Sequence[int], specs: Sequence[Spec], dtype: dtypes.dtype) -> None:
         self.indices = indices
         sizes = [specs[index].numel for index in indices]
-        self.flat = wb.empty(sum(sizes), dtype=dtype, device="cpu")
+        self.flat = empty(sum(sizes), dtype=dtype, device="cpu")
         parts = zip(self.flat.split(sizes), indices, strict=True)
         self.slots = [part.view(specs[index].shape).detach() for part, index in parts]
 
@@ -85,7 +86,7 @@ class GradientBucket:
         ranks.combine(to_array(self.flat), "SUM")
         for parameter, grad, slot in zip(members, grads, self.slots, strict=True):
             if grad is None:
-                grad = parameter.grad = wb.empty_like(parameter)
+                grad = parameter.grad = empty_like(parameter)
             check_writable(grad, "DistributedDataParallel")
             copy_values(grad, slot)
             finish_write(grad, None)
@@ -95,9 +96,11 @@ def gradient_buckets(
     specs: Sequence[Spec], indices: Sequence[int], limit: int
 ) -> list[GradientBucket]:
     """Buckets of one dtype each, for the parameters at `indices`. MPI has no half types."""
-    by_dtype: dict[wb.dtype, list[int]] = {}
+    by_dtype: dict[dtypes.dtype, list[int]] = {}
     for index in indices:
-        by_dtype.setdefault(wb.promote_types(specs[index].dtype, wb.float32), []).append(index)
+        by_dtype.setdefault(dtypes.promote_types(specs[index].dtype, dtypes.float32), []).append(
+            index
+        )
     return [
         GradientBucket(members[run], specs, dtype)
         for dtype, members in by_dtype.items()

@@ -3,39 +3,34 @@
 import typing as _typing
 
 from workbench.core import namespaces as _namespaces
-from workbench.distributions import constraints, continuous, counts, discrete, gamma, kl, normal
-from workbench.distributions.continuous import Exponential, Laplace, Uniform
-from workbench.distributions.counts import Multinomial, Poisson
-from workbench.distributions.discrete import Bernoulli, Categorical, OneHotCategorical
-from workbench.distributions.distribution import Distribution
-from workbench.distributions.gamma import Beta, Dirichlet, Gamma
-from workbench.distributions.independent import Independent
-from workbench.distributions.kl import kl_divergence, register_kl
-from workbench.distributions.multivariate_normal import MultivariateNormal
-from workbench.distributions.normal import LogNormal, Normal
+from workbench.distributions import (
+    constraints as constraints,
+    continuous,
+    counts,
+    discrete,
+    gamma,
+    kl as kl,
+    normal,
+)
+from workbench.distributions.continuous import (
+    Exponential as Exponential,
+    Laplace as Laplace,
+    Uniform as Uniform,
+)
+from workbench.distributions.counts import Multinomial as Multinomial, Poisson as Poisson
+from workbench.distributions.discrete import (
+    Bernoulli as Bernoulli,
+    Categorical as Categorical,
+    OneHotCategorical as OneHotCategorical,
+)
+from workbench.distributions.distribution import Distribution as Distribution
+from workbench.distributions.gamma import Beta as Beta, Dirichlet as Dirichlet, Gamma as Gamma
+from workbench.distributions.independent import Independent as Independent
+from workbench.distributions.kl import kl_divergence as kl_divergence, register_kl as register_kl
+from workbench.distributions.multivariate_normal import MultivariateNormal as MultivariateNormal
+from workbench.distributions.normal import LogNormal as LogNormal, Normal as Normal
 
-__all__ = [
-    "Bernoulli",
-    "Beta",
-    "Categorical",
-    "Dirichlet",
-    "Distribution",
-    "Exponential",
-    "Gamma",
-    "Independent",
-    "Laplace",
-    "LogNormal",
-    "Multinomial",
-    "MultivariateNormal",
-    "Normal",
-    "OneHotCategorical",
-    "Poisson",
-    "Uniform",
-    "constraints",
-    "kl",
-    "kl_divergence",
-    "register_kl",
-]
+__all__ = [*_namespaces.exports(globals()), "constraints", "kl"]
 
 # PyTorch has a file for each class, and programs import from those.
 _namespaces.add_submodules(

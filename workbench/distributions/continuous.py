@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import workbench as wb
 from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
 from workbench.distributions.normal import LocationScale
+from workbench.ops.tensors.factories import zeros_like
+from workbench.spec.limits import finfo
 from workbench.tensor import Tensor
 
 
@@ -89,7 +90,7 @@ class Exponential(Distribution):
     @property
     def mode(self) -> Tensor:
         """Zero."""
-        return wb.zeros_like(self.rate)
+        return zeros_like(self.rate)
 
     @property
     def variance(self) -> Tensor:
@@ -130,7 +131,7 @@ class Laplace(LocationScale):
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Random outcomes through which gradients flow."""
         noise = self.loc.new_empty(self._extended_shape(sample_shape))
-        return self.icdf(noise.uniform_(wb.finfo(noise.dtype).eps, 1))  # At 0 it would be infinite.
+        return self.icdf(noise.uniform_(finfo(noise.dtype).eps, 1))  # At 0 it would be infinite.
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import workbench as wb
 from workbench.core.dispatch import admitted
 from workbench.distributions import constraints
 from workbench.distributions.discrete import Choice
 from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.ops.pointwise.conditionals import where
+from workbench.ops.pointwise.special_functions import xlogy
+from workbench.ops.randomness.samplers import poisson
+from workbench.ops.tensors.factories import ones_like
 from workbench.tensor import Tensor
 
 
@@ -39,12 +42,12 @@ class Poisson(Distribution):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Random counts, in the dtype of the parameter."""
-        return wb.poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
+        return poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the probability of `value`."""
         value = self._checked(value)
-        return wb.xlogy(value, self.rate) - self.rate - (value + 1).lgamma()
+        return xlogy(value, self.rate) - self.rate - (value + 1).lgamma()
 
 
 class Multinomial(Choice):
@@ -88,14 +91,14 @@ class Multinomial(Choice):
         """Random vectors of counts, in the dtype of the parameter."""
         classes = self._draw((self.total_count, *sample_shape)).movedim(0, -1)
         counts = classes.new_zeros(self._extended_shape(sample_shape))
-        return counts.scatter_add_(-1, classes, wb.ones_like(classes)).type_as(self._param)
+        return counts.scatter_add_(-1, classes, ones_like(classes)).type_as(self._param)
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the probability of the counts in `value`."""
         value = self._checked(value)
         orders = (value.sum(-1) + 1).lgamma() - (value + 1).lgamma().sum(-1)
         # An impossible class costs nothing while its count is 0, and everything otherwise.
-        logits = wb.where(value == 0, self._finite_logits(), self.logits)
+        logits = where(value == 0, self._finite_logits(), self.logits)
         return orders + (value * logits).sum(-1)
 
     def entropy(self) -> Tensor:

@@ -6,10 +6,13 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-import workbench as wb
 from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
 from workbench.nn import functional as F
+from workbench.ops.randomness.samplers import multinomial
+from workbench.ops.shapes.views import broadcast_shapes
+from workbench.ops.tensors.factories import arange, eye
+from workbench.spec.limits import finfo
 from workbench.spec.shapes import Size
 from workbench.tensor import Tensor
 
@@ -23,7 +26,7 @@ def _given(probs: object, logits: object) -> tuple[str, Tensor]:
 
 def _off_the_ends(probs: Tensor) -> Tensor:
     """Probabilities whose logarithms, and those of their complements, are finite."""
-    margin = wb.finfo(probs.dtype).eps
+    margin = finfo(probs.dtype).eps
     return probs.clamp(margin, 1 - margin)
 
 
@@ -85,7 +88,7 @@ class Bernoulli(Distribution):
         return F.binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
 
     def _outcomes(self) -> Tensor:
-        return wb.arange(2, dtype=self._param.dtype, device=self._param.device)
+        return arange(2, dtype=self._param.dtype, device=self._param.device)
 
 
 class Choice(Distribution):
@@ -134,15 +137,15 @@ class Choice(Distribution):
 
     def _finite_logits(self) -> Tensor:
         """So that an impossible class adds nothing to a sum, where `0 * -inf` would be NaN."""
-        return self.logits.clamp(min=wb.finfo(self.logits.dtype).min)
+        return self.logits.clamp(min=finfo(self.logits.dtype).min)
 
     def _draw(self, sample_shape: Sequence[int]) -> Tensor:
         rows = self.probs.detach().reshape(-1, self._classes)
-        draws = wb.multinomial(rows, math.prod(sample_shape), replacement=True)
+        draws = multinomial(rows, math.prod(sample_shape), replacement=True)
         return draws.T.reshape((*sample_shape, *self.batch_shape))
 
     def _logit_of(self, classes: Tensor) -> Tensor:
-        shape = wb.broadcast_shapes(classes.shape, self.batch_shape)
+        shape = broadcast_shapes(classes.shape, self.batch_shape)
         index = classes.long().expand(shape).unsqueeze(-1)
         return self.logits.expand((*shape, self._classes)).gather(-1, index).squeeze(-1)
 
@@ -183,7 +186,7 @@ class Categorical(Choice):
         return self._logit_of(value)
 
     def _outcomes(self) -> Tensor:
-        return wb.arange(self._classes, device=self._param.device)
+        return arange(self._classes, device=self._param.device)
 
 
 class OneHotCategorical(Choice):
@@ -217,4 +220,4 @@ class OneHotCategorical(Choice):
         return self._logit_of(value.argmax(-1))
 
     def _outcomes(self) -> Tensor:
-        return wb.eye(self._classes, dtype=self._param.dtype, device=self._param.device)
+        return eye(self._classes, dtype=self._param.dtype, device=self._param.device)

@@ -7,12 +7,14 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, Self
 
-import workbench as wb
 from workbench.core.dispatch import admitted
+from workbench.core.grad_mode import no_grad
 from workbench.core.other_libraries import refuse_foreign
 from workbench.distributions.constraints import Constraint
-from workbench.ops.composing import holds
-from workbench.ops.pairing import paired
+from workbench.ops.composites import holds, paired
+from workbench.ops.shapes.views import broadcast_tensors
+from workbench.ops.tensors import from_data
+from workbench.spec import dtypes
 from workbench.spec.names import tidy
 from workbench.spec.shapes import Size
 from workbench.tensor import Tensor
@@ -126,7 +128,7 @@ class Distribution:
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Random outcomes, through which no gradient flows."""
-        with wb.no_grad():
+        with no_grad():
             return self.rsample(sample_shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -185,11 +187,13 @@ def broadcast_all(*values: Any) -> Sequence[Tensor]:
         raise ValueError(f"parameters must be numbers or tensors, got {values}")
     like = next((value for value in values if isinstance(value, Tensor)), None)
     # Beside an integer tensor, a number must not lose its fraction.
-    dtype = like.dtype if like is not None and like.is_floating_point() else wb.get_default_dtype()
+    dtype = (
+        like.dtype if like is not None and like.is_floating_point() else dtypes.get_default_dtype()
+    )
     device = None if like is None else like.device
     tensors = [
-        value if isinstance(value, Tensor) else wb.tensor(value, dtype=dtype, device=device)
+        value if isinstance(value, Tensor) else from_data.tensor(value, dtype=dtype, device=device)
         for value in values
     ]
     is_aligned = len({(tensor.shape, tensor.names) for tensor in tensors}) == 1
-    return tensors if is_aligned else wb.broadcast_tensors(*tensors)
+    return tensors if is_aligned else broadcast_tensors(*tensors)

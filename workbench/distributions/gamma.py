@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-import workbench as wb
 from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.ops.pointwise.conditionals import where
+from workbench.ops.pointwise.special_functions import xlogy
+from workbench.ops.randomness.random_tensors import rand_like, randn_like
+from workbench.ops.shapes.concatenation import stack
+from workbench.ops.tensors.factories import zeros_like
+from workbench.spec.limits import finfo
 from workbench.tensor import Tensor
 
 
@@ -17,21 +23,21 @@ def _log_gamma_draws(concentration: Tensor, shape: Sequence[int]) -> Tensor:
     For a small concentration that gives numbers which only their logarithms can hold.
     """
     wanted = concentration.detach().double().expand(shape)
-    centre, draws = wanted + 2 / 3, wb.zeros_like(wanted)
+    centre, draws = wanted + 2 / 3, zeros_like(wanted)
     is_open = centre.isfinite() & (wanted > 0)
-    draws.masked_fill_(~is_open, wb.nan)
+    draws.masked_fill_(~is_open, math.nan)
     while not draws.is_meta and is_open.any():
-        noise = wb.randn_like(draws)
+        noise = randn_like(draws)
         log_ratio = 3 * (noise * (9 * centre).rsqrt()).log1p()  # NaN is never accepted.
         log_chance = noise.square() / 2 + centre * (log_ratio - log_ratio.expm1())
-        is_accepted = is_open & (wb.rand_like(draws).log() < log_chance)
-        draws, is_open = wb.where(is_accepted, log_ratio, draws), is_open & ~is_accepted
-    return draws + centre.log() + (-wb.rand_like(draws)).log1p() / wanted
+        is_accepted = is_open & (rand_like(draws).log() < log_chance)
+        draws, is_open = where(is_accepted, log_ratio, draws), is_open & ~is_accepted
+    return draws + centre.log() + (-rand_like(draws)).log1p() / wanted
 
 
 def _inside_unit_interval(shares: Tensor, like: Tensor) -> Tensor:
     """Rounding must not reach 0 or 1, where the density may be infinite."""
-    limits = wb.finfo(like.dtype)
+    limits = finfo(like.dtype)
     return shares.type_as(like).clamp(limits.tiny, 1 - limits.eps / 2)
 
 
@@ -65,13 +71,13 @@ class Gamma(Distribution):
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Random outcomes, through which no gradient flows."""
         draws = _log_gamma_draws(self.concentration, self._extended_shape(sample_shape)).exp()
-        return (draws / self.rate.detach()).type_as(self.rate).clamp(wb.finfo(self.rate.dtype).tiny)
+        return (draws / self.rate.detach()).type_as(self.rate).clamp(finfo(self.rate.dtype).tiny)
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
         value = self._checked(value)
         shape, rate = self.concentration, self.rate
-        return shape * rate.log() - shape.lgamma() + wb.xlogy(shape - 1, value) - rate * value
+        return shape * rate.log() - shape.lgamma() + xlogy(shape - 1, value) - rate * value
 
     def entropy(self) -> Tensor:
         """The expected `-log_prob`."""
@@ -120,7 +126,7 @@ class Dirichlet(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
         value = self._checked(value)
-        return wb.xlogy(self.concentration - 1, value).sum(-1) - log_beta(self.concentration)
+        return xlogy(self.concentration - 1, value).sum(-1) - log_beta(self.concentration)
 
     def entropy(self) -> Tensor:
         """The expected `-log_prob`."""
@@ -145,7 +151,7 @@ class Beta(Distribution):
 
     @property
     def _pair(self) -> Dirichlet:
-        return Dirichlet(wb.stack([self.concentration1, self.concentration0], -1), False)
+        return Dirichlet(stack([self.concentration1, self.concentration0], -1), False)
 
     @property
     def mean(self) -> Tensor:
@@ -164,7 +170,7 @@ class Beta(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
         value = self._checked(value)
-        return self._pair.log_prob(wb.stack([value, 1 - value], -1))
+        return self._pair.log_prob(stack([value, 1 - value], -1))
 
     def entropy(self) -> Tensor:
         """The expected `-log_prob`."""

@@ -6,12 +6,13 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-import workbench as wb
 from workbench import linalg
 from workbench.core.dispatch import admitted
 from workbench.distributions import constraints
 from workbench.distributions.constraints import Constraint
 from workbench.distributions.distribution import Distribution
+from workbench.ops.shapes.views import broadcast_shapes
+from workbench.ops.tensors.factories import eye
 from workbench.tensor import Tensor
 
 _POSITIVE_DEFINITE = Constraint(
@@ -56,7 +57,7 @@ class MultivariateNormal(Distribution):
         admitted((loc, matrix), "MultivariateNormal")
         if not loc.ndim or matrix.shape[-2:] != (loc.shape[-1],) * 2:
             raise ValueError(f"loc must be a vector that suits {name}: {loc._spec}, {matrix._spec}")
-        batch_shape = wb.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
+        batch_shape = broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
         self.loc = loc.expand((*batch_shape, -1))
         vars(self)[name] = matrix.expand((*batch_shape, -1, -1))
         super().__init__(batch_shape, loc.shape[-1:], validate_args)
@@ -102,7 +103,7 @@ class MultivariateNormal(Distribution):
     def _squared_lengths(self, columns: Tensor) -> Tensor:
         """Their sum, measured in standard deviations."""
         factor = self._factor
-        identity = wb.eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
+        identity = eye(factor.shape[-1], dtype=factor.dtype, device=factor.device)
         whitening = linalg.solve_triangular(factor, identity, upper=False)
         return (whitening @ columns).square().sum((-2, -1))
 

@@ -16,8 +16,8 @@ from workbench.compiler.frontend import compile
 from workbench.kernels.cuda import devices
 from workbench.kernels.cuda.hardware import Hardware
 from workbench.nn import functional as F
-from workbench.ops.conversion import as_tensor
-from workbench.ops.random import rand_like
+from workbench.ops.randomness.random_tensors import rand_like
+from workbench.ops.tensors.from_data import as_tensor
 from workbench.random import manual_seed
 from workbench.spec import dtypes
 from workbench.tensor import Tensor

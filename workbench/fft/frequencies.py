@@ -7,8 +7,8 @@ from typing import Any
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
-from workbench.ops.creation import arange, empty
-from workbench.ops.joining import cat
+from workbench.ops.shapes.concatenation import cat
+from workbench.ops.tensors.factories import arange, empty
 from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Dims

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
-from workbench.ops import fourier
+from workbench.ops.spectral import fourier
 from workbench.spec import shapes
 from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike

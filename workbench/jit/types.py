@@ -9,7 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import workbench as wb
+from workbench.core.generator import Generator
+from workbench.spec import devices
+from workbench.spec.shapes import Size
+from workbench.tensor import Tensor
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -202,15 +205,15 @@ def from_annotation(hint: object, lookup: Callable[[Any], Type | None] = lambda 
 
 
 _CLASSES: dict[str, type] = {
-    "Tensor": wb.Tensor,
+    "Tensor": Tensor,
     "bool": bool,
     "int": int,
     "float": float,
     "complex": complex,
     "str": str,
     "NoneType": types.NoneType,
-    "Device": wb.device,
-    "Generator": wb.Generator,
+    "Device": devices.device,
+    "Generator": Generator,
 }
 
 
@@ -222,8 +225,8 @@ def type_of(value: object) -> Type:
     for kind, python_class in _CLASSES.items():
         if isinstance(value, python_class):
             return Type(kind)
-    if isinstance(value, list | wb.Size):
-        return list_of(_common(value, INT if isinstance(value, wb.Size) else TENSOR))
+    if isinstance(value, list | Size):
+        return list_of(_common(value, INT if isinstance(value, Size) else TENSOR))
     if isinstance(value, dict):
         return dict_of(_common(value, STR), _common(value.values(), TENSOR))
     if isinstance(value, tuple):
@@ -293,7 +296,7 @@ def convert(value: Any, wanted: Type) -> Any:
         case (("float" | "complex"), int() | float()):
             return _CLASSES[wanted.kind](value)
         case "Device", str():
-            return wb.device(value)
+            return devices.device(value)
         case (("int" | "float" | "bool"), _) if has_type(plain := _encoded(value), wanted):
             return plain
         case "int", bool():

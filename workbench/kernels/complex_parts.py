@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from workbench.kernels import rows
-from workbench.kernels import scalar as s
+from workbench.kernels import rows, scalar as s
 from workbench.kernels.expression import Expr, cast, constant, rewrite, where, with_args
 from workbench.kernels.scalar import imag, make_complex, real
 

@@ -11,8 +11,7 @@ from functools import reduce
 from operator import add, or_
 from typing import NamedTuple
 
-from workbench.kernels import rows
-from workbench.kernels import scalar as s
+from workbench.kernels import rows, scalar as s
 from workbench.kernels.expression import Expr, Scalar, cast, steps, where
 from workbench.kernels.special.gamma import digamma
 from workbench.kernels.special.routines import partials_of_call

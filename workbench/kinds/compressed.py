@@ -15,19 +15,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
+from workbench.inspection.snapshots import snapshot_of
 from workbench.kinds import coordinates, printing, sparse_ops
 from workbench.kinds.base import CompoundTensor
-from workbench.kinds.snapshots import snapshot_of
 from workbench.kinds.sparse_creation import sparse_coo_tensor
 from workbench.kinds.sparse_tensor import SparseTensor
-from workbench.ops.conversion import as_tensor
-from workbench.ops.creation import arange
-from workbench.ops.joining import cat, stack
+from workbench.ops.shapes.concatenation import cat, stack
+from workbench.ops.tensors.factories import arange
+from workbench.ops.tensors.from_data import as_tensor
 from workbench.spec import dtypes, shapes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
-from workbench.spec.kinds import layout as Layout
-from workbench.spec.kinds import sparse_bsc, sparse_bsr, sparse_csc, sparse_csr
+from workbench.spec.kinds import layout as Layout, sparse_bsc, sparse_bsr, sparse_csc, sparse_csr
 from workbench.spec.shapes import ShapeLike
 from workbench.tensor import Tensor
 

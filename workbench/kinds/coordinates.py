@@ -14,8 +14,8 @@ from workbench.core.primitive import Primitive
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import operand
 from workbench.kernels.program import Output, Program
-from workbench.ops.joining import cat
-from workbench.ops.selection import checked_index
+from workbench.ops.indexing.selection import checked_index
+from workbench.ops.shapes.concatenation import cat
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 

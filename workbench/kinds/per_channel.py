@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from workbench.core.base import expect_tensor
 from workbench.display.snapshot import Snapshot
+from workbench.inspection.snapshots import snapshot_of
 from workbench.kinds import printing
 from workbench.kinds.base import CompoundTensor
 from workbench.kinds.quantized import QuantizedTensor, quantize_per_tensor
-from workbench.kinds.snapshots import snapshot_of
-from workbench.ops.joining import stack
+from workbench.ops.shapes.concatenation import stack
 from workbench.spec import dtypes, kinds
 from workbench.spec.spec import make_spec
 from workbench.tensor import Tensor

@@ -11,8 +11,8 @@ from workbench.display.notation import choose_notation
 from workbench.display.options import current_options
 from workbench.display.snapshot import Snapshot
 from workbench.display.text import OPENING, close_with_keywords, nested_lists
-from workbench.kinds.device_scan import reader
-from workbench.kinds.snapshots import snapshot_of
+from workbench.inspection.device_scan import reader
+from workbench.inspection.snapshots import snapshot_of
 from workbench.spec.kinds import layout, sparse_coo
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from workbench.core.base import expect_tensor
 from workbench.display.snapshot import Snapshot
 from workbench.kinds import printing
 from workbench.kinds.base import CompoundTensor
-from workbench.ops.copying import parse_destination
+from workbench.ops.tensors.copies import parse_destination
 from workbench.spec import dtypes, kinds
 from workbench.spec.limits import finfo, iinfo
 from workbench.spec.spec import make_spec

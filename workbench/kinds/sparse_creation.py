@@ -7,10 +7,9 @@ from typing import Any
 
 from workbench.kinds import coordinates
 from workbench.kinds.sparse_tensor import SparseTensor
-from workbench.ops.conversion import as_tensor
-from workbench.ops.creation import empty
-from workbench.spec import dtypes, shapes
-from workbench.spec import names as name_rules
+from workbench.ops.tensors.factories import empty
+from workbench.ops.tensors.from_data import as_tensor
+from workbench.spec import dtypes, names as name_rules, shapes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.names import NamesLike

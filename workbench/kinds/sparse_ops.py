@@ -8,12 +8,11 @@ from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.execution import common_device
 from workbench.core.host import expect_operand
 from workbench.kinds import coordinates
-from workbench.ops.attributes import result_type
-from workbench.ops.composing import named
-from workbench.ops.joining import cat
-from workbench.ops.products import add_product, check_factors
-from workbench.spec import dtypes
-from workbench.spec import names as name_rules
+from workbench.ops.composites import named
+from workbench.ops.linear.matrix_products import add_product, check_factors
+from workbench.ops.shapes.concatenation import cat
+from workbench.ops.tensors.attributes import result_type
+from workbench.spec import dtypes, names as name_rules
 from workbench.spec.dtypes import DTypeLike, Number
 from workbench.spec.spec import Dim, Dims
 

@@ -15,10 +15,10 @@ from workbench.core.grad_function import GradFunction
 from workbench.core.grad_mode import state
 from workbench.core.graph import Derivative
 from workbench.core.views import recording_edges
+from workbench.inspection.snapshots import snapshot_of
 from workbench.kinds import coordinates, printing, sparse_ops
 from workbench.kinds.base import CompoundTensor
-from workbench.kinds.snapshots import snapshot_of
-from workbench.ops import naming
+from workbench.ops.shapes import dimension_names
 from workbench.spec import kinds
 from workbench.spec.names import Names
 from workbench.spec.spec import contiguous_spec
@@ -203,7 +203,7 @@ class SparseTensor(CompoundTensor):
         """This tensor with the dtype and device of `other`."""
         return self.to(other)
 
-    def rename(self, /, *names: naming.Name, **changes: str | None) -> SparseTensor:
+    def rename(self, /, *names: dimension_names.Name, **changes: str | None) -> SparseTensor:
         """The same values with other dimension names."""
         return self._with_values(self._entries).rename_(*names, **changes)  # type: ignore[return-value]
 

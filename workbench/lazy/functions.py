@@ -9,8 +9,7 @@ from typing import Any
 from workbench.compiler.tape import Region, step_failure, written_operands
 from workbench.core.base import Tensor, alias, allocate, expect_tensor
 from workbench.core.execution import converted, launch
-from workbench.core.graph import Edges, Gradients
-from workbench.core.graph import Node as GradientNode
+from workbench.core.graph import Edges, Gradients, Node as GradientNode
 from workbench.core.views import recording_edges
 from workbench.ir.graph import Node, Value
 from workbench.kernels import recording

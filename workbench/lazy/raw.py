@@ -7,14 +7,19 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import workbench as wb
+from workbench import linalg
 from workbench.core import promotion
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.formula import Pointwise
 from workbench.core.host import copy_array
 from workbench.kernels.expression import Expr
 from workbench.lazy.attributes import FunctionRef, Literal, Shape, as_attribute, attribute_text
-from workbench.ops.joining import tensor_specs
+from workbench.ops.linear.matrix_products import matmul, mm
+from workbench.ops.pointwise import arithmetic
+from workbench.ops.pointwise.arithmetic import add, div, mul, sub
+from workbench.ops.pointwise.comparison import eq, ge, gt, le, lt, ne
+from workbench.ops.pointwise.conditionals import maximum, minimum
+from workbench.ops.shapes.concatenation import stack, tensor_specs
 from workbench.spec.dtypes import dtype
 from workbench.spec.spec import describe
 
@@ -64,11 +69,11 @@ class RawOp(NamedTuple):
 
 
 def _inverse(x: Tensor, adjoint: bool) -> Tensor:
-    return wb.linalg.inv(x.mH if adjoint else x)
+    return linalg.inv(x.mH if adjoint else x)
 
 
 def _matmul(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool) -> Tensor:
-    return wb.mm(a.t() if transpose_a else a, b.t() if transpose_b else b)
+    return mm(a.t() if transpose_a else a, b.t() if transpose_b else b)
 
 
 def _unpack(x: Tensor, num: int, axis: int) -> Sequence[Tensor]:
@@ -130,29 +135,29 @@ _LOOP = RawOp(
     ("output_shapes", "parallel_iterations"),
 )
 _UNARY = "Abs Neg Exp Log Sqrt Rsqrt Square Reciprocal Sin Cos Tanh Sigmoid Relu Floor Ceil"
-_BINARY = {
-    "AddV2": wb.add,
-    "Add": wb.add,
-    "Sub": wb.sub,
-    "Mul": wb.mul,
-    "RealDiv": wb.div,
-    "Pow": wb.pow,
-    "Maximum": wb.maximum,
-    "Minimum": wb.minimum,
-    "Equal": wb.eq,
-    "NotEqual": wb.ne,
-    "Less": wb.lt,
-    "LessEqual": wb.le,
-    "Greater": wb.gt,
-    "GreaterEqual": wb.ge,
-    "BatchMatMulV2": wb.matmul,
+_BINARY: dict[str, Callable[..., Any]] = {
+    "AddV2": add,
+    "Add": add,
+    "Sub": sub,
+    "Mul": mul,
+    "RealDiv": div,
+    "Pow": arithmetic.pow,
+    "Maximum": maximum,
+    "Minimum": minimum,
+    "Equal": eq,
+    "NotEqual": ne,
+    "Less": lt,
+    "LessEqual": le,
+    "Greater": gt,
+    "GreaterEqual": ge,
+    "BatchMatMulV2": matmul,
 }
 RAW_OPS: dict[str, RawOp] = {
-    **{kind: RawOp(getattr(wb, kind.lower())) for kind in _UNARY.split()},
+    **{kind: RawOp(getattr(Tensor.public_class, kind.lower())) for kind in _UNARY.split()},
     **{kind: RawOp(run, _PAIR) for kind, run in _BINARY.items()},
     "Identity": RawOp(identity),
     "AddN": RawOp(add_n, _LIST, inferred=("N", "T")),
-    "Pack": RawOp(lambda xs, axis: wb.stack(xs, axis), _LIST, (), {"axis": 0}, ("N", "T")),
+    "Pack": RawOp(lambda xs, axis: stack(xs, axis), _LIST, (), {"axis": 0}, ("N", "T")),
     "Unpack": RawOp(_unpack, required=("num",), defaults={"axis": 0}),
     "MatMul": RawOp(_matmul, _PAIR, defaults={"transpose_a": False, "transpose_b": False}),
     "MatrixInverse": RawOp(_inverse, defaults={"adjoint": False}),

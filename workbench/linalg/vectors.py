@@ -5,8 +5,8 @@ from __future__ import annotations
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
-from workbench.ops.joining import cat
-from workbench.ops.products import check_factors
+from workbench.ops.linear.matrix_products import check_factors
+from workbench.ops.shapes.concatenation import cat
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Dim
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-import workbench as wb
 from workbench.core.dispatch import admitted
 from workbench.core.grad_mode import no_grad
+from workbench.ops.tensors.factories import empty_like
+from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
 if TYPE_CHECKING:
-    from workbench import Generator
+    from workbench.core.generator import Generator
 
 __all__ = [
     "calculate_gain",
@@ -84,7 +85,7 @@ def trunc_normal_(
     low, high = sorted(math.erfc((mean - bound) / (scale * math.sqrt(2))) / 2 for bound in (a, b))
     if high == 0:
         raise ValueError(f"[{a}, {b}] is too far in the tail of a normal with {mean=}, {std=}")
-    draws = wb.empty_like(tensor, dtype=wb.float64).uniform_(low, high, generator=generator)
+    draws = empty_like(tensor, dtype=dtypes.float64).uniform_(low, high, generator=generator)
     return tensor.copy_((ndtri(draws) * scale + mean).clamp(a, b))
 
 
@@ -194,7 +195,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     if tensor.numel() == 0 or tensor.device.type == "meta":
         return tensor
     rows, columns = tensor.shape[0], tensor.numel() // tensor.shape[0]
-    tall = tensor.new_empty((max(rows, columns), min(rows, columns)), dtype=wb.float64)
+    tall = tensor.new_empty((max(rows, columns), min(rows, columns)), dtype=dtypes.float64)
     q, r = qr(tall.normal_(generator=generator))
     q = q * r.diagonal().sign() * gain  # The signs make every such matrix equally likely.
     return tensor.copy_((q.t() if rows < columns else q).reshape(tensor.shape))
@@ -206,7 +207,7 @@ def sparse_(
 ) -> Tensor:
     """Normal values, with the fraction `sparsity` of each column set to zero."""
     _expect_matrix(tensor, "sparse_")
-    lots = tensor.new_empty(tensor.shape, dtype=wb.float32).uniform_(generator=generator)
+    lots = tensor.new_empty(tensor.shape, dtype=dtypes.float32).uniform_(generator=generator)
     ranks = lots.argsort(0)
     tensor.normal_(0, std, generator=generator)
     return tensor.masked_fill_(ranks < math.ceil(sparsity * tensor.shape[0]), 0)

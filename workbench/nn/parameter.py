@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NoReturn, Self
 
-import workbench as wb
 from workbench.core.dispatch import no_override
 from workbench.core.other_libraries import refuse_foreign
 from workbench.core.subclasses import leaf_of_class
+from workbench.ops.tensors.factories import empty
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
@@ -45,7 +45,7 @@ class UninitializedParameter(Parameter):
         device: DeviceLike | None = None,
         dtype: DTypeLike | None = None,
     ) -> Self:
-        return leaf_of_class(cls, wb.empty(0, device=device, dtype=dtype), requires_grad)
+        return leaf_of_class(cls, empty(0, device=device, dtype=dtype), requires_grad)
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Buffer(Tensor):
 
 def _tensor_or_empty(data: object, kind: type) -> Tensor:
     if data is None:
-        return wb.empty(0)
+        return empty(0)
     if not isinstance(data, Tensor):
         refuse_foreign(data, kind.__name__)
         raise TypeError(f"a {kind.__name__} wraps a Tensor, not {type(data).__name__}")

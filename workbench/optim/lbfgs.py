@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import workbench as wb
 from workbench.core.base import Tensor
 from workbench.core.grad_mode import enable_grad, no_grad
+from workbench.ops.pointwise.complex_numbers import view_as_real
+from workbench.ops.shapes.concatenation import cat
+from workbench.ops.tensors.factories import zeros_like
 from workbench.optim.line_search import Trial, strong_wolfe
 from workbench.optim.optimizer import Closure, Optimizer, Params, all_params, check_not_negative
 
@@ -91,8 +93,8 @@ class LBFGS(Optimizer):
         with enable_grad():
             loss = closure()
         state["func_evals"] += 1
-        grads = [wb.zeros_like(p) if p.grad is None else p.grad for p in all_params(self)]
-        return loss, wb.cat([_as_real(grad).reshape(-1) for grad in grads])
+        grads = [zeros_like(p) if p.grad is None else p.grad for p in all_params(self)]
+        return loss, cat([_as_real(grad).reshape(-1) for grad in grads])
 
     def _move(self, direction: Tensor, step: float) -> None:
         params = [_as_real(param) for param in all_params(self)]
@@ -147,7 +149,7 @@ def _propose(state: dict[str, Any], grad: Tensor, lr: float, memory: int) -> tup
 
 
 def _as_real(tensor: Tensor) -> Tensor:
-    return wb.view_as_real(tensor) if tensor.dtype.is_complex else tensor
+    return view_as_real(tensor) if tensor.dtype.is_complex else tensor
 
 
 def _largest(vector: Tensor) -> float:

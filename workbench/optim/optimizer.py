@@ -11,15 +11,14 @@ from typing import Any, TypeAlias
 
 from workbench.core.base import Tensor
 from workbench.core.dispatch import admitted
-from workbench.core.grad_mode import no_grad
-from workbench.core.grad_mode import state as grad_state
+from workbench.core.grad_mode import no_grad, state as grad_state
 from workbench.core.graph import RemovableHandle, add_hook
 from workbench.core.other_libraries import refuse_foreign
 from workbench.kernels import recording
 from workbench.kernels.cuda.late_faults import raise_late_fault
 from workbench.kernels.recording import recorders
 from workbench.modes import scope
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired
 from workbench.optim import staleness
 from workbench.spec import dtypes
 

@@ -11,10 +11,10 @@ import weakref
 from collections import Counter
 from typing import TYPE_CHECKING
 
-import workbench as wb
 from workbench.core.base import Tensor
 from workbench.core.graph import Leaf
 from workbench.core.places import warn_user
+from workbench.nn.parameter import Parameter
 
 if TYPE_CHECKING:
     from workbench.optim.optimizer import Optimizer
@@ -35,7 +35,7 @@ def check_parameters(optimizer: Optimizer, reached: tuple[Leaf, ...]) -> bool:
     own = {leaf: param for param in _parameters(optimizer) if (leaf := _leaf_of(param))}
     youngest = max((leaf.order for leaf in own), default=0)
     younger = {leaf: leaf.tensor() for leaf in reached if leaf.order > youngest}
-    new = {leaf: tensor for leaf, tensor in younger.items() if isinstance(tensor, wb.nn.Parameter)}
+    new = {leaf: tensor for leaf, tensor in younger.items() if isinstance(tensor, Parameter)}
     if not new:
         return True
     rebuilt_at = max(leaf.order for leaf in new)
@@ -81,7 +81,7 @@ def _is_orphan(leaf: Leaf, param: Tensor) -> bool:
 
 
 def _are_successors(
-    new: dict[Leaf, wb.nn.Parameter], reached: tuple[Leaf, ...], own: dict[Leaf, Tensor]
+    new: dict[Leaf, Parameter], reached: tuple[Leaf, ...], own: dict[Leaf, Tensor]
 ) -> bool:
     """Whether no optimizer trains the new parameters, and they seem to stand in for `own`."""
     held = {param._leaf for other in list(living.values()) for param in _parameters(other)}

@@ -27,9 +27,11 @@ from workbench.serialization.classes import (
     safe_globals,
 )
 from workbench.serialization.modules import InertModule, adopt_module
-from workbench.serialization.tensors import Describer as Describer
-from workbench.serialization.tensors import MapLocation as MapLocation
-from workbench.serialization.tensors import TensorBuilder as TensorBuilder
+from workbench.serialization.tensors import (
+    Describer as Describer,
+    MapLocation as MapLocation,
+    TensorBuilder as TensorBuilder,
+)
 from workbench.tensor import Tensor
 
 __all__ = [

@@ -31,8 +31,8 @@ from workbench.kinds.quantized import QuantizedTensor
 from workbench.kinds.sparse_creation import sparse_coo_tensor
 from workbench.kinds.sparse_tensor import SparseTensor
 from workbench.nn.parameter import Parameter
-from workbench.ops.buffers import TypedStorage, UntypedStorage
-from workbench.ops.creation import empty_strided
+from workbench.ops.tensors.buffers import TypedStorage, UntypedStorage
+from workbench.ops.tensors.factories import empty_strided
 from workbench.spec import dtypes, kinds
 from workbench.spec.devices import META, DeviceLike, as_device
 from workbench.tensor import Tensor

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from workbench.core.base import Tensor
-from workbench.ops.window_functions import Profile, bessel_bell, cosines, sample_window
+from workbench.ops.spectral.spectrograms import Profile, bessel_bell, cosines, sample_window
 from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike

@@ -56,7 +56,10 @@ def integers(values: Any) -> Shape:
 
 def parse_sizes(arguments: tuple[Any, ...]) -> Shape:
     """Accept both `zeros(2, 3)` and `zeros((2, 3))`."""
-    return integers(arguments[0] if len(arguments) == 1 else arguments)
+    for each in arguments:
+        if type(each) is not int:
+            return integers(arguments[0] if len(arguments) == 1 else arguments)
+    return arguments
 
 
 def per_dimension(value: ShapeLike, count: int, what: str) -> Shape:

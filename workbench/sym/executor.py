@@ -10,9 +10,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-import workbench as wb
+from workbench import autograd
+from workbench.core.grad_mode import enable_grad
 from workbench.jit import runtime
+from workbench.ops.tensors import from_data
+from workbench.ops.tensors.factories import ones_like
+from workbench.spec import dtypes
 from workbench.spec.devices import device
+from workbench.spec.strides import contiguous_format
 from workbench.sym.inference import infer_dtypes, infer_shapes
 from workbench.sym.lowering import lower
 from workbench.sym.nodes import Entry, Node, check_known, listed, variables, walk
@@ -26,8 +31,8 @@ _REQUESTS = ("write", "add", "null")
 def as_input(value: Any, name: str, place: device | None = None) -> Tensor:
     """A tensor as it is. An array is copied, and a list becomes float32 as it does in MXNet."""
     if not isinstance(value, Tensor):
-        dtype = None if isinstance(value, np.ndarray) else wb.float32
-        return wb.tensor(value, dtype=dtype, device=place)
+        dtype = None if isinstance(value, np.ndarray) else dtypes.float32
+        return from_data.tensor(value, dtype=dtype, device=place)
     if place is not None and value.device != place:
         raise RuntimeError(f"{name!r} is on {value.device}, but the symbol is bound to {place}")
     return value
@@ -131,11 +136,11 @@ class Executor:
                 self.arg_arrays, self.grad_arrays, self._requests, strict=True
             )
         ]
-        with wb.enable_grad():
+        with enable_grad():
             tensors = self._leaves + [state.detach() for state in self.aux_arrays]
             self._results = self._programs[is_train](*map(plain, tensors))
         # Copies, since a result may be a view of an argument, or be needed for a gradient.
-        self.outputs = [x.detach().clone(memory_format=wb.contiguous_format) for x in self._results]
+        self.outputs = [x.detach().clone(memory_format=contiguous_format) for x in self._results]
         return self.outputs
 
     def backward(self, out_grads: Any = None) -> None:
@@ -148,7 +153,7 @@ class Executor:
         found: Sequence[Tensor | None] = [None] * len(leaves)
         if live:
             results, grads = zip(*live, strict=True)
-            found = wb.autograd.grad(results, leaves, grads, retain_graph=True, allow_unused=True)
+            found = autograd.grad(results, leaves, grads, retain_graph=True, allow_unused=True)
         gradients = dict(zip(map(id, leaves), found, strict=True))
         # Variables of one name share a tensor, which gets the sum of their gradients.
         written: set[int] = set()
@@ -173,7 +178,7 @@ class Executor:
             raise ValueError(f"backward needs a gradient for each of {listed(names)}")
         grads = []
         for name, value, result in zip(names, given, self._results, strict=True):
-            grad = wb.ones_like(result) if value is None else as_input(value, name, self._place)
+            grad = ones_like(result) if value is None else as_input(value, name, self._place)
             if plain(grad).shape != result.shape:
                 raise RuntimeError(f"{name!r} is {result._spec}, but its gradient is {grad._spec}")
             grads.append(plain(grad).to(result.dtype, copy=True))  # It may be a bound gradient.

@@ -14,8 +14,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
-import workbench as wb
 from workbench.formats.mxnet_params import DTYPES
+from workbench.ops.tensors.factories import empty
 from workbench.spec import dtypes
 from workbench.spec.devices import META
 from workbench.spec.dtypes import dtype
@@ -96,7 +96,7 @@ def _weight_shapes(node: Node, data: Shape) -> Sequence[Shape]:
 
 def _result_shapes(node: Node, *shapes: Shape) -> list[Shape]:
     with blaming(node):
-        inputs = [wb.empty(shape, dtype=dtypes.float32, device=META) for shape in shapes]
+        inputs = [empty(shape, dtype=dtypes.float32, device=META) for shape in shapes]
     return [tuple(result.shape) for result in Step(node, False, META).results(inputs)]
 
 

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import workbench as wb
 from workbench.formats.files import replacing
+from workbench.ops.tensors import factories
+from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike, as_device
 from workbench.spec.dtypes import DTypeLike, as_dtype
 from workbench.spec.shapes import Shape, ShapeLike, integers
@@ -241,12 +242,12 @@ class Symbol(Arithmetic):
         known = self._shapes((), shapes)
         if gaps := self._gaps(known, is_complete):
             raise RuntimeError(f"cannot decide the shapes of {gaps}; give more of them")
-        types = self._dtypes((), type_dict or {}, wb.float32)
+        types = self._dtypes((), type_dict or {}, dtypes.float32)
         arguments, states = variables(walk(self._heads))
 
         def zeros(nodes: Sequence[Node]) -> dict[str, Tensor]:
             entries = map(Entry, nodes)
-            return {x.name: wb.zeros(known[x], dtype=types[x], device=ctx) for x in entries}
+            return {x.name: factories.zeros(known[x], dtype=types[x], device=ctx) for x in entries}
 
         wishes = zip(arguments, requests(grad_req, arguments), strict=True)
         grads = zeros([node for node, request in wishes if request != "null"])

@@ -16,7 +16,7 @@ from workbench.display.notation import labelled
 from workbench.display.panels import MOST_MARKERS
 from workbench.display.snapshot import Index, Snapshot
 from workbench.display.summary import summarize
-from workbench.kinds.snapshots import snapshot_of
+from workbench.inspection.snapshots import snapshot_of
 from workbench.tensor import Tensor
 from workbench.widgets import front_end, selection
 from workbench.widgets.search import Test, find_next

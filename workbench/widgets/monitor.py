@@ -12,12 +12,12 @@ from time import perf_counter, thread_time
 from types import TracebackType
 from typing import Any, Self, SupportsFloat
 
-import workbench as wb
 from workbench.core.grad_mode import no_grad
 from workbench.display.markup import framed
 from workbench.display.notation import counted
 from workbench.kernels.recording import recorders
 from workbench.nn.modules.module import Module
+from workbench.ops.reduction.statistics import norm
 from workbench.spec.devices import CPU
 from workbench.spec.dtypes import float32
 from workbench.tensor import Tensor
@@ -189,7 +189,7 @@ def _is_main_thread() -> bool:
 
 def _norm(grad: Tensor) -> float:
     # A norm may not fit in a half type.
-    return float(wb.norm(grad.float() if grad.dtype.itemsize < 4 else grad))
+    return float(norm(grad.float() if grad.dtype.itemsize < 4 else grad))
 
 
 def _count(name: str, value: Any, least: int) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.jit.operators.operator_registry import define
 from workbench.jit.operators.overload_resolution import tensor_to_int
-from workbench.ops import conversion
+from workbench.ops.tensors import from_data
 from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
@@ -156,7 +156,7 @@ define("ScalarImplicit", lambda tensor: tensor.item(), "(Tensor a) -> Scalar")
 
 def _number_to_tensor(number: Any) -> Tensor:
     wide = {float: dtypes.float64, complex: dtypes.complex128}
-    return conversion.tensor(number, dtype=wide.get(type(number)), device="cpu")
+    return from_data.tensor(number, dtype=wide.get(type(number)), device="cpu")
 
 
 define("prim::NumToTensor", _number_to_tensor, "(Scalar a) -> Tensor", "(bool a) -> Tensor")

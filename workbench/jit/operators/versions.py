@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from workbench.ops import arithmetic, attributes, creation, spacing
+from workbench.ops.pointwise import arithmetic
+from workbench.ops.tensors import attributes, factories
 from workbench.tensor import Tensor
 
 
@@ -25,15 +26,15 @@ def _div_(input: Tensor, other: Any) -> Tensor:
 
 def _full(size: list[int], value: Any, **options: Any) -> Tensor:
     """The result used to be floating point, whatever the value."""
-    return creation.full(size, value if "dtype" in options else value * 1.0, **options)
+    return factories.full(size, value if "dtype" in options else value * 1.0, **options)
 
 
 def _linspace(start: Any, end: Any, steps: int | None, **options: Any) -> Tensor:
-    return spacing.linspace(start, end, 100 if steps is None else steps, **options)
+    return factories.linspace(start, end, 100 if steps is None else steps, **options)
 
 
 def _logspace(start: Any, end: Any, steps: int | None, base: float, **options: Any) -> Tensor:
-    return spacing.logspace(start, end, 100 if steps is None else steps, base, **options)
+    return factories.logspace(start, end, 100 if steps is None else steps, base, **options)
 
 
 _DIVISIONS = ["(Tensor self, Tensor other) -> Tensor", "(Tensor self, Scalar other) -> Tensor"]

@@ -20,8 +20,7 @@ from workbench.jit.types import TENSOR, Type
 from workbench.nn import functional
 from workbench.nn.arguments import narrowed, one_each, widened, with_names
 from workbench.nn.teaching.losses import warn_if_paired
-from workbench.ops.composing import holds, unnamed
-from workbench.ops.pairing import paired
+from workbench.ops.composites import holds, paired, unnamed
 from workbench.spec import devices
 from workbench.spec.dtypes import HALVES
 from workbench.spec.spec import describe

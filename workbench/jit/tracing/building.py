@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import workbench as wb
 from workbench.ir.graph import Graph, Node, Value
 from workbench.jit import operators, types
 from workbench.jit.tracing.reports import user_location
 from workbench.jit.types import DEVICE, FLOAT, INT, NONE, TENSOR, Type
+from workbench.spec import devices
 
 _RANDOM = "aten::rand", "aten::dropout", "aten::feature_", "aten::alpha_dropout"
 
@@ -87,7 +87,7 @@ class Builder:
         if constant is not None and (inner.parts[0] if inner.kind == "List" else inner) == FLOAT:
             constant = float(constant)
         elif constant is not None and inner == DEVICE:
-            constant = wb.device(constant)
+            constant = devices.device(constant)
         return self.graph.constant(constant, types.type_of(constant))
 
     def _sequence(self, argument: Sequence[Any], wanted: Type) -> Value:

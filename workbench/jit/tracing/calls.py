@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-import workbench as wb
 from workbench import nn
 from workbench.autograd import Function
 from workbench.core.engine import BackwardPass
@@ -22,8 +21,12 @@ from workbench.jit.tracing.recorder import Recorder
 from workbench.jit.tracing.reports import refusal, report_frozen, warn
 from workbench.jit.tracing.sizes import TracedNumber, plain
 from workbench.modes import Args, Keywords, Proceed, hiding
+from workbench.ops.tensors import from_data
+from workbench.ops.tensors.attributes import result_type
 from workbench.overrides import is_tensor_method_or_property
+from workbench.spec import dtypes
 from workbench.spec.dtypes import as_dtype
+from workbench.spec.shapes import Size
 from workbench.tensor import Tensor
 
 # These give Python a tensor's elements.
@@ -52,7 +55,7 @@ _PASSIVE = {
 
 def _number_beside(self: Tensor, other: Any) -> Any:
     """A number as a tensor, for the operators that take no number on their left."""
-    return aten.new_full(self, [], other, dtype=wb.result_type(self, plain(other)))
+    return aten.new_full(self, [], other, dtype=result_type(self, plain(other)))
 
 
 _GRADIENTS = "a backward pass or a gradient; wb.compile can"
@@ -194,7 +197,7 @@ class Tracer(Recorder):
             return self.number(
                 "size", result, tensor, tensor._spec.dim(dim) if isinstance(dim, str) else dim
             )
-        return wb.Size(self.number("size", size, tensor, dim) for dim, size in enumerate(result))
+        return Size(self.number("size", size, tensor, dim) for dim, size in enumerate(result))
 
     def _created(self, name: str, run: Callable[[], Any], args: Any, kwargs: dict[str, Any]) -> Any:
         given = args[name in ("new_tensor", "__new__") :] or tuple(kwargs.values())
@@ -293,7 +296,7 @@ def _accepts(form: Any, args: Any, kwargs: dict[str, Any]) -> bool:
 def _normalized(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Without the spellings that only this library has: named dimensions, and NumPy's values."""
     if name in ("view", "view_copy") and any(
-        isinstance(each, wb.dtype) for each in all_leaves((args, kwargs))
+        isinstance(each, dtypes.dtype) for each in all_leaves((args, kwargs))
     ):
         raise refusal("view(dtype), which TorchScript lacks")
     names = next((each._spec.names for each in tensors_in(args)), ()) or ()
@@ -301,7 +304,7 @@ def _normalized(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict
     def normal(item: Any) -> Any:
         if isinstance(item, str) and item in names:
             return names.index(item)
-        return wb.tensor(item) if isinstance(item, np.ndarray) else item
+        return from_data.tensor(item) if isinstance(item, np.ndarray) else item
 
     if kwargs.get("dtype") is not None:
         kwargs = kwargs | {"dtype": as_dtype(kwargs["dtype"])}

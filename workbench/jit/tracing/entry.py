@@ -6,7 +6,9 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import workbench as wb
+from workbench import testing
+from workbench.core.generator import get_rng_state, set_rng_state
+from workbench.core.grad_mode import no_grad
 from workbench.core.pytree import all_leaves, map_all_leaves, tensors_in
 from workbench.ir.graph import Graph, Value
 from workbench.jit import types
@@ -181,10 +183,10 @@ def _check(
     ]
     buffers = [buffer for each in owners for buffer in each.buffers(recurse=False)]
     saved = [(tensor, tensor.detach().clone()) for tensor in [*written, *buffers]]
-    generator, results = wb.get_rng_state(), []
+    generator, results = get_rng_state(), []
     for run in (function, traced):
         args, kwargs = map_all_leaves(lambda tensor: tensor.detach().clone(), arguments)
-        with wb.no_grad():
+        with no_grad():
             try:
                 results.append([each.clone() for each in tensors_in(run(*args, **kwargs))])
             except RuntimeError as error:
@@ -194,7 +196,7 @@ def _check(
                     f"the trace fails where its program works: {error}"
                 ) from error
             finally:
-                wb.set_rng_state(generator)
+                set_rng_state(generator)
                 for tensor, old in saved:
                     if not tensor.is_meta and not tensor.equal(old):
                         tensor.copy_(old)
@@ -202,7 +204,7 @@ def _check(
                     for name, tensor in before.items():
                         dict_holding(owner, name)[name] = tensor
     try:
-        wb.testing.assert_close(*results[::-1], rtol=tolerance, atol=1e-5, equal_nan=True)
+        testing.assert_close(*results[::-1], rtol=tolerance, atol=1e-5, equal_nan=True)
     except AssertionError as error:
         message = f"The trace gives another result than its program. {error}"
         if is_fatal:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import workbench as wb
+from workbench.core.grad_mode import is_grad_enabled
 from workbench.core.pytree import map_all_leaves, tensors_in
 from workbench.ir.graph import Value
 from workbench.jit import operators, types
@@ -45,7 +45,7 @@ class Recorder(Mode):
 
     def __init__(self, name: str, module: Module | None) -> None:
         self.builder = Builder(name)
-        self._tracks_gradients = wb.is_grad_enabled()
+        self._tracks_gradients = is_grad_enabled()
         # By id. Holding the tensor keeps its id from being used again.
         self._aliases: dict[int, tuple[Tensor, Alias]] = {}
         # The tensors from outside, by the id of their storage.
@@ -180,7 +180,7 @@ class Recorder(Mode):
 
     def _is_untracked(self) -> bool:
         """Whether the program has turned gradients off for this part of itself."""
-        return self._tracks_gradients and not wb.is_grad_enabled()
+        return self._tracks_gradients and not is_grad_enabled()
 
     def bind(
         self, result: Any, value: Value, operands: list[Tensor], call: Any = None, part: Any = None

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-import workbench as wb
 from workbench.jit.operators import aten
 from workbench.jit.tracing.reports import refusal
-from workbench.ops.subscripts import dims_used, is_mask, makes_list_a_tuple
+from workbench.ops.indexing.subscripts import dims_used, is_mask, makes_list_a_tuple
+from workbench.ops.tensors.from_data import tensor
 from workbench.tensor import Tensor
 
 
@@ -27,7 +27,7 @@ def _items(input: Tensor, subscript: Any) -> list[Any]:
     items = list(subscript) if isinstance(subscript, tuple) else [subscript]
     for place, item in enumerate(items):
         if isinstance(item, bool | np.bool_ | list | tuple | range | np.ndarray):
-            made = wb.tensor(item)
+            made = tensor(item)
             items[place] = made if is_mask(made) else made.long()
         elif not (item is None or item is ... or isinstance(item, int | slice | Tensor)):
             items[place] = operator.index(item)
@@ -76,7 +76,7 @@ def get_item(input: Tensor, subscript: Any) -> Any:
 def set_item(input: Tensor, subscript: Any, new: Any) -> None:
     view, indices = _basic_part(input, subscript)
     if isinstance(new, np.ndarray):
-        new = wb.tensor(new).type_as(view)
+        new = tensor(new).type_as(view)
     if not isinstance(new, Tensor):
         if not isinstance(new, int | float | complex | np.generic):
             raise refusal(f"assigning a {type(new).__name__} to a tensor")

@@ -15,8 +15,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from workbench.kernels import cache as disk
-from workbench.kernels import listing
+from workbench.kernels import cache as disk, listing
 from workbench.kernels.cpu.host import processor, target_machine
 from workbench.kernels.printer import define
 

@@ -19,8 +19,7 @@ from workbench.kernels.expression import cast, operand
 from workbench.kernels.geometry import Axes, Axis, Contraction, count
 from workbench.kernels.prepare import NOTHING, prepare_loop
 from workbench.kernels.program import Output, Program
-from workbench.spec import dtypes
-from workbench.spec import strides as stride_rules
+from workbench.spec import dtypes, strides as stride_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import device
 from workbench.spec.dtypes import dtype

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-import workbench as wb
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
@@ -12,8 +11,10 @@ from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, Scalar, where
 from workbench.nn.arguments import check_choice
-from workbench.ops.choosing import RELU
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired
+from workbench.ops.pointwise import arithmetic, transcendental
+from workbench.ops.pointwise.conditionals import RELU
+from workbench.ops.tensors.factories import empty_like
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
 
@@ -36,13 +37,13 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 @public
 def sigmoid(input: Tensor) -> Tensor:
     """`1 / (1 + exp(-x))`."""
-    return wb.sigmoid(input)
+    return transcendental.sigmoid(input)
 
 
 @public
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
-    return wb.tanh(input)
+    return transcendental.tanh(input)
 
 
 THRESHOLD = Pointwise(
@@ -152,7 +153,7 @@ def rrelu(
     """`leaky_relu` with a random slope for each element in training, and their mean otherwise."""
     if not lower <= upper:
         raise RuntimeError(f"rrelu: the lower bound {lower} is above the upper bound {upper}")
-    slope = wb.empty_like(input).uniform_(lower, upper) if training else (lower + upper) / 2
+    slope = empty_like(input).uniform_(lower, upper) if training else (lower + upper) / 2
     return RRELU.in_place(input, slope) if inplace else RRELU(input, slope)
 
 
@@ -351,13 +352,13 @@ def softshrink(input: Tensor, lambd: float = 0.5, *, out: Tensor | None = None) 
 @public
 def tanhshrink(input: Tensor) -> Tensor:
     """`x - tanh(x)`."""
-    return input - wb.tanh(input)
+    return input - transcendental.tanh(input)
 
 
 @public
 def softsign(input: Tensor) -> Tensor:
     """`x / (1 + |x|)`."""
-    return input / (wb.abs(input) + 1)
+    return input / (arithmetic.abs(input) + 1)
 
 
 def _glu_gradient(grad: Expr, out: Expr, value: Expr, gate: Expr) -> tuple[Expr, Expr]:

@@ -7,10 +7,13 @@ import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import workbench as wb
 from workbench.core.dispatch import public
 from workbench.nn.arguments import Sizes, expect_rank, one_each, widened, with_names
-from workbench.ops.composing import expect_floats, unnamed
+from workbench.ops.composites import expect_floats, unnamed
+from workbench.ops.pointwise.conditionals import minimum, where
+from workbench.ops.randomness.random_tensors import rand
+from workbench.ops.tensors.factories import arange, zeros
+from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
 # None keeps a dimension's size.
@@ -38,9 +41,9 @@ def _windows(input: Tensor, dim: int, count: int) -> tuple[Tensor, Tensor]:
     """
     size, parts = input.shape[dim], max(count, 1)
     longest = -(-(size + parts - math.gcd(size, parts)) // parts)
-    scaled = wb.arange(count, device=input.device).unsqueeze(1) * size
+    scaled = arange(count, device=input.device).unsqueeze(1) * size
     ends = (scaled + (size + parts - 1)) // parts
-    return scaled // parts + wb.arange(longest, device=input.device), ends
+    return scaled // parts + arange(longest, device=input.device), ends
 
 
 def adaptive_average(input: Tensor, output_size: OutputSize, dims: int) -> Tensor:
@@ -54,9 +57,9 @@ def adaptive_average(input: Tensor, output_size: OutputSize, dims: int) -> Tenso
             result = result.unflatten(dim, (count, input.shape[dim] // count)).mean(dim + 1)
             continue
         positions, ends = _windows(input, dim, count)
-        values = result.index_select(dim, wb.minimum(positions, ends - 1).flatten())
+        values = result.index_select(dim, minimum(positions, ends - 1).flatten())
         inside = (positions < ends).view(*positions.shape, *[1] * (input.ndim - dim - 1))
-        values = wb.where(inside, values.unflatten(dim, positions.shape), 0)
+        values = where(inside, values.unflatten(dim, positions.shape), 0)
         result = values.sum(dim + 1) / inside.sum(1)
     return with_names(result.to(input.dtype), input.names)
 
@@ -82,7 +85,7 @@ def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
 def _max_at(input: Tensor, positions: Sequence[Tensor], return_indices: bool) -> Any:
     """Max-pool windows given by their positions `[..., count, length]` along each dimension."""
     dims = len(positions)
-    leading, flat = input.shape[:-dims], wb.zeros((), dtype=wb.int64, device=input.device)
+    leading, flat = input.shape[:-dims], zeros((), dtype=dtypes.int64, device=input.device)
     for dim, each in enumerate(positions):
         # Spread to [..., counts of all dimensions, lengths of all dimensions].
         shape = [1] * (2 * dims)
@@ -109,7 +112,7 @@ def _adaptive_max(input: Tensor, output_size: OutputSize, dims: int, return_indi
         return tuple(found) if return_indices else found[0]
     windows = [_windows(input, dim, count) for dim, count in enumerate(sizes, -dims)]
     # A short window repeats its last element, which cannot change its maximum.
-    return _max_at(input, [wb.minimum(at, ends - 1) for at, ends in windows], return_indices)
+    return _max_at(input, [minimum(at, ends - 1) for at, ends in windows], return_indices)
 
 
 @public
@@ -154,7 +157,7 @@ def _fractional_positions(
     counts = _output_sizes(input, one_each(output_size, dims, "output_size"), dims, function)
     batch = math.prod(spec.shape[: -dims - 1])
     if samples is None:
-        samples = wb.rand(batch, spec.shape[-dims - 1], dims, dtype=spec.dtype, device=spec.device)
+        samples = rand(batch, spec.shape[-dims - 1], dims, dtype=spec.dtype, device=spec.device)
     samples = samples.detach()[:batch].reshape(*spec.shape[:-dims], dims)
     # As in PyTorch, a plane's two samples go to the width first, and a volume's to the depth.
     offsets = samples.unbind(-1)[:: -1 if dims == 2 else 1]
@@ -165,10 +168,10 @@ def _fractional_positions(
         if min(count, length) <= 0 or count + length - 1 > size:
             raise RuntimeError(f"{function}: {counts} windows of {lengths} do not fit {spec}")
         step, offset = (size - length) / max(count - 1, 1), offset.unsqueeze(-1)
-        shifted = (wb.arange(count, device=spec.device) + offset) * step
+        shifted = (arange(count, device=spec.device) + offset) * step
         starts = shifted.long() - (offset * step).long()
         starts[..., -1] = size - length
-        positions.append(starts.unsqueeze(-1) + wb.arange(length, device=spec.device))
+        positions.append(starts.unsqueeze(-1) + arange(length, device=spec.device))
     return positions
 
 

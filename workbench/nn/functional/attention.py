@@ -14,12 +14,12 @@ from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.nn.arguments import with_names
 from workbench.nn.functional.tensor_cores import HALF_PRODUCT
-from workbench.ops.creation import counting
-from workbench.ops.joining import cat
-from workbench.ops.pairing import paired
-from workbench.ops.products import check_factors, product_layout
-from workbench.ops.random import rand_like
-from workbench.ops.softmax import softmax_gradient
+from workbench.ops.composites import paired
+from workbench.ops.linear.matrix_products import check_factors, product_layout
+from workbench.ops.randomness.random_tensors import rand_like
+from workbench.ops.reduction.sums import softmax_gradient
+from workbench.ops.shapes.concatenation import cat
+from workbench.ops.tensors.factories import counting
 from workbench.spec import dtypes
 from workbench.spec.shapes import can_expand
 from workbench.spec.spec import describe

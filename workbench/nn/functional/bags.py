@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
-import workbench as wb
 from workbench.core.dispatch import public
 from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import embedding
-from workbench.ops.composing import unnamed
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired, unnamed
+from workbench.ops.pointwise.conditionals import where
+from workbench.ops.shapes.concatenation import cat
+from workbench.ops.tensors.factories import arange, ones_like, zeros
+from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
 
@@ -21,7 +23,7 @@ def _bag_of_each_index(
     if (offsets is None) != (spec.ndim == 2) or (offsets is not None and offsets.ndim != 1):
         raise ValueError(f"embedding_bag needs 1D offsets for 1D input and none for 2D, got {spec}")
     if offsets is None:
-        return wb.arange(spec.numel, device=spec.device) // max(spec.shape[1], 1), spec.shape[0]
+        return arange(spec.numel, device=spec.device) // max(spec.shape[1], 1), spec.shape[0]
     starts = [0] * len(offsets) if offsets.is_meta else offsets.tolist()
     if (
         starts != sorted(starts)
@@ -31,9 +33,9 @@ def _bag_of_each_index(
         raise RuntimeError(
             f"embedding_bag: offsets must rise from 0 to at most {spec.numel}, got {offsets}"
         )
-    marks = wb.zeros(spec.numel + 1, dtype=wb.int64, device=spec.device)
+    marks = zeros(spec.numel + 1, dtype=dtypes.int64, device=spec.device)
     later = unnamed(offsets)[1:].long()
-    bags = marks.scatter_add(0, later, wb.ones_like(later)).cumsum(0)[:-1]
+    bags = marks.scatter_add(0, later, ones_like(later)).cumsum(0)[:-1]
     return bags, len(starts) - include_last_offset
 
 
@@ -42,10 +44,10 @@ def _maxima(vectors: Tensor, bags: Tensor, count: int) -> Tensor:
     best = vectors.new_full((count, vectors.shape[1]), -math.inf)
     best = best.scatter_reduce(0, bags, vectors.detach(), "amax")
     none = len(vectors)  # The row of zeros that is added below.
-    rows = wb.arange(none, device=vectors.device).unsqueeze(1)
-    candidates = wb.where((vectors == best.gather(0, bags)) | vectors.isnan(), rows, none)
+    rows = arange(none, device=vectors.device).unsqueeze(1)
+    candidates = where((vectors == best.gather(0, bags)) | vectors.isnan(), rows, none)
     first = bags.new_full(best.shape, none).scatter_reduce(0, bags, candidates, "amin")
-    return wb.cat([vectors, vectors.new_zeros(1, vectors.shape[1])]).gather(0, first)
+    return cat([vectors, vectors.new_zeros(1, vectors.shape[1])]).gather(0, first)
 
 
 @public
@@ -96,7 +98,7 @@ def embedding_bag(
     else:
         result = vectors.new_zeros(count + 1, features).scatter_add(0, spread, vectors)
     if mode == "mean":
-        sizes = bags.new_zeros(count + 1).scatter_add(0, bags, wb.ones_like(bags))
+        sizes = bags.new_zeros(count + 1).scatter_add(0, bags, ones_like(bags))
         result = result / sizes.clamp_min(1).unsqueeze(1)
     result = narrowed(result[:count].clone(), weight, per_sample_weights)
     return with_names(result, (input.names[0] if input.ndim == 2 else None, weight.names[1]))

@@ -13,7 +13,7 @@ from workbench.kernels.faults import Fault
 from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.reducing import chosen_reduction, reduced
 from workbench.nn.teaching.losses import class_target_fix, fix_line
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
 
@@ -69,9 +69,10 @@ def _class_weights(function: str, spec: Spec, weight: Tensor | None) -> Operand:
 
 def _lined_up(function: str, input: Tensor, target: Tensor) -> Tensor:
     """The target in the order of the scores. Indices have no dimension for the classes."""
-    dim, labels = _class_dim(function, input), expect_tensor(target, function, "target")
+    labels = expect_tensor(target, function, "target")
     if labels.names is None:
         return target
+    dim = _class_dim(function, input)
     are_chances = labels.ndim == input.ndim and target.is_floating_point()
     dims = [each for each in range(input.ndim) if are_chances or each != dim]
     return paired(target, input._spec, f"{function}'s target", dims)
@@ -165,7 +166,7 @@ def cross_entropy(
         return narrowed(loss, input, target)
     spec, scores = input._spec, input.log_softmax(dim)
     even_share = label_smoothing / max(spec.shape[dim], 1)
-    if target.shape == spec.shape:
+    if target._spec.shape == spec.shape:
         if not target.is_floating_point() or ignore_index >= 0:
             raise RuntimeError(
                 f"cross_entropy: a target shaped like {spec} must hold probabilities, with no "

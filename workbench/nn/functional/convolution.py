@@ -6,9 +6,8 @@ import operator
 
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
-from workbench.ops.convolving import INPUT, OUTPUT, Geometry
-from workbench.ops.products import check_factors
-from workbench.ops.windows import Sliding
+from workbench.ops.linear.convolutions import INPUT, OUTPUT, Geometry, Sliding
+from workbench.ops.linear.matrix_products import check_factors
 from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike, per_dimension
 from workbench.spec.spec import Spec

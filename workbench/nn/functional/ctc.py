@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import workbench as wb
 from workbench.core.dispatch import public
 from workbench.nn.arguments import expect_rank, widened, with_names
 from workbench.nn.functional.padding import pad
 from workbench.nn.functional.reducing import reduced
-from workbench.ops.composing import expect_floats, unnamed
-from workbench.ops.pairing import paired
-from workbench.spec import shapes
+from workbench.ops.composites import expect_floats, paired, unnamed
+from workbench.ops.pointwise.conditionals import where
+from workbench.ops.shapes.concatenation import stack
+from workbench.ops.tensors.factories import arange
+from workbench.ops.tensors.from_data import tensor
+from workbench.spec import dtypes, shapes
 from workbench.tensor import Tensor
 
 # The log of zero. A true -inf would make NaN of the gradients of states that no path reaches.
@@ -49,9 +51,9 @@ def _log_likelihood(log_probs: Tensor, states: Tensor, steps: Tensor, labels: Te
     for time, emission in enumerate(emissions.unbind()):
         earlier = pad(paths, (2, 0), value=IMPOSSIBLE)
         moves = [paths, earlier[:, 1:-1], earlier[:, :-2].masked_fill(cannot_skip, IMPOSSIBLE)]
-        paths = wb.where(time < steps.unsqueeze(1), wb.stack(moves).logsumexp(0) + emission, paths)
+        paths = where(time < steps.unsqueeze(1), stack(moves).logsumexp(0) + emission, paths)
     # A path ends on the last label or on the blank after it.
-    ends = 2 * labels.unsqueeze(1) + wb.arange(2, device=labels.device)
+    ends = 2 * labels.unsqueeze(1) + arange(2, device=labels.device)
     return pad(paths, (1, 0), value=IMPOSSIBLE).gather(1, ends).logsumexp(1)
 
 
@@ -83,14 +85,14 @@ def ctc_loss(
     for given in input_lengths, target_lengths:
         paired(given, spec, "ctc_loss's lengths", batch_dims)
     lengths = _lengths(target_lengths, batch, targets.shape[-1], "target_lengths")
-    steps = wb.tensor(_lengths(input_lengths, batch, times, "input_lengths"), device=spec.device)
-    labels = wb.tensor(lengths, device=spec.device)
-    states = _states(unnamed(targets).to(spec.device, wb.int64), lengths, blank)
+    steps = tensor(_lengths(input_lengths, batch, times, "input_lengths"), device=spec.device)
+    labels = tensor(lengths, device=spec.device)
+    states = _states(unnamed(targets).to(spec.device, dtypes.int64), lengths, blank)
     losses = -_log_likelihood(scores, states, steps, labels)
 
     # PyTorch's gradient includes the softmax that made `log_probs`. This term of value 0 adds it.
-    is_used = wb.arange(times, device=spec.device).view(-1, 1, 1) < steps.unsqueeze(1)
-    mass = wb.where(is_used, scores, IMPOSSIBLE).exp().sum((0, 2))
+    is_used = arange(times, device=spec.device).view(-1, 1, 1) < steps.unsqueeze(1)
+    mass = where(is_used, scores, IMPOSSIBLE).exp().sum((0, 2))
     losses = losses + (mass - mass.detach())
     is_impossible = losses > -IMPOSSIBLE / 2
     losses = losses.masked_fill(is_impossible, 0 if zero_infinity else math.inf).to(spec.dtype)

@@ -10,8 +10,7 @@ from workbench.core.dispatch import public
 from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
 from workbench.nn.functional import pooling
 from workbench.nn.functional.padding import pad
-from workbench.ops.composing import unnamed
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired, unnamed
 from workbench.tensor import Tensor
 
 

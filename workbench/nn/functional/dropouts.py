@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-import workbench as wb
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
@@ -12,6 +11,8 @@ from workbench.core.formula import Pointwise
 from workbench.kernels.expression import cast, where
 from workbench.nn.arguments import expect_rank
 from workbench.nn.functional.activation import SELU_ALPHA, SELU_SCALE
+from workbench.ops.tensors.factories import empty
+from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
 # A product and not a choice, so that a dropped NaN still shows.
@@ -58,7 +59,7 @@ def _drop(
     if varying is not None and spec.ndim < max(varying, 2):
         raise RuntimeError(f"dropping whole channels needs at least 2 dimensions, got {spec}")
     shape = spec.shape if varying is None else spec.shape[:varying] + (1,) * (spec.ndim - varying)
-    keep = wb.empty(shape, dtype=wb.bool, device=spec.device).bernoulli_(1 - p)
+    keep = empty(shape, dtype=dtypes.bool, device=spec.device).bernoulli_(1 - p)
     op, settings = DROP, [1 / (1 - p) if p < 1 else 0.0]
     if alpha:
         floor = SELU_ALPHA * SELU_SCALE

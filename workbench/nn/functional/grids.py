@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-import workbench as wb
 from workbench.core.dispatch import public
 from workbench.nn.arguments import check_choice, expect_rank, widened, with_names
 from workbench.nn.functional.interpolation import cubic
-from workbench.ops.composing import expect_floats, unnamed
-from workbench.ops.pairing import paired
+from workbench.ops.composites import expect_floats, paired, unnamed
+from workbench.ops.pointwise.conditionals import where
+from workbench.ops.tensors.factories import linspace
+from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
 
@@ -35,7 +36,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     points = theta.new_ones(*size[2:], dims + 1)
     for axis, count in enumerate(reversed(size[2:])):  # x comes first.
         end = 1 if align_corners and count > 1 else 1 - 1 / count
-        line = wb.linspace(-end, end, count, dtype=theta.dtype, device=theta.device)
+        line = linspace(-end, end, count, dtype=theta.dtype, device=theta.device)
         points[..., axis] = line.view(count, *[1] * axis)
     return (points.flatten(0, -2) @ theta.mT).unflatten(1, list(size[2:]))
 
@@ -46,7 +47,7 @@ def _kept_inside(at: Tensor, size: int, padding_mode: str, align_corners: bool) 
     if padding_mode == "reflection":
         low, span = (0, max(size - 1, 1)) if align_corners else (-0.5, size)
         at = span - ((at - low) % (2 * span) - span).abs() + low
-    return wb.where(at >= size - 1, size - 1, wb.where(at > 0, at, 0))
+    return where(at >= size - 1, size - 1, where(at > 0, at, 0))
 
 
 def _taps(
@@ -100,12 +101,12 @@ def grid_sample(
 
     result = pixels.new_zeros(())
     for corner in itertools.product(*taps):
-        index, weight = pixels.new_zeros((), dtype=wb.int64), pixels.new_ones(())
-        is_inside = pixels.new_ones((), dtype=wb.bool)
+        index, weight = pixels.new_zeros((), dtype=dtypes.int64), pixels.new_ones(())
+        is_inside = pixels.new_ones((), dtype=dtypes.bool)
         for (position, share), size in zip(corner, sizes, strict=True):
             is_inside = is_inside & (position >= 0) & (position < size)
-            index, weight = index * size + wb.where(is_inside, position, 0).long(), weight * share
+            index, weight = index * size + where(is_inside, position, 0).long(), weight * share
         values = pixels.gather(2, index.expand(-1, channels, -1))
-        result = result + wb.where(is_inside, values, 0) * weight
+        result = result + where(is_inside, values, 0) * weight
     result = result.unflatten(2, points.shape[1:-1]).to(spec.dtype)
     return with_names(result, spec.names)

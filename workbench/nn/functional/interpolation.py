@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-import workbench as wb
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
@@ -19,12 +18,13 @@ from workbench.kernels.expression import Expr, cast, operand, where
 from workbench.kernels.program import Output, Program
 from workbench.nn.arguments import Sizes, check_choice, widened, with_names
 from workbench.nn.functional.adaptive_pooling import adaptive_average
-from workbench.ops.composing import expect_floats, unnamed
-from workbench.ops.creation import counting
-from workbench.ops.selection import Selection, tabulate, taker
-from workbench.spec import shapes
+from workbench.ops.composites import expect_floats, unnamed
+from workbench.ops.indexing.selection import Selection, tabulate, taker
+from workbench.ops.pointwise import conditionals
+from workbench.ops.tensors.factories import arange, counting
+from workbench.spec import dtypes, shapes
 from workbench.spec.caching import plan_cache
-from workbench.spec.strides import suggested_format
+from workbench.spec.strides import contiguous_format, suggested_format
 from workbench.tensor import Tensor
 
 Scales = float | Sequence[float]
@@ -58,7 +58,9 @@ def cubic(distance: Tensor, a: float = -0.75) -> Tensor:
 
 def _lanczos(distance: Tensor) -> Tensor:
     angle = math.pi * distance
-    return wb.where(distance == 0, 1, 3 * angle.sin() * (angle / 3).sin() / (angle * angle))
+    return conditionals.where(
+        distance == 0, 1, 3 * angle.sin() * (angle / 3).sin() / (angle * angle)
+    )
 
 
 # With antialiasing, the filters are those of Pillow; each is zero beyond its radius.
@@ -70,32 +72,32 @@ SMOOTHING: dict[str, tuple[int, Filter]] = {
 
 
 @plan_cache
-def _plain_taps(type: wb.dtype, taps: int) -> Program:
+def _plain_taps(type: dtypes.dtype, taps: int) -> Program:
     """The positions and weights `[tap, output]` of the 2 or 4 samples around each centre."""
-    count, last = operand(0, wb.int64), operand(1, wb.int64)
-    step, shift = (cast(operand(index, wb.float64), type) for index in (2, 3))
+    count, last = operand(0, dtypes.int64), operand(1, dtypes.int64)
+    step, shift = (cast(operand(index, dtypes.float64), type) for index in (2, 3))
     index, is_cubic = scalar.element_index(), taps == 4
     # `index // count`, without a division, which would be the slowest step.
-    tap = reduce(operator.add, [cast(index >= count * k, wb.int64) for k in range(1, taps)])
+    tap = reduce(operator.add, [cast(index >= count * k, dtypes.int64) for k in range(1, taps)])
     centre = (cast(index - tap * count, type) + shift) * step - shift
     centre, offset = (centre, tap - 1) if is_cubic else (scalar.maximum(centre, 0), tap)
     left = scalar.minimum(scalar.floor(centre), cast(last, type))
     distance = abs(scalar.minimum(centre - left, 1) - cast(offset, type))
-    position = scalar.maximum(scalar.minimum(cast(left, wb.int64) + offset, last), 0)
+    position = scalar.maximum(scalar.minimum(cast(left, dtypes.int64) + offset, last), 0)
     weight = _cubic(distance) if is_cubic else 1 - distance
-    inputs = (wb.int64, wb.int64, wb.float64, wb.float64)
-    return Program("upsample", inputs, (Output(position, wb.int64), Output(weight, type)))
+    inputs = (dtypes.int64, dtypes.int64, dtypes.float64, dtypes.float64)
+    return Program("upsample", inputs, (Output(position, dtypes.int64), Output(weight, type)))
 
 
 def _smoothing_taps(centres: Tensor, size: int, step: float, mode: str) -> tuple[Tensor, Tensor]:
     """When shrinking, the filter widens so that every input pixel counts."""
     (radius, weigh), stretch = SMOOTHING[mode], max(step, 1.0)
-    offsets = wb.arange(2 * math.ceil(radius * stretch) + 1, device=centres.device).unsqueeze(1)
+    offsets = arange(2 * math.ceil(radius * stretch) + 1, device=centres.device).unsqueeze(1)
     positions = (centres - radius * stretch + 1).floor().long().clamp(min=0) + offsets
     distances = ((positions - centres) / stretch).abs()
-    weights = wb.where((distances < radius) & (positions < size), weigh(distances), 0)
+    weights = conditionals.where((distances < radius) & (positions < size), weigh(distances), 0)
     totals = weights.sum(0)
-    return positions.clamp(max=size - 1), weights / wb.where(totals == 0, 1, totals)
+    return positions.clamp(max=size - 1), weights / conditionals.where(totals == 0, 1, totals)
 
 
 _SAMPLES = taker("upsample")
@@ -119,7 +121,7 @@ def _resample(
         step = (size - 1) / (count - 1) if count > 1 else 0.0
     along = (count,) + (1,) * len(after)
     if antialias:
-        centres = (wb.arange(count, dtype=spec.dtype, device=spec.device) + 0.5) * step - 0.5
+        centres = (arange(count, dtype=spec.dtype, device=spec.device) + 0.5) * step - 0.5
         taps = _smoothing_taps(centres, size, step, mode)
         positions, weights = (each.view(-1, *along) for each in taps)
     else:
@@ -133,8 +135,8 @@ def _resample(
 
 
 def _nearest_position(output: Expr, shift: Expr, step: Expr, last: Expr) -> Expr:
-    output, shift, step = (cast(each, wb.float32) for each in (output, shift, step))
-    return scalar.minimum(cast((output + shift) * step, wb.int64), last)
+    output, shift, step = (cast(each, dtypes.float32) for each in (output, shift, step))
+    return scalar.minimum(cast((output + shift) * step, dtypes.int64), last)
 
 
 _NEAREST = Pointwise(
@@ -216,20 +218,20 @@ def interpolate(
     plan = _sizes_and_steps(input, size, scale_factor, bool(recompute_scale_factor))
     if mode == "area":
         return adaptive_average(input, [count for count, _ in plan], len(plan))
-    if spec.dtype is not wb.uint8:
+    if spec.dtype is not dtypes.uint8:
         expect_floats(input, "interpolate")
 
     # Channels that are last stay so, and are then gathered a whole pixel at a time.
-    channels_last = suggested_format(spec.shape, spec.strides) is not wb.contiguous_format
+    channels_last = suggested_format(spec.shape, spec.strides) is not contiguous_format
     result = unnamed(input).movedim(1, -1) if channels_last else unnamed(input)
     if not is_nearest:
-        result = result.float() if spec.dtype is wb.uint8 else widened(result)
+        result = result.float() if spec.dtype is dtypes.uint8 else widened(result)
     for dim, (count, step) in reversed(list(enumerate(plan, 1 if channels_last else 2))):
         if is_nearest:
             result = _nearest(result, dim, count, step, mode == "nearest-exact")
         elif count != result.shape[dim] or (mode == "bicubic" and not antialias):
             result = _resample(result, dim, count, step, mode, bool(align_corners), antialias)
-            result = result.round().clamp(0, 255) if spec.dtype is wb.uint8 else result
+            result = result.round().clamp(0, 255) if spec.dtype is dtypes.uint8 else result
     result = result.movedim(-1, 1) if channels_last else result
     is_untouched = result._storage is input._storage
     return with_names(result.to(spec.dtype, copy=is_untouched), spec.names)

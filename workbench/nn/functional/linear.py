@@ -13,8 +13,13 @@ from workbench.kernels.backend import Launch
 from workbench.kernels.geometry import Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
 from workbench.nn.arguments import widened
-from workbench.ops.products import adjoint_product, check_factors, needs_float32, run_product
-from workbench.ops.selection import TAKE, Selection, checked_index, spread_gradient
+from workbench.ops.indexing.selection import TAKE, Selection, checked_index, spread_gradient
+from workbench.ops.linear.matrix_products import (
+    adjoint_product,
+    check_factors,
+    needs_float32,
+    run_product,
+)
 from workbench.spec import names as name_rules
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import Spec, contiguous_spec
@@ -80,7 +85,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and len(shape) == 2
         and expect_tensor(bias, "linear", "bias").shape == shape[:1]
     ):
-        return _WITH_BIAS(input, weight, bias)
+        return _WITH_BIAS.apply((input, weight, bias))
     product = input @ weight if len(shape) == 1 else _WITHOUT_BIAS(input, weight, None)
     if bias is None:
         return product

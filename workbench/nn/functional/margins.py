@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import workbench as wb
 from workbench.core.dispatch import public
 from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
 from workbench.nn.functional.vectors import in_units, pairwise_distance
 from workbench.nn.teaching.losses import warn_if_paired
-from workbench.ops.composing import expect_floats, unnamed
-from workbench.ops.pairing import paired
+from workbench.ops.composites import expect_floats, paired, unnamed
+from workbench.ops.pointwise.conditionals import minimum, where
+from workbench.ops.pointwise.transcendental import hypot
+from workbench.ops.reduction.statistics import norm
+from workbench.ops.tensors.factories import zeros_like
 from workbench.tensor import Tensor
 
 
@@ -32,8 +34,8 @@ def hinge_embedding_loss(
 ) -> Tensor:
     """For distances `input`: themselves where `target` is 1, and `max(0, margin - x)` at -1."""
     warn_if_paired(input, target, "hinge_embedding_loss")
-    apart = wb.where(target != 1, (margin - input).clamp_min(0), 0)
-    losses = apart + wb.where(target != -1, input, 0)
+    apart = where(target != 1, (margin - input).clamp_min(0), 0)
+    losses = apart + where(target != -1, input, 0)
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
@@ -56,7 +58,7 @@ def margin_ranking_loss(
 def _direction(input: Tensor) -> Tensor:
     """`x / sqrt(|x|² + 1e-12)` for each vector along the last dimension."""
     vectors, unit = in_units(input, -1)
-    return vectors / wb.hypot(wb.norm(vectors, 2, -1, keepdim=True), 1e-6 / unit)
+    return vectors / hypot(norm(vectors, 2, -1, keepdim=True), 1e-6 / unit)
 
 
 @public
@@ -75,8 +77,8 @@ def cosine_embedding_loss(
         expect_rank(each, (rank,), f"cosine_embedding_loss with the target {target._spec}")
     input2 = paired(input2, input1._spec, "cosine_embedding_loss's input2")
     cosine = (_direction(input1) * _direction(input2)).sum(-1)
-    apart = wb.where(target == -1, (cosine - margin).clamp_min(0), 0)
-    losses = wb.where(target == 1, 1 - cosine, apart)
+    apart = where(target == -1, (cosine - margin).clamp_min(0), 0)
+    losses = where(target == 1, 1 - cosine, apart)
     return narrowed(
         reduced(losses, chosen_reduction(size_average, reduce, reduction)), input1, input2
     )
@@ -105,7 +107,7 @@ def triplet_margin_with_distance_loss(
     distance = pairwise_distance if distance_function is None else distance_function
     far = distance(anchor, negative)
     if swap:
-        far = wb.minimum(far, distance(positive, negative))
+        far = minimum(far, distance(positive, negative))
     return reduced((margin + distance(anchor, positive) - far).clamp_min(0), reduction)
 
 
@@ -204,8 +206,8 @@ def multilabel_margin_loss(
     labels = unnamed(target).reshape(scores.shape)
     is_listed = (labels < 0).cumsum(1) == 0
     labels = labels.masked_fill(labels == -1, 0)
-    is_other = wb.zeros_like(labels).scatter_add(1, labels, is_listed.to(labels.dtype)) == 0
+    is_other = zeros_like(labels).scatter_add(1, labels, is_listed.to(labels.dtype)) == 0
     excess = (1 - scores.gather(1, labels).unsqueeze(2) + scores.unsqueeze(1)).relu()
-    losses = wb.where(is_listed.unsqueeze(2) & is_other.unsqueeze(1), excess, 0).sum(1).mean(1)
+    losses = where(is_listed.unsqueeze(2) & is_other.unsqueeze(1), excess, 0).sum(1).mean(1)
     losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.squeeze(0)
     return narrowed(reduced(losses, reduction), input)

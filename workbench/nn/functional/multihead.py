@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import workbench as wb
 from workbench.core.dispatch import public
 from workbench.nn.arguments import expect_rank, widened, with_names
 from workbench.nn.functional.attention import scaled_dot_product_attention
 from workbench.nn.functional.dropouts import dropout
 from workbench.nn.functional.linear import linear
 from workbench.nn.functional.padding import pad
-from workbench.ops.composing import unnamed
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired, unnamed
+from workbench.ops.shapes.concatenation import cat
+from workbench.spec import dtypes
 from workbench.spec.names import tidy
 from workbench.spec.spec import Spec
 from workbench.tensor import Tensor
@@ -22,7 +22,7 @@ from workbench.tensor import Tensor
 def _additive(mask: Tensor, like: Tensor, argument: str) -> Tensor:
     """A mask as numbers to add to the scores. Here True means "do not attend"."""
     mask = unnamed(mask)
-    if mask.dtype is wb.bool:
+    if mask.dtype is dtypes.bool:
         return like.new_zeros(mask.shape).masked_fill_(mask, -math.inf)
     if not mask.is_floating_point():
         raise AssertionError(f"{argument} must be bool or floating point, got {mask._spec}")
@@ -164,8 +164,8 @@ def multi_head_attention_forward(
     keys = k.shape[2]
     mask = _merged_mask(attn_mask, key_padding_mask, q, keys, is_batched)
     if bias_k is not None and bias_v is not None:
-        k = wb.cat([k, as_heads(bias_k.expand(1, batch, -1))], 2)
-        v = wb.cat([v, as_heads(bias_v.expand(1, batch, -1))], 2)
+        k = cat([k, as_heads(bias_k.expand(1, batch, -1))], 2)
+        v = cat([v, as_heads(bias_v.expand(1, batch, -1))], 2)
     if add_zero_attn:
         k, v = pad(k, (0, 0, 0, 1)), pad(v, (0, 0, 0, 1))
     if mask is not None and k.shape[2] > keys:

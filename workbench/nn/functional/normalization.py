@@ -13,8 +13,7 @@ from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.nn.arguments import with_names
 from workbench.ops import rescaling
-from workbench.ops.composing import unnamed
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired, unnamed
 from workbench.spec import dtypes
 from workbench.spec.limits import finfo
 from workbench.spec.shapes import Shape, ShapeLike, integers

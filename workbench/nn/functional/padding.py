@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.execution import copy_values
@@ -13,9 +12,10 @@ from workbench.kernels import scalar
 from workbench.kernels.expression import operand, where
 from workbench.kernels.program import Output, Program
 from workbench.nn.arguments import check_choice
-from workbench.ops.gathering import with_names_of
-from workbench.ops.selection import Selection, tabulate, taker
-from workbench.spec import shapes
+from workbench.ops.indexing.gathers import with_names_of
+from workbench.ops.indexing.selection import Selection, tabulate, taker
+from workbench.ops.tensors.factories import full
+from workbench.spec import dtypes, shapes
 from workbench.spec.caching import plan_cache
 from workbench.tensor import Tensor
 
@@ -45,7 +45,7 @@ def _pad_with_constant(input: Tensor, margins: Margins, value: float) -> Tensor:
     kept, shape = _trimmed(input, margins), list(input.shape)
     for dim, before, after in margins:
         shape[dim] += before + after
-    result = wb.full(shape, value, dtype=input.dtype, device=input.device, names=input._spec.names)
+    result = full(shape, value, dtype=input.dtype, device=input.device, names=input._spec.names)
     copy_values(_trimmed(result, _opposite(margins)), kept)
     return result
 
@@ -62,7 +62,7 @@ _PAD_BY_COPYING = taker("pad")
 
 @plan_cache
 def _sources_program(mode: str) -> Program:
-    before, size, kept = (operand(index, wb.int64) for index in range(3))
+    before, size, kept = (operand(index, dtypes.int64) for index in range(3))
     position, last = scalar.element_index() - before, size - 1
     if mode == "reflect":
         position = last - abs(last - abs(position))
@@ -70,7 +70,7 @@ def _sources_program(mode: str) -> Program:
         first = scalar.maximum(-before, 0)
         position += where(position < first, kept, where(position >= first + kept, -kept, 0))
     inside = scalar.maximum(scalar.minimum(position, last), 0)
-    return Program("pad", (wb.int64,) * 3, (Output(inside, wb.int64),))
+    return Program("pad", (dtypes.int64,) * 3, (Output(inside, dtypes.int64),))
 
 
 def _sources(input: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:

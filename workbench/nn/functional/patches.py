@@ -8,8 +8,8 @@ from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
 from workbench.nn.arguments import Sizes, expect_rank, one_each, with_names
 from workbench.nn.functional.padding import pad
-from workbench.ops.composing import unnamed
-from workbench.ops.slicing import ADD_OVERLAPPING
+from workbench.ops.composites import unnamed
+from workbench.ops.shapes.slices import ADD_OVERLAPPING
 from workbench.spec import strides
 from workbench.tensor import Tensor
 

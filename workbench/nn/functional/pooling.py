@@ -14,10 +14,10 @@ from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
-from workbench.ops.creation import arange
-from workbench.ops.selection import Selection, spread_gradient
-from workbench.ops.slicing import AS_STRIDED
-from workbench.ops.windows import Sliding, padded
+from workbench.ops.indexing.selection import Selection, spread_gradient
+from workbench.ops.linear.convolutions import Sliding, padded
+from workbench.ops.shapes.slices import AS_STRIDED
+from workbench.ops.tensors.factories import arange
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike, integers, per_dimension

@@ -18,7 +18,7 @@ from workbench.nn.functional.classification import cross_entropy
 from workbench.nn.functional.linear import linear
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.teaching.losses import fix_line, target_fix, warn_if_paired
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired
 from workbench.spec import shapes
 from workbench.tensor import Tensor
 

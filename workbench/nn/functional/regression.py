@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
 from workbench.kernels.expression import Expr, where
@@ -12,8 +11,10 @@ from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.functional.vectors import at_least
 from workbench.nn.teaching.losses import warn_if_broadcast, warn_if_paired
-from workbench.ops.composing import holds
-from workbench.ops.pairing import paired
+from workbench.ops.composites import holds, paired
+from workbench.ops.tensors.attributes import result_type
+from workbench.ops.tensors.factories import full_like
+from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
 
@@ -165,7 +166,7 @@ def gaussian_nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The negative log-likelihood of `target`, given the mean `input` and the variance `var`."""
-    var = var if isinstance(var, Tensor) else wb.full_like(input, var)
+    var = var if isinstance(var, Tensor) else full_like(input, var)
     var = paired(var, input._spec, "var") if var.ndim == input.ndim else var
     if not holds(~(var < 0)):
         raise ValueError("gaussian_nll_loss: var has negative entry/entries")
@@ -178,5 +179,5 @@ def gaussian_nll_loss(
     spread, errors = at_least(widened(var), eps), widened(input) - target
     losses = 0.5 * (errors * (errors / spread) + spread.log())
     losses = losses + 0.5 * math.log(2 * math.pi) if full else losses
-    loss, dtype = reduced(losses, reduction), wb.result_type(input, target)
-    return loss.to(wb.promote_types(dtype, var.dtype)) if input.is_floating_point() else loss
+    loss, dtype = reduced(losses, reduction), result_type(input, target)
+    return loss.to(dtypes.promote_types(dtype, var.dtype)) if input.is_floating_point() else loss

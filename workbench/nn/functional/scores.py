@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 
-import workbench as wb
 from workbench.core.dispatch import public
+from workbench.ops.reduction import sums
+from workbench.ops.tensors.factories import empty_like, zeros_like
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
@@ -24,7 +25,7 @@ def softmax(
     input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
 ) -> Tensor:
     """`exp(x) / sum(exp(x))` along `dim`: scores as probabilities."""
-    return wb.softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
+    return sums.softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
 
 
 @public
@@ -32,7 +33,7 @@ def softmin(
     input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
 ) -> Tensor:
     """`softmax(-x)`."""
-    return wb.softmax(-input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
+    return sums.softmax(-input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
 
 
 @public
@@ -40,7 +41,7 @@ def log_softmax(
     input: Tensor, dim: Dim | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
 ) -> Tensor:
     """`log(softmax(x))`, accurate where the probability is tiny."""
-    return wb.log_softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
+    return sums.log_softmax(input, _softmax_dim(input, dim, _stacklevel), dtype=dtype)
 
 
 @public
@@ -51,9 +52,9 @@ def gumbel_softmax(
 
     `eps` has no effect, as in PyTorch.
     """
-    noise = -wb.empty_like(logits).exponential_().log()
+    noise = -empty_like(logits).exponential_().log()
     soft = ((logits + noise) / tau).softmax(dim)
     if not hard:
         return soft
-    chosen = wb.zeros_like(soft).scatter_(dim, soft.argmax(dim, keepdim=True), 1.0)
+    chosen = zeros_like(soft).scatter_(dim, soft.argmax(dim, keepdim=True), 1.0)
     return chosen - soft.detach() + soft

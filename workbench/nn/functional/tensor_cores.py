@@ -8,7 +8,7 @@ from workbench.core.primitive import Primitive
 from workbench.kernels import cuda
 from workbench.kernels.backend import Launch
 from workbench.kernels.prepare import arrange_contraction
-from workbench.ops.products import product_layout
+from workbench.ops.linear.matrix_products import product_layout
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import Spec, contiguous_spec

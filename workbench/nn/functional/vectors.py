@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 
-import workbench as wb
 from workbench.core import mutation
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
 from workbench.nn.arguments import expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import linear
-from workbench.ops.composing import unnamed
-from workbench.ops.pairing import paired
-from workbench.ops.reductions import reduced_dims
+from workbench.ops.composites import paired, unnamed
+from workbench.ops.reduction.statistics import norm
+from workbench.ops.reduction.sums import reduced_dims
 from workbench.ops.rescaling import UNIT
+from workbench.ops.shapes.concatenation import cat
+from workbench.ops.shapes.views import broadcast_tensors
+from workbench.ops.tensors.attributes import result_type
+from workbench.spec import dtypes
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Dim, Dims
 from workbench.tensor import Tensor
@@ -34,7 +37,7 @@ def normalize(
     expect_tensor(input, "normalize")
     # The 0-norm counts elements, so it does not scale. `norm` refuses integers.
     vectors, unit = (input, 1) if p == 0 or input.dtype.kind < Kind.FLOAT else in_units(input, dim)
-    result = vectors / wb.norm(vectors, p, dim, keepdim=True).clamp_min(eps / unit)
+    result = vectors / norm(vectors, p, dim, keepdim=True).clamp_min(eps / unit)
     return mutation.deliver(narrowed(result, input), out)
 
 
@@ -46,12 +49,12 @@ def at_least(tensor: Tensor, lowest: Tensor | float) -> Tensor:
 @public
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: Dim = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along `dim`."""
-    common = wb.result_type(x1, x2)
+    common = result_type(x1, x2)
     if not common.is_floating_point:
         raise RuntimeError(f"cosine_similarity needs floating point, got {x1._spec} and {x2._spec}")
-    operands = wb.broadcast_tensors(x1.to(common), x2.to(common))
+    operands = broadcast_tensors(x1.to(common), x2.to(common))
     first, second = (
-        vectors / at_least(wb.norm(vectors, 2, dim, keepdim=True), eps / unit)
+        vectors / at_least(norm(vectors, 2, dim, keepdim=True), eps / unit)
         for vectors, unit in (in_units(each, dim) for each in operands)
     )
     return (first * second).sum(dim).to(common)
@@ -62,7 +65,7 @@ def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
     """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
-    return wb.norm(x1 - x2 + eps, p, -1, keepdim=keepdim)
+    return norm(x1 - x2 + eps, p, -1, keepdim=keepdim)
 
 
 @public
@@ -72,15 +75,15 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     if p < 0:
         raise RuntimeError(f"pdist only supports non-negative p values, got {p}")
     rows = unnamed(input)
-    distances = [wb.norm(rows[i : i + 1] - rows[i + 1 :], p, 1) for i in range(max(count, 1))]
-    return wb.cat(distances)
+    distances = [norm(rows[i : i + 1] - rows[i + 1 :], p, 1) for i in range(max(count, 1))]
+    return cat(distances)
 
 
 @public
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """Class indices `[...]` as vectors `[..., num_classes]` of zeros with a single one."""
     spec = expect_tensor(input, "one_hot")
-    if spec.dtype is not wb.int64:
+    if spec.dtype is not dtypes.int64:
         raise RuntimeError(f"one_hot is only applicable to an int64 index tensor, got {spec}")
     if spec.numel == 0 and num_classes <= 0:
         raise RuntimeError(f"one_hot cannot infer the number of classes from the empty {spec}")

@@ -2,47 +2,15 @@
 
 from __future__ import annotations
 
-import workbench as wb
-from workbench.nn import functional as F
-from workbench.nn import init
+from workbench.nn import functional as F, init
 from workbench.nn.arguments import expect_rank
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.weights import new_parameter
+from workbench.ops.pointwise.transcendental import sigmoid, tanh
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
-
-__all__ = [
-    "CELU",
-    "ELU",
-    "GELU",
-    "GLU",
-    "SELU",
-    "Hardshrink",
-    "Hardsigmoid",
-    "Hardswish",
-    "Hardtanh",
-    "LeakyReLU",
-    "LogSigmoid",
-    "LogSoftmax",
-    "Mish",
-    "PReLU",
-    "RReLU",
-    "ReLU",
-    "ReLU6",
-    "SiLU",
-    "Sigmoid",
-    "Softmax",
-    "Softmax2d",
-    "Softmin",
-    "Softplus",
-    "Softshrink",
-    "Softsign",
-    "Tanh",
-    "Tanhshrink",
-    "Threshold",
-]
 
 
 def _inplace_note(inplace: bool) -> str:
@@ -117,14 +85,14 @@ class Sigmoid(Module):
     """`1 / (1 + exp(-x))`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return wb.sigmoid(input)
+        return sigmoid(input)
 
 
 class Tanh(Module):
     """The hyperbolic tangent."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return wb.tanh(input)
+        return tanh(input)
 
 
 class LogSigmoid(Module):

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from workbench.nn import functional as F
-from workbench.nn import init
+from workbench.nn import functional as F, init
 from workbench.nn.modules.linear import Linear
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.weights import new_parameter
@@ -11,8 +10,6 @@ from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
-
-__all__ = ["MultiheadAttention"]
 
 
 class MultiheadAttention(Module):

@@ -4,25 +4,18 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-import workbench as wb
 from workbench.nn import functional as F
 from workbench.nn.arguments import expect_rank
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.registration import shortcut
 from workbench.nn.modules.weights import new_parameter, reset_affine
 from workbench.nn.parameter import Parameter
+from workbench.ops.tensors import from_data
+from workbench.ops.tensors.factories import empty
+from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
-
-__all__ = [
-    "BatchNorm1d",
-    "BatchNorm2d",
-    "BatchNorm3d",
-    "InstanceNorm1d",
-    "InstanceNorm2d",
-    "InstanceNorm3d",
-]
 
 
 class _NormBase(Module):
@@ -57,9 +50,9 @@ class _NormBase(Module):
             "bias", new_parameter(shape, device, dtype) if affine and bias else None
         )
         statistics = {
-            "running_mean": wb.empty(shape, device=device, dtype=dtype),
-            "running_var": wb.empty(shape, device=device, dtype=dtype),
-            "num_batches_tracked": wb.empty((), device=device, dtype=wb.int64),
+            "running_mean": empty(shape, device=device, dtype=dtype),
+            "running_var": empty(shape, device=device, dtype=dtype),
+            "num_batches_tracked": empty((), device=device, dtype=dtypes.int64),
         }
         for name, tensor in statistics.items():
             self.register_buffer(name, tensor if track_running_stats else None)
@@ -88,7 +81,7 @@ class _NormBase(Module):
         # Many published checkpoints are older than this counter.
         counter = self.num_batches_tracked
         if local_metadata.get("version", 1) < 2 and counter is not None:
-            start = wb.tensor(0) if counter.device.type == "meta" else counter
+            start = from_data.tensor(0) if counter.device.type == "meta" else counter
             state_dict.setdefault(prefix + "num_batches_tracked", start)
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
 

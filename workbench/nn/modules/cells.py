@@ -16,14 +16,11 @@ from workbench.nn.arguments import check_choice, expect_rank, with_names
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
-from workbench.ops.composing import unnamed
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired, unnamed
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import describe
 from workbench.tensor import Tensor
-
-__all__ = ["GRUCell", "LSTMCell", "RNNCell", "RNNCellBase"]
 
 # The hidden state; for an LSTM, also the cell state.
 State = Sequence[Tensor]

@@ -12,8 +12,6 @@ from workbench.nn.modules.module import Module
 from workbench.nn.parameter import Parameter
 from workbench.tensor import Tensor
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
-
 
 def _position(index: int, length: int) -> int:
     index = operator.index(index)

@@ -7,8 +7,6 @@ from workbench.nn.modules.module import Module
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
 
-__all__ = ["CosineSimilarity", "PairwiseDistance"]
-
 
 class CosineSimilarity(Module):
     """The cosine of the angle between vectors that lie along `dim`."""

@@ -7,8 +7,6 @@ from workbench.nn.functional.dropouts import check_probability
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 
-__all__ = ["AlphaDropout", "Dropout", "Dropout1d", "Dropout2d", "Dropout3d", "FeatureAlphaDropout"]
-
 
 class _DropoutNd(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:

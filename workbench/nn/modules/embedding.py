@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Self
 
-from workbench.nn import functional as F
-from workbench.nn import init
+from workbench.nn import functional as F, init
 from workbench.nn.arguments import expect_rank
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.registration import shortcut
@@ -14,8 +13,6 @@ from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
-
-__all__ = ["Embedding", "EmbeddingBag"]
 
 
 class _Table(Module):

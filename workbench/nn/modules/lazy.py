@@ -10,19 +10,6 @@ from workbench.nn.modules.module import Module
 from workbench.nn.parameter import Parameter, UninitializedParameter
 from workbench.tensor import Tensor
 
-__all__ = [
-    "LazyBatchNorm1d",
-    "LazyBatchNorm2d",
-    "LazyBatchNorm3d",
-    "LazyConv1d",
-    "LazyConv2d",
-    "LazyConv3d",
-    "LazyConvTranspose1d",
-    "LazyConvTranspose2d",
-    "LazyConvTranspose3d",
-    "LazyLinear",
-]
-
 
 class _Lazy(Module):
     """Stands in for the layer `cls_to_become`, whose arguments it takes, less the first.

@@ -13,8 +13,6 @@ from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
 
-__all__ = ["Bilinear", "Identity", "Linear"]
-
 
 class Identity(Module):
     """A placeholder that returns its input, and takes any arguments of the layer it replaces."""

@@ -9,23 +9,6 @@ from workbench.nn.functional.reducing import chosen_reduction
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 
-__all__ = [
-    "BCELoss",
-    "BCEWithLogitsLoss",
-    "CTCLoss",
-    "CrossEntropyLoss",
-    "GaussianNLLLoss",
-    "HuberLoss",
-    "KLDivLoss",
-    "L1Loss",
-    "MSELoss",
-    "MultiLabelSoftMarginLoss",
-    "NLLLoss",
-    "PoissonNLLLoss",
-    "SmoothL1Loss",
-    "SoftMarginLoss",
-]
-
 
 class _Loss(Module):
     def __init__(

@@ -9,16 +9,6 @@ from workbench.nn.modules.distance import PairwiseDistance
 from workbench.nn.modules.loss import _Loss, _WeightedLoss
 from workbench.tensor import Tensor
 
-__all__ = [
-    "CosineEmbeddingLoss",
-    "HingeEmbeddingLoss",
-    "MarginRankingLoss",
-    "MultiLabelMarginLoss",
-    "MultiMarginLoss",
-    "TripletMarginLoss",
-    "TripletMarginWithDistanceLoss",
-]
-
 
 class MultiMarginLoss(_WeightedLoss):
     """The hinge loss of the target class against each other class."""

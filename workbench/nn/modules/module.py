@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-import workbench as wb
 from workbench.core.constructors import admit_arguments
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import RemovableHandle
 from workbench.core.other_libraries import refuse_foreign
-from workbench.modes import scope
+from workbench.modes import on_calls, send_scope
 from workbench.nn.modules import state
 from workbench.nn.modules.hooks import (
     HasHooks,
@@ -26,26 +25,23 @@ from workbench.nn.modules.hooks import (
 )
 from workbench.nn.modules.registration import TABLES, HasMembers
 from workbench.nn.parameter import Parameter
-from workbench.ops.copying import parse_destination
+from workbench.ops.tensors.copies import parse_destination
+from workbench.ops.tensors.factories import empty_like
 from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind
 from workbench.spec.strides import memory_format as MemoryFormat
 from workbench.tensor import Tensor
 
-__all__ = [
-    "Module",
-    "register_module_forward_hook",
-    "register_module_forward_pre_hook",
-    "register_module_full_backward_hook",
-    "register_module_full_backward_pre_hook",
-]
-
 register_module_forward_pre_hook = global_hooks.register_forward_pre_hook
 register_module_forward_hook = global_hooks.register_forward_hook
 register_module_full_backward_pre_hook = global_hooks.register_full_backward_pre_hook
 register_module_full_backward_hook = global_hooks.register_full_backward_hook
 _IncompatibleKeys = state.IncompatibleKeys
+
+
+def _call_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+    return call_with_hooks(module, args, kwargs)
 
 
 class Module(HasMembers, HasHooks):
@@ -105,10 +101,11 @@ class Module(HasMembers, HasHooks):
                 f'Module [{type(self).__name__}] is missing the required "forward" function'
             )
 
-    @scope
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         own = self.__dict__
         try:
+            if on_calls:
+                return send_scope(Module.__call__, _call_with_hooks, (self, *args), kwargs)
             # `has_hooks`, written out because every call of every layer pays for it.
             if (
                 global_hook_ids
@@ -131,7 +128,9 @@ class Module(HasMembers, HasHooks):
 
     def compile(self, **settings: Any) -> None:
         """Compile this module's `forward` in place. The settings are those of `wb.compile`."""
-        self.forward = wb.compile(self.forward, **settings)
+        from workbench.compiler.frontend import compile
+
+        self.forward = compile(self.forward, **settings)
 
     # Walking the tree.
 
@@ -324,7 +323,7 @@ class Module(HasMembers, HasHooks):
 
     def to_empty(self, *, device: DeviceLike | None, recurse: bool = True) -> Self:
         """Give every tensor fresh, uninitialised memory on `device`: the way off `meta`."""
-        return self._apply(lambda tensor: wb.empty_like(tensor, device=device), recurse)
+        return self._apply(lambda tensor: empty_like(tensor, device=device), recurse)
 
     def cpu(self) -> Self:
         """Move the module to the host's memory."""

@@ -15,8 +15,6 @@ from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
 
-__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
-
 
 def _as_shape(sizes: Sizes) -> tuple[int, ...]:
     return tuple(sizes) if isinstance(sizes, Sequence) else (operator.index(sizes),)

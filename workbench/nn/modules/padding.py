@@ -10,24 +10,6 @@ from workbench.nn.arguments import Sizes
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 
-__all__ = [
-    "CircularPad1d",
-    "CircularPad2d",
-    "CircularPad3d",
-    "ConstantPad1d",
-    "ConstantPad2d",
-    "ConstantPad3d",
-    "ReflectionPad1d",
-    "ReflectionPad2d",
-    "ReflectionPad3d",
-    "ReplicationPad1d",
-    "ReplicationPad2d",
-    "ReplicationPad3d",
-    "ZeroPad1d",
-    "ZeroPad2d",
-    "ZeroPad3d",
-]
-
 
 class _Pad(Module):
     """`padding` is one amount for every edge, or `(before, after)` pairs, last dimension first."""

@@ -11,16 +11,6 @@ from workbench.nn.modules.module import Module
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
 
-__all__ = [
-    "ChannelShuffle",
-    "Flatten",
-    "Fold",
-    "PixelShuffle",
-    "PixelUnshuffle",
-    "Unflatten",
-    "Unfold",
-]
-
 
 class Flatten(Module):
     """Merge a range of dimensions into one: by default, all but the batch."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import workbench as wb
 from workbench.core.places import warn_user
 from workbench.modes import scope
 from workbench.nn import functional as F
@@ -23,12 +22,11 @@ from workbench.nn.modules.module import Module
 from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.nn.utils.rnn import PackedSequence
-from workbench.ops.composing import unnamed
+from workbench.ops.composites import unnamed
+from workbench.ops.shapes.concatenation import cat, stack
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import HALVES, DTypeLike
 from workbench.tensor import Tensor
-
-__all__ = ["GRU", "LSTM", "RNN", "RNNBase"]
 
 
 class RNNBase(Module):
@@ -166,10 +164,10 @@ class RNNBase(Module):
                 self._run_once(rows, sizes, next(starts), suffix)
                 for suffix in self._suffixes(layer)
             ]
-            rows = wb.cat([output for output, _ in runs], 1) if self.bidirectional else runs[0][0]
+            rows = cat([output for output, _ in runs], 1) if self.bidirectional else runs[0][0]
             ends += [end for _, end in runs]
         output = rows.unflatten(0, x.shape[:-1])
-        return output, tuple(wb.stack(parts) for parts in zip(*ends, strict=True))
+        return output, tuple(stack(parts) for parts in zip(*ends, strict=True))
 
     def _run_once(
         self, rows: Tensor, sizes: list[int], state: State, suffix: str
@@ -198,9 +196,9 @@ class RNNBase(Module):
                 active = [F.linear(active[0], weight_hr), active[1]]
             outputs.append(active[0])
             if size < batch:
-                active = [wb.cat([new, old[size:]]) for new, old in zip(active, state, strict=True)]
+                active = [cat([new, old[size:]]) for new, old in zip(active, state, strict=True)]
             state = active
-        return wb.cat(outputs[::order]).to(dtype), [each.to(dtype) for each in state]
+        return cat(outputs[::order]).to(dtype), [each.to(dtype) for each in state]
 
     def extra_repr(self) -> str:
         usual = {

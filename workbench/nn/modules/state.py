@@ -12,7 +12,7 @@ from workbench.core.other_libraries import refuse_foreign
 from workbench.kinds.base import CompoundTensor
 from workbench.nn.modules.hooks import Hook
 from workbench.nn.parameter import Parameter
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired
 from workbench.tensor import Tensor
 
 if TYPE_CHECKING:

@@ -7,9 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import workbench as wb
-from workbench.nn import functional as F
-from workbench.nn import init
+from workbench.nn import functional as F, init
 from workbench.nn.arguments import check_choice
 from workbench.nn.modules.attention import MultiheadAttention
 from workbench.nn.modules.container import ModuleList
@@ -17,17 +15,10 @@ from workbench.nn.modules.dropout import Dropout
 from workbench.nn.modules.linear import Linear
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.normalization import LayerNorm
+from workbench.ops.tensors.factories import full
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
-
-__all__ = [
-    "Transformer",
-    "TransformerDecoder",
-    "TransformerDecoderLayer",
-    "TransformerEncoder",
-    "TransformerEncoderLayer",
-]
 
 Activation = Callable[[Tensor], Tensor]
 
@@ -312,4 +303,4 @@ class Transformer(Module):
         sz: int, device: DeviceLike | None = None, dtype: DTypeLike | None = None
     ) -> Tensor:
         """The mask that hides later positions: `-inf` above the diagonal, and 0 elsewhere."""
-        return wb.full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)
+        return full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)

@@ -10,8 +10,6 @@ from workbench.nn.functional.interpolation import Scales
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 
-__all__ = ["Upsample", "UpsamplingBilinear2d", "UpsamplingNearest2d"]
-
 
 class Upsample(Module):
     """Resize `[batch, channel, ...]` to `size` or by `scale_factor`; see `F.interpolate`."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-import workbench as wb
 from workbench.nn import init
 from workbench.nn.parameter import Parameter
+from workbench.ops.tensors.factories import empty
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.tensor import Tensor
@@ -16,7 +16,7 @@ def new_parameter(
     shape: tuple[int, ...], device: DeviceLike | None, dtype: DTypeLike | None
 ) -> Parameter:
     """A parameter that waits for `reset_parameters` to fill it."""
-    return Parameter(wb.empty(shape, device=device, dtype=dtype))
+    return Parameter(empty(shape, device=device, dtype=dtype))
 
 
 def fill_for_fan_in(fan_in: int, *parameters: Tensor | None) -> None:

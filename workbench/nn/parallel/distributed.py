@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import workbench as wb
+from workbench.core.grad_mode import is_grad_enabled
 from workbench.distributed.buckets import copy_from_first_rank
 from workbench.distributed.collectives import check_has_values, describe
 from workbench.distributed.process_group import ProcessGroup, world
 from workbench.nn.modules.module import Module
 from workbench.nn.parallel.reducer import Reducer, disarm_reducers_of
 from workbench.nn.parameter import UninitializedParameter
+from workbench.spec import devices
 from workbench.spec.devices import DeviceLike
 from workbench.tensor import Tensor
 
@@ -59,7 +61,7 @@ class DistributedDataParallel(Module):
         if not isinstance(module, Module):
             raise TypeError(f"module must be an nn.Module, not {type(module).__name__}")
         bucket_cap_mb = DEFAULT_BUCKET_MB if bucket_cap_mb is None else bucket_cap_mb
-        if not 0 <= bucket_cap_mb < wb.inf:
+        if not 0 <= bucket_cap_mb < math.inf:
             raise ValueError(f"bucket_cap_mb must be finite and not negative, got {bucket_cap_mb}")
         self.module = module
         self.device_ids = device_ids
@@ -91,7 +93,7 @@ class DistributedDataParallel(Module):
             self._send_buffers()
         if self._input_device is not None:
             args, kwargs = _moved((args, kwargs), self._input_device)
-        is_training = wb.is_grad_enabled()
+        is_training = is_grad_enabled()
         if is_training:
             world().prevent_replay()
             self._reducer.is_armed = False
@@ -143,7 +145,7 @@ def _check_trainable(module: Module) -> None:
         )
 
 
-def _input_device(module: Module, device_ids: Sequence[DeviceLike] | None) -> wb.device | None:
+def _input_device(module: Module, device_ids: Sequence[DeviceLike] | None) -> devices.device | None:
     if not device_ids:
         return None
     places = {parameter.device for parameter in module.parameters()}
@@ -155,8 +157,8 @@ def _input_device(module: Module, device_ids: Sequence[DeviceLike] | None) -> wb
     return places.pop()
 
 
-def _is_meant(given: DeviceLike, place: wb.device) -> bool:
-    named = wb.device("cuda", given) if isinstance(given, int) else wb.device(given)
+def _is_meant(given: DeviceLike, place: devices.device) -> bool:
+    named = devices.device("cuda", given) if isinstance(given, int) else devices.device(given)
     return named.type == place.type and named.index in (None, place.index)
 
 
@@ -182,7 +184,7 @@ def _check_same(contents: list[list[str]]) -> None:
                 )
 
 
-def _moved(value: Any, place: wb.device) -> Any:
+def _moved(value: Any, place: devices.device) -> Any:
     if isinstance(value, Tensor):
         return value.to(place)
     if type(value) is dict:

@@ -6,10 +6,12 @@ import types
 import warnings
 from collections.abc import Iterable
 
-import workbench as wb
 from workbench.core.dispatch import admitted
 from workbench.core.grad_mode import no_grad
 from workbench.nn.arguments import narrowed, widened
+from workbench.ops.reduction.statistics import norm
+from workbench.ops.shapes.concatenation import stack
+from workbench.ops.tensors.from_data import tensor
 from workbench.spec.dtypes import HALVES
 from workbench.tensor import Tensor
 
@@ -33,10 +35,10 @@ def _gradients(parameters: Tensors) -> list[Tensor]:
 @no_grad()
 def _total_norm(tensors: list[Tensor], order: float, error_if_nonfinite: bool) -> Tensor:
     """In at least float32: a norm that overflowed float16 would scale every gradient to 0."""
-    norms = [wb.norm(widened(each), order) for each in tensors]
+    norms = [norm(widened(each), order) for each in tensors]
     if not norms:
-        return wb.tensor(0.0)
-    total = wb.norm(wb.stack([each.to(norms[0].device) for each in norms]), order)
+        return tensor(0.0)
+    total = norm(stack([each.to(norms[0].device) for each in norms]), order)
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(
             f"the total norm of order {order} is non-finite, so it cannot be clipped"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import admitted
 from workbench.nn.arguments import with_names
+from workbench.ops.shapes.concatenation import cat
 from workbench.tensor import Tensor
 
 __all__ = ["parameters_to_vector", "vector_to_parameters"]
@@ -16,7 +16,7 @@ __all__ = ["parameters_to_vector", "vector_to_parameters"]
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
     """The parameters' elements, end to end."""
     listed = admitted(list(parameters), "parameters_to_vector")
-    return wb.cat([each.rename(None).reshape(-1) for each in listed])
+    return cat([each.rename(None).reshape(-1) for each in listed])
 
 
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:

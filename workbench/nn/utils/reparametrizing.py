@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-import workbench as wb
+from workbench import linalg
 from workbench.core.grad_mode import no_grad
 from workbench.core.other_libraries import refuse_foreign
 from workbench.nn.arguments import narrowed, widened
@@ -66,7 +66,7 @@ class WeightNorm(_Reparametrization):
 
     def length(self, weight: Tensor) -> Tensor:
         if self.dim == -1:
-            return wb.linalg.vector_norm(weight)
+            return linalg.vector_norm(weight)
         kept = weight._spec.dim(self.dim)
         others = [dim for dim in range(weight.ndim) if dim != kept]
         return weight.norm(2, others, keepdim=True) if others else weight.abs()

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import workbench as wb
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import admitted, public
 from workbench.nn.arguments import check_choice, with_names
-from workbench.ops.composing import unnamed
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired, unnamed
+from workbench.ops.shapes.concatenation import cat, stack
+from workbench.ops.tensors.factories import arange
+from workbench.ops.tensors.from_data import tensor
 from workbench.tensor import Tensor
 
 __all__ = [
@@ -55,7 +56,7 @@ def _as_list(lengths: Lengths) -> list[int]:
 
 def _is_step(batch_sizes: Tensor) -> Tensor:
     """`[time, batch]`: whether a sequence reaches a step, with the longest sequence first."""
-    return wb.arange(int(batch_sizes[0])) < batch_sizes.unsqueeze(1)
+    return arange(int(batch_sizes[0])) < batch_sizes.unsqueeze(1)
 
 
 @public
@@ -80,13 +81,13 @@ def pack_padded_sequence(
         )
     order = inverse = None
     if not enforce_sorted:
-        order = wb.tensor(sizes).argsort(descending=True, stable=True).to(input.device)
+        order = tensor(sizes).argsort(descending=True, stable=True).to(input.device)
         padded, inverse = padded.index_select(1, order), order.argsort()
     elif sizes != sorted(sizes, reverse=True):
         raise RuntimeError(
             f"lengths must be in decreasing order unless enforce_sorted=False, got {sizes}"
         )
-    batch_sizes = (wb.arange(max(sizes)).unsqueeze(1) < wb.tensor(sizes)).sum(1)
+    batch_sizes = (arange(max(sizes)).unsqueeze(1) < tensor(sizes)).sum(1)
     rows = _is_step(batch_sizes).flatten().nonzero()[:, 0].to(input.device)
     return PackedSequence(padded.flatten(0, 1).index_select(0, rows), batch_sizes, order, inverse)
 
@@ -137,8 +138,8 @@ def pad_sequence(
     for each in listed:
         filler = first.new_full((longest - len(each), *first.shape[1:]), padding_value)
         parts = [with_names(each.to(first.dtype), first.names), filler]
-        padded.append(wb.cat(parts if padding_side == "right" else parts[::-1]))
-    return wb.stack(padded, 0 if batch_first else 1)
+        padded.append(cat(parts if padding_side == "right" else parts[::-1]))
+    return stack(padded, 0 if batch_first else 1)
 
 
 def unpad_sequence(

@@ -13,11 +13,10 @@ from workbench.core.base import Tensor, expect_tensor
 from workbench.core.execution import common_device
 from workbench.core.host import to_array
 from workbench.kernels.interrupts import import_whole
-from workbench.ops.composing import unnamed
-from workbench.ops.creation import eye
-from workbench.ops.hosted import Array, Routine, on_host
-from workbench.spec import dtypes, shapes, strides
-from workbench.spec import names as name_rules
+from workbench.ops.composites import unnamed
+from workbench.ops.host_routines import Array, Routine, on_host
+from workbench.ops.tensors.factories import eye
+from workbench.spec import dtypes, names as name_rules, shapes, strides
 from workbench.spec.caching import plan_cache
 from workbench.spec.devices import META
 from workbench.spec.shapes import Shape

@@ -12,7 +12,7 @@ from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
-from workbench.ops.hosted import Array, on_host
+from workbench.ops.host_routines import Array, on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import (
     Grads,

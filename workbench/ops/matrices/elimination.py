@@ -9,15 +9,14 @@ from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
-from workbench.ops.composing import unnamed
-from workbench.ops.creation import arange, eye
-from workbench.ops.hosted import Array
-from workbench.ops.joining import cat
+from workbench.ops.composites import paired, unnamed
+from workbench.ops.host_routines import Array
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, Pair, matrices, named, result_spec
 from workbench.ops.matrices.solving import SINGULAR, SUBSTITUTE
-from workbench.ops.pairing import paired
-from workbench.ops.reshaping import broadcast_tensors
+from workbench.ops.shapes.concatenation import cat
+from workbench.ops.shapes.views import broadcast_tensors
+from workbench.ops.tensors.factories import arange, eye
 from workbench.spec import dtypes
 
 

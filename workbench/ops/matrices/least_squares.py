@@ -10,7 +10,7 @@ from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.primitive import Primitive
 from workbench.kernels.interrupts import import_whole
-from workbench.ops.hosted import Array
+from workbench.ops.host_routines import Array
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, matrices, named, result_spec
 from workbench.ops.matrices.eigen import converge

@@ -10,15 +10,14 @@ from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
-from workbench.ops.composing import unnamed
-from workbench.ops.creation import eye
-from workbench.ops.hosted import Array, on_host
-from workbench.ops.joining import cat
+from workbench.ops.composites import paired, unnamed
+from workbench.ops.host_routines import Array, on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Grads, Outs, Pair, column_major, matrices, named
 from workbench.ops.matrices.elimination import triangles
 from workbench.ops.matrices.solving import SUBSTITUTE
-from workbench.ops.pairing import paired
+from workbench.ops.shapes.concatenation import cat
+from workbench.ops.tensors.factories import eye
 
 
 class QR(NamedTuple):

@@ -11,11 +11,11 @@ from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.kernels.interrupts import import_whole
-from workbench.ops.hosted import Array, on_host
-from workbench.ops.joining import cat
+from workbench.ops.host_routines import Array, on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import matrices, named
 from workbench.ops.matrices.solving import inv
+from workbench.ops.shapes.concatenation import cat
 from workbench.spec import dtypes
 from workbench.spec.limits import finfo
 from workbench.spec.strides import contiguous_format

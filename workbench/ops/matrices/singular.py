@@ -11,8 +11,8 @@ from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
-from workbench.ops.composing import unnamed
-from workbench.ops.hosted import Array, on_host
+from workbench.ops.composites import unnamed
+from workbench.ops.host_routines import Array, on_host
 from workbench.ops.matrices import batches, eigen
 from workbench.ops.matrices.batches import Grads, Outs, column_major, diagonal_of, matrices, named
 from workbench.spec.limits import finfo

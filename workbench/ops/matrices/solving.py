@@ -13,8 +13,8 @@ from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.kernels.interrupts import import_whole
-from workbench.ops.composing import unnamed
-from workbench.ops.hosted import Array, on_host
+from workbench.ops.composites import unnamed
+from workbench.ops.host_routines import Array, on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, Pair, column_major, matrices, named
 from workbench.spec.spec import Spec

@@ -10,7 +10,7 @@ from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
-from workbench.ops.hosted import Array, on_host
+from workbench.ops.host_routines import Array, on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, Pair, column_major, matrices, named
 from workbench.ops.matrices.elimination import pivot_column

@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-import workbench as wb
 from workbench.nn import functional as F
+from workbench.ops.pointwise.conditionals import relu, where
+from workbench.ops.pointwise.transcendental import sigmoid, tanh
+from workbench.ops.tensors.factories import arange
 from workbench.spec.dtypes import dtype
 from workbench.sym.operators.common import dimension, require
 from workbench.sym.registry import operator
@@ -15,11 +17,11 @@ from workbench.sym.settings import Integers
 from workbench.tensor import Tensor
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": wb.relu,
-    "sigmoid": wb.sigmoid,
+    "relu": relu,
+    "sigmoid": sigmoid,
     "softrelu": F.softplus,
     "softsign": F.softsign,
-    "tanh": wb.tanh,
+    "tanh": tanh,
 }
 
 
@@ -54,7 +56,7 @@ def leaky_relu(
             return F.prelu(data, gamma)
         # Axes pair from the front, unlike in broadcasting.
         slopes = gamma[(..., *[None] * (data.ndim - gamma.ndim))].expand_as(data)
-        return wb.where(data > 0, data, slopes * data)
+        return where(data > 0, data, slopes * data)
     match act_type:
         case "rrelu":
             return F.rrelu(data, lower_bound, upper_bound, training)
@@ -98,7 +100,7 @@ def softmax(
         return scores.softmax(axis)
     scores = scores.movedim(axis, -1)
     require(length.shape == (scores.shape[:-1] or (1,)), "there must be one length for each row")
-    is_beyond = wb.arange(scores.shape[-1], device=data.device) >= length.unsqueeze(-1)
+    is_beyond = arange(scores.shape[-1], device=data.device) >= length.unsqueeze(-1)
     result = scores.masked_fill(is_beyond, -math.inf).softmax(-1).masked_fill(is_beyond, 0)
     return result.reshape(scores.shape).movedim(-1, axis)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-import workbench as wb
 from workbench import jit
 from workbench.autograd import Function
+from workbench.core.grad_mode import is_grad_enabled
 from workbench.sym.settings import Integers
 from workbench.tensor import Tensor
 
@@ -64,7 +64,7 @@ def with_gradient(
 
     TorchScript cannot hold such a gradient, so a trace gets the ordinary one.
     """
-    if not (data.requires_grad and wb.is_grad_enabled()) or jit.is_tracing():
+    if not (data.requires_grad and is_grad_enabled()) or jit.is_tracing():
         return value(data)
     output: Tensor = _OwnGradient.apply(data, value, gradient, *others)
     return output

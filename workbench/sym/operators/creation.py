@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import workbench as wb
+from workbench.ops.tensors import factories
+from workbench.ops.tensors.from_data import tensor
 from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
 from workbench.sym.operators.common import require
@@ -17,7 +18,7 @@ def full(
 ) -> Tensor:
     """A constant with one value everywhere."""
     require(shape and all(shape), f"every size in shape={shape} must be given")
-    return wb.full(shape, value, dtype=dtype, device=device)
+    return factories.full(shape, value, dtype=dtype, device=device)
 
 
 @operator("_zeros", ignored=["ctx"])
@@ -46,16 +47,18 @@ def arange(
     """Evenly spaced numbers, each `repeat` times. Without `stop`, they go from 0 to `start`."""
     require(not infer_range, "infer_range is not supported")
     start, stop = (0, start) if stop is None else (start, stop)
-    return wb.arange(start, stop, step, dtype=wb.float64, device=device).repeat_interleave(repeat)
+    return factories.arange(
+        start, stop, step, dtype=dtypes.float64, device=device
+    ).repeat_interleave(repeat)
 
 
 @operator("shape_array", result_dtype=lambda: [dtypes.int64])
 def shape_array(data: Tensor) -> Tensor:
     """The shape of the data, in int64."""
-    return wb.tensor(data.shape, device=data.device)
+    return tensor(data.shape, device=data.device)
 
 
 @operator("size_array", result_dtype=lambda: [dtypes.int64])
 def size_array(data: Tensor) -> Tensor:
     """The number of elements in the data, in int64."""
-    return wb.full((1,), data.numel(), device=data.device)
+    return factories.full((1,), data.numel(), device=data.device)

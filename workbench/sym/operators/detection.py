@@ -9,7 +9,10 @@ from __future__ import annotations
 import math
 from typing import Literal, TypeAlias
 
-import workbench as wb
+from workbench.ops.pointwise.conditionals import maximum, minimum
+from workbench.ops.shapes.concatenation import cat, stack
+from workbench.ops.shapes.views import broadcast_tensors
+from workbench.ops.tensors.factories import arange
 from workbench.sym.operators.common import require, require_ndim
 from workbench.sym.registry import operator
 from workbench.tensor import Tensor
@@ -22,7 +25,7 @@ def _convert(boxes: Tensor, source: Format, target: Format) -> Tensor:
     a, b = boxes[..., :2], boxes[..., 2:]
     if source == target:
         return boxes
-    return wb.cat([a - b / 2, a + b / 2] if target == "corner" else [(a + b) / 2, b - a], -1)
+    return cat([a - b / 2, a + b / 2] if target == "corner" else [(a + b) / 2, b - a], -1)
 
 
 @operator("_contrib_MultiBoxPrior")
@@ -41,13 +44,13 @@ def anchors(
     height, width = data.shape[2:]
     steps = steps if min(steps) > 0 else (1 / height, 1 / width)
     y, x = (
-        (wb.arange(count, dtype=data.dtype, device=data.device) + offset) * step
+        (arange(count, dtype=data.dtype, device=data.device) + offset) * step
         for count, offset, step in zip((height, width), offsets, steps, strict=True)
     )
     kinds = [(size, ratios[0]) for size in sizes] + [(sizes[0], ratio) for ratio in ratios[1:]]
     halves = [(s * height / width * math.sqrt(r) / 2, s / math.sqrt(r) / 2) for s, r in kinds]
-    x, y = wb.broadcast_tensors(x, y.unsqueeze(1))
-    boxes = wb.stack([side for w, h in halves for side in (x - w, y - h, x + w, y + h)], -1)
+    x, y = broadcast_tensors(x, y.unsqueeze(1))
+    boxes = stack([side for w, h in halves for side in (x - w, y - h, x + w, y + h)], -1)
     return (boxes.clamp(0, 1) if clip else boxes).reshape(1, -1, 4)
 
 
@@ -66,10 +69,10 @@ def decode(
     """Corners, from each anchor's predicted shift and the logarithm of its stretch."""
     require(data.shape[2:] == (4,) and anchors.shape == (1, *data.shape[1:]), "the shapes differ")
     anchors = _convert(anchors, format, "center")
-    change = wb.stack([data[..., i] * std for i, std in enumerate((std0, std1, std2, std3))], -1)
+    change = stack([data[..., i] * std for i, std in enumerate((std0, std1, std2, std3))], -1)
     stretch = change[..., 2:].clamp(max=clip) if clip > 0 else change[..., 2:]
     centre, size = anchors[..., :2], anchors[..., 2:]
-    boxes = wb.cat([centre + change[..., :2] * size, stretch.exp() * size], -1)
+    boxes = cat([centre + change[..., :2] * size, stretch.exp() * size], -1)
     return _convert(boxes, "center", "corner")
 
 
@@ -88,16 +91,16 @@ def _survivors(
     corners, alive = corners.detach()[:, :most], alive[:, :most]
     low, high = corners[..., :2], corners[..., 2:]
     areas = (high - low).clamp(min=0).prod(2)
-    places = wb.arange(most, device=alive.device)
+    places = arange(most, device=alive.device)
     for place in range(0 if alive.is_meta else most - 1):
         this = slice(place, place + 1)
-        sides = wb.minimum(high, high[:, this]) - wb.maximum(low, low[:, this])
+        sides = minimum(high, high[:, this]) - maximum(low, low[:, this])
         common = sides.clamp(min=0).prod(2)
         loses = (common / (areas + areas[:, this] - common) > limit) & (places > place)
         if classes is not None:
             loses = loses & (classes[:, :most] == classes[:, this])
         alive = alive & ~(loses & alive[:, this])
-    return wb.cat([alive, alive.new_zeros(alive.shape[0], count - most)], 1)
+    return cat([alive, alive.new_zeros(alive.shape[0], count - most)], 1)
 
 
 @operator(
@@ -135,7 +138,7 @@ def suppress(
     classes = None if force_suppress or id_index < 0 else rows[..., id_index]
     corners = _convert(boxes, in_format, "corner")
     kept = _survivors(corners, classes, is_valid(rows), overlap_thresh, topk)
-    rows = wb.cat([before, _convert(boxes, in_format, out_format), after], 2)
+    rows = cat([before, _convert(boxes, in_format, out_format), after], 2)
     rows = _reorder(rows.masked_fill(~kept.unsqueeze(2), -1), kept.to(rows.dtype))
     return rows.reshape_as(data)
 
@@ -161,8 +164,8 @@ def detections(
     shifts = loc_pred.unflatten(1, (-1, 4))
     corners = decode(shifts, anchor, std0=a, std1=b, std2=c, std3=d, format="corner")
     scores, classes = cls_prob[:, 1:].max(1)
-    facts = wb.stack([classes.to(scores.dtype), scores], 2)
-    rows = _reorder(wb.cat([facts, corners.clamp(0, 1) if clip else corners], 2), scores)
+    facts = stack([classes.to(scores.dtype), scores], 2)
+    rows = _reorder(cat([facts, corners.clamp(0, 1) if clip else corners], 2), scores)
     labels = None if force_suppress else rows[..., 0]
     kept = _survivors(rows[..., 2:], labels, rows[..., 1] >= threshold, nms_threshold, nms_topk)
     return rows.masked_fill(~kept.unsqueeze(2), -1).detach()

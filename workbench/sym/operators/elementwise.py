@@ -11,8 +11,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import workbench as wb
 from workbench.nn import functional as F
+from workbench.ops.pointwise import conditionals, rounding
+from workbench.ops.pointwise.arithmetic import add, div, sign
+from workbench.ops.pointwise.comparison import eq, ge, gt, le, lt, ne
+from workbench.ops.pointwise.gamma_functions import lgamma
+from workbench.ops.pointwise.rounding import ceil, floor, remainder, trunc
+from workbench.ops.pointwise.transcendental import deg2rad, hypot, rad2deg
+from workbench.ops.tensors import factories
 from workbench.spec.dtypes import dtype
 from workbench.sym.operators.common import require
 from workbench.sym.registry import operator
@@ -20,36 +26,38 @@ from workbench.tensor import Tensor
 
 
 def _gamma(x: Tensor) -> Tensor:
-    is_negative = (x < 0) & (wb.floor(x) % 2 != 0)
-    size = wb.lgamma(x).exp()
-    return wb.where(is_negative, -size, size)
+    is_negative = (x < 0) & (floor(x) % 2 != 0)
+    size = lgamma(x).exp()
+    return conditionals.where(is_negative, -size, size)
 
 
 def _round(x: Tensor) -> Tensor:
     """Halves go away from zero."""
-    whole = wb.trunc(x)
-    return wb.where((x - whole).abs() == 0.5, whole + wb.sign(x), wb.round(x))
+    whole = trunc(x)
+    return conditionals.where((x - whole).abs() == 0.5, whole + sign(x), rounding.round(x))
 
 
 def cube_root(x: Tensor) -> Tensor:
-    return wb.sign(x) * x.abs() ** (1 / 3)
+    return sign(x) * x.abs() ** (1 / 3)
 
 
 _SAME_NAME = (
     "abs arccos arccosh arcsin arcsinh arctan arctanh ceil cos cosh erf erfinv exp expm1 fix floor "
     "log log10 log1p log2 logical_not negative reciprocal relu rsqrt sigmoid sign sin sinh sqrt "
-    "square tan tanh trunc zeros_like ones_like"
+    "square tan tanh trunc"
 )
 _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
-    **{name: getattr(wb, name) for name in _SAME_NAME.split()},
+    **{name: getattr(Tensor, name) for name in _SAME_NAME.split()},
+    "zeros_like": factories.zeros_like,
+    "ones_like": factories.ones_like,
     "cbrt": cube_root,
     "rcbrt": lambda x: 1 / cube_root(x),
-    "degrees": wb.rad2deg,
-    "radians": wb.deg2rad,
+    "degrees": rad2deg,
+    "radians": deg2rad,
     "gamma": _gamma,
-    "gammaln": wb.lgamma,
+    "gammaln": lgamma,
     "round": _round,
-    "rint": lambda x: wb.where(x - wb.floor(x) <= 0.5, wb.floor(x), wb.ceil(x)),
+    "rint": lambda x: conditionals.where(x - floor(x) <= 0.5, floor(x), ceil(x)),
     "softsign": F.softsign,
 }
 
@@ -64,14 +72,14 @@ def _declare_unary(name: str, function: Callable[[Tensor], Tensor]) -> None:
 
 def _divide(a: Any, b: Any) -> Tensor:
     is_float = (a if isinstance(a, Tensor) else b).is_floating_point()
-    quotient: Tensor = a / b if is_float else wb.div(a, b, rounding_mode="trunc")
+    quotient: Tensor = a / b if is_float else div(a, b, rounding_mode="trunc")
     return quotient
 
 
 def _modulo(a: Any, b: Any) -> Tensor:
     """With the sign of `b`, and 0 where `b` is 0."""
     a, b = _tensors(a, b)
-    return wb.where(b == 0, 0, wb.remainder(a, wb.where(b == 0, 1, b)))
+    return conditionals.where(b == 0, 0, remainder(a, conditionals.where(b == 0, 1, b)))
 
 
 def _tensors(a: Any, b: Any) -> tuple[Tensor, Tensor]:
@@ -89,15 +97,15 @@ _BINARY: list[tuple[str, Callable[[Any, Any], Tensor], str]] = [
     ("div", _divide, "Div"),
     ("mod", _modulo, "Mod"),
     ("power", lambda a, b: a**b, "Power"),
-    ("maximum", lambda a, b: wb.where((a >= b) | a.isnan(), a, b), "Maximum"),
-    ("minimum", lambda a, b: wb.where((a <= b) | a.isnan(), a, b), "Minimum"),
-    ("hypot", lambda a, b: wb.hypot(*_tensors(a, b)), "Hypot"),
-    ("equal", wb.eq, "Equal"),
-    ("not_equal", wb.ne, "Not_Equal"),
-    ("greater", wb.gt, "Greater"),
-    ("greater_equal", wb.ge, "Greater_Equal"),
-    ("lesser", wb.lt, "Lesser"),
-    ("lesser_equal", wb.le, "Lesser_Equal"),
+    ("maximum", lambda a, b: conditionals.where((a >= b) | a.isnan(), a, b), "Maximum"),
+    ("minimum", lambda a, b: conditionals.where((a <= b) | a.isnan(), a, b), "Minimum"),
+    ("hypot", lambda a, b: hypot(*_tensors(a, b)), "Hypot"),
+    ("equal", eq, "Equal"),
+    ("not_equal", ne, "Not_Equal"),
+    ("greater", gt, "Greater"),
+    ("greater_equal", ge, "Greater_Equal"),
+    ("lesser", lt, "Lesser"),
+    ("lesser_equal", le, "Lesser_Equal"),
     ("logical_and", lambda a, b: (a != 0) & (b != 0), "Logical_And"),
     ("logical_or", lambda a, b: (a != 0) | (b != 0), "Logical_Or"),
     ("logical_xor", lambda a, b: (a != 0) ^ (b != 0), "Logical_Xor"),
@@ -146,7 +154,7 @@ for _binary in _BINARY:
 @operator("add_n", "ElementWiseSum", is_elementwise=True)
 def add_n(*args: Tensor, num_args: int) -> Tensor:
     """The sum of any number of inputs of one shape."""
-    return functools.reduce(wb.add, args)
+    return functools.reduce(add, args)
 
 
 @operator("_copy", "identity", is_elementwise=True)
@@ -178,7 +186,9 @@ def clip(data: Tensor, *, a_min: float, a_max: float) -> Tensor:
 def smooth_l1(data: Tensor, *, scalar: float = 1.0) -> Tensor:
     """A parabola within `1 / scalar**2` of zero, and `abs` beyond that."""
     square = scalar * scalar
-    return wb.where(data.abs() < 1 / square, 0.5 * square * data * data, data.abs() - 0.5 / square)
+    return conditionals.where(
+        data.abs() < 1 / square, 0.5 * square * data * data, data.abs() - 0.5 / square
+    )
 
 
 @operator("where", any_dtype=["condition"])
@@ -186,4 +196,4 @@ def where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     """`x` where the condition is not 0, else `y`. A 1-D condition chooses whole rows."""
     require(x.shape == y.shape, "x and y must have one shape")
     require(condition.shape in (x.shape, x.shape[:1]), "the condition must match x, or its rows")
-    return wb.where(condition[(..., *[None] * (x.ndim - condition.ndim))] != 0, x, y)
+    return conditionals.where(condition[(..., *[None] * (x.ndim - condition.ndim))] != 0, x, y)

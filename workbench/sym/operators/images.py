@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-import workbench as wb
 from workbench.nn import functional as F
+from workbench.ops.pointwise.arithmetic import add
+from workbench.ops.shapes.concatenation import cat, stack
+from workbench.ops.tensors.factories import arange
 from workbench.spec.shapes import Shape
 from workbench.sym.operators.common import per_axis, require, require_ndim
 from workbench.sym.registry import numbered, operator
@@ -99,9 +101,9 @@ def upsampling(
         require(fits, f"each input must reach {height} by {width} by one whole factor")
         parts.append(each.repeat_interleave(factor, 2).repeat_interleave(factor, 3))
     if multi_input_mode == "concat" and parts[1:]:
-        return wb.cat(parts, 1)
+        return cat(parts, 1)
     require(len({part.shape for part in parts}) == 1, "a sum needs equally many channels")
-    return functools.reduce(wb.add, parts)
+    return functools.reduce(add, parts)
 
 
 def _resized(size: int, wanted: int, scale: float | None, mode: str) -> int:
@@ -151,10 +153,10 @@ def grid_generator(
         size = [data.shape[0], 1, *per_axis(target_shape, 2, 1, "target_shape")]
         return F.affine_grid(data.unflatten(1, (2, 3)), size, True).movedim(-1, 1)
     require(data.ndim == 4 and data.shape[1] == 2, "a flow must be [batch, 2, height, width]")
-    rows, columns = (wb.arange(n, dtype=data.dtype, device=data.device) for n in data.shape[2:])
+    rows, columns = (arange(n, dtype=data.dtype, device=data.device) for n in data.shape[2:])
     x = (data[:, 0] + columns) / ((data.shape[3] - 1) / 2) - 1
     y = (data[:, 1] + rows.unsqueeze(1)) / ((data.shape[2] - 1) / 2) - 1
-    return wb.stack([x, y], 1)
+    return stack([x, y], 1)
 
 
 @operator("BilinearSampler", ignored=["cudnn_off"], stored_outputs=2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-import workbench as wb
+from workbench.ops.tensors.factories import arange, full_like
 from workbench.spec import dtypes
 from workbench.sym.operators.common import dimension, require
 from workbench.sym.registry import operator
@@ -100,5 +100,5 @@ def one_hot(
     dtype: dtypes.dtype = dtypes.float32,
 ) -> Tensor:
     """A row of `depth` values for each index: `on_value` at that place, `off_value` elsewhere."""
-    is_on = indices.long().unsqueeze(-1) == wb.arange(depth, device=indices.device)
-    return wb.full_like(is_on, off_value, dtype=dtype).masked_fill(is_on, on_value)
+    is_on = indices.long().unsqueeze(-1) == arange(depth, device=indices.device)
+    return full_like(is_on, off_value, dtype=dtype).masked_fill(is_on, on_value)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import workbench as wb
 from workbench.nn import functional as F
+from workbench.ops.linear.tensor_products import tensordot
 from workbench.spec import dtypes
 from workbench.spec.shapes import Shape
 from workbench.sym.operators.common import Layout, is_channels_last, per_axis, require
@@ -181,7 +181,7 @@ def dot(
     lhs = lhs.movedim(0, -1) if transpose_a else lhs
     rhs = rhs.movedim(-1, 0) if transpose_b else rhs
     require(lhs.shape[-1] == rhs.shape[0], "the axes that are summed over must be equally long")
-    return lhs @ rhs if rhs.ndim <= 2 else wb.tensordot(lhs, rhs, 1)
+    return lhs @ rhs if rhs.ndim <= 2 else tensordot(lhs, rhs, 1)
 
 
 @operator("batch_dot", ignored=["forward_stype"])

@@ -10,7 +10,10 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-import workbench as wb
+from workbench.ops.pointwise.conditionals import where
+from workbench.ops.pointwise.transcendental import sigmoid
+from workbench.ops.tensors.copies import clone
+from workbench.ops.tensors.factories import arange, full_like, ones_like
 from workbench.spec.shapes import Shape
 from workbench.sym.operators.common import require, require_ndim, with_gradient
 from workbench.sym.registry import operator
@@ -26,7 +29,7 @@ def _class_labels(data: Shape, multi_output: bool = False, **_: Any) -> list[Sha
 
 def _is_class(labels: Tensor, count: int) -> Tensor:
     """From `[samples, positions]` to a mask of `[samples, classes, positions]`."""
-    return labels.unsqueeze(1) == wb.arange(count, device=labels.device).unsqueeze(1)
+    return labels.unsqueeze(1) == arange(count, device=labels.device).unsqueeze(1)
 
 
 @operator("SoftmaxOutput", "Softmax", weights=_class_labels, **_LABELLED)
@@ -70,7 +73,7 @@ def softmax_output(
         error = output.reshape(rows) - target
         is_valid = labels != int(ignore_label)
         if use_ignore:
-            error = wb.where(is_valid.unsqueeze(1), error, 0)
+            error = where(is_valid.unsqueeze(1), error, 0)
         if normalization == "valid":
             return error / is_valid.sum().clamp(min=1)
         return error / (positions * (samples if normalization == "batch" else 1))
@@ -115,19 +118,19 @@ def _declare_regression(
 
 _declare_regression(
     "LinearRegressionOutput",
-    wb.clone,
+    clone,
     lambda error: error,
     "The data, with the gradient of half the squared error, averaged within a sample.",
 )
 _declare_regression(
     "MAERegressionOutput",
-    wb.clone,
-    lambda error: wb.where(error > 0, wb.ones_like(error), -1),
+    clone,
+    lambda error: where(error > 0, ones_like(error), -1),
     "The data, with the gradient of the absolute error, averaged within a sample.",
 )
 _declare_regression(
     "LogisticRegressionOutput",
-    wb.sigmoid,
+    sigmoid,
     lambda error: error,
     "The sigmoid, with the gradient of binary cross-entropy, averaged within a sample.",
 )
@@ -155,7 +158,7 @@ def svm_output(
     if label is None:
         return data
     require(label.shape == data.shape[:1], "there must be one label for each sample")
-    return with_gradient(data, wb.clone, gradient, label)
+    return with_gradient(data, clone, gradient, label)
 
 
 @operator("MakeLoss", is_elementwise=True)
@@ -169,12 +172,12 @@ def make_scaled_loss(
     """Treat the data as a loss: its gradient is `grad_scale`, perhaps divided by a count."""
 
     def gradient(grad: Tensor, output: Tensor) -> Tensor:
-        scale = wb.full_like(output, grad_scale)
+        scale = full_like(output, grad_scale)
         if normalization == "valid":
             return scale / (output > valid_thresh).sum().clamp(min=1)
         return scale / output.shape[0] if normalization == "batch" else scale
 
-    return with_gradient(data, wb.clone, gradient)
+    return with_gradient(data, clone, gradient)
 
 
 @operator("make_loss", is_elementwise=True, outputs=lambda: ["loss"])

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-import workbench as wb
 from workbench.nn import functional as F
+from workbench.ops.reduction.statistics import var_mean
+from workbench.ops.shapes.concatenation import atleast_2d
 from workbench.spec.shapes import Shape
 from workbench.sym.operators.common import dimension, require, require_ndim
 from workbench.sym.registry import operator
@@ -50,12 +51,12 @@ def batch_norm(
     the biased variance. The extra output called `var` is `1 / sqrt(variance + eps)`.
     """
     is_moved = dimension(axis, data.ndim) != 1
-    x = wb.atleast_2d(data).movedim(axis, 1) if is_moved else data
+    x = atleast_2d(data).movedim(axis, 1) if is_moved else data
     scale = None if fix_gamma else gamma
     mean, variance = moving_mean, moving_var
     if training and not use_global_stats:
         others = (0, *range(2, x.ndim))
-        variance, mean = wb.var_mean(x.detach().to(moving_var.dtype), others, correction=0)
+        variance, mean = var_mean(x.detach().to(moving_var.dtype), others, correction=0)
         if x.numel() == x.shape[1]:  # Each value is its own mean. Ours refuses such a batch.
             result = (x * 0 + beta.view_as(x)).to(x.dtype)
         else:
@@ -87,7 +88,7 @@ def layer_norm(
     result = F.layer_norm(data.movedim(axis, -1), gamma.shape, gamma, beta, eps).movedim(-1, axis)
     if not output_mean_var:
         return result
-    variance, mean = wb.var_mean(data.detach(), axis, correction=0, keepdim=True)
+    variance, mean = var_mean(data.detach(), axis, correction=0, keepdim=True)
     return [result, mean, (variance + eps).sqrt()]
 
 

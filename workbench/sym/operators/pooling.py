@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from typing import Literal, NamedTuple
 
-import workbench as wb
 from workbench.nn import functional as F
+from workbench.ops.pointwise.conditionals import where
+from workbench.ops.tensors.factories import ones_like
+from workbench.spec.limits import finfo
 from workbench.sym.operators.common import Layout, is_channels_last, per_axis, require, require_ndim
 from workbench.sym.operators.elementwise import cube_root
 from workbench.sym.registry import operator
@@ -40,7 +42,7 @@ class _Windows(NamedTuple):
         if self.is_ordinary():
             result: Tensor = pool(data, self.kernel, self.stride, self.pad, 1, self.rounds_up)
         else:
-            lowest = wb.finfo(data.dtype).min
+            lowest = finfo(data.dtype).min
             result = pool(self.padded(data, lowest, lowest), self.kernel, self.stride)
         return result
 
@@ -56,8 +58,8 @@ class _Windows(NamedTuple):
         if self.is_ordinary():
             pool = _AVERAGE[len(self.kernel) - 1]
             return pool(data, self.kernel, self.stride, self.pad, self.rounds_up, counts_padding)
-        share = self.mean(wb.ones_like(data[:1, :1]), float(counts_padding))
-        return self.mean(data) / wb.where(share == 0, 1, share)
+        share = self.mean(ones_like(data[:1, :1]), float(counts_padding))
+        return self.mean(data) / where(share == 0, 1, share)
 
 
 def _windows(

@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal
 
-import workbench as wb
+from workbench import linalg
+from workbench.ops.pointwise.conditionals import where
+from workbench.ops.reduction import scans, sums
+from workbench.ops.reduction.extremes import amax, amin
+from workbench.ops.reduction.sums import mean, nansum
+from workbench.ops.tensors.factories import zeros_like
 from workbench.spec import dtypes
 from workbench.sym.operators.common import dimension, require, with_gradient
 from workbench.sym.registry import operator
@@ -32,7 +37,7 @@ def _extreme(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
         result = with_gradient(
             data,
             lambda x: reduce(x, axes, True),
-            lambda grad, output, x: wb.where(x == output, grad, 0),
+            lambda grad, output, x: where(x == output, grad, 0),
             data,
         )
         return result if keepdim else result.squeeze(axes)
@@ -51,13 +56,13 @@ def _declare(name: str, reduce: Callable[..., Tensor], *aliases: str) -> None:
     operator(name, *aliases)(reduction)
 
 
-_declare("sum", wb.sum, "sum_axis")
-_declare("mean", lambda x, *how: wb.mean(x if x.is_floating_point() else x.double(), *how))
+_declare("sum", sums.sum, "sum_axis")
+_declare("mean", lambda x, *how: mean(x if x.is_floating_point() else x.double(), *how))
 _declare("prod", _product)
-_declare("nansum", wb.nansum)
-_declare("nanprod", lambda x, *how: _product(wb.where(x.isnan(), 1, x), *how))
-_declare("max", _extreme(wb.amax), "max_axis")
-_declare("min", _extreme(wb.amin), "min_axis")
+_declare("nansum", nansum)
+_declare("nanprod", lambda x, *how: _product(where(x.isnan(), 1, x), *how))
+_declare("max", _extreme(amax), "max_axis")
+_declare("min", _extreme(amin), "min_axis")
 
 
 @operator("norm", result_dtype="out_dtype")
@@ -71,7 +76,7 @@ def norm(
 ) -> Tensor:
     """The 1-norm or 2-norm of the elements along some axes, or of all."""
     require(ord in (1, 2), "ord must be 1 or 2")
-    return wb.linalg.vector_norm(data, ord, _axes(data, axis), keepdims)
+    return linalg.vector_norm(data, ord, _axes(data, axis), keepdims)
 
 
 @operator("argmax")
@@ -99,7 +104,7 @@ def _along(data: Tensor, axis: int | None) -> tuple[Tensor, int]:
 @operator("_np_cumsum", "cumsum")
 def cumsum(a: Tensor, *, axis: int | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
     """The running total along an axis, or of the flattened data."""
-    return wb.cumsum(*_along(a, axis), dtype=dtype)
+    return scans.cumsum(*_along(a, axis), dtype=dtype)
 
 
 def _sorted(data: Tensor, axis: int | None, is_ascend: bool) -> Any:
@@ -151,5 +156,5 @@ def topk(
     count = k if k > 0 else rows.shape[axis]
     values, indices = (each.narrow(axis, 0, count) for each in _sorted(rows, axis, is_ascend))
     if ret_typ == "mask":
-        return wb.zeros_like(rows).scatter(axis, indices, 1).view_as(data)
+        return zeros_like(rows).scatter(axis, indices, 1).view_as(data)
     return [values, indices] if ret_typ == "both" else values if ret_typ == "value" else indices

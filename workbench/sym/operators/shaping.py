@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import workbench as wb
+from workbench.ops.shapes import concatenation
+from workbench.ops.shapes.concatenation import cat
 from workbench.spec.shapes import Shape
 from workbench.sym.operators.common import dimension, require, require_ndim
 from workbench.sym.operators.layers import flat_rows
@@ -114,13 +115,13 @@ def squeeze(data: Tensor, *, axis: Integers | None = None) -> Tensor:
 @operator("Concat", "concat")
 def concat(*data: Tensor, num_args: int, dim: int = 1) -> Tensor:
     """Join any number of inputs along an axis, which is 1 unless given."""
-    return wb.cat(data, dim)
+    return cat(data, dim)
 
 
 @operator("stack")
 def stack(*data: Tensor, axis: int = 0, num_args: int) -> Tensor:
     """Join inputs of one shape along a new axis."""
-    return wb.stack(data, axis)
+    return concatenation.stack(data, axis)
 
 
 @operator("SliceChannel", "split", outputs=lambda num_outputs, **_: numbered("output", num_outputs))

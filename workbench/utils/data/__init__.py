@@ -1,46 +1,30 @@
 """Data sets, and the loader that serves them in batches."""
 
-from workbench.utils.data.collation import default_collate, default_convert
-from workbench.utils.data.dataloader import DataLoader
+from workbench.core import namespaces as _namespaces
+from workbench.utils.data.collation import (
+    default_collate as default_collate,
+    default_convert as default_convert,
+)
+from workbench.utils.data.dataloader import DataLoader as DataLoader
 from workbench.utils.data.dataset import (
-    ChainDataset,
-    ConcatDataset,
-    Dataset,
-    IterableDataset,
-    StackDataset,
-    Subset,
-    TensorDataset,
-    random_split,
+    ChainDataset as ChainDataset,
+    ConcatDataset as ConcatDataset,
+    Dataset as Dataset,
+    IterableDataset as IterableDataset,
+    StackDataset as StackDataset,
+    Subset as Subset,
+    TensorDataset as TensorDataset,
+    random_split as random_split,
 )
-from workbench.utils.data.distributed import DistributedSampler
+from workbench.utils.data.distributed import DistributedSampler as DistributedSampler
 from workbench.utils.data.sampler import (
-    BatchSampler,
-    RandomSampler,
-    Sampler,
-    SequentialSampler,
-    SubsetRandomSampler,
-    WeightedRandomSampler,
+    BatchSampler as BatchSampler,
+    RandomSampler as RandomSampler,
+    Sampler as Sampler,
+    SequentialSampler as SequentialSampler,
+    SubsetRandomSampler as SubsetRandomSampler,
+    WeightedRandomSampler as WeightedRandomSampler,
 )
-from workbench.utils.data.workers import get_worker_info
+from workbench.utils.data.workers import get_worker_info as get_worker_info
 
-__all__ = [
-    "BatchSampler",
-    "ChainDataset",
-    "ConcatDataset",
-    "DataLoader",
-    "Dataset",
-    "DistributedSampler",
-    "IterableDataset",
-    "RandomSampler",
-    "Sampler",
-    "SequentialSampler",
-    "StackDataset",
-    "Subset",
-    "SubsetRandomSampler",
-    "TensorDataset",
-    "WeightedRandomSampler",
-    "default_collate",
-    "default_convert",
-    "get_worker_info",
-    "random_split",
-]
+__all__ = _namespaces.exports(globals())

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-import workbench as wb
 from workbench.core.base import Tensor
 from workbench.core.other_libraries import refuse_foreign
+from workbench.ops.shapes.concatenation import stack
+from workbench.ops.tensors.from_data import as_tensor, tensor
+from workbench.spec import dtypes
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -20,7 +22,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """
     first = batch[0]
     if isinstance(first, Tensor):
-        return wb.stack(batch)
+        return stack(batch)
     if isinstance(first, str | bytes):
         return batch
     if _is_numeric_array(first):
@@ -28,10 +30,10 @@ def default_collate(batch: Sequence[Any]) -> Any:
         if any(map(np.ma.is_masked, batch)):
             raise ValueError("default_collate: a sample has masked values; use .filled()")
         if all(np.shape(each) == first.shape for each in batch):
-            return wb.as_tensor(np.array(batch))
-        return wb.stack([wb.tensor(each) for each in batch])  # It names the shapes that differ.
+            return as_tensor(np.array(batch))
+        return stack([tensor(each) for each in batch])  # It names the shapes that differ.
     if isinstance(first, int | float):
-        return wb.tensor(batch, dtype=wb.float64 if isinstance(first, float) else None)
+        return tensor(batch, dtype=dtypes.float64 if isinstance(first, float) else None)
     if isinstance(first, Mapping):
         return _like(first, {key: default_collate([each[key] for each in batch]) for key in first})
     if isinstance(first, Sequence):
@@ -51,7 +53,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
 def default_convert(data: Any) -> Any:
     """Turn the NumPy arrays in one sample into tensors."""
     if _is_numeric_array(data):
-        return wb.as_tensor(data)
+        return as_tensor(data)
     if isinstance(data, Mapping):
         return _like(data, {key: default_convert(value) for key, value in data.items()})
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):

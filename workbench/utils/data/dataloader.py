@@ -18,8 +18,6 @@ from workbench.utils.data.fetching import Fetcher, StreamFetcher
 from workbench.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 from workbench.utils.data.workers import Workers
 
-__all__ = ["DataLoader", "default_collate"]
-
 # The samplers are built from these, so a later change would be ignored.
 _FIXED = ("dataset", "batch_size", "drop_last", "sampler", "batch_sampler", "persistent_workers")
 

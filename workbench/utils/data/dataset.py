@@ -9,11 +9,11 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-import workbench as wb
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.generator import Generator
 from workbench.core.other_libraries import refuse_foreign
-from workbench.ops.pairing import paired
+from workbench.ops.composites import paired
+from workbench.ops.randomness.random_tensors import randperm
 
 Sample = TypeVar("Sample", covariant=True)
 
@@ -151,6 +151,6 @@ def random_split(
             f"Sum of input lengths {list(lengths)} does not equal 1, or the length of the input "
             f"dataset, {total}"
         )
-    order = wb.randperm(total, generator=generator).tolist()
+    order = randperm(total, generator=generator).tolist()
     ends = itertools.accumulate(counts, initial=0)
     return [Subset(dataset, order[start:stop]) for start, stop in itertools.pairwise(ends)]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence, Sized
 
-import workbench as wb
+from workbench import distributed
 from workbench.core.generator import Generator
+from workbench.ops.randomness.random_tensors import randperm
 from workbench.utils.data.sampler import Sampler
 
 __all__ = ["DistributedSampler"]
@@ -29,8 +30,8 @@ class DistributedSampler(Sampler[int]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
-        num_replicas = wb.distributed.get_world_size() if num_replicas is None else num_replicas
-        rank = wb.distributed.get_rank() if rank is None else rank
+        num_replicas = distributed.get_world_size() if num_replicas is None else num_replicas
+        rank = distributed.get_rank() if rank is None else rank
         if not 0 <= rank < num_replicas:
             raise ValueError(
                 f"Invalid rank {rank}, rank should be in the interval [0, {num_replicas - 1}]"
@@ -49,7 +50,7 @@ class DistributedSampler(Sampler[int]):
         order: Sequence[int] = range(len(self.dataset))
         if self.shuffle:
             generator = Generator().manual_seed(self.seed + self.epoch)
-            order = wb.randperm(len(order), generator=generator).tolist()
+            order = randperm(len(order), generator=generator).tolist()
         repeated = itertools.cycle(order)
         return itertools.islice(repeated, self.rank, self.total_size, self.num_replicas)
 

@@ -6,10 +6,13 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
-import workbench as wb
 from workbench.core.base import Tensor
 from workbench.core.dispatch import admitted
-from workbench.core.generator import Generator
+from workbench.core.generator import Generator, default_generator
+from workbench.ops.randomness.random_tensors import randint, randperm
+from workbench.ops.randomness.samplers import multinomial
+from workbench.ops.tensors.from_data import as_tensor
+from workbench.spec import dtypes
 
 Index = TypeVar("Index", covariant=True)
 
@@ -59,11 +62,11 @@ class RandomSampler(Sampler[int]):
         if count and not size:
             raise ValueError(f"cannot draw {count} samples from an empty data set")
         # The epoch has a generator of its own, so its order is settled however slowly it is read.
-        own = Generator().manual_seed((self.generator or wb.default_generator).next_key())
+        own = Generator().manual_seed((self.generator or default_generator).next_key())
         if self.replacement:
-            draws = (wb.randint(size, (min(count, 4096),), generator=own) for _ in range(count))
+            draws = (randint(size, (min(count, 4096),), generator=own) for _ in range(count))
         else:
-            draws = (wb.randperm(size, generator=own) for _ in range(count))
+            draws = (randperm(size, generator=own) for _ in range(count))
         return itertools.islice(itertools.chain.from_iterable(x.tolist() for x in draws), count)
 
     def __len__(self) -> int:
@@ -77,7 +80,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, admitted(generator, "SubsetRandomSampler")
 
     def __iter__(self) -> Iterator[int]:
-        order = wb.randperm(len(self.indices), generator=self.generator).tolist()
+        order = randperm(len(self.indices), generator=self.generator).tolist()
         return (self.indices[position] for position in order)
 
     def __len__(self) -> int:
@@ -97,13 +100,13 @@ class WeightedRandomSampler(Sampler[int]):
         self.num_samples = _check_count("num_samples", num_samples)
         self.generator = admitted(generator, "WeightedRandomSampler")
         self.replacement = _check_flag("replacement", replacement)
-        self.weights = wb.as_tensor(weights, dtype=wb.float64)
+        self.weights = as_tensor(weights, dtype=dtypes.float64)
         if self.weights.ndim != 1:
             raise ValueError(f"weights should be a 1d sequence, but got {self.weights._spec}")
 
     def __iter__(self) -> Iterator[int]:
         count, generator = self.num_samples, self.generator
-        draws = wb.multinomial(self.weights, count, self.replacement, generator=generator)
+        draws = multinomial(self.weights, count, self.replacement, generator=generator)
         yield from draws.tolist()
 
     def __len__(self) -> int:

@@ -24,7 +24,8 @@ from typing import Any
 
 import numpy as np
 
-import workbench as wb
+from workbench.core.generator import manual_seed
+from workbench.kernels.cpu.pool import set_num_threads
 from workbench.utils.data.fetching import Fetcher
 
 # How long workers get to finish their batches, and what they print, before they are killed.
@@ -130,9 +131,9 @@ def _serve(
     global _info
     _info = info
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A notebook's stop button signals us too.
-    wb.set_num_threads(1)
+    set_num_threads(1)
     # Otherwise all workers would augment their samples with the same random numbers.
-    wb.manual_seed(info.seed)
+    manual_seed(info.seed)
     random.seed(info.seed)
     np.random.seed(info.seed % 2**32)  # noqa: NPY002
 

@@ -9,13 +9,12 @@ from typing import Any
 from workbench import linalg
 from workbench.core.grad_mode import no_grad
 from workbench.jit.operators.operator_registry import ADAPTERS, PUBLIC_API, adapts
-from workbench.ops.conversion import tensor
-from workbench.ops.creation import arange
-from workbench.ops.einstein import einsum
-from workbench.ops.slicing import SLICE
-from workbench.ops.tensor_products import tensordot
-from workbench.ops.vectors import cdist
-from workbench.ops.view_copies import expand_copy
+from workbench.ops.linear.contractions import einsum
+from workbench.ops.linear.tensor_products import cdist, tensordot
+from workbench.ops.shapes.slices import SLICE
+from workbench.ops.shapes.view_copies import expand_copy
+from workbench.ops.tensors.factories import arange
+from workbench.ops.tensors.from_data import tensor
 from workbench.spec import devices, dtypes, strides
 from workbench.tensor import Tensor
 

@@ -1,0 +1,1 @@
+"""Reading a tensor for display, on the device that holds it."""

@@ -1,0 +1,171 @@
+"""From masks to positions: finding, reading and replacing the elements that a mask marks."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Literal, overload
+
+from workbench.core import mutation, promotion
+from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor, restride
+from workbench.core.dispatch import public
+from workbench.core.execution import execute
+from workbench.core.formula import Pointwise
+from workbench.core.op import routine
+from workbench.kernels import scalar
+from workbench.kernels.expression import Expr, operand, where
+from workbench.kernels.program import Output, Program
+from workbench.ops.composites import expect_values, unnamed
+from workbench.ops.indexing.binary_search import bisect
+from workbench.ops.indexing.gathers import FLAT_TAKE, check_source, take
+from workbench.ops.indexing.selection import Selection
+from workbench.ops.reduction.scans import RUNNING_SUM
+from workbench.ops.shapes.concatenation import stack
+from workbench.ops.tensors.factories import arange, ones_like
+from workbench.spec import dtypes, shapes
+from workbench.spec.devices import CPU, META
+from workbench.spec.dtypes import Kind
+from workbench.spec.shapes import Shape, ShapeLike
+from workbench.spec.spec import contiguous_spec
+
+# Each true element stores its position at its rank among them; the others go to a spare slot.
+_SLOT = where(operand(0, dtypes.bool), operand(1, dtypes.int64) - 1, operand(2, dtypes.int64))
+_COMPACT = Program(
+    "nonzero",
+    (dtypes.bool, dtypes.int64, dtypes.int64, dtypes.int64),
+    (Output(scalar.element_index(), dtypes.int64, into=3, offset=_SLOT),),
+)
+
+
+def _flat_mask(input: Tensor) -> Tensor:
+    spec = input._spec
+    if spec.is_contiguous:
+        flat = alias(input, spec.with_shape((spec.numel,)))
+    else:
+        flat = unnamed(input.detach()).reshape(spec.numel)
+    return flat if flat._spec.dtype is dtypes.bool else flat.ne(0)
+
+
+@routine("nonzero")
+def true_positions(input: Tensor, function: str) -> Tensor:
+    """Where the non-zero elements are in the flattened tensor."""
+    spec = expect_tensor(input, function)
+    expect_values(spec, function)
+    mask = _flat_mask(input)
+    (ranks,) = RUNNING_SUM((0,), True, mask)
+    count = ranks[-1].item() if spec.numel else 0
+    flat = allocate(contiguous_spec((count + 1,), dtypes.int64, spec.device))
+    execute(_COMPACT, mask._spec.shape, mask, ranks, count, restride(flat, (), ()))
+    return restride(flat, (count,), (1,))
+
+
+def _split_position(flat: Expr, size: Expr) -> tuple[Expr, Expr]:
+    outer = scalar.quotient(flat, size)
+    return outer, flat - outer * size
+
+
+_SPLIT_POSITION = Pointwise("unravel_index", promotion.int_to_long, _split_position)
+
+
+def _coordinates(flat: Tensor, shape: Shape) -> list[Tensor]:
+    """One index tensor for each dimension, from positions in the flattened tensor."""
+    positions = []
+    for size in reversed(shape[1:]):
+        flat, inner = _SPLIT_POSITION.all_outputs(flat, size or 1)
+        positions.append(inner)
+    return [flat, *reversed(positions)]
+
+
+@overload
+def nonzero(
+    input: Tensor, *, as_tuple: Literal[False] = False, out: Tensor | None = None
+) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+@public
+def nonzero(
+    input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None
+) -> Tensor | tuple[Tensor, ...]:
+    """The indices of the non-zero elements: one row each, or one tensor for each dimension."""
+    if as_tuple and out is not None:
+        raise TypeError("nonzero() does not take `out` together with as_tuple=True")
+    positions = _coordinates(true_positions(input, "nonzero"), input._spec.shape)
+    if as_tuple:
+        return tuple(positions)
+    table = stack(positions, 1)
+    return mutation.deliver(table if input._spec.ndim else table[:, :0].detach(), out)
+
+
+@public
+def argwhere(input: Tensor) -> Tensor:
+    """The indices of the non-zero elements, one row each."""
+    return nonzero(input)
+
+
+@public
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """`nonzero` with exactly `size` rows: cut short, or padded with `fill_value`."""
+    spec = expect_tensor(input, "nonzero_static")
+    if operator.index(size) < 0:
+        raise RuntimeError(f"nonzero_static: size must not be negative, got {size}")
+    flat = bisect(_flat_mask(input).cumsum(0), arange(size, device=spec.device), right=True)
+    table = stack(_coordinates(flat, spec.shape), 1)[:, : spec.ndim]
+    return table.masked_fill((flat == spec.numel).unsqueeze(1), fill_value)
+
+
+@public
+def unravel_index(indices: Tensor, shape: ShapeLike) -> tuple[Tensor, ...]:
+    """Positions in a flattened tensor of this shape, as one index tensor for each dimension."""
+    spec, sizes = expect_tensor(indices, "unravel_index", "indices"), shapes.integers(shape)
+    if spec.dtype.kind is not Kind.INTEGER:
+        raise TypeError(f"unravel_index: expected integer indices, got {spec}")
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"unravel_index: a shape cannot have negative sizes, got {list(sizes)}")
+    return tuple(_coordinates(indices.long() % math.prod(sizes), sizes)[: len(sizes)])
+
+
+def _lined_up(input: Tensor, mask: Tensor, function: str) -> tuple[Tensor, Tensor]:
+    """Both at their common shape. As in arithmetic, fully named ones pair by name."""
+    spec, given = expect_tensor(input, function), expect_tensor(mask, function, "mask")
+    if given.dtype is not dtypes.bool:
+        raise RuntimeError(f"{function}: expected a mask of dtype bool, got {given}")
+    if given.names is not None or spec.names is not None:
+        mask = ones_like(input, dtype=dtypes.bool) & mask
+        if spec.names is not None and None not in mask.names + spec.names:
+            input = input.align_as(mask)
+    if input._spec.shape == mask._spec.shape:
+        return input, mask
+    shape = shapes.broadcast([input._spec.shape, mask._spec.shape])
+    return input.expand(shape), mask.expand(shape)
+
+
+@public
+def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """A vector of the elements where `mask` is true. The two broadcast."""
+    source, marks = _lined_up(input, mask, "masked_select")
+    positions = true_positions(marks, "masked_select")
+    positions = positions.to(source._spec.device) if marks._spec.device is CPU else positions
+    selection = Selection((positions,), (0,), positions._spec.shape, (None,))
+    return mutation.deliver(FLAT_TAKE(source.reshape(source._spec.numel), selection), out)
+
+
+@public
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """A copy of `input` whose elements under `mask` are those of `source`, taken in order."""
+    target, marks = _lined_up(input, mask, "masked_scatter")
+    given, ranks = check_source(input._spec, source, "masked_scatter"), _flat_mask(marks).cumsum(0)
+    needed = ranks[-1].item() if ranks.numel() and given.device is not META else 0
+    if needed > given.numel:
+        raise RuntimeError(f"masked_scatter: the mask marks {needed} elements, more than {given}")
+    if not given.numel:
+        source = source.sum().to(given.dtype)
+    values = take(
+        aligned(source, target._spec.names), ranks.sub_(1).clamp_(min=0).view(marks.shape)
+    )
+    return values.where(marks, target).contiguous()
+
+
+@public
+def masked_scatter_(self: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """In-place `masked_scatter`."""
+    return mutation.apply_in_place(masked_scatter, self, mask, source)

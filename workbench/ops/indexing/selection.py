@@ -1,0 +1,242 @@
+"""Reading and writing elements at positions given by index tensors.
+
+Every kind of indexing comes down to one `Selection`, which `take` reads and `put` writes.
+Each is the other's derivative.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from workbench.core.base import Operand, Tensor, allocate
+from workbench.core.execution import (
+    Signature,
+    copy_values,
+    filled,
+    launch,
+    prepared,
+    signatures,
+    stored_dtype,
+)
+from workbench.core.op import routine
+from workbench.core.primitive import Mutation, Primitive
+from workbench.kernels import rows, scalar
+from workbench.kernels.backend import Launch
+from workbench.kernels.cuda.late_faults import raise_late_fault
+from workbench.kernels.expression import Expr, cast, constant, operand, where
+from workbench.kernels.faults import Fault
+from workbench.kernels.prepare import NOTHING
+from workbench.kernels.program import Output, Program
+from workbench.spec import dtypes, names as name_rules
+from workbench.spec.caching import PlanTable, plan_cache
+from workbench.spec.devices import CPU, device
+from workbench.spec.dtypes import Number, dtype
+from workbench.spec.shapes import Shape
+from workbench.spec.spec import Spec, contiguous_spec
+
+Carried = tuple[int | None, ...]
+
+
+class Selection(NamedTuple):
+    """For each position of `shape`, one element of a tensor.
+
+    `indices[k]`, which broadcasts to `shape`, gives the position along `dims[k]`. They must be in
+    range, and nobody else may write to them: a user's go through `checked_index`. `carried` has,
+    for each dimension of `shape`, the tensor's dimension that moves along with it, or None.
+    """
+
+    indices: tuple[Tensor, ...]
+    dims: tuple[int, ...]
+    shape: Shape
+    carried: Carried
+
+    def start(self, kernel: Launch, tensor: Tensor, other: Operand) -> None:
+        """Launch on `tensor`, then each index and its dimension's stride, then `other`."""
+        strides = tensor._spec.strides or (0,)
+        operands: list[Operand] = []
+        for count, index in enumerate(self.indices):
+            operands += index, strides[self.dims[count]]
+        launch(kernel, tensor, *operands, other)
+
+
+@plan_cache
+def _check_program(type: dtype, wraps: bool) -> Program:
+    index, size = cast(operand(0, type), dtypes.int64), operand(1, dtypes.int64)
+    position = where(index < 0, index + size, index) if wraps else index
+    checked = scalar.require((position >= 0) & (position < size), Fault.INDEX, position)
+    return Program("index", (type, dtypes.int64), (Output(checked, dtypes.int64),))
+
+
+@plan_cache
+def _check_plan(
+    index: Spec, spec: Spec, dim: int, wraps: bool, error: type[Exception], trailing: int
+) -> tuple[Spec, Launch, int]:
+    if index.dtype not in (dtypes.int64, dtypes.int32) and index.numel:
+        raise error(f"expected an index of dtype int64 or int32, got {index}")
+    if index.device is not spec.device:
+        raise RuntimeError(f"the index {index} is not on the device of {spec}")
+    size, copy = (spec.shape or (1,))[dim], contiguous_spec(index.shape, dtypes.int64, spec.device)
+    result = copy.with_shape(index.shape + (1,) * trailing)
+    if not index.numel:
+        return result, NOTHING, size
+    if not size:
+        raise error(f"cannot index dimension {dim} of {spec}, which is empty")
+    return result, prepared(_check_program(index.dtype, wraps), index.shape, index, int, copy), size
+
+
+@routine("check_index")
+def checked_index(
+    index: Tensor,
+    spec: Spec,
+    dim: int,
+    *,
+    wraps: bool = False,
+    error: type[Exception] = IndexError,
+    trailing: int = 0,
+) -> Tensor:
+    """A private int64 copy of `index`, for dimension `dim` of `spec`. `wraps` allows negatives.
+
+    It gets `trailing` more dimensions of size 1, to broadcast along what is not indexed.
+    """
+    if not isinstance(index, Tensor):
+        raise TypeError(f"an index must be a Tensor, not {type(index).__name__}")
+    if index._spec.device is CPU and spec.device is not CPU:
+        index = index.to(spec.device)
+    copy, kernel, size = _check_plan(index._spec, spec, dim, wraps, error, trailing)
+    result = allocate(copy)
+    if launch(kernel, index, size, result):
+        low, high = index.min().item(), index.max().item()
+        raise error(
+            f"index {high if high >= size else low} is out of bounds for dimension {dim} "
+            f"with size {size}, in {spec}"
+        )
+    return result
+
+
+@plan_cache
+def _table_plan(
+    program: Program, shape: Shape, place: device, numbers: tuple[Signature, ...]
+) -> tuple[list[Spec], Launch]:
+    specs = [contiguous_spec(shape, out.dtype, place) for out in program.outputs]
+    return specs, prepared(program, shape, *numbers, *specs)
+
+
+@routine("tabulate")
+def tabulate(program: Program, shape: Shape, place: device, *numbers: Number) -> list[Tensor]:
+    """The outputs of a program of `element_index()` and some numbers, such as positions to take."""
+    specs, kernel = _table_plan(program, shape, place, tuple(map(type, numbers)))
+    tables = list(map(allocate, specs))
+    launch(kernel, *numbers, *tables)
+    return tables
+
+
+def _offset(count: int) -> Expr:
+    offset = constant(0, dtypes.int64)
+    for k in range(count):
+        offset = offset + operand(1 + 2 * k, dtypes.int64) * operand(2 + 2 * k, dtypes.int64)
+    return offset
+
+
+@plan_cache
+def _take_program(type: dtype, count: int) -> Program:
+    value = scalar.gather(operand(0, type), _offset(count))
+    return Program("take", (type, *[dtypes.int64] * 2 * count), (Output(value, type),))
+
+
+@plan_cache
+def _put_program(type: dtype, values: dtype, count: int, combine: rows.Fold | None) -> Program:
+    output = Output(
+        operand(1 + 2 * count, values), type, into=0, offset=_offset(count), combine=combine
+    )
+    return Program("put", (type, *[dtypes.int64] * 2 * count, values), (output,))
+
+
+def _prepare(
+    program: Program, spec: Spec, shape: Shape, carried: Carried, *operands: Signature
+) -> Launch:
+    """`operands` are the indices, then the result or the values."""
+    # The kernel sees the tensor at index 0 of each indexed dimension, and adds the offsets.
+    origin = spec.with_layout(shape, tuple(0 if d is None else spec.strides[d] for d in carried))
+    pairs = [each for index in operands[:-1] for each in (index, int)]
+    return prepared(program, shape, origin, *pairs, operands[-1])
+
+
+def _plan_take(key: tuple[Spec, Shape, Carried, tuple[Signature, ...]]) -> tuple[Spec, Launch]:
+    spec, shape, carried, indices = key
+    result = spec.with_shape(shape, name_rules.follow(spec.names, carried))
+    program = _take_program(spec.dtype, len(indices))
+    return result, _prepare(program, spec, shape, carried, *indices, result)
+
+
+def _plan_put(key: tuple[Spec, Shape, Carried, tuple[Signature, ...], rows.Fold | None]) -> Launch:
+    spec, shape, carried, operands, combine = key
+    program = _put_program(spec.dtype, stored_dtype(operands[-1]), len(operands) - 1, combine)
+    return _prepare(program, spec, shape, carried, *operands)
+
+
+_takes: PlanTable[tuple[Spec, Launch]] = PlanTable(_plan_take)
+_puts: PlanTable[Launch] = PlanTable(_plan_put)
+
+
+def _take(source: Tensor, selection: Selection) -> Tensor:
+    indices, _, shape, carried = selection
+    spec, kernel = _takes[source._spec, shape, carried, signatures(indices)]
+    result = allocate(spec)
+    selection.start(kernel, source, result)
+    return result
+
+
+def _put(target: Tensor, selection: Selection, values: Operand, combine: rows.Fold | None) -> None:
+    indices, _, shape, carried = selection
+    kernel = _puts[target._spec, shape, carried, signatures((*indices, values)), combine]
+    selection.start(kernel, target, values)
+
+
+def put_values(
+    target: Tensor, selection: Selection, values: Operand, combine: rows.Fold | None
+) -> None:
+    """Write `values`, which broadcast to the selection, or combine them with what is there."""
+    raise_late_fault()
+    spec = target._spec
+    working = dtypes.in_registers(spec.dtype)
+    if working is spec.dtype or combine not in (rows.SUM, rows.PRODUCT):
+        _put(target, selection, values, combine)
+        return
+    # In bfloat16, 256 + 1 is 256. So half types add up in float32, and are rounded once.
+    totals = allocate(contiguous_spec(spec.shape, working, spec.device))
+    if math.prod(selection.shape) >= spec.numel:
+        copy_values(totals, target)
+        _put(totals, selection, values, combine)
+        copy_values(target, totals)
+    else:  # A few rows of a large table: the rest of `totals` is never touched.
+        _put(totals, selection, _take(target, selection), None)
+        _put(totals, selection, values, combine)
+        _put(target, selection, _take(totals, selection), None)
+
+
+def spread_gradient(grad: Tensor, source_spec: Spec, selection: Selection) -> Tensor:
+    """The derivative of `take`: an element that was taken twice gets both gradients."""
+    return PUT_ADDING.in_place(
+        filled(source_spec.with_shape(source_spec.shape), 0), selection, grad
+    )
+
+
+def taker(name: str) -> Primitive[Tensor]:
+    """`take`, under the name that autograd shows for one kind of indexing."""
+    return Primitive(name, _take, source=spread_gradient)
+
+
+TAKE = taker("index")
+PUT: Mutation = Mutation(
+    "index_put",
+    lambda target, selection, values: put_values(target, selection, values, None),
+    target=lambda grad, selection: PUT.on_copy(grad, selection, 0),
+    values=lambda grad, selection: TAKE(grad, selection),
+)
+PUT_ADDING = Mutation(
+    "index_put",
+    lambda target, selection, values: put_values(target, selection, values, rows.SUM),
+    target=lambda grad: grad,
+    values=lambda grad, selection: TAKE(grad, selection),
+)

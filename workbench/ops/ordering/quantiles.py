@@ -1,0 +1,231 @@
+"""Elements and values chosen by rank: medians, quantiles and the mode."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import overload
+
+from workbench.core import mutation, promotion
+from workbench.core.base import Tensor, expect_tensor
+from workbench.core.dispatch import public
+from workbench.core.formula import RowOp
+from workbench.kernels import rows, scalar
+from workbench.kernels.expression import Expr, where
+from workbench.ops.composites import length_along, named, unnamed
+from workbench.ops.indexing.gathers import gather_own
+from workbench.ops.ordering.sorts import argsort, run_starts
+from workbench.ops.reduction.extremes import ValuesAndIndices, deliver_pair
+from workbench.spec import dtypes, names as name_rules
+from workbench.spec.devices import META
+from workbench.spec.spec import Dim
+
+Pair = tuple[Tensor, Tensor]
+
+
+def _ranking(input: Tensor, dim: Dim, function: str) -> tuple[Tensor, int]:
+    """The indices that sort `input`, with at least one dimension, and the position of `dim`."""
+    spec = expect_tensor(input, function)
+    at = spec.dim(dim)
+    if not length_along(spec, at):
+        raise IndexError(f"{function}(): there is no element to choose along {at} of {spec}")
+    return argsort(input if spec.ndim else input.unsqueeze(0), at), at
+
+
+def _chosen(
+    input: Tensor, at: int, indices: Tensor, keepdim: bool, out: Pair | None
+) -> ValuesAndIndices:
+    """The result for `indices` of size 1 along `at`."""
+    indices = indices.contiguous()
+    values = gather_own(input, at, indices)
+    if not keepdim or not input.ndim:
+        values, indices = values.squeeze(at), indices.squeeze(at)
+    return deliver_pair(values, indices, out)
+
+
+@public
+def kthvalue(
+    input: Tensor, k: int, dim: Dim = -1, keepdim: bool = False, *, out: Pair | None = None
+) -> ValuesAndIndices:
+    """The `k`-th smallest element along `dim`, counting from 1, and its index."""
+    order, at = _ranking(input, dim, "kthvalue")
+    if not 1 <= operator.index(k) <= order.shape[at]:
+        raise RuntimeError(f"kthvalue: k={k} is out of range for dimension {at} of {input._spec}")
+    return _chosen(input, at, order.narrow_copy(at, k - 1, 1), keepdim, out)
+
+
+_RUN_LENGTH = RowOp(
+    "mode",
+    promotion.any_dtype,
+    lambda is_start: rows.position() - rows.MAX.running(where(is_start, rows.position(), 0)),
+)
+
+
+@public
+def mode(
+    input: Tensor, dim: Dim = -1, keepdim: bool = False, *, out: Pair | None = None
+) -> ValuesAndIndices:
+    """The most frequent element along `dim`, the smallest on a tie, and where it last occurs."""
+    order, at = _ranking(input, dim, "mode")
+    starts = run_starts(input.detach().gather(at, order), at)
+    end_of_longest = _RUN_LENGTH((at,), True, starts)[0].argmax(at, keepdim=True)
+    return _chosen(input, at, order.gather(at, end_of_longest), keepdim, out)
+
+
+def _middle(order: Expr, x: Expr, skips_nan: Expr) -> Expr:
+    """The index of the median, among the indices that sort the row."""
+    # NaN sorts last, so the first one has the rank that counts the other elements.
+    count = rows.count(~scalar.isnan(x))
+    middle = scalar.maximum(count - 1, 0) >> 1
+    rank = where(skips_nan | (count == rows.length(count)), middle, count)
+    return rows.sum(where(rows.position() == rank, order, 0))
+
+
+_MIDDLE = RowOp(
+    "median", promotion.ordered, _middle, own_dtype=["order", "skips_nan"], per_row=["skips_nan"]
+)
+
+
+def _median(
+    input: Tensor, dim: Dim | None, keepdim: bool, out: Pair | None, skips_nan: bool
+) -> Tensor | ValuesAndIndices:
+    function = "nanmedian" if skips_nan else "median"
+    if dim is None:
+        return _overall_median(input, function, skips_nan)
+    order, at = _ranking(input, dim, function)
+    return _chosen(input, at, _MIDDLE((at,), True, order, input, skips_nan)[0], keepdim, out)
+
+
+def _overall_median(input: Tensor, function: str, skips_nan: bool) -> Tensor:
+    if not expect_tensor(input, function).numel:
+        return input.sum().to(input.dtype) * (math.nan if input.is_floating_point() else 0)
+    flat = unnamed(input.detach()).flatten()
+    (index,) = _MIDDLE((0,), False, argsort(flat), flat, skips_nan)
+    value = gather_own(flat, 0, index)
+    if not input.requires_grad:
+        return value
+    # Every element that equals the median gets an equal share of the gradient.
+    ties = (input == value) | (input.isnan() & value.isnan())
+    return input.where(ties, -math.inf).max()
+
+
+@overload
+def median(input: Tensor) -> Tensor: ...
+@overload
+def median(
+    input: Tensor, dim: Dim, keepdim: bool = False, *, out: Pair | None = None
+) -> ValuesAndIndices: ...
+@public
+def median(
+    input: Tensor,
+    dim: Dim | None = None,
+    keepdim: bool = False,
+    *,
+    axis: Dim | None = None,
+    out: Pair | None = None,
+) -> Tensor | ValuesAndIndices:
+    """The middle element, the lower of two, or NaN if there is one; along `dim`, with indices."""
+    return _median(input, dim if axis is None else axis, keepdim, out, skips_nan=False)
+
+
+@overload
+def nanmedian(input: Tensor) -> Tensor: ...
+@overload
+def nanmedian(
+    input: Tensor, dim: Dim, keepdim: bool = False, *, out: Pair | None = None
+) -> ValuesAndIndices: ...
+@public
+def nanmedian(
+    input: Tensor, dim: Dim | None = None, keepdim: bool = False, *, out: Pair | None = None
+) -> Tensor | ValuesAndIndices:
+    """The `median` of the elements that are not NaN."""
+    return _median(input, dim, keepdim, out, skips_nan=True)
+
+
+_ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "round"}
+
+
+def _fractions(input: Tensor, q: float | Tensor, function: str) -> Tensor:
+    spec = expect_tensor(input, function)
+    if not spec.numel or spec.dtype not in (dtypes.float32, dtypes.float64):
+        raise RuntimeError(f"{function}() takes a non-empty float32 or float64 tensor, got {spec}")
+    if not isinstance(q, Tensor):
+        is_valid, q = 0 <= q <= 1, input.new_full((), q)
+    elif q.ndim > 1 or q.dtype is not spec.dtype:
+        raise RuntimeError(f"{function}(): q must be 0-d or a vector, like {spec}; got {q._spec}")
+    else:
+        is_valid = q.device is META or bool(((q >= 0) & (q <= 1)).all())
+    if not is_valid:
+        raise RuntimeError(f"{function}(): q must be in the range [0, 1]")
+    return q
+
+
+def _quantile(
+    input: Tensor,
+    q: float | Tensor,
+    dim: Dim | None,
+    keepdim: bool,
+    interpolation: str,
+    skips_nan: bool,
+) -> Tensor:
+    function = "nanquantile" if skips_nan else "quantile"
+    fractions, spec = _fractions(input, q, function), input._spec
+    if interpolation not in ("linear", "midpoint", *_ROUNDINGS):
+        raise RuntimeError(
+            f"{function}(): interpolation must be linear, lower, higher, midpoint or nearest, "
+            f"got {interpolation!r}"
+        )
+    reduced = range(spec.ndim) if dim is None else [spec.dim(dim)]
+    lines = input.flatten() if dim is None or not spec.ndim else input.movedim(dim, -1)
+    ordered = unnamed(lines).sort().values
+    last, missing = ordered.shape[-1] - 1, ordered.isnan().sum(-1, keepdim=True)
+    # Beyond 2**24 elements, float32 cannot tell neighbouring ranks apart.
+    steps = unnamed(fractions).flatten().to(spec.dtype if last <= 2**24 else dtypes.float64)
+    ranks = steps * (last - missing).clamp_(min=0)
+    if not skips_nan:
+        ranks = ranks.masked_fill(missing > 0, last)
+    if interpolation in _ROUNDINGS:
+        values = ordered.gather(-1, getattr(ranks, _ROUNDINGS[interpolation])().long())
+    else:
+        below, above = ranks.long(), ranks.ceil().long()
+        weight = 0.5 if interpolation == "midpoint" else (ranks - below).to(spec.dtype)
+        low, high = ordered.gather(-1, below), ordered.gather(-1, above)
+        unit = 1 + (low < -1)  # From -3e38 to 3e38 is too far for float32, but half of that is not.
+        values = (low / unit).lerp(high / unit, weight) * unit
+
+    kept = [each for each in range(spec.ndim) if keepdim or each not in reduced]
+    shape = [1 if each in reduced else spec.shape[each] for each in kept]
+    result = values.movedim(-1, 0).reshape([*fractions.shape, *shape])
+    names = name_rules.tidy([*fractions.names, *(input.names[each] for each in kept)])
+    return named(result, names)
+
+
+@public
+def quantile(
+    input: Tensor,
+    q: float | Tensor,
+    dim: Dim | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    out: Tensor | None = None,
+) -> Tensor:
+    """The value that a fraction `q` of the elements lie below. A vector `q` adds a first dimension.
+
+    Between two elements it interpolates: linear, lower, higher, midpoint or nearest.
+    """
+    return mutation.deliver(_quantile(input, q, dim, keepdim, interpolation, False), out)
+
+
+@public
+def nanquantile(
+    input: Tensor,
+    q: float | Tensor,
+    dim: Dim | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    out: Tensor | None = None,
+) -> Tensor:
+    """The `quantile` of the elements that are not NaN."""
+    return mutation.deliver(_quantile(input, q, dim, keepdim, interpolation, True), out)

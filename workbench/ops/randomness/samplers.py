@@ -1,0 +1,256 @@
+"""Draws from named distributions, each a formula that turns uniform numbers into its own."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from workbench.core import mutation, promotion
+from workbench.core.base import Operand, Tensor
+from workbench.core.dispatch import public
+from workbench.core.execution import common_device
+from workbench.core.formula import Pointwise, RowOp
+from workbench.core.generator import Generator
+from workbench.kernels import noise, rows, scalar
+from workbench.kernels.expression import Expr, Scalar, cast, where
+from workbench.kernels.faults import Fault
+from workbench.ops.composites import expect_floats, holds, named, unnamed, with_zero_derivative
+from workbench.ops.indexing.binary_search import bisect
+from workbench.ops.randomness.random_tensors import draw, normal_, rand
+from workbench.ops.tensors.factories import blank, blank_like, finish
+from workbench.spec import dtypes, names as name_rules
+from workbench.spec.devices import DeviceLike
+from workbench.spec.dtypes import DTypeLike, Kind, float64
+from workbench.spec.kinds import layout as Layout
+from workbench.spec.names import NamesLike
+from workbench.spec.shapes import ShapeLike
+from workbench.spec.strides import contiguous_format
+
+
+def _positive(value: float, argument: str, function: str) -> float:
+    if not value > 0:
+        raise RuntimeError(f"{function} expects {argument} > 0.0, but found {argument}={value}")
+    return float(value)
+
+
+def _exponential(key: Expr, type: dtypes.dtype, rate: Scalar) -> Expr:
+    # Never exactly 0, since callers divide by it and take its logarithm.
+    value = -scalar.log1p(-scalar.maximum(noise.uniform(key, float64), 2.0**-54)) / rate
+    return (
+        where(value > 0, scalar.maximum(value, 2.0**-24), value)
+        if type is dtypes.float16
+        else value
+    )
+
+
+@public
+def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with waiting times between events that occur at the rate `lambd`."""
+    expect_floats(self, "exponential_")
+    return draw(self, _exponential, generator, _positive(lambd, "lambd", "exponential_"))
+
+
+def _geometric(key: Expr, type: dtypes.dtype, rate: Expr) -> Expr:
+    return scalar.maximum(scalar.ceil(_exponential(key, float64, rate)), 1)
+
+
+@public
+def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    """Fill with the number of trials up to the first success, each with probability `p`."""
+    if self._spec.dtype.kind not in (Kind.INTEGER, Kind.FLOAT):
+        raise NotImplementedError(f"geometric_ is not implemented for {self._spec}")
+    if not 0 < p < 1:
+        raise RuntimeError(f"geometric_ expects p to be in (0, 1), but got p={p}")
+    return draw(self, _geometric, generator, -math.log1p(-p))
+
+
+def _cauchy(key: Expr, type: dtypes.dtype, median: Expr, sigma: Expr) -> Expr:
+    return median + sigma * scalar.tan(math.pi * (noise.uniform(key, float64) - 0.5))
+
+
+@public
+def cauchy_(
+    self: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill from the Cauchy distribution, half of which lies within `sigma` of `median`."""
+    expect_floats(self, "cauchy_")
+    return draw(self, _cauchy, generator, float(median), _positive(sigma, "sigma", "cauchy_"))
+
+
+def _log_normal(key: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
+    return scalar.exp(mean + std * noise.normal(key, dtypes.in_registers(type)))
+
+
+@public
+def log_normal_(
+    self: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with numbers whose logarithms are normal, with this `mean` and `std`."""
+    expect_floats(self, "log_normal_")
+    return draw(self, _log_normal, generator, float(mean), _positive(std, "std", "log_normal_"))
+
+
+@public
+def normal(
+    mean: Operand = 0.0,
+    std: Operand = 1.0,
+    size: ShapeLike | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    layout: Layout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    names: NamesLike = None,
+    out: Tensor | None = None,
+    pin_memory: bool = False,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normally distributed numbers: `size` of them, or one for each element of `mean` and `std`.
+
+    No gradient reaches `mean` or `std`. For that, write `mean + std * wb.randn_like(mean)`.
+    """
+    if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
+        result = blank(() if size is None else (size,), dtype, device, names, out)
+        return finish(
+            normal_(result, mean.real, std.real, generator=generator), requires_grad, out, layout
+        )
+    if any(each is not None for each in (size, dtype, layout, device, names)) or requires_grad:
+        raise TypeError("normal() takes its size, dtype and device from a tensor mean or std")
+    centre, spread = (each.detach() if isinstance(each, Tensor) else each for each in (mean, std))
+    if isinstance(spread, Tensor):
+        if spread.is_complex() or not holds(spread >= 0):
+            raise RuntimeError(f"normal expects all elements of std >= 0.0, in {spread._spec}")
+    elif not spread.real >= 0:
+        raise RuntimeError(f"normal expects std >= 0.0, but found std {spread}")
+    both: Any = centre + spread  # For its shape and names.
+    first: Any = centre if isinstance(centre, Tensor) else spread
+    result = normal_(blank_like(both, first.dtype, None, contiguous_format), generator=generator)
+    result = result.mul_(spread).add_(centre)
+    return mutation.deliver(with_zero_derivative(result, "normal", [mean, std]), out)
+
+
+def _walk_from_mode(u: Any, mode: Any, peak: Any, a: Any, b: Any) -> Any:
+    """The count that `u` falls on, where P(k + 1) / P(k) = (a - b * k) / (k + 1).
+
+    Counts get their share of `[0, 1)` from the likeliest outward, so that the walk is short.
+    """
+    low = high = mode
+    below = above = peak
+    u -= peak
+    while u >= 0.0 and below + above > 1e-20:
+        above *= (a - b * high) / (high + 1.0)
+        high += 1.0
+        u -= above
+        if u < 0.0:
+            return high
+        below = below * low / (a - b * (low - 1.0)) if low > 0.0 else 0.0
+        low -= 1.0
+        u -= below
+        if u < 0.0:
+            return low
+    return mode
+
+
+# Beyond this variance the walk is long, and a normal number corrected for skew is as good.
+_WIDE = 1e5
+
+
+def _count(
+    key: Expr, mean: Expr, variance: Expr, skew: Scalar, mode: Expr, log_peak: Expr, *ratio: Expr
+) -> Expr:
+    is_narrow = (variance > 0) & (variance <= _WIDE)
+    peak = where(is_narrow, scalar.exp(log_peak), 1)
+    exact = scalar.call(_walk_from_mode, float64, noise.uniform(key, float64), mode, peak, *ratio)
+    z = noise.normal(key, float64)
+    approximate = scalar.rint(mean + scalar.sqrt(variance) * z + skew * (z * z - 1) / 6)
+    return where(is_narrow, exact, where(variance > 0, approximate, mean))
+
+
+def _poisson(key: Expr, type: dtypes.dtype, given: Expr) -> Expr:
+    rate = scalar.require((given >= 0) & (given < math.inf), Fault.VALUE, cast(given, float64))
+    mode = scalar.floor(rate)
+    log_peak = mode * scalar.log(rate) - rate - scalar.lgamma(mode + 1)
+    return _count(key, rate, rate, 1, mode, log_peak, rate, cast(0, float64))
+
+
+@public
+def poisson(rates: Tensor, /, generator: Generator | None = None) -> Tensor:
+    """For each rate, how many events occur when that many are expected."""
+    expect_floats(rates, "poisson")
+    result = draw(blank_like(rates, None, None, contiguous_format), _poisson, generator, rates)
+    return with_zero_derivative(result, "poisson", [rates])
+
+
+def _binomial(key: Expr, type: dtypes.dtype, count: Expr, chance: Expr) -> Expr:
+    is_valid = (count >= 0) & (count < math.inf) & (chance >= 0) & (chance <= 1)
+    n = scalar.require(is_valid, Fault.VALUE, scalar.floor(cast(count, float64)))
+    # Count the rarer outcome, whose odds are at most 1.
+    p = scalar.minimum(cast(chance, float64), 1 - cast(chance, float64))
+    mode, odds = scalar.floor((n + 1) * p), p / (1 - p)
+    ways = scalar.lgamma(n + 1) - scalar.lgamma(mode + 1) - scalar.lgamma(n - mode + 1)
+    log_peak = ways + mode * scalar.log(p) + (n - mode) * scalar.log1p(-p)
+    rare = _count(key, n * p, n * p * (1 - p), 1 - 2 * p, mode, log_peak, n * odds, odds)
+    return where(chance > 0.5, n - rare, rare)
+
+
+@public
+def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
+    """For each pair, the number of successes in `count` trials that each have chance `prob`."""
+    common_device([expect_floats(each, "binomial") for each in (count, prob)], "binomial")
+    zeros = count.detach().clone().zero_() + prob.detach().clone().zero_()
+    result = blank_like(zeros, count.dtype, None, contiguous_format)
+    draw(result, _binomial, generator, zeros + count, zeros + prob)
+    return with_zero_derivative(result, "binomial", [count, prob])
+
+
+_WEIGHT_ENDS = RowOp(
+    "multinomial",
+    promotion.floats,
+    lambda x: rows.SUM.running(scalar.require(x >= 0, Fault.VALUE, x)),
+    contiguous=True,
+)
+_USABLE_TOTAL = Pointwise(
+    "multinomial",
+    promotion.floats,
+    lambda total: scalar.require((total > 0) & (total < math.inf), Fault.VALUE, total),
+)
+
+
+@public
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Draw positions along the last dimension, each as likely as its weight is large."""
+    spec, count = expect_floats(input, "multinomial"), operator.index(num_samples)
+    if spec.ndim not in (1, 2):
+        raise RuntimeError(f"multinomial: the weights must be a vector or a matrix, got {spec}")
+    if count <= 0 or not spec.shape[-1] or (count > spec.shape[-1] and not replacement):
+        how = "with" if replacement else "without"
+        raise RuntimeError(
+            f"multinomial: cannot draw {count} samples {how} replacement from {spec}"
+        )
+    weights = unnamed(input.detach()).double()
+    try:
+        (ends,) = _WEIGHT_ENDS((spec.ndim - 1,), True, weights)
+        totals = _USABLE_TOTAL.unary(ends.narrow(-1, spec.shape[-1] - 1, 1))
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"multinomial: the weights {spec} must be finite, none negative, and not all zero"
+        ) from error
+    if replacement or count == 1:
+        # Lay the weights end to end, and see where random points land.
+        shape = (*spec.shape[:-1], count)
+        points = rand(shape, dtype=float64, device=spec.device, generator=generator)
+        result = bisect(ends, points * totals, right=True)
+    else:
+        # A race: each position arrives after a waiting time, with its weight as the rate.
+        times = exponential_(weights.new_empty(spec.shape), generator=generator)
+        result = (weights / times).topk(count).indices
+    names = name_rules.follow(spec.names, [*range(spec.ndim - 1), None])
+    return mutation.deliver(named(result, names), out)

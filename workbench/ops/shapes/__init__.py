@@ -1,0 +1,1 @@
+"""Views, and ops that put tensors together."""

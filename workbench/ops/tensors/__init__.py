@@ -1,0 +1,1 @@
+"""Making, copying and converting tensors, and asking what they are."""
