@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [
     ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
     ROOT / "notebooks" / "README.md",
     *sorted((ROOT / "docs").glob("*.md")),
 ]
