@@ -35,7 +35,7 @@ TREES = [
 ]
 
 
-@pytest.mark.parametrize("tree", TREES, ids=repr)
+@pytest.mark.parametrize("tree", TREES, ids=lambda tree: type(tree).__name__)
 def test_pytrees(tree):
     (leaves, spec), (expected, theirs) = pytree.tree_flatten(tree), their_pytree.tree_flatten(tree)
     assert (leaves, spec.num_leaves, spec.type is None) == (

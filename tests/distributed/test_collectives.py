@@ -197,7 +197,7 @@ def a_timeout_leaves_the_ranks_in_step():
 def dropping_out_of_a_transfer_needs_a_new_group():
     from mpi4py import MPI
 
-    with contextlib.suppress(KeyboardInterrupt), dist.group.WORLD.meeting("transfer"):
+    with contextlib.suppress(KeyboardInterrupt), dist.group.WORLD.rendezvous("transfer"):
         MPI.COMM_WORLD.Barrier()
         if dist.get_rank() == 0:
             raise KeyboardInterrupt

@@ -45,7 +45,7 @@ def copy_from_first_rank(
     """Broadcast from rank 0. A tensor that is equal already is not written to, so that a graph
     which has saved it, such as a mask, can still go backward."""
     specs = tuple(tensor._spec for tensor in tensors)
-    with ranks.meeting(f"{call} ({summary(specs)})"), no_grad():
+    with ranks.rendezvous(f"{call} ({summary(specs)})"), no_grad():
         for run in packed([spec.numel * spec.dtype.itemsize for spec in specs], limit):
             _copy_bucket(tensors[run], ranks)
 

@@ -118,7 +118,7 @@ def _reduced(tensor: Tensor, op: ReduceOp, ranks: ProcessGroup, call: str) -> ND
     # What MPI's MIN and MAX make of a NaN depends on the order of the ranks.
     is_nan = np.isnan(values) if is_inexact and op in _ORDERING else None
 
-    with ranks.meeting(f"{call}{describe(tensor)}, {op})"):
+    with ranks.rendezvous(f"{call}{describe(tensor)}, {op})"):
         ranks.combine(values, operation)
         if is_nan is not None:
             is_nan = np.array(is_nan, np.uint8)
@@ -168,7 +168,7 @@ def broadcast(
     src = _check_rank(src, "src", ranks)
     (check_has_values if src == ranks.rank() else _check_target)(tensor, "broadcast")
     values = _host_copy(tensor)
-    with ranks.meeting(f"broadcast({describe(tensor)}, {src=})"):
+    with ranks.rendezvous(f"broadcast({describe(tensor)}, {src=})"):
         ranks.spread(values, src)
     if src != ranks.rank():
         _write(tensor, values)
@@ -200,7 +200,7 @@ def all_gather(
         )
     gathered = [np.empty(entry.shape, entry.dtype.numpy) for entry in tensor_list]
     gathered[ranks.rank()] = _host_copy(tensor)
-    with ranks.meeting(f"all_gather([{', '.join(map(describe, tensor_list))}])"):
+    with ranks.rendezvous(f"all_gather([{', '.join(map(describe, tensor_list))}])"):
         for rank, values in enumerate(gathered):
             ranks.spread(values, rank)
     for entry, values in zip(tensor_list, gathered, strict=True):
@@ -215,7 +215,9 @@ def barrier(
     timeout: timedelta | None = None,
 ) -> Work | None:
     """Wait until every rank has got here. MPI needs no `device_ids` for that."""
-    with world(group).meeting("barrier()", timeout=None if timeout is None else seconds(timeout)):
+    with world(group).rendezvous(
+        "barrier()", timeout=None if timeout is None else seconds(timeout)
+    ):
         return Work() if async_op else None
 
 

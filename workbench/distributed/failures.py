@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.core.places import ipython_shell
 from workbench.distributed.library import launched_size, running_mpi
-from workbench.distributed.meeting import MeetingPlace, Notice
+from workbench.distributed.rendezvous import Coordinator, Notice
 
 # The launcher drops output that it has not forwarded when the job ends.
 SECONDS_TO_FORWARD_OUTPUT = 0.2
@@ -49,11 +49,11 @@ def end_job_on_exception() -> None:
     sys.excepthook = show_and_abort
 
 
-def report_failed_cells(place: MeetingPlace) -> None:
+def report_failed_cells(coordinator: Coordinator) -> None:
     """On an ipyparallel engine, which outlives its exceptions, tell the other ranks of each."""
     shell = ipython_shell()
     kernel = getattr(shell, "kernel", None)
-    if kernel is None or not place.peers:
+    if kernel is None or not coordinator.peers:
         return
     # IPython's events would be tidier, but `view.apply` fires none of them.
     show, prepare = shell.showtraceback, kernel.pre_handler_hook
@@ -62,14 +62,14 @@ def report_failed_cells(place: MeetingPlace) -> None:
     def show_and_report(*args: Any, **kwargs: Any) -> Any:
         nonlocal has_failed
         has_failed = True
-        place.report(Notice.FAIL, current_traceback())
+        coordinator.report(Notice.FAIL, current_traceback())
         return show(*args, **kwargs)
 
     def resume_and_prepare() -> Any:
         nonlocal has_failed
         if has_failed:
             has_failed = False
-            place.tell(Notice.RESUME)
+            coordinator.tell(Notice.RESUME)
         return prepare()
 
     shell.showtraceback, kernel.pre_handler_hook = show_and_report, resume_and_prepare

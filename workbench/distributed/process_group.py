@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from workbench.distributed import cores, failures
 from workbench.distributed.library import check_one_world, load_mpi
-from workbench.distributed.meeting import MeetingPlace, Notice
+from workbench.distributed.rendezvous import Coordinator, Notice
 from workbench.kernels import recording
 from workbench.kernels.cpu import pool
 
@@ -27,18 +27,18 @@ _BACKENDS = ("mpi", "gloo", "nccl")
 
 
 class ProcessGroup:
-    """All the ranks of a job. Inside a `meeting`, each must make the same transfers."""
+    """All the ranks of a job. Inside a `rendezvous`, each must make the same transfers."""
 
-    def __init__(self, place: MeetingPlace, timeout: float) -> None:
-        self._place, self._mpi, self._timeout = place, place.mpi, timeout
+    def __init__(self, coordinator: Coordinator, timeout: float) -> None:
+        self._coordinator, self._mpi, self._timeout = coordinator, coordinator.mpi, timeout
         self._call = "init_process_group()"
         host = self._mpi.Get_processor_name()
         seat = host, cores.allowed_cores()
-        with place.meeting(Notice.JOIN, self._call, seat, timeout) as seats:
+        with coordinator.rendezvous(Notice.JOIN, self._call, seat, timeout) as seats:
             self._channel, request = self._mpi.COMM_WORLD.Idup()
-            place.finish(request, self._channel, self._call, timeout)
+            coordinator.finish(request, self._channel, self._call, timeout)
 
-        self.local_rank = sum(name == host for name, _ in seats[: place.rank])
+        self.local_rank = sum(name == host for name, _ in seats[: coordinator.rank])
         self._threads_before = pool.get_num_threads()
         self._threads = cores.threads_among([allowed for name, allowed in seats if name == host])
         if self._threads != self._threads_before:
@@ -46,20 +46,20 @@ class ProcessGroup:
 
     def rank(self) -> int:
         """This process's number, from 0."""
-        return self._place.rank
+        return self._coordinator.rank
 
     def size(self) -> int:
         """The number of processes."""
-        return self._place.size
+        return self._coordinator.size
 
-    def meeting(
+    def rendezvous(
         self, call: str, note: Any = None, timeout: float | None = None
     ) -> AbstractContextManager[list[Any]]:
         """A block that starts once every rank is at the same `call`. It gives their `note`s."""
         self._call = call
         self.prevent_replay()
         timeout = self._timeout if timeout is None else timeout
-        return self._place.meeting(Notice.CALL, call, note, timeout)
+        return self._coordinator.rendezvous(Notice.CALL, call, note, timeout)
 
     def prevent_replay(self) -> None:
         """Make a function that is being compiled run eagerly: a replay would send no messages."""
@@ -80,7 +80,7 @@ class ProcessGroup:
         """Meet at `call`, and return every rank's `value`, or only that of `source`."""
         mine = pickle.dumps(value) if source in (None, self.rank()) else b""
         received = []
-        with self.meeting(call, len(mine)) as sizes:
+        with self.rendezvous(call, len(mine)) as sizes:
             for rank, size in enumerate(sizes):
                 if size:
                     received.append(bytearray(mine) if rank == self.rank() else bytearray(size))
@@ -89,8 +89,8 @@ class ProcessGroup:
 
     def leave(self) -> None:
         """Waits for nobody, since it often runs in a `finally` on the one rank that has failed."""
-        self._place.report(Notice.LEAVE, failures.current_traceback())
-        if self._place.is_usable and not self._place.is_broken:
+        self._coordinator.report(Notice.LEAVE, failures.current_traceback())
+        if self._coordinator.is_usable and not self._coordinator.is_broken:
             self._channel.Free()
         if pool.get_num_threads() == self._threads != self._threads_before:
             pool.set_num_threads(self._threads_before)
@@ -98,7 +98,9 @@ class ProcessGroup:
     def _transfer(self, flat: NDArray[Any], start: Callable[[NDArray[Any]], Any]) -> None:
         step = BYTES_PER_PIECE // flat.itemsize
         for first in range(0, flat.size, step):
-            self._place.finish(start(flat[first : first + step]), flat, self._call, self._timeout)
+            self._coordinator.finish(
+                start(flat[first : first + step]), flat, self._call, self._timeout
+            )
 
 
 class group:
@@ -126,12 +128,12 @@ def seconds(timeout: timedelta) -> float:
 
 
 @cache
-def _meeting_place() -> MeetingPlace:
+def _coordinator() -> Coordinator:
     """One for the life of the process, so that it also guards the forming of a later group."""
-    place = MeetingPlace(load_mpi())
-    failures.report_failed_cells(place)
-    atexit.register(place.close)
-    return place
+    coordinator = Coordinator(load_mpi())
+    failures.report_failed_cells(coordinator)
+    atexit.register(coordinator.close)
+    return coordinator
 
 
 def init_process_group(
@@ -168,7 +170,7 @@ def init_process_group(
             f"got {world_size=} and {rank=}, but MPI made this process rank {actual.rank} of "
             f"{actual.size}. Choose the number of ranks with `mpiexec -n`."
         )
-    group.WORLD = ProcessGroup(_meeting_place(), limit)
+    group.WORLD = ProcessGroup(_coordinator(), limit)
 
 
 def destroy_process_group(group: ProcessGroup | None = None) -> None:

@@ -141,9 +141,7 @@ class Reachable:
         value, label = source.value, source.label
         if (parts := _wrapped_by(value)) is not None:
             for part in parts:
-                self.constant(
-                    part, "self" if part is getattr(value, "__self__", MISSING) else label
-                )
+                self.constant(part, "self" if isinstance(part, Module) else label)
         elif type(value) is types.FunctionType:
             self._add_function(source)
         elif isinstance(value, types.ModuleType):

@@ -77,7 +77,7 @@ class DistributedDataParallel(Module):
 
         call = "DistributedDataParallel()"
         settings = f"{self.bucket_bytes_cap} bytes a bucket, {init_sync=}"
-        with ranks.meeting(f"{call} with {settings}", DistributedDataParallel._count) as counts:
+        with ranks.rendezvous(f"{call} with {settings}", DistributedDataParallel._count) as counts:
             self._number = DistributedDataParallel._count = max(counts) + 1
         if init_sync:
             _check_same(ranks.share_objects(call, _contents(module, starts_with_buffers)))

@@ -85,7 +85,7 @@ class Reducer:
         self.is_armed = False
         call = f"backward() of DistributedDataParallel number {self.number} ({summary(specs)})"
         writes = self._count_writes()
-        with ranks.meeting(call, (mine, writes - self._writes_when_equal)) as notes:
+        with ranks.rendezvous(call, (mine, writes - self._writes_when_equal)) as notes:
             self._used.clear()
             masks, counts = zip(*notes, strict=True)
             if ranks.size() > 1:
@@ -100,7 +100,7 @@ class Reducer:
     def _check_equal(self, call: str, ranks: ProcessGroup) -> None:
         """For when some ranks wrote to their parameters more often than others did."""
         trained = (parameter for parameter in self._parameters if parameter.requires_grad)
-        with ranks.meeting(
+        with ranks.rendezvous(
             call, hash(tuple(zlib.crc32(to_array(x).tobytes()) for x in trained))
         ) as sums:
             pass

@@ -1,7 +1,7 @@
 """Before each collective the ranks meet, and tell one another what they are about to do.
 
 MPI itself waits for ever for a rank that has failed, and mixes up the data of calls that do not
-match. A meeting turns both into errors. A rank can also walk away from one, which it cannot from
+match. A rendezvous turns both into errors. A rank can also walk away from one, which it cannot from
 a collective, so after an error or an interrupt in a notebook the ranks are still in step.
 """
 
@@ -45,7 +45,7 @@ class Peer:
     """What is known of another rank."""
 
     rank: int
-    # Its arrivals at meetings that this rank has yet to complete, oldest first.
+    # Its arrivals at rendezvous that this rank has yet to complete, oldest first.
     arrivals: deque[tuple[Notice, Any]] = field(default_factory=deque)
     failed_at: float | None = None
     has_left: bool = False
@@ -59,7 +59,7 @@ class Peer:
         return bool(self.arrivals) and self.arrivals[0][0] is kind
 
     def why_absent(self, kind: Notice, since: float) -> str | None:
-        """Why it will not come to a meeting, or None if it still may."""
+        """Why it will not come to a rendezvous, or None if it still may."""
         if self.has_exited:
             return "has exited"
         if kind is Notice.CALL and (self.has_left or self.arrivals):
@@ -70,7 +70,7 @@ class Peer:
         return "has failed" if is_overdue else None
 
 
-class MeetingPlace:
+class Coordinator:
     """Notices to and from all other ranks, over a communicator that carries nothing else."""
 
     def __init__(self, mpi: Any) -> None:
@@ -79,7 +79,7 @@ class MeetingPlace:
         self.size: int = mpi.COMM_WORLD.size
         self.peers = {rank: Peer(rank) for rank in range(self.size) if rank != self.rank}
         self.is_broken = False
-        self._is_in_call = False  # Between a meeting and the end of its transfers.
+        self._is_in_call = False  # Between a rendezvous and the end of its transfers.
         self._channel, self._opening = mpi.COMM_WORLD.Idup()
         self._status = mpi.Status()
         self._sending: list[Any] = []
@@ -101,7 +101,7 @@ class MeetingPlace:
         self.tell(notice, traceback.encode(errors="replace")[-LONGEST_REPORT:])
 
     @contextmanager
-    def meeting(self, kind: Notice, call: str, note: Any, timeout: float) -> Iterator[list[Any]]:
+    def rendezvous(self, kind: Notice, call: str, note: Any, timeout: float) -> Iterator[list[Any]]:
         """Wait until every rank is at the same `call`, and give each one's small `note`.
 
         The block makes the call's transfers. Leaving it early breaks the group, since what the
@@ -232,7 +232,7 @@ class MeetingPlace:
                 peer.failed_at, peer.has_left, peer.report = None, False, ""
             case Notice.WITHDRAW if peer.arrivals:
                 peer.has_left = peer.arrivals.pop()[0] is Notice.JOIN
-            case Notice.WITHDRAW:  # Too late: this rank has gone on from that meeting.
+            case Notice.WITHDRAW:  # Too late: this rank has gone on from that rendezvous.
                 self._break()
             case Notice.BREAK:
                 self.is_broken = True
