@@ -17,9 +17,11 @@ from benchmarks.jax_workloads import JAX_WORKLOADS
 from benchmarks.options import make_parser, positive_float, positive_int
 from benchmarks.report import duration
 from benchmarks.worker import Worker
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import WORKLOADS, logged_mlp
 
 OURS, EAGER, THEIRS, JAX = "workbench.compile", "torch", "torch.compile", "jax.jit"
+# The last is left out of the mean, which is that of the eager benchmark's workloads.
+CASES = WORKLOADS | {"logged_mlp": logged_mlp}
 ROW = "{:<12}" + "{:>12}" * 9
 
 
@@ -35,7 +37,7 @@ class Figures(NamedTuple):
 
 
 def measure(name: str, device: str, scale: float, rounds: int) -> Figures:
-    builders = dict.fromkeys((OURS, EAGER, THEIRS), WORKLOADS[name])
+    builders = dict.fromkeys((OURS, EAGER, THEIRS), CASES[name])
     if name in JAX_WORKLOADS and device == "cpu":
         builders[JAX] = JAX_WORKLOADS[name]
     with ExitStack() as stack:
@@ -65,7 +67,7 @@ def measure(name: str, device: str, scale: float, rounds: int) -> Figures:
 
 def main() -> None:
     parser = make_parser("benchmarks.compiled", __doc__)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--scale", type=positive_float, default=1.0)
     parser.add_argument("--rounds", type=positive_int, default=7)
     parser.add_argument("--keep-caches", action="store_true", help="quicker, but nothing is cold")
@@ -86,7 +88,8 @@ def main() -> None:
         row = ROW.format(name, *times, f"{found.speedup:.2f} x", against_jax, *warm_ups)
         print("\n    MISMATCH ".join([row, *found.problems]), flush=True)
         results.append(found)
-    mean = statistics.geometric_mean(each.speedup for each in results)
+    pairs = zip(options.only, results, strict=True)
+    mean = statistics.geometric_mean([x.speedup for name, x in pairs if name in WORKLOADS] or [1])
     print(f"Geometric mean against the faster of PyTorch's two modes: {mean:.2f} x")
     if any(each.problems for each in results):
         sys.exit("Some results disagree.")

@@ -106,7 +106,7 @@ def rnn(context: Context) -> Workload:
     )
 
 
-def small_mlp(context: Context) -> Workload:
+def small_mlp(context: Context, is_logged: bool = False) -> Workload:
     batch, width = context.size(64), context.size(32)
     return _training_step(
         context,
@@ -114,7 +114,13 @@ def small_mlp(context: Context) -> Workload:
         models.mlp(context.library, [2, width, width, 2], context.library.nn.Tanh),
         lambda: (context.normal(batch, 2), context.labels(batch, classes=2)),
         _with_gradients(batch * 2 * width, batch * width * (width + 2)),
+        is_logged,
     )
+
+
+def logged_mlp(context: Context) -> Workload:
+    """The small step, with `losses.append(loss.item())` inside it."""
+    return small_mlp(context, is_logged=True)
 
 
 def mlp(context: Context) -> Workload:
@@ -189,6 +195,7 @@ def _training_step(
     model: Module,
     make_batch: Callable[[], tuple[Tensor, Tensor]],
     multiply_adds: int,
+    is_logged: bool = False,
 ) -> Workload:
     model = context.initialize(model)
     optimizer = context.library.optim.Adam(model.parameters(), lr=1e-3)
@@ -196,7 +203,8 @@ def _training_step(
     # A single batch is soon memorised, and its vanishing gradients are slow subnormal numbers.
     batches = itertools.cycle([make_batch() for _ in range(32)])
 
-    @context.compile
+    losses = []
+
     def step(inputs: Tensor, targets: Tensor) -> Tensor:
         optimizer.zero_grad()
         loss = cross_entropy(model(inputs), targets)
@@ -204,7 +212,13 @@ def _training_step(
         optimizer.step()
         return loss
 
-    return Workload(description, lambda: step(*next(batches)), model, multiply_adds=multiply_adds)
+    def logged_step(inputs: Tensor, targets: Tensor) -> Tensor:
+        loss = step(inputs, targets)
+        losses.append(loss.item())
+        return loss
+
+    run = context.compile(logged_step if is_logged else step)
+    return Workload(description, lambda: run(*next(batches)), model, multiply_adds=multiply_adds)
 
 
 Builder = Callable[[Context], Workload]
