@@ -20,6 +20,8 @@ BLUE = hex_color(POSITIVE)
 
 def curve(name: str, steps: Array, values: Array, last_step: int) -> str:
     """Values against steps. Where they crowd, a line of means runs inside a band of extremes."""
+    order = np.argsort(steps, kind="stable")
+    steps, values = steps[order], values[order]
     is_finite = np.isfinite(values)
     xs = LEFT + WIDTH * steps / max(last_step, 1)
     shapes = [

@@ -132,6 +132,15 @@ class Monitor:
     def _repr_html_(self) -> str:
         return framed(self._title, self._progress(), self._record.html(self._steps))
 
+    def _log_at(self, step: int, name: str, value: float) -> None:
+        """For a `SummaryWriter`, whose caller counts the steps."""
+        self._steps = max(self._steps, step)
+        self._record.add(name, step, value)
+        if self._view is None:
+            self._open(until_cell_ends=True)
+        if perf_counter() >= self._next_drawing:
+            self._draw()
+
     def _add(self, step: int, values: dict[str, SupportsFloat]) -> None:
         numbers = [_number(name, value) for name, value in values.items()]
         for name, number in zip(values, numbers, strict=True):
