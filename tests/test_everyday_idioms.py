@@ -1,5 +1,6 @@
 """What tutorials start with: looking for a GPU, setting flags, importing by long paths."""
 
+import contextlib
 import copy
 import importlib
 
@@ -39,13 +40,9 @@ def test_only_the_cpu_is_promised_to_be_deterministic(gpus):
     wb.use_deterministic_algorithms(not gpus)
 
 
-def test_autocast_raises_wherever_it_would_cast(gpus):
-    with wb.autocast("cpu", dtype=wb.bfloat16, enabled=False):
-        assert nn.Linear(2, 2)(wb.ones(2)).dtype is wb.float32
-    with pytest.raises(NotImplementedError, match="enabled=False"):
-        wb.autocast("cpu")
-    with pytest.raises(NotImplementedError) if gpus else pytest.warns(match="CUDA is not"):
-        assert wb.cuda.amp.autocast()(lambda: 3)() == 3
+def test_autocast_for_a_gpu_that_may_be_absent(gpus):
+    with contextlib.nullcontext() if gpus else pytest.warns(match="CUDA is not"):
+        assert wb.cuda.amp.autocast()(wb.is_autocast_enabled)() == gpus
 
 
 @pytest.mark.parametrize(
@@ -68,7 +65,6 @@ def test_long_import_paths(path):
     [
         ("vmap", "batch dimension"),
         ("func", "autograd.functional"),
-        ("nn.DataParallel", "DistributedDataParallel"),
         ("optim.NAdam", "nearest"),
         ("autograd.profiler", "debug.profile"),
         ("distributions.Wishart", "$"),
@@ -77,11 +73,6 @@ def test_long_import_paths(path):
 def test_a_missing_name_gives_the_way_round(path, advice):
     with pytest.raises(AttributeError, match=f"not implemented.*{advice}"):
         eval(f"wb.{path}")
-
-
-def test_a_device_is_not_a_block():
-    with pytest.raises(NotImplementedError, match="device='meta'"), wb.device("meta"):
-        pass
 
 
 @pytest.mark.filterwarnings("error")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from workbench.amp.autocast_mode import is_enabled
 from workbench.core.grad_mode import no_grad
-from workbench.ops.tensors.factories import full
+from workbench.kernels import recording
+from workbench.ops.tensors.factories import ones
 from workbench.spec import dtypes
 
 if TYPE_CHECKING:
@@ -51,13 +52,43 @@ class GradScaler:
         """What the loss is multiplied by."""
         return float(self._state["scale"]) if self._enabled else 1.0
 
+    def get_growth_factor(self) -> float:
+        """What the scale is multiplied by after a run of good steps."""
+        return self._state["growth_factor"]
+
+    def set_growth_factor(self, new_factor: float) -> None:
+        """Change `growth_factor`."""
+        self._state["growth_factor"] = new_factor
+
+    def get_backoff_factor(self) -> float:
+        """What the scale is multiplied by after an overflow."""
+        return self._state["backoff_factor"]
+
+    def set_backoff_factor(self, new_factor: float) -> None:
+        """Change `backoff_factor`."""
+        self._state["backoff_factor"] = new_factor
+
+    def get_growth_interval(self) -> int:
+        """How many good steps in a row make the scale grow."""
+        return self._state["growth_interval"]
+
+    def set_growth_interval(self, new_interval: int) -> None:
+        """Change `growth_interval`."""
+        self._state["growth_interval"] = new_interval
+
     def scale(self, outputs: Any) -> Any:
         """A tensor, or a list or tuple of them, times the scale."""
         if not self._enabled:
             return outputs
         if isinstance(outputs, list | tuple):
             return type(outputs)(map(self.scale, outputs))
-        return outputs * full((), self.get_scale(), dtype=dtypes.float32, device=outputs.device)
+        recorder = recording.current()
+        # A compiled step asks for the scale afresh at each call.
+        (scale,) = recorder.each_call(self._scales, lambda: None) if recorder else self._scales()
+        return outputs * (ones((), dtype=dtypes.float32, device=outputs.device) * scale)
+
+    def _scales(self) -> list[float]:
+        return [self.get_scale()]
 
     def unscale_(self, optimizer: Optimizer) -> None:
         """Divide the gradients by the scale now, as before clipping them."""
@@ -69,7 +100,9 @@ class GradScaler:
         grads = [param.grad for param in params if param.grad is not None]
         if any(grad.dtype is dtypes.float16 for grad in grads):
             raise ValueError("float16 gradients would underflow again; keep parameters in float32")
-        self._is_finite[optimizer] = all(grad.isfinite().all() for grad in grads)
+        # All are queued before any is read, so that a GPU is waited for once.
+        checks = [(x.coalesce().values() if x.is_sparse else x).isfinite().all() for x in grads]
+        self._is_finite[optimizer] = all(checks)
         with no_grad():
             for grad in grads:
                 grad.div_(self.get_scale())

@@ -22,9 +22,10 @@ from workbench.compiler.splitting import Split, split
 from workbench.compiler.stretches import Runner
 from workbench.compiler.tape import Cut
 from workbench.core.base import Tensor, make_tensor
+from workbench.core.settings import Setting
 from workbench.kernels import recording
 from workbench.kernels.storage import Storage
-from workbench.modes import listener, on_calls, on_ops
+from workbench.modes import listening, on_calls, on_ops
 
 if TYPE_CHECKING:
     from workbench.compiler.explanation import Explanation
@@ -257,8 +258,9 @@ def reset() -> None:
 
 def _is_watched() -> bool:
     """Whether some mode, such as lazy mode or an outer compiled call, wants the ops one by one."""
-    if any(map(listener, ("call", "op", "scope", "launch", "allocated"))):
-        return True
+    for hook in ("call", "op", "scope", "launch", "allocated"):
+        if not all(isinstance(mode, Setting) for mode in listening(hook)):  # Those are guarded.
+            return True
     recording.before_access(None)
     return False
 

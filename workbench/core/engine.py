@@ -12,6 +12,7 @@ from workbench.core.base import Tensor, alias, aligned_gradient, allocate, make_
 from workbench.core.execution import converted
 from workbench.core.grad_mode import state
 from workbench.core.graph import Edges, Gradients, Leaf, Node, fit, next_order
+from workbench.core.settings import restoring, snapshot
 from workbench.core.views import node_of
 from workbench.kernels import recording
 from workbench.kernels.cuda.late_faults import raise_late_fault
@@ -71,6 +72,9 @@ class BackwardPass:
         self, roots: Sequence[tuple[Node, Tensor]], into_grad: bool, oldest: int = 0
     ) -> dict[Node, Any]:
         """Run every inner node from `oldest` on, and return what arrived at the others."""
+        if on_calls and snapshot():  # A derivative works in the dtypes that its op was given.
+            with restoring(()):
+                return self.propagate(roots, into_grad, oldest)
         targets = self.targets
         useful = None if targets is None else _leading_to(targets, [node for node, _ in roots])
         pending: dict[Node, Any] = {}

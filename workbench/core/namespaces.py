@@ -6,11 +6,8 @@ import sys
 from types import ModuleType
 
 _MAPPING = "give the function a batch dimension, or loop and wb.stack the results"
-_DEVICE = "pass device= where a tensor is made, or call .to(device)"
-_SEVERAL = "use the model as it is, or nn.parallel.DistributedDataParallel"
 _PROFILING = "use wb.debug.profile()"
 _WAYS_ROUND = {
-    "DataParallel": _SEVERAL,
     "Adamax": "Adam is the nearest",
     "NAdam": "Adam is the nearest",
     "RAdam": "Adam is the nearest",
@@ -24,8 +21,7 @@ _WAYS_ROUND = {
     "onnx": "save the state_dict, and export it from PyTorch",
     "profiler": _PROFILING,
     "range": "use wb.arange, which leaves out the end",
-    "set_default_device": _DEVICE,
-    "set_default_tensor_type": f"use wb.set_default_dtype, and {_DEVICE}",
+    "set_default_tensor_type": "use wb.set_default_dtype and wb.set_default_device",
     "vmap": _MAPPING,
 }
 

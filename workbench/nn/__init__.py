@@ -197,10 +197,13 @@ _paths.publish(globals())
 
 if _typing.TYPE_CHECKING:
     from workbench.nn import parallel as parallel
+    from workbench.nn.parallel import DataParallel as DataParallel
 else:
 
     def __getattr__(name):
         # At first use, since it imports `wb.distributed`, which changes how an MPI job fails.
         if name == "parallel":
             return _importlib.import_module("workbench.nn.parallel")
+        if name == "DataParallel":
+            return __getattr__("parallel").DataParallel
         raise _namespaces.not_implemented(__name__, name)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 import threading
-from typing import ClassVar, NoReturn, TypeAlias
+from typing import ClassVar, TypeAlias
+
+# Only the first three can hold tensors. Programs name the others to compare with them.
+_TYPES = "cpu|cuda|meta|mps|xpu|xla|hpu|hip|ipu|mtia|maia|vulkan|lazy|privateuseone"
 
 
 class device:
     """A place for tensors: `device("cpu")`, `device("cuda:0")` or `device("meta")`.
 
-    Equal devices are the same object.
+    Equal devices are the same object. In a `with` block, a device is the default for new tensors.
     """
 
     _known: ClassVar[dict[tuple[str, int | None], device]] = {}
@@ -25,7 +28,7 @@ class device:
         if not isinstance(type, str):
             raise TypeError(f"a device is a string such as 'cpu' or 'cuda:0', got {type!r}")
         text = type if index is None else f"{type}:{index}"
-        match = re.fullmatch(r"(cpu|cuda|meta)(?::(\d+))?", text)
+        match = re.fullmatch(rf"({_TYPES})(?::(\d+))?", text)
         if match is None:
             raise RuntimeError(f"Expected a device such as cpu, cuda, cuda:0 or meta, got {text!r}")
         made = super().__new__(cls)
@@ -39,14 +42,16 @@ class device:
         index = "" if self.index is None else f", index={self.index}"
         return f"device(type={self.type!r}{index})"
 
-    def __enter__(self) -> NoReturn:
-        raise NotImplementedError(
-            f"a device cannot be made the default: pass device={str(self)!r} where a tensor or "
-            "layer is made, or call .to()"
-        )
+    def __enter__(self) -> device:
+        from workbench.core.default_device import DEFAULT_DEVICE
+
+        DEFAULT_DEVICE.begin(self)
+        return self
 
     def __exit__(self, *exception: object) -> None:
-        pass
+        from workbench.core.default_device import DEFAULT_DEVICE
+
+        DEFAULT_DEVICE.end()
 
     def __reduce__(self) -> tuple[object, tuple[str]]:
         return device, (str(self),)

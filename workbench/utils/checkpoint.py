@@ -13,6 +13,7 @@ from workbench.core.generator import default_generator
 from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad
 from workbench.core.graph import Node, next_order
 from workbench.core.pytree import dense_tensors
+from workbench.core.settings import restoring, snapshot
 from workbench.core.views import node_of
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
@@ -100,7 +101,7 @@ class _Region:
     """One checkpointed call, and what it takes to repeat it."""
 
     def __init__(self, run: Callable[[], Any], inputs: list[Tensor], keeps_noise: bool) -> None:
-        self.run = run
+        self.run, self.settings = run, snapshot()
         self.versions = [(tensor, tensor._storage.version) for tensor in inputs]
         self.noise = default_generator.get_state() if keeps_noise else None
         self.steps: list[tuple[str, object]] = []
@@ -117,7 +118,7 @@ class _Region:
         try:
             if self.noise is not None:
                 default_generator.set_state(self.noise)
-            with enable_grad():
+            with enable_grad(), restoring(self.settings):
                 nodes = _with_saving_nodes(self.run)[1]
         finally:
             if self.noise is not None:

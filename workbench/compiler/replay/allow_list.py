@@ -86,10 +86,13 @@ _ENTRIES = (
     *("autograd/__init__.py", "modes.py:scope.", "optim/optimizer.py:Optimizer.zero_grad"),
     *("compiler/function.py:CompiledFunction.__", "compiler/control.py:is_compiling"),
     *("compiler/frontend.py:_compiled_module.", "compiler/splitting.py:Carrier."),
+    *("amp/autocast_mode.py", "amp/cuda.py", "core/default_device.py", "nn/parallel/data_parallel"),
+    "amp/grad_scaler.py:GradScaler.scale",
 )
 # What else may run below those.
 _INTERNALS = ("core/", "kernels/", "nn/arguments.py", "nn/teaching/", "optim/", "compiler/")
-_SETTINGS = ("set_default_dtype", "state_dict", "register_")
+_INTERNALS += ("amp/",)
+_SETTINGS = ("set_default_", "set_autocast_", "state_dict", "register_")
 
 
 @functools.cache

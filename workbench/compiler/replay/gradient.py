@@ -19,6 +19,7 @@ from workbench.core.execution import contiguous_values, copy_values, duplicate
 from workbench.core.grad_mode import no_grad, state
 from workbench.core.graph import Edges, Gradients, Leaf, Node, next_order, restore
 from workbench.core.pytree import tensors_in
+from workbench.core.settings import restoring, snapshot
 from workbench.core.views import node_of
 from workbench.kernels import recording
 from workbench.kernels.storage import Storage
@@ -37,7 +38,7 @@ class Derivatives:
         if len(outputs) > MOST_OUTPUTS:
             raise Obstacle(f"it gives more than {MOST_OUTPUTS} tensors that require gradients")
         self.name, self.specs = name, [spec for _, _, spec in outputs]
-        self.positions = results.positions
+        self.positions, self.settings = results.positions, snapshot()
         self.inputs: list[Source] = []
         nodes = [
             node for node in trace.nodes_under(x[1] for x in outputs) if self._ends(trace, node)
@@ -220,7 +221,8 @@ class CompiledNode(Node):
                 spec = self.derivatives.specs[0].with_shape(())
                 restore((storage, 0, spec, version), None, self)
         if state.enabled:
-            return self._recorded(grads, call)
+            with restoring(self.derivatives.settings):
+                return self._recorded(grads, call)
         recording.before_access(None, is_write=True)  # It runs now, and is not recorded.
         addresses = [address for _, address, _ in saved]
         with recording.recording_with(None):

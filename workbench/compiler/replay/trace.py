@@ -38,6 +38,7 @@ from workbench.core.grad_mode import state
 from workbench.core.graph import Leaf, Node, next_order
 from workbench.core.inference import is_inference_mode_enabled
 from workbench.core.pytree import tensors_in
+from workbench.core.settings import snapshot
 from workbench.core.views import node_of
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
@@ -143,6 +144,7 @@ class Trace(Recording):
             (f"{names(state)}.enabled", "grad mode", lambda: state.enabled),
             (f"{names(is_inference_mode_enabled)}()", "inference mode", is_inference_mode_enabled),
             (f"{names(get_default_dtype)}()", "the default dtype", get_default_dtype),
+            (f"{names(snapshot)}()", "autocast or the default device", snapshot),
             (f"{names(current_gpu)}.index", "the current GPU", lambda: current_gpu.index),
             (f"len({names(global_hook_ids)})", "the number of global hooks", lambda: 0),
         ):

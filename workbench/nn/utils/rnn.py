@@ -56,7 +56,7 @@ def _as_list(lengths: Lengths) -> list[int]:
 
 def _is_step(batch_sizes: Tensor) -> Tensor:
     """`[time, batch]`: whether a sequence reaches a step, with the longest sequence first."""
-    return arange(int(batch_sizes[0])) < batch_sizes.unsqueeze(1)
+    return arange(int(batch_sizes[0]), device="cpu") < batch_sizes.unsqueeze(1)
 
 
 @public
@@ -87,7 +87,8 @@ def pack_padded_sequence(
         raise RuntimeError(
             f"lengths must be in decreasing order unless enforce_sorted=False, got {sizes}"
         )
-    batch_sizes = (arange(max(sizes)).unsqueeze(1) < tensor(sizes)).sum(1)
+    steps = arange(max(sizes), device="cpu").unsqueeze(1)
+    batch_sizes = (steps < tensor(sizes, device="cpu")).sum(1)
     rows = _is_step(batch_sizes).flatten().nonzero()[:, 0].to(input.device)
     return PackedSequence(padded.flatten(0, 1).index_select(0, rows), batch_sizes, order, inverse)
 

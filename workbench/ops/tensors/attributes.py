@@ -11,7 +11,6 @@ from workbench.core.host import expect_operand
 from workbench.core.promotion import common_dtype
 from workbench.kernels import recording
 from workbench.modes import listener, on_calls
-from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import dtype
 from workbench.spec.shapes import Size
 from workbench.spec.spec import Dim
@@ -19,7 +18,6 @@ from workbench.spec.spec import Dim
 __all__ = [
     "dim",
     "element_size",
-    "get_default_device",
     "is_complex",
     "is_floating_point",
     "is_inference",
@@ -123,11 +121,6 @@ def get_device(input: Tensor) -> int:
     """The number of the tensor's GPU, or -1."""
     index = input._spec.device.index
     return -1 if index is None else index
-
-
-def get_default_device() -> device:
-    """The CPU: where the factories make tensors unless they are given `device=`."""
-    return CPU
 
 
 def is_tensor(obj: object) -> bool:

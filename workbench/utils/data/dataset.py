@@ -151,6 +151,6 @@ def random_split(
             f"Sum of input lengths {list(lengths)} does not equal 1, or the length of the input "
             f"dataset, {total}"
         )
-    order = randperm(total, generator=generator).tolist()
+    order = randperm(total, generator=generator, device="cpu").tolist()
     ends = itertools.accumulate(counts, initial=0)
     return [Subset(dataset, order[start:stop]) for start, stop in itertools.pairwise(ends)]

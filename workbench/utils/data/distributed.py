@@ -50,7 +50,7 @@ class DistributedSampler(Sampler[int]):
         order: Sequence[int] = range(len(self.dataset))
         if self.shuffle:
             generator = Generator().manual_seed(self.seed + self.epoch)
-            order = randperm(len(order), generator=generator).tolist()
+            order = randperm(len(order), generator=generator, device="cpu").tolist()
         repeated = itertools.cycle(order)
         return itertools.islice(repeated, self.rank, self.total_size, self.num_replicas)
 

@@ -64,9 +64,12 @@ class RandomSampler(Sampler[int]):
         # The epoch has a generator of its own, so its order is settled however slowly it is read.
         own = Generator().manual_seed((self.generator or default_generator).next_key())
         if self.replacement:
-            draws = (randint(size, (min(count, 4096),), generator=own) for _ in range(count))
+            draws = (
+                randint(size, (min(count, 4096),), generator=own, device="cpu")
+                for _ in range(count)
+            )
         else:
-            draws = (randperm(size, generator=own) for _ in range(count))
+            draws = (randperm(size, generator=own, device="cpu") for _ in range(count))
         return itertools.islice(itertools.chain.from_iterable(x.tolist() for x in draws), count)
 
     def __len__(self) -> int:
@@ -80,7 +83,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, admitted(generator, "SubsetRandomSampler")
 
     def __iter__(self) -> Iterator[int]:
-        order = randperm(len(self.indices), generator=self.generator).tolist()
+        order = randperm(len(self.indices), generator=self.generator, device="cpu").tolist()
         return (self.indices[position] for position in order)
 
     def __len__(self) -> int:
@@ -100,7 +103,7 @@ class WeightedRandomSampler(Sampler[int]):
         self.num_samples = _check_count("num_samples", num_samples)
         self.generator = admitted(generator, "WeightedRandomSampler")
         self.replacement = _check_flag("replacement", replacement)
-        self.weights = as_tensor(weights, dtype=dtypes.float64)
+        self.weights = as_tensor(weights, dtype=dtypes.float64, device="cpu")
         if self.weights.ndim != 1:
             raise ValueError(f"weights should be a 1d sequence, but got {self.weights._spec}")
 
