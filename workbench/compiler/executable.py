@@ -10,7 +10,6 @@ from typing import Any
 from workbench.compiler import fusion, layouts, simplification
 from workbench.compiler.binding import bind
 from workbench.compiler.buffer_planning import plan_memory
-from workbench.compiler.functionalization import build
 from workbench.compiler.kernel_graph import (
     Access,
     Counter,
@@ -20,6 +19,7 @@ from workbench.compiler.kernel_graph import (
 )
 from workbench.compiler.progress import with_progress
 from workbench.compiler.tape import Tape, step_failure
+from workbench.compiler.translation import build
 from workbench.kernels.backend import FAULT_BITS, Argument, Call, backend_for
 from workbench.kernels.chain import chain
 from workbench.kernels.cuda.late_faults import CHECK, take_late_fault

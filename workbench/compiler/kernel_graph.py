@@ -33,7 +33,7 @@ class Memory:
     nbytes: int
     device: device
     buffer: int | None = None
-    states: int = 0
+    states: list[State] = field(default_factory=list, repr=False)
     # Whether it held a tensor before the tape began, and the tape writes to it.
     is_overwritten: bool = False
 
@@ -41,13 +41,11 @@ class Memory:
 @dataclass(eq=False, slots=True, kw_only=True)
 class State(Value):
     memory: Memory
-    # Which of its memory's states this is.
-    number: int = 0
 
     @property
     def is_last(self) -> bool:
         """Whether nothing ever overwrites it."""
-        return self.number == self.memory.states - 1
+        return self is self.memory.states[-1]
 
 
 class Access(NamedTuple):

@@ -32,7 +32,7 @@ def remove_repeats(program: Program) -> Program:
         if any(access.state in originals for access in kernel.accesses()):
             kernel = kernel.with_operands(partial(_redirected, originals))
         outputs = kernel.outputs()
-        if kernel.family is not Family.OPAQUE and all(x.memory.states == 1 for x in outputs):
+        if kernel.family is not Family.OPAQUE and all(len(x.memory.states) == 1 for x in outputs):
             first = seen.setdefault(_fingerprint(kernel), kernel)
             source = copied(kernel)
             if source is not None and source.strides == kernel.writes[0].target.strides:
@@ -49,7 +49,7 @@ def remove_repeats(program: Program) -> Program:
 
 def is_scratch(state: State) -> bool:
     """Whether only kernels see it, and it has its memory to itself."""
-    return state.memory.buffer is None and state.memory.states == 1
+    return state.memory.buffer is None and len(state.memory.states) == 1
 
 
 def copied(kernel: Kernel) -> Access | None:

@@ -102,7 +102,7 @@ def trace_of(pending: Pending, results: Sequence[Tensor]) -> Trace:
 
     def place(region: Region, base: Region) -> Region:
         base = single.get(base.buffer, base)
-        number = numbers.setdefault(_identity(base), len(blocks))
+        number = numbers.setdefault(identity(base), len(blocks))
         if number == len(blocks):
             buffer = buffers[base.buffer]
             has_values = not buffer.is_fresh and base.buffer not in history.filled_early
@@ -123,7 +123,7 @@ def trace_of(pending: Pending, results: Sequence[Tensor]) -> Trace:
     return Trace(blocks, entries, list(placed))
 
 
-def _identity(region: Region) -> object:
+def identity(region: Region) -> object:
     spec = region.spec
     return region.buffer, region.offset, spec.shape, spec.strides, spec.dtype
 
@@ -149,6 +149,6 @@ def _covering(buffer: Buffer, bases: list[Region]) -> Region:
     largest = max(bases, key=lambda base: base.spec.nbytes)
     for base in bases:
         is_inside = 0 <= base.offset - largest.offset <= largest.spec.nbytes - base.spec.nbytes
-        if _identity(base) != _identity(largest) and not (is_inside and largest.spec.is_dense):
+        if identity(base) != identity(largest) and not (is_inside and largest.spec.is_dense):
             return _whole(buffer, largest.spec)
     return largest

@@ -14,9 +14,9 @@ from workbench.core.views import recording_edges
 from workbench.ir.graph import Node, Value
 from workbench.kernels import recording
 from workbench.lazy.blocks import trace_of, view_of
-from workbench.lazy.building import Builder, constant, in_order
 from workbench.lazy.pending import mode, pending
 from workbench.lazy.raw import Operation
+from workbench.lazy.tensorflow_graph import Builder, constant, in_order
 from workbench.lazy.text import for_picture, function_text, numbered_graph
 from workbench.lazy.vocabulary import is_same_layout
 from workbench.spec.dtypes import Kind

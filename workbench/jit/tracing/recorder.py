@@ -10,8 +10,8 @@ from workbench.core.grad_mode import is_grad_enabled
 from workbench.core.pytree import map_all_leaves, tensors_in
 from workbench.ir.graph import Value
 from workbench.jit import operators, types
+from workbench.jit.tracing.aliases import LENIENT, Alias, Memory, Recipe
 from workbench.jit.tracing.building import Builder
-from workbench.jit.tracing.memory import LENIENT, Alias, Block, Recipe, detaching
 from workbench.jit.tracing.reports import refusal
 from workbench.jit.tracing.sizes import TracedNumber, plain, symbolic
 from workbench.jit.types import TENSOR
@@ -49,7 +49,7 @@ class Recorder(Mode):
         # By id. Holding the tensor keeps its id from being used again.
         self._aliases: dict[int, tuple[Tensor, Alias]] = {}
         # The tensors from outside, by the id of their storage.
-        self._outside: dict[int, list[tuple[Tensor, Alias]]] = {}
+        self._outside: dict[int, list[tuple[Tensor, Memory]]] = {}
         self._has_written = False
         # Where the module keeps each of its tensors and descendants, by id.
         self.paths: dict[int, str] = {}
@@ -81,21 +81,17 @@ class Recorder(Mode):
         """Whether it can change from call to call."""
         if id(tensor) not in self._aliases:
             return id(tensor) in self.paths
-        alias = self._aliases[id(tensor)][1]
-        source = alias.chain()[-1].value.node
+        source = self._aliases[id(tensor)][1].base.read().node
         return source is None or source.kind != "prim::Constant"
 
     def admit(self, tensor: Tensor, value: Value, is_constant: bool = False) -> Alias:
         """Take in a tensor that the trace did not make."""
         if isinstance(tensor, CompoundTensor):
             raise refusal("sparse or quantized tensors")
-        alias = self._register(tensor, Alias(Block(value, is_constant), value))
-        self._outside.setdefault(id(tensor._storage.root()), []).append((tensor, alias))
-        return alias
-
-    def _register(self, tensor: Tensor, alias: Alias) -> Alias:
-        self._aliases[id(tensor)] = tensor, alias
-        return alias
+        memory = Memory(self.builder, value, is_constant)
+        self._aliases[id(tensor)] = tensor, memory
+        self._outside.setdefault(id(tensor._storage.root()), []).append((tensor, memory))
+        return memory
 
     def _alias(self, tensor: Tensor) -> Alias:
         if id(tensor) in self._aliases:
@@ -116,9 +112,7 @@ class Recorder(Mode):
     def symbols(self, tree: Any) -> Any:
         """`tree` with the current value of each tensor and traced size in its place."""
         return map_all_leaves(
-            lambda each: (
-                self._alias(each).read(self.builder) if isinstance(each, Tensor) else symbolic(each)
-            ),
+            lambda each: self._alias(each).read() if isinstance(each, Tensor) else symbolic(each),
             tree,
         )
 
@@ -176,7 +170,9 @@ class Recorder(Mode):
 
     def _write(self, tensor: Tensor, value: Value, is_tracked: bool = True) -> None:
         self._has_written = True
-        self._alias(tensor).write(self.builder, value, is_tracked and not self._is_untracked())
+        alias = self._alias(tensor)
+        alias.base.is_tracked = is_tracked and not self._is_untracked()
+        alias.write(value)
 
     def _is_untracked(self) -> bool:
         """Whether the program has turned gradients off for this part of itself."""
@@ -200,29 +196,26 @@ class Recorder(Mode):
             (each for each in operands if each._storage.root() is result._storage.root()), None
         )
         if base is None or call is None:
-            alias = Alias(Block(None), value)
+            alias: Alias = Memory(self.builder, value)
         else:
-            parent = self._alias(base)
-            is_plain = base.dtype is result.dtype and not base.is_complex()
-            recipe = Recipe(call[0], call[1], call[2], parent.value, part, is_plain)
-            alias = parent.view(value, recipe)
+            alias = Recipe(self._alias(base), value, *call)
+            alias.part, alias.is_plain = part, base.dtype is result.dtype and not base.is_complex()
         if (
             self._is_untracked()
             and result is not base
             and (result.is_floating_point() or result.is_complex())
         ):
             detached = self.builder.op("detach", value)
-            alias = (
-                alias.view(detached, detaching(value))
-                if alias.parent
-                else Alias(Block(None), detached)
-            )
-        self._register(result, alias)
+            if isinstance(alias, Recipe):
+                alias = Recipe(alias, detached, "aten::detach", (value,), {})
+            else:
+                alias = Memory(self.builder, detached)
+        self._aliases[id(result)] = result, alias
 
     def written(self) -> list[Tensor]:
         """The tensors from outside that the program has written to."""
         groups = self._outside.values()
-        return [tensor for group in groups for tensor, alias in group if alias.block.writes]
+        return [tensor for group in groups for tensor, memory in group if memory.version]
 
     def finish(self, result: Any) -> Any:
         """Write back to inputs and buffers, and give the graph that returns `result`."""
@@ -236,10 +229,12 @@ class Recorder(Mode):
         ]
         self.symbols([result, [new for _, _, new in replaced]])
         for group in self._outside.values():
-            if len(group) > 1 and any(alias.block.writes for _, alias in group):
+            if not any(memory.version for _, memory in group):
+                continue
+            if len(group) > 1:
                 specs = " and ".join(str(tensor._spec) for tensor, _ in group)
                 raise refusal(f"a write to memory that {specs} shared before the trace began")
-            group[0][1].write_back(self.builder)
+            group[0][1].write_back()
         for path, key, new in replaced:
             self.attribute(f"{path}.{key}".lstrip("."), TENSOR)
             inputs = [self.attribute(path), self.symbols(new)]

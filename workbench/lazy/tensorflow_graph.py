@@ -10,12 +10,13 @@ import numpy as np
 
 from workbench.compiler.access_patterns import access_pattern
 from workbench.compiler.tape import Region, Step, written_operands
+from workbench.ir.functionalization import Base, View
 from workbench.ir.graph import Node, Value
 from workbench.kernels.geometry import count
 from workbench.kernels.work import LoopWork, ProductWork
 from workbench.lazy import vocabulary
 from workbench.lazy.attributes import Literal, Shape
-from workbench.lazy.blocks import Trace, pointers
+from workbench.lazy.blocks import Block, Trace, identity, pointers
 from workbench.lazy.history import Entry
 from workbench.spec import dtypes
 from workbench.spec.devices import CPU
@@ -27,114 +28,108 @@ class Builder:
     """Has a value for each result of a trace. Only `in_order` tells which nodes they need."""
 
     def __init__(self, trace: Trace) -> None:
-        self.blocks = trace.blocks
         self.placeholders: dict[Value, int] = {}  # The block of each.
         self.steps: dict[Node, Step] = {}
         # The values that a step uses as offsets into memory, and those that each value is made of.
         self.trusted: dict[Node, list[Value]] = {}
         self.made_of: dict[Value, list[Value]] = {}
-        self._current: dict[int, Value] = {}
-        self._views: dict[object, Value] = {}
+        self._views: dict[object, _Strided] = {}
         # Copies into a new tensor, which may turn out to join their sources end to end.
-        self._pieces: dict[Value, list[tuple[Value, dict[str, Any]]]] = {}
-        self.hidden: dict[Node, list[Node]] = {}  # The steps that such a join stands for.
-        self._copies: dict[Value, list[Node]] = {}
+        self.pieces: dict[Value, list[tuple[Node, dict[str, Any]]]] = {}
+        self.hidden: dict[Node | None, list[Node]] = {}  # The steps that such a join stands for.
+        self.bases = [Base(self._first_value(*each)) for each in enumerate(trace.blocks)]
         for entry in trace.entries:
             self._add(entry)
-        self.results = [self._read(region) for region in trace.results]
+        self.results = [self.view(region).read() for region in trace.results]
 
-    def _node(
-        self, kind: str, inputs: list[Value], type: Spec, attributes: dict[str, Any]
-    ) -> Value:
+    def node(self, kind: str, inputs: list[Value], type: Spec, attributes: dict[str, Any]) -> Value:
         value = Node(kind, inputs, [Value(type)], attributes).outputs[0]
         self.made_of[value] = inputs
         return value
 
-    def _state(self, number: int) -> Value:
-        if number not in self._current:
-            spec = self.blocks[number].spec
-            if self.blocks[number].has_values:
-                self.placeholders[value := Value(spec)] = number
-            else:
-                attributes = {"dtype": spec.dtype, "shape": Shape(spec.shape)}
-                self._pieces[value := self._node("Empty", [], spec, attributes)] = []
-            self._current[number] = value
-        return self._current[number]
+    def _first_value(self, number: int, block: Block) -> Value:
+        if block.has_values:
+            self.placeholders[value := Value(block.spec)] = number
+        else:
+            attributes = {"dtype": block.spec.dtype, "shape": Shape(block.spec.shape)}
+            self.pieces[value := self.node("Empty", [], block.spec, attributes)] = []
+        return value
 
-    def _read(self, region: Region) -> Value:
-        base, spec = self._state(region.buffer), region.spec
-        if not region.offset and vocabulary.is_same_layout(base.type, spec):
-            return base
-        if (key := _view_key(base, region)) not in self._views:
-            kind, attributes = vocabulary.describe_view(base.type, region)
-            squeezed = region._replace(spec=vocabulary.squeezed(spec))
-            if kind == "AsStrided" and vocabulary.describe_view(base.type, squeezed)[0] != kind:
-                base = self._read(squeezed)
-                kind, attributes = vocabulary.describe_view(base.type, region._replace(offset=0))
-            self._views[key] = self._node(kind, [base], spec, attributes)
+    def view(self, region: Region) -> _Strided:
+        if (key := identity(region)) not in self._views:
+            self._views[key] = _Strided(self, region)
         return self._views[key]
 
     def _add(self, entry: Entry) -> None:
         step = entry.step
-        written = [step.operands[index] for index in written_operands(step.launch)]
-        whole = pointers(step) | _partly_written(step)
+        written, whole = written_operands(step.launch), pointers(step) | _partly_written(step)
         given = {index: step.operands[index] for index in _inputs(step, whole)}
         specs = [x.spec if type(x) is Region else None for x in given.values()]
-        is_whole = [index in whole for index in written_operands(step.launch)]
-        types = [
-            self._state(x.buffer).type if whole else x.spec
-            for x, whole in zip(written, is_whole, strict=True)
-        ]
+        aliases: dict[int, Base[Value] | View[Value]] = {
+            index: self.bases[x.buffer] if index in whole else self.view(x)
+            for index, x in enumerate(step.operands)
+            if type(x) is Region
+        }
+        types = [aliases[i].read().type if i in whole else step.operands[i].spec for i in written]
         kind, attributes = vocabulary.describe_step(entry, specs, types[0])
         # Offsets and keys are not of the type that the op works in.
         is_elementwise = not access_pattern(step.launch).trusted and attributes.keys() == {"T"}
         like = attributes["T"] if is_elementwise or kind == "Fill" else None
-        inputs: dict[int, Value] = {}
-        for index, operand in given.items():
-            if type(operand) is not Region:
-                inputs[index] = constant(_as_array(operand, like))
-            else:
-                inputs[index] = (
-                    self._state(operand.buffer) if index in whole else self._read(operand)
-                )
+        inputs = {
+            index: aliases[index].read() if index in aliases else constant(_as_array(x, like))
+            for index, x in given.items()
+        }
         listed = list(inputs.values())[:: -1 if step.name == "rsub" else 1]
         if kind == "Identity" and listed[0].type.shape != types[0].shape:
             kind, attributes["shape"] = "BroadcastTo", Shape(types[0].shape)
         node = Node(kind, listed, [Value(x) for x in types], attributes, location=step.location)
         self.steps[node], known = step, access_pattern(step.launch)
         self.trusted[node] = [inputs[index] for index in known.trusted]
-        for region, value, is_all in zip(written, node.outputs, is_whole, strict=True):
-            self.made_of[value] = [inputs[index] for index in known.passed_on | known.scattered]
-            self._current[region.buffer] = value if is_all else self._after_write(region, value)
+        for index, value in zip(written, node.outputs, strict=True):
+            self.made_of[value] = [inputs[each] for each in known.passed_on | known.scattered]
+            aliases[index].write(value)
 
-    def _after_write(self, region: Region, value: Value) -> Value:
-        spec, block = region.spec, self.blocks[region.buffer].spec
+
+class _Strided(View[Value]):
+    """A region of a block, as the simplest of TensorFlow's ops that gives it."""
+
+    def __init__(self, builder: Builder, region: Region) -> None:
+        super().__init__(builder.bases[region.buffer])
+        self.builder, self.region = builder, region
+
+    def follow(self, parent: Value) -> Value:
+        region, spec = self.region, self.region.spec
+        if not region.offset and vocabulary.is_same_layout(parent.type, spec):
+            return parent
+        kind, attributes = vocabulary.describe_view(parent.type, region)
+        squeezed = region._replace(spec=vocabulary.squeezed(spec))
+        if kind == "AsStrided" and vocabulary.describe_view(parent.type, squeezed)[0] != kind:
+            parent = self.builder.view(squeezed).read()
+            kind, attributes = vocabulary.describe_view(parent.type, region._replace(offset=0))
+        return self.builder.node(kind, [parent], spec, attributes)
+
+    def undo(self, parent: Value, view: Value) -> Value:
+        spec, block = self.region.spec, self.base.history[0].type
         is_dense = spec.is_dense and block.is_dense and spec.nbytes == block.nbytes
-        if not region.offset and (is_dense or vocabulary.is_same_layout(spec, block)):
-            return value
-        before = self._state(region.buffer)
-        kind, attributes = vocabulary.describe_view(before.type, region)
-        assert value.node is not None
-        is_copy = value.node.kind == "Identity"
-        source, copies = (value.node.inputs[0], [value.node]) if is_copy else (value, [])
-        if source is self._views.get(_view_key(before, region)):
-            return before  # `x[0] += 1` ends by copying the view onto itself.
+        if not self.region.offset and (is_dense or vocabulary.is_same_layout(spec, block)):
+            return view
+        assert view.node is not None
+        copies = [view.node] if view.node.kind == "Identity" else []
+        builder, source = self.builder, copies[0].inputs[0] if copies else view
+        if self.is_current and source is self.value:
+            return parent  # `x[0] += 1` ends by copying the view onto itself.
+        kind, attributes = vocabulary.describe_view(parent.type, self.region)
         kind = "TensorStridedSliceUpdate" if kind == "StridedSlice" else f"{kind}Update"
-        after = self._node(kind, [before, source], before.type, attributes)
-        if is_copy and before in self._pieces and "begin" in attributes:
-            pieces = self._pieces[after] = [*self._pieces[before], (source, attributes)]
-            self._copies[after] = [*self._copies.get(before, []), *copies]
-            if joined := _joined(before.type, [bounds for _, bounds in pieces]):
-                copies, sources = self._copies[after], [source for source, _ in pieces]
+        after = builder.node(kind, [parent, source], parent.type, attributes)
+        if copies and parent in builder.pieces and "begin" in attributes:
+            pieces = builder.pieces[after] = [*builder.pieces[parent], (view.node, attributes)]
+            if joined := _joined(parent.type, [bounds for _, bounds in pieces]):
+                copies = [copy for copy, _ in pieces]
+                sources = [copy.inputs[0] for copy in copies]
                 settings = {"N": len(pieces), "T": spec.dtype, "axis": joined[1]}
-                after = self._node(joined[0], sources, before.type, settings)
-        assert after.node is not None
-        self.hidden[after.node] = copies
+                after = builder.node(joined[0], sources, parent.type, settings)
+        builder.hidden[after.node] = copies
         return after
-
-
-def _view_key(base: Value, region: Region) -> object:
-    return base, region.offset, region.spec.shape, region.spec.strides, region.spec.dtype
 
 
 def constant(value: Any) -> Value:

@@ -23,6 +23,7 @@ from workbench.compiler.kernel_graph import (
     covers,
 )
 from workbench.compiler.tape import Region, Step, Tape, Variable
+from workbench.ir.functionalization import Base
 from workbench.kernels import program as formulas
 from workbench.kernels.expression import Expr, node, operand, rewrite, steps
 from workbench.kernels.prepare import counter_strides
@@ -46,21 +47,19 @@ def build(tape: Tape, living: Collection[int]) -> Program:
 class _Builder:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
-        # For each buffer, its states in runs. A run starts with a write that replaces everything,
-        # and its states share memory, since each of the others changes only a part.
-        self.runs: dict[int, list[list[State]]] = {}
+        self.bases: dict[int, Base[State]] = {}  # By the number of the buffer.
 
-    def current(self, region: Region) -> State:
-        if region.buffer not in self.runs:
+    def base(self, region: Region) -> Base[State]:
+        if region.buffer not in self.bases:
             buffer = self.tape.buffers[region.buffer]
             home = None if buffer.is_fresh else buffer.number
             memory = Memory(buffer.nbytes, buffer.device, home)
-            self.runs[region.buffer] = [[State(region.spec, memory=memory)]]
-        return self.runs[region.buffer][-1][-1]
+            self.bases[region.buffer] = Base(State(region.spec, memory=memory))
+        return self.bases[region.buffer]
 
     def read(self, given: Any, strides: Strides | None, type: Any, is_indexed: bool) -> Operand:
         if isinstance(given, Region):
-            return Access(self.current(given), given.offset, strides or (), type, is_indexed)
+            return Access(self.base(given).read(), given.offset, strides or (), type, is_indexed)
         if isinstance(given, Variable):
             return Number(given.index, 0, type)
         return Number(None, given, type, repr(given))
@@ -71,31 +70,26 @@ class _Builder:
         buffer = self.tape.buffers[region.buffer]
         state = State(region.spec, memory=Memory(buffer.nbytes, buffer.device))
         target = Access(state, region.offset, strides, type, is_indexed)
-        if covers(target, shape) or (buffer.is_fresh and region.buffer not in self.runs):
-            if not buffer.is_fresh:
-                self.current(region)
-            self.runs.setdefault(region.buffer, []).append([state])
-            return Write(target)
-        before = self.current(region)
-        state.memory, state.type = before.memory, before.type
-        self.runs[region.buffer][-1].append(state)
+        is_blank = buffer.is_fresh and region.buffer not in self.bases
+        before = None if is_blank or covers(target, shape) else self.base(region).read()
+        if before is not None:  # It changes only a part, so the two states share their memory.
+            state.memory, state.type = before.memory, before.type
+        self.base(region).write(state)
         return Write(target, before)
 
     def settle(self, living: Collection[int]) -> set[State]:
         """Put the last state of each living buffer in that buffer, and return those states."""
         results = set()
-        for number, runs in self.runs.items():
-            buffer = self.tape.buffers[number]
+        for number, base in self.bases.items():
+            buffer, last = self.tape.buffers[number], base.read().memory
+            home = last
             if number in living and buffer.is_written:
-                results.add(runs[-1][-1])
-                if len(runs) > 1 and not buffer.is_fresh:
-                    runs[0] += runs.pop()
-                memory = (runs[-1] if buffer.is_fresh else runs[0])[0].memory
-                memory.buffer, memory.is_overwritten = number, not buffer.is_fresh
-            for run in runs:
-                run[0].memory.states = len(run)
-                for index, state in enumerate(run):
-                    state.memory, state.number = run[0].memory, index
+                results.add(base.read())
+                home = last if buffer.is_fresh else base.history[0].memory
+                home.buffer, home.is_overwritten = number, not buffer.is_fresh
+            for state in base.history:
+                state.memory = home if state.memory is last else state.memory
+                state.memory.states.append(state)
         return results
 
     def kernel(self, step: Step, position: int) -> Kernel:
