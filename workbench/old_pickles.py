@@ -6,8 +6,8 @@ imports it. No hook of ours runs first, so only an import finder can migrate the
 
 from __future__ import annotations
 
-import importlib
 import sys
+from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -21,12 +21,8 @@ rearranging reductions reshaping resizing rounding sampling scans scattering sea
 softmax sorting spacing special_functions spectrograms splitting stacking statistics subscripts
 tensor_products triangles typed_tensors user_defined vectors view_copies window_functions
 """
-# For each old module, the packages among whose modules its names now are.
-_MOVED = {
-    **{f"workbench.ops.{name}": "workbench.ops." for name in _OPS.split()},
-    "workbench.jit.compiler": "workbench.compiler",
-    "workbench.jit.compiler.entry": "workbench.compiler",
-}
+_MOVED = {f"workbench.ops.{name}" for name in _OPS.split()}
+_MOVED |= {f"workbench.jit.compiler{name}" for name in ("", ".entry", ".function")}
 
 
 class Finder:
@@ -37,15 +33,21 @@ class Finder:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        home = _MOVED[module.__name__]
-        importlib.import_module(home.rstrip("."))
+        vars(module)["__getattr__"] = partial(_find, module.__name__)
 
-        def find(name: str) -> Any:
-            for path, new in list(sys.modules.items()):
-                is_own = path.startswith(home) and path not in _MOVED and ".matrices." not in path
-                found = vars(new).get(name) if is_own else None
-                if getattr(found, "__module__", None) in (path, "workbench"):
-                    return found
-            raise AttributeError(f"{module.__name__} has moved, and had no {name!r}")
 
-        vars(module)["__getattr__"] = find
+def _find(module: str, name: str) -> Any:
+    """A public function or method of that name, or else a class such as that of `max`'s result."""
+    package = sys.modules["workbench"]
+    spaces = [package, package.Tensor]
+    if module.endswith(".gamma"):  # Its `polygamma` was the method, which takes the tensor first.
+        spaces.reverse()
+    spaces += [x for path, x in list(sys.modules.items()) if _is_topic(path)]
+    for space in spaces if not name.startswith("__") else ():
+        if (found := getattr(space, name, None)) is not None:
+            return found
+    raise AttributeError(f"{module} has moved, and had no {name!r}")
+
+
+def _is_topic(path: str) -> bool:
+    return path.startswith("workbench.ops.") and path.count(".") == 3 and ".matrices." not in path

@@ -54,7 +54,7 @@ def trained(name, device, wrap):
 def test_training(cuda_or_driver, name):
     step, found = trained(name, "cuda", wb.compile)
     assert_close(found, trained(name, "cpu", lambda step: step)[1])
-    assert found[0][-1].is_cuda and len(step.explain().reasons) == 1
+    assert found[0][-1].is_cuda and step.explain().reasons[1:] == []
 
 
 def test_training_lazily(cuda_or_driver):

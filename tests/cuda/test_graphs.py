@@ -32,7 +32,7 @@ def expected(seed):
 
 def warmed_up(*arguments):
     compiled = wb.compile(layers)
-    for _ in range(3):
+    for _ in range(4):
         compiled(*arguments)
     return compiled
 

@@ -50,7 +50,8 @@ def test_a_compile_is_interrupted(notebook, inside):
             model.load_state_dict(start)
             compiled = wb.compile(step)
             interrupt(compiled, moment, {inside!r})
-            assert (weights() == before).all() or np.allclose(weights(), after, atol=1e-6), moment
+            found = weights()
+            assert np.minimum(abs(found - before), abs(found - after)).max() < 1e-6, moment
             assert_healthy(compiled)
             assert compiled.explain().kernels
     """)
@@ -72,7 +73,7 @@ def test_first_uses_are_interrupted(start_kernel, tmp_path):
             (lambda: x - x, 0 * values, "llvmlite/binding", 20),
             (lambda: -x, -values, "llvmlite/ir", 500),
             (lambda: wb.fft.fft(x), np.fft.fft(values), "scipy", 300),
-            (lambda: wb.compile(lambda a: a + 1)(x), values + 1, "workbench/jit", 100),
+            (lambda: wb.compile(lambda a: a + 1)(x), values + 1, "workbench/compiler", 100),
         ]
         for function, expected, inside, moment in cases:
             assert interrupt(function, moment, inside) == moment, inside

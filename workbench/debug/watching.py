@@ -19,6 +19,7 @@ from workbench.core.graph import Edges, Gradients, Node, next_order
 from workbench.core.places import Place
 from workbench.core.pytree import dense_tensors
 from workbench.modes import Args, Keywords, Mode, Proceed
+from workbench.ops.pointwise import function_pairs, python_operators
 from workbench.ops.pointwise.user_defined import PointwiseOp
 from workbench.overrides import resolve_name
 from workbench.tensor import Tensor
@@ -30,7 +31,8 @@ _NOT_OPS = frozenset(
     | {"has_names", "len", "hash", "iter", "repr", "format", "show", "reduce_ex", "data_ptr"}
     | {"repr_html"}
 )
-_OURS = (str(Path(__file__).parent), modes.__file__, dispatch.__file__)
+_OURS: tuple[str, ...] = (str(Path(__file__).parent), modes.__file__, dispatch.__file__)
+_OURS += (function_pairs.__file__, python_operators.__file__)
 _REFLECTED = {"rtruediv": "div", "rmod": "remainder", "rfloordiv": "floor_divide", "rsub": "sub"}
 _REFLECTED |= {"rpow": "pow", "rmatmul": "matmul"}
 

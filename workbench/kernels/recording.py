@@ -22,6 +22,8 @@ class Recorder(Mode):
 
     # Whether the recording will be run again for later calls, with no Python in between.
     is_replayed = False
+    # Whether even a kernel that can fail waits until its result is needed.
+    puts_off_faults = False
 
     def viewed(self, source: Any, view: Any) -> None:
         """The tensor `view` has just been made over the memory of `source`."""

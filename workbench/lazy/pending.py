@@ -54,6 +54,8 @@ _running = _Running()
 class Pending(Deferring):
     """One for the whole process, since any thread may read a tensor that another has made."""
 
+    puts_off_faults = True
+
     def __init__(self) -> None:
         # Results that a fault left without values.
         self.spoiled: weakref.WeakKeyDictionary[Storage, str] = weakref.WeakKeyDictionary()

@@ -55,6 +55,15 @@ def names_by_line(code: CodeType) -> dict[int | None, Names]:
     return dict(lines)
 
 
+def _serves_library(frame: FrameType) -> bool:
+    """Whether it is an installed package's, or a driver's that some back end has called."""
+    if frame.f_code.co_filename.startswith(_INSTALLED):
+        return True
+    while frame.f_back is not None and not is_library(frame.f_code):
+        frame = frame.f_back
+    return frame.f_globals["__name__"].startswith("workbench.kernels.")
+
+
 class Observer:
     """A trace function for `sys.settrace`. It calls `refuse` at anything that it cannot follow."""
 
@@ -80,9 +89,7 @@ class Observer:
             return self._on_event
         elif code is warnings._showwarnmsg.__code__:  # type: ignore[attr-defined]
             self.refuse("it gives a warning")
-        elif "weakref" not in code.co_filename and (
-            is_entry or not code.co_filename.startswith(_INSTALLED)
-        ):
+        elif "weakref" not in code.co_filename and (is_entry or not _serves_library(frame)):
             self.refuse(f"it runs {code.co_qualname}, which it does not name")
         return None
 

@@ -17,8 +17,9 @@ def take_late_fault() -> Exception | None:
 
 
 def raise_late_fault() -> None:
-    """For eager code. Recorded code has `CHECK` put among its launches."""
-    if devices.opened and recording.current() is None and (error := take_late_fault()):
+    """For kernels that are queued already. A compiled program has `CHECK` among its launches."""
+    is_due = devices.opened and not (recording.current() or recording.Recorder).puts_off_faults
+    if is_due and (error := take_late_fault()):
         raise error
 
 
