@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import workbench as wb
+from support.checkpoints import loaded, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -247,6 +248,28 @@ def test_schedule_goes_on_in_the_other_library(make, first, second):
     new.optimizer.load_state_dict(old.optimizer.state_dict())
     new.load_state_dict(copy.deepcopy(old.state_dict()))
     assert follow(new, [()] * 12) == pytest.approx(follow(old, [()] * 12))
+
+
+@pytest.mark.parametrize(("first", "second"), [(wb, torch), (torch, wb)], ids=["out", "in"])
+@pytest.mark.parametrize("name", ["CyclicLR", "OneCycleLR"])
+def test_a_checkpoint_carries_a_cycle_to_the_other_library(name, first, second):
+    settings = [each for kind, each in SIMPLE if kind == name and "scale_fn" not in each]
+    # The new scheduler starts with other settings, so all must come from the file.
+    for options, others in zip(settings, settings[1:] + settings[:1], strict=True):
+        old = simple(name, options)(first.optim.lr_scheduler, two_groups(first))
+        new = simple(name, others)(second.optim.lr_scheduler, two_groups(second))
+        follow(old, [()] * 5)
+        states = loaded(saved([old.optimizer.state_dict(), old.state_dict()], first), second)
+        new.optimizer.load_state_dict(states[0])
+        new.load_state_dict(states[1])
+        whole = loaded(saved(old, first), second, weights_only=False)
+        back = loaded(saved(whole, second), first, weights_only=False)
+        assert type(whole) is type(new)
+        assert (
+            loaded(saved(whole.state_dict(), second), first, weights_only=True)["last_epoch"] == 5
+        )
+        expected = pytest.approx(follow(old, [()] * 12))
+        assert [follow(each, [()] * 12) for each in (new, whole, back)] == [expected] * 3
 
 
 @pytest.mark.parametrize("mode", ["min", "max"])

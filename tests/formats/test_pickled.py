@@ -56,6 +56,17 @@ def test_training_resumes_from_the_first_releases_pickle():
         wb.testing.assert_close(model.state_dict()[name], wb.tensor(values), atol=1e-4, rtol=0)
 
 
+def test_the_first_releases_one_cycle_goes_on_as_it_would_have():
+    saved = unpickled("cycle")
+    fresh = wb.optim.lr_scheduler.OneCycleLR(wb.optim.SGD(wb.ones(1), momentum=0.9), 0.5, 7)
+    fresh.optimizer.load_state_dict(saved["optimizer"])
+    fresh.load_state_dict(saved["state"])
+    for scheduler in (saved["scheduler"], fresh):
+        for rate in saved["next"]:
+            scheduler.step()
+            assert scheduler.get_last_lr() == [rate]
+
+
 def test_the_first_releases_generator_goes_on_as_it_would_have():
     saved = unpickled("generator")
     assert saved["generator"].initial_seed() == 7

@@ -102,8 +102,7 @@ def _pytorch_names() -> dict[Any, str]:
         if isinstance(value := getattr(optim, name), type):
             names[value] = f"torch.optim.{name.lower()}.{name}"
     for name in optim.lr_scheduler.__all__:
-        if name not in ("CyclicLR", "OneCycleLR"):  # These keep their settings in another way.
-            names.setdefault(getattr(optim.lr_scheduler, name), f"torch.optim.lr_scheduler.{name}")
+        names.setdefault(getattr(optim.lr_scheduler, name), f"torch.optim.lr_scheduler.{name}")
     for prefix, space in (("torch.nn.functional", nn.functional), ("torch", _library())):
         for name in space.__all__:
             if _is_op(value := getattr(space, name)) or isinstance(value, TensorType):
@@ -224,4 +223,16 @@ def describe_object(value: Any) -> Global | Call | None:
     is_plain = isinstance(call, Call) and type(call.state) is dict
     if is_plain and isinstance(value, nn.Module | optim.Optimizer):
         return call._replace(state=modules.for_pytorch(value, call.state))  # type: ignore[union-attr]
+    if is_plain and isinstance(value, optim.lr_scheduler.CyclicLR):
+        return call._replace(state=call.state | _scale_function(value))  # type: ignore[union-attr]
     return call
+
+
+def _scale_function(scheduler: optim.lr_scheduler.CyclicLR) -> dict[str, Any]:
+    """PyTorch's `CyclicLR` holds the function of its mode, where ours looks at the mode."""
+    if scheduler._scale_fn_custom is not None:
+        return {}
+    function = Call(getattr, (optim.lr_scheduler.CyclicLR, f"_{scheduler.mode}_scale_fn"))
+    if scheduler.mode != "exp_range":
+        return {"_scale_fn_ref": function, "scale_mode": "cycle"}
+    return {"_scale_fn_ref": partial(pow, scheduler.gamma), "scale_mode": "iterations"}

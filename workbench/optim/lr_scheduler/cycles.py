@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -156,6 +157,12 @@ class CyclicLR(_MomentumCycle):
         super().__init__(optimizer, last_epoch)
         self.base_lrs = base_lrs
 
+    def state_dict(self) -> dict[str, Any]:
+        """Where the schedule stands. The rates themselves are in the optimizer's state."""
+        state = super().state_dict()
+        state.pop("_scale_fn_ref", None)  # One that was loaded whole has PyTorch's, and ignores it.
+        return state
+
     def _peak(self, cycles_done: int) -> float:
         if self._scale_fn_custom is not None:
             is_by_cycle = self.scale_mode == "cycle"
@@ -174,6 +181,28 @@ class CyclicLR(_MomentumCycle):
                 high, low = self.max_momentums[number], self.base_momentums[number]
                 self._set_momentum(group, _line(high, low, height))
         return [_line(*ends, height) for ends in zip(self.base_lrs, self.max_lrs, strict=True)]
+
+
+def _phases(total: int, pct_start: float, three_phase: bool) -> list[dict[str, Any]]:
+    """The stretches of one cycle, as PyTorch's checkpoints hold them."""
+    # The corners of the curve: a step, and the group's options that give the values there.
+    top = pct_start * total - 1
+    corners = [(0.0, "initial_lr", "max_momentum"), (top, "max_lr", "base_momentum")]
+    corners += [(2 * top, "initial_lr", "max_momentum")] if three_phase else []
+    corners += [(total - 1, "min_lr", "max_momentum")]
+    keys = "start_lr", "start_momentum", "end_step", "end_lr", "end_momentum"
+    return [dict(zip(keys, a[1:] + b, strict=True)) for a, b in itertools.pairwise(corners)]
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """Files of format version 1 hold the arguments of a `OneCycleLR` in place of its phases."""
+    state = dict(state)
+    if "_schedule_phases" not in state and "three_phase" in state:
+        shape = state["total_steps"], state.pop("pct_start"), state.pop("three_phase")
+        state.update(
+            _schedule_phases=_phases(*shape), _anneal_func_type=state.pop("anneal_strategy")
+        )
+    return state
 
 
 class OneCycleLR(_MomentumCycle):
@@ -203,8 +232,10 @@ class OneCycleLR(_MomentumCycle):
                 )
             total_steps = check_count("epochs", epochs) * check_count("steps", steps_per_epoch)
         self.total_steps = check_count("total_steps", total_steps)
-        self.pct_start, self.three_phase = check_share("pct_start", pct_start), three_phase
-        self.anneal_strategy = check_choice("anneal_strategy", anneal_strategy, "cos", "linear")
+        self._schedule_phases = _phases(
+            total_steps, check_share("pct_start", pct_start), three_phase
+        )
+        self._anneal_func_type = check_choice("anneal_strategy", anneal_strategy, "cos", "linear")
         self.cycle_momentum = cycle_momentum
         peaks = per_group(optimizer, "max_lr", max_lr)
         self._prepare_momentum(optimizer, base_momentum, max_momentum, last_epoch)
@@ -219,18 +250,26 @@ class OneCycleLR(_MomentumCycle):
         step, total = self.last_epoch, self.total_steps
         if step > total:
             raise ValueError(f"Tried to step {step} times, but the schedule has {total} steps")
-        # The corners of the curve: a step, and the group's options that give the values there.
-        top = self.pct_start * total - 1
-        corners = [(0.0, "initial_lr", "max_momentum"), (top, "max_lr", "base_momentum")]
-        corners += [(2 * top, "initial_lr", "max_momentum")] if self.three_phase else []
-        corners += [(total - 1, "min_lr", "max_momentum")]
-        while len(corners) > 2 and step > corners[1][0]:
-            del corners[0]
-        (first, last), rates, momenta = zip(*corners[:2], strict=True)
+        first = 0.0
+        for phase in self._schedule_phases:
+            last = phase["end_step"]
+            if step <= last or phase is self._schedule_phases[-1]:
+                break
+            first = last
         progress = (step - first) / (last - first) if last != first else 1
-        anneal = _cosine if self.anneal_strategy == "cos" else _line
-        groups = self.optimizer.param_groups
+        anneal = _cosine if self._anneal_func_type == "cos" else _line
+
+        def now(group: Group, option: str) -> float:
+            return anneal(group[phase[f"start_{option}"]], group[phase[f"end_{option}"]], progress)
+
         if self.cycle_momentum:
-            for group in groups:
-                self._set_momentum(group, anneal(group[momenta[0]], group[momenta[1]], progress))
-        return [anneal(group[rates[0]], group[rates[1]], progress) for group in groups]
+            for group in self.optimizer.param_groups:
+                self._set_momentum(group, now(group, "momentum"))
+        return [now(group, "lr") for group in self.optimizer.param_groups]
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Go on from where `state_dict()` was taken."""
+        super().load_state_dict(_upgraded(state_dict))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_upgraded(state))
