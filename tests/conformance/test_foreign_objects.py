@@ -43,6 +43,8 @@ def stepped():
         lambda: nn.LazyLinear(2).load_state_dict(LAYER.state_dict()),
         lambda: nn.Linear(2, 2).load_state_dict(LAYER),
         lambda: nn.Sequential(nn.Linear(2, 2))(THEIRS),
+        lambda: nn.Flatten()(THEIRS),
+        lambda: nn.Unflatten(1, (2, 1))(THEIRS),
         lambda: nn.MSELoss()(OURS, target=THEIRS),
         lambda: nn.utils.clip_grad_norm_(LAYER.parameters(), 1),
         lambda: nn.utils.weight_norm(LAYER),
@@ -67,6 +69,13 @@ def stepped():
 def test_it_is_refused(use):
     with pytest.raises(TypeError, match="made by PyTorch"):
         use()
+
+
+@pytest.mark.parametrize("name", [name for name in nn.init.__all__ if name.endswith("_")])
+def test_their_weight_is_not_initialised(name):
+    weight = torch.ones(2, 2, 2) if name == "dirac_" else torch.ones(2, 2)
+    with pytest.raises(TypeError, match="made by PyTorch"):
+        getattr(nn.init, name)(weight, *[0.5] * (name in ("constant_", "sparse_")))
 
 
 def test_their_data_set_of_plain_numbers_loads():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from workbench.core.base import expect_tensor
 from workbench.core.dispatch import admitted
 from workbench.core.grad_mode import no_grad
 from workbench.ops.tensors.factories import empty_like
@@ -54,6 +55,7 @@ def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Draw from the uniform distribution between `a` and `b`."""
+    expect_tensor(tensor, "uniform_", "tensor")
     return tensor.uniform_(a, b, generator=generator)
 
 
@@ -62,6 +64,7 @@ def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Tensor:
     """Draw from a normal distribution."""
+    expect_tensor(tensor, "normal_", "tensor")
     return tensor.normal_(mean, std, generator=generator)
 
 
@@ -92,6 +95,7 @@ def trunc_normal_(
 @no_grad()
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """Fill with `val`."""
+    expect_tensor(tensor, "constant_", "tensor")
     return tensor.fill_(val)
 
 
@@ -106,7 +110,7 @@ def zeros_(tensor: Tensor) -> Tensor:
 
 
 def _expect_matrix(tensor: Tensor, function: str) -> None:
-    if tensor.ndim != 2:
+    if expect_tensor(tensor, function, "tensor").ndim != 2:
         raise ValueError(f"{function} supports only tensors with 2 dimensions, got {tensor._spec}")
 
 
@@ -121,7 +125,7 @@ def eye_(tensor: Tensor) -> Tensor:
 @no_grad()
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     """A single one in the middle of each filter, so that a convolution passes its input on."""
-    if tensor.ndim not in (3, 4, 5) or tensor.shape[0] % groups:
+    if expect_tensor(tensor, "dirac_", "tensor").ndim not in (3, 4, 5) or tensor.shape[0] % groups:
         raise ValueError(
             f"dirac_ needs 3 to 5 dimensions, the first divisible by {groups=}; got {tensor._spec}"
         )
@@ -190,7 +194,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     """A random matrix with orthonormal rows or columns. Later dimensions count as one."""
     from workbench.linalg import qr  # Here, so that importing `nn` stays quick.
 
-    if tensor.ndim < 2:
+    if expect_tensor(tensor, "orthogonal_", "tensor").ndim < 2:
         raise ValueError(f"orthogonal_ needs at least 2 dimensions, got {tensor._spec}")
     if tensor.numel() == 0 or tensor.device.type == "meta":
         return tensor

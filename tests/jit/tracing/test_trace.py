@@ -3,6 +3,7 @@ import math
 import os
 import warnings
 
+import numpy as np
 import pytest
 
 import workbench as wb
@@ -48,6 +49,21 @@ def test_a_trace_holds_at_another_size(function):
     x = wb.randn(5, 3, 4)
     assert_close(traced(x), function(x))
     assert_close(reloaded(traced)(x), function(x))
+
+
+@pytest.mark.filterwarnings("error")
+def test_numpy_arithmetic_on_a_size_stays_variable():
+    traced = wb.jit.trace(
+        lambda x: x / np.sqrt(x.shape[-1]) + np.int64(2) * x.size(0), wb.ones(1, 4)
+    )
+    for each in (traced, reloaded(traced)):
+        assert each(wb.full((2, 9), 6.0)).tolist() == [[6] * 9] * 2
+
+
+def test_another_numpy_function_of_a_size_warns():
+    with pytest.warns(wb.jit.TracerWarning, match="NumPy's log2"):
+        traced = wb.jit.trace(lambda x: x * np.log2(x.shape[-1]), wb.ones(4))
+    assert traced(wb.ones(4)).tolist() == [2] * 4
 
 
 def test_weights_stay_live_and_only_outer_ops_are_kept():
