@@ -192,3 +192,14 @@ def test_program(seed):
         if not expected.numel() and expected.is_floating_point():
             results[wb].append(actual)
             results[torch].append(expected)
+
+
+@pytest.mark.parametrize("shape", [(2, 0, 4), (0, 0, 4), (0, 4), (2, 0, 0)])
+def test_a_convolution_of_no_channels(shape):
+    def results(library):
+        operands = [library.ones(each, requires_grad=True) for each in (shape, (3, 0, 2), (3,))]
+        result = library.nn.functional.conv1d(*operands, padding=1)
+        grads = library.autograd.grad(result.sum(), operands)
+        return [(tuple(each.shape), each.tolist()) for each in (result, *grads)]
+
+    assert results(wb) == results(torch)

@@ -137,6 +137,21 @@ def test_a_constant_row_normalises_to_zero(value):
     assert not F.layer_norm(wb.full((777,), value), 777).any()
 
 
+@pytest.mark.parametrize("dtype", [wb.float16, wb.bfloat16])
+@pytest.mark.parametrize("kind", [nn.BatchNorm1d, nn.InstanceNorm1d])
+def test_running_statistics_are_rounded_once(kind, dtype):
+    x = wave(2, 8, 5, scale=500, offset=100).to(dtype)  # Its variance is too large for float16.
+    half, exact = (kind(8, track_running_stats=True, dtype=each) for each in (dtype, wb.float64))
+    half(x), exact(x.double())
+    assert half.running_mean.equal(exact.running_mean.to(dtype))
+    assert half.running_var.equal(exact.running_var.to(dtype))
+
+
+def test_batch_norm_of_a_constant_channel_in_evaluation():
+    zero, x = wb.zeros(1).half(), wb.tensor([[0], [2.0**-10]]).half()
+    assert F.batch_norm(x, zero, zero, eps=2.0**-40).tolist() == [[0], [1024]]
+
+
 def test_group_norm_of_one_value_raises():
     with pytest.raises(ValueError, match="more than 1 value"):
         nn.GroupNorm(2, 2)(wb.ones(1, 2))

@@ -113,3 +113,44 @@ def test_the_slope_of_asinh_far_out():
 
 def test_a_quantile_between_the_two_ends():
     assert wb.tensor([-3e38, 3e38]).quantile(0.25).item() == pytest.approx(-1.5e38)
+
+
+@pytest.mark.parametrize("dtype", [wb.float32, wb.float64, wb.complex64])
+def test_lerp_between_the_two_ends(dtype):
+    top = wb.finfo(dtype).max
+    start = wb.tensor([-top] * 4 + [top], dtype=dtype, requires_grad=True)
+    end = wb.tensor([top] * 4 + [top / 2], dtype=dtype)
+    weight = wb.tensor([0, 0.25, 0.75, 1, 3.5], dtype=dtype)
+    result = start.lerp(end, weight)
+    assert [each / top for each in result.tolist()] == pytest.approx([-1, -0.5, 0.5, 1, -0.75])
+    assert wb.autograd.grad(result, start, wb.ones_like(result))[0].equal(1 - weight)
+
+
+@pytest.mark.parametrize("dtype", [wb.float32, wb.float64])
+def test_histograms_of_the_whole_range(dtype):
+    x = wb.tensor([-1, -0.6, -0.1, 0.1, 0.2, 0.3, 1], dtype=dtype) * wb.finfo(dtype).max
+    assert x.histc(4).tolist() == x.histogram(4).hist.tolist() == [2, 1, 3, 1]
+    assert x[3:].histc(100, 0, x[-1].item() * 0.7).nonzero().flatten().tolist() == [14, 28, 42]
+    assert wb.linspace(x[0], x[-1], 2, dtype=dtype).equal(x[[0, -1]])
+    assert x[-1:].histc(3).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("dtype", [wb.complex64, wb.complex128])
+@pytest.mark.parametrize("end", ["largest", "subnormal"])
+def test_complex_numbers_at_the_ends(dtype, end):
+    info = wb.finfo(dtype)
+    unit = info.max / 4.1 if end == "largest" else info.tiny * info.eps
+    top, bottom = (wb.tensor([z * unit], dtype=dtype) for z in (4 + 4j, 3 + 4j))
+    assert (top / bottom).item() == pytest.approx((4 + 4j) / (3 + 4j))
+    assert bottom.sgn().item() == pytest.approx(0.6 + 0.8j)
+    assert bottom.log().real.item() == pytest.approx(math.log(5) + math.log(unit))
+    if end == "largest":
+        assert (top / (2 + 2j)).item() / unit == pytest.approx(2)
+        assert bottom.reciprocal().item() * unit == pytest.approx(1 / (3 + 4j), rel=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [wb.float32, wb.bfloat16, wb.complex64])
+def test_a_scattered_mean_of_the_largest_values(dtype):
+    x, index = wb.full((3,), wb.finfo(dtype).max, dtype=dtype), wb.tensor([0, 0, 1])
+    assert x.scatter_reduce(0, index, x, "mean").equal(x)
+    assert x.index_reduce(0, index, x, "mean", include_self=False).equal(x)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
+
+import numpy as np
 
 from workbench.kernels import rows, scalar as s
 from workbench.kernels.expression import Expr, cast, constant, rewrite, where, with_args
@@ -28,9 +31,24 @@ def _multiply(a: Expr, b: Expr) -> Expr:
     return make_complex(*COMPLEX_PRODUCT.combine(a.args, b.args))
 
 
+def _headroom(*parts: Expr) -> Expr:
+    """A power of two that lets any two parts be added, and lifts them if all are subnormal."""
+    peak, type = functools.reduce(s.maximum, map(abs, parts)), parts[0].dtype
+    limits = np.finfo(type.numpy)
+    lift = where(peak < float(limits.tiny), constant(2.0**64, type), 1)
+    return where(peak > float(limits.max) / 2, 0.5, lift)
+
+
+def _log_magnitude(x: Expr, y: Expr) -> Expr:
+    factor = _headroom(x, y)
+    shift = where(factor < 1, math.log(2), where(factor > 1, -math.log(2.0**64), factor - 1))
+    return s.log(s.hypot(x * factor, y * factor)) + shift
+
+
 def _divide(top: Expr, bottom: Expr) -> Expr:
     # Smith's method divides through by the larger part, so that squares cannot overflow.
-    (a, b), (c, d) = top.args, bottom.args
+    factor = _headroom(*top.args, *bottom.args)
+    a, b, c, d = (part * factor for part in (*top.args, *bottom.args))
     wide = abs(c) >= abs(d)
     ratio = where(wide, d, c) / where(wide, c, d)
     size = where(wide, c + d * ratio, d + c * ratio)
@@ -38,7 +56,7 @@ def _divide(top: Expr, bottom: Expr) -> Expr:
         where(wide, a + b * ratio, a * ratio + b) / size,
         where(wide, b - a * ratio, b * ratio - a) / size,
     )
-    return where(bottom == 0, make_complex(a / abs(c), b / abs(d)), regular)
+    return where((c == 0) & (d == 0), make_complex(a / abs(c), b / abs(d)), regular)
 
 
 def _sqrt(z: Expr) -> Expr:
@@ -61,7 +79,7 @@ def _expm1(z: Expr) -> Expr:
 
 def _log1p(z: Expr) -> Expr:
     x, y = z.args
-    size = where(abs(z) < 0.5, 0.5 * s.log1p(x * (2 + x) + y * y), s.log(s.hypot(1 + x, y)))
+    size = where(abs(z) < 0.5, 0.5 * s.log1p(x * (2 + x) + y * y), _log_magnitude(1 + x, y))
     return make_complex(size, s.atan2(y, 1 + x))
 
 
@@ -107,7 +125,7 @@ RULES: dict[str, Callable[..., Expr]] = {
     "exp": _exp,
     "exp2": lambda z: s.exp(s.scale(z, math.log(2))),
     "expm1": _expm1,
-    "log": lambda z: make_complex(s.log(abs(z)), s.atan2(imag(z), real(z))),
+    "log": lambda z: make_complex(_log_magnitude(*z.args), s.atan2(imag(z), real(z))),
     "log2": lambda z: s.scale(s.log(z), 1 / math.log(2)),
     "log10": lambda z: s.scale(s.log(z), 1 / math.log(10)),
     "log1p": _log1p,

@@ -65,7 +65,12 @@ def isinf(x: Expr) -> Expr:
 def sign(x: Expr) -> Expr:
     """-1, 0 or 1, and 0 for NaN; for a complex number, the point on the unit circle."""
     if x.dtype.is_complex:
-        return where(x == 0, 0, scale(x, 1 / abs(x)))
+        # Neither the magnitude nor its reciprocal may overflow.
+        peak = maximum(abs(real(x)), abs(imag(x)))
+        z = scale(
+            x, where(peak > 2.0**64, 2.0**-64, where(peak < 2.0**-64, 2.0**64, cast(1, peak.dtype)))
+        )
+        return where(x == 0, 0, scale(z, 1 / abs(z)))
     return x if x.dtype is dtypes.bool else cast(x > 0, x.dtype) - cast(x < 0, x.dtype)
 
 

@@ -92,7 +92,7 @@ def _geometry(
         lengths = tuple(
             (count - 1) * step - 2 * pad + extent + more for count, step, pad, extent, more in rows
         )
-    if min(lengths) <= 0 or (0 in x.shape[2:] and x.shape[0]):
+    if min(lengths) <= 0 or (0 in x.shape[2:] and 0 not in x.shape[:2]):
         raise RuntimeError(
             f"{function}: the input {x} is too small for the weight {w} with {sliding}"
         )
@@ -145,7 +145,9 @@ def _convolve(
         geometry = geometry._replace(
             sliding=uneven, output=geometry.output[:2] + geometry.input[2:]
         )
-    return _batched_and_named_like(OUTPUT(x, weight, bias, geometry), input)
+    result = OUTPUT(x, weight, bias, geometry)
+    # As in PyTorch, no channels in means none out.
+    return _batched_and_named_like(result if geometry.input[1] else result[:, :0], input)
 
 
 def _convolve_transposed(

@@ -219,10 +219,8 @@ def batch_norm(
                 "batch_norm: running_mean and running_var must be defined in evaluation mode"
             )
         # Copies, since a later training step may move the statistics before the backward pass.
-        statistics = (
-            duplicate(running_mean),
-            _INVERSE_DEVIATION.binary(running_var.detach(), float(eps)),
-        )
+        wide = running_var.detach().to(dtypes.in_registers(running_var.dtype))
+        statistics = duplicate(running_mean), _INVERSE_DEVIATION.binary(wide, float(eps))
         along = (spec.shape[1], *[1] * (spec.ndim - 2))
         return _STANDARDIZE(input, *(_shaped(each, *along) for each in (*statistics, scale, shift)))
     count = spec.shape[0] * math.prod(spec.shape[2:])

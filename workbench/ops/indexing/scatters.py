@@ -103,8 +103,13 @@ def _reduce_into(
         spec.dtype is dtypes.bool and kind == "mean"
     ):
         raise NotImplementedError(f"scattering by {reduce} is not implemented for {spec}")
-    if kind == "mean" and (working := dtypes.in_registers(spec.dtype)) is not spec.dtype:
-        # The sum may be too large for a half type where the mean is not.
+    if (
+        kind == "mean"
+        and spec.dtype.kind >= Kind.FLOAT
+        and spec.dtype.to_real() is not dtypes.float64
+    ):
+        # The sum may be too large for the dtype where the mean is not.
+        working = dtypes.promote_types(spec.dtype, dtypes.float64)
         values = values.to(working) if isinstance(values, Tensor) else values
         return _reduce_into(input.to(working), selection, values, kind, include_self).to(spec.dtype)
     start = input if include_self else PUT.on_copy(input, selection, fold.identity(spec.dtype)[0])

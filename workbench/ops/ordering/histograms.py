@@ -24,6 +24,7 @@ from workbench.ops.tensors.factories import linspace
 from workbench.spec import dtypes
 from workbench.spec.devices import META
 from workbench.spec.dtypes import Kind
+from workbench.spec.limits import finfo
 
 
 class Histogram(NamedTuple):
@@ -92,7 +93,14 @@ def histc(
     values = input.detach().flatten().to(dtypes.in_registers(spec.dtype))
     limits = _limits(values, None if min == max and spec.numel else (min, max), 1, "histc")
     low, high = (values.new_full((), each) for each in limits)
-    places = ((values - low) * count / (high - low)).long().clamp_(0, count - 1)
+    shifted, start, end = values, low, high
+    if builtins.max(map(abs, limits)) * 2 * count > finfo(values.dtype).max:
+        shifted, start, end = (
+            each / 2.0 ** (count.bit_length() + 1) for each in (values, low, high)
+        )
+    places = ((shifted - start) * count / (end - start)).long().clamp_(0, count - 1)
+    if limits[1] - limits[0] <= 2:  # A margin of 1 around equal values is lost if they are large.
+        places = places.where(start < end, count // 2)
     # What lies outside goes to one more bin, which is dropped.
     places = unnamed(places.where((values >= low) & (values <= high), count))
     result = _totals(places, count + 1, None)[:count].to(spec.dtype)

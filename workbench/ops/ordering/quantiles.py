@@ -190,8 +190,7 @@ def _quantile(
         below, above = ranks.long(), ranks.ceil().long()
         weight = 0.5 if interpolation == "midpoint" else (ranks - below).to(spec.dtype)
         low, high = ordered.gather(-1, below), ordered.gather(-1, above)
-        unit = 1 + (low < -1)  # From -3e38 to 3e38 is too far for float32, but half of that is not.
-        values = (low / unit).lerp(high / unit, weight) * unit
+        values = low.lerp(high, weight)
 
     kept = [each for each in range(spec.ndim) if keepdim or each not in reduced]
     shape = [1 if each in reduced else spec.shape[each] for each in kept]

@@ -273,12 +273,25 @@ def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 
     return ADDCDIV.in_place(self, tensor1, tensor2, value)
 
 
-# From the nearer end, so that weights of 0 and 1 give the ends exactly.
+def _lerp(a: Expr, b: Expr, weight: Expr) -> Expr:
+    def between(a: Expr, b: Expr) -> Expr:
+        # From the nearer end, so that weights of 0 and 1 give the ends exactly.
+        is_near_start = builtins.abs(weight) < 0.5
+        return where(is_near_start, a, b) + where(is_near_start, weight, weight - 1) * (b - a)
+
+    # From -3e38 to 3e38 is too far for float32, but half of that is not.
+    plain, halved = between(a, b), between(scalar.scale(a, 0.5), scalar.scale(b, 0.5))
+    return where(scalar.isinf(plain) | scalar.isnan(plain), scalar.scale(halved, 2), plain)
+
+
 LERP = Pointwise(
     "lerp",
     promotion.floats_or_complex,
-    lambda a, b, weight: where(
-        builtins.abs(weight) < 0.5, a + weight * (b - a), b - (b - a) * (1 - weight)
+    _lerp,
+    gradient=lambda grad, out, a, b, weight: (
+        grad * scalar.conj(1 - weight),
+        grad * scalar.conj(weight),
+        grad * scalar.conj(b - a),
     ),
 )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 import operator
 from typing import Any
@@ -409,9 +410,10 @@ def _ends(
 
 def _fill_evenly(result: Tensor, first: Number, last: Number) -> Tensor:
     count = result._spec.numel
-    return fill_range(
-        result, first, (last - first) / (count - 1) if count > 1 else 0.0, last, count
-    )
+    step = (last - first) / (count - 1) if count > 2 else 0.0
+    if cmath.isinf(step):  # The ends may be further apart than the largest float.
+        step = last / (count - 1) - first / (count - 1)
+    return fill_range(result, first, step, last, count)
 
 
 @public
