@@ -40,7 +40,8 @@ def _find(module: str, name: str) -> Any:
     """A public function or method of that name, or else a class such as that of `max`'s result."""
     package = sys.modules["workbench"]
     spaces = [package, package.Tensor]
-    if module.endswith(".gamma"):  # Its `polygamma` was the method, which takes the tensor first.
+    # These held methods that differ from the package's `polygamma`, `float`, `cuda` and so on.
+    if module.endswith((".gamma", ".casts", ".copying")):
         spaces.reverse()
     spaces += [x for path, x in list(sys.modules.items()) if _is_topic(path)]
     for space in spaces if not name.startswith("__") else ():
