@@ -50,8 +50,8 @@ def _arithmetic() -> tuple[Callable[[int], None], int]:
     """A loop of nothing but multiply-adds in registers, and how many it does at each turn."""
     import numba
 
-    from workbench.kernels.cpu.host import vector_registers
-    from workbench.kernels.cpu.vectors import load, multiply_add, store
+    from workbench.kernels.cpu.processor import vector_registers
+    from workbench.kernels.cpu.simd import load, multiply_add, store
 
     # Twelve independent totals are enough to hide how long one multiply-add takes.
     lanes, float32 = 2 * vector_registers()[1] // FLOAT_BYTES, numba.float32

@@ -16,7 +16,7 @@ import pytest
 import workbench as wb
 from support.interrupts import interrupt, moments
 from workbench.kernels import cache
-from workbench.kernels.cpu import memory
+from workbench.kernels.cpu import host_memory
 
 SCRIPT = """
 import sys
@@ -136,8 +136,8 @@ import numpy as np, workbench as wb
 x = wb.randn(70, 90)
 np.testing.assert_allclose((x @ x.T).numpy(), x.numpy() @ x.numpy().T, atol=1e-3)
 np.testing.assert_allclose(x.exp().half().numpy(), np.exp(x.numpy()), 2e-3)
-from workbench.kernels.cpu import host
-print(host.vector_registers()[1])
+from workbench.kernels.cpu import processor
+print(processor.vector_registers()[1])
 """
     assert output(python(code, NUMBA_CPU_NAME="generic")) == "16"
 
@@ -191,7 +191,7 @@ def test_an_array_keeps_its_tensors_memory():
 def test_the_pool_of_spare_blocks_is_bounded():
     held = [wb.empty(10_000_000) for _ in range(12)]
     del held
-    assert memory.spare_bytes() <= memory.POOL_LIMIT
+    assert host_memory.spare_bytes() <= host_memory.POOL_LIMIT
 
 
 def test_memory_stays_flat_while_training():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from workbench import cuda
 from workbench.kernels import cache
-from workbench.kernels.cpu import host, pool
+from workbench.kernels.cpu import pool, processor
 from workbench.kernels.cuda import devices, libraries
 
 _PACKAGES = ("tensor-workbench", "numpy", "numba", "llvmlite")
@@ -53,8 +53,8 @@ def _versions(packages: tuple[str, ...]) -> str:
 
 
 def _processor() -> str:
-    count, nbytes = host.vector_registers()
-    return f"{platform.machine()} {host.processor()[0]}, {count} vectors of {8 * nbytes} bits"
+    count, nbytes = processor.vector_registers()
+    return f"{platform.machine()} {processor.processor()[0]}, {count} vectors of {8 * nbytes} bits"
 
 
 def _cache() -> str:

@@ -96,7 +96,7 @@ class Function:
     @cached_property
     def run(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
         """The fast form: it takes the arguments as one sequence, and gives the outputs as one."""
-        from workbench.jit.runtime.attributes import prepare_function
+        from workbench.jit.runtime.specialization import prepare_function
 
         return prepare_function(self)
 

@@ -13,12 +13,12 @@ from workbench.core.graph import Edges, Gradients, Node as GradientNode
 from workbench.core.views import recording_edges
 from workbench.ir.graph import Node, Value
 from workbench.kernels import recording
-from workbench.lazy.blocks import trace_of, view_of
+from workbench.lazy.graph_text import for_picture, function_text, numbered_graph
 from workbench.lazy.pending import mode, pending
 from workbench.lazy.raw import Operation
+from workbench.lazy.tensor_blocks import trace_of, view_of
 from workbench.lazy.tensorflow_graph import Builder, constant, in_order
-from workbench.lazy.text import for_picture, function_text, numbered_graph
-from workbench.lazy.vocabulary import is_same_layout
+from workbench.lazy.tensorflow_ops import is_same_layout
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Spec
 

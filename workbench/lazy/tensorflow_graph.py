@@ -14,10 +14,10 @@ from workbench.ir.functionalization import Base, View
 from workbench.ir.graph import Node, Value
 from workbench.kernels.geometry import count
 from workbench.kernels.work import LoopWork, ProductWork
-from workbench.lazy import vocabulary
+from workbench.lazy import tensorflow_ops
 from workbench.lazy.attributes import Literal, Shape
-from workbench.lazy.blocks import Block, Trace, identity, pointers
 from workbench.lazy.history import Entry
+from workbench.lazy.tensor_blocks import Block, Trace, identity, pointers
 from workbench.spec import dtypes
 from workbench.spec.devices import CPU
 from workbench.spec.dtypes import Kind, dtype
@@ -71,7 +71,7 @@ class Builder:
             if type(x) is Region
         }
         types = [aliases[i].read().type if i in whole else step.operands[i].spec for i in written]
-        kind, attributes = vocabulary.describe_step(entry, specs, types[0])
+        kind, attributes = tensorflow_ops.describe_step(entry, specs, types[0])
         # Offsets and keys are not of the type that the op works in.
         is_elementwise = not access_pattern(step.launch).trusted and attributes.keys() == {"T"}
         like = attributes["T"] if is_elementwise or kind == "Fill" else None
@@ -99,26 +99,26 @@ class _Strided(View[Value]):
 
     def follow(self, parent: Value) -> Value:
         region, spec = self.region, self.region.spec
-        if not region.offset and vocabulary.is_same_layout(parent.type, spec):
+        if not region.offset and tensorflow_ops.is_same_layout(parent.type, spec):
             return parent
-        kind, attributes = vocabulary.describe_view(parent.type, region)
-        squeezed = region._replace(spec=vocabulary.squeezed(spec))
-        if kind == "AsStrided" and vocabulary.describe_view(parent.type, squeezed)[0] != kind:
+        kind, attributes = tensorflow_ops.describe_view(parent.type, region)
+        squeezed = region._replace(spec=tensorflow_ops.squeezed(spec))
+        if kind == "AsStrided" and tensorflow_ops.describe_view(parent.type, squeezed)[0] != kind:
             parent = self.builder.view(squeezed).read()
-            kind, attributes = vocabulary.describe_view(parent.type, region._replace(offset=0))
+            kind, attributes = tensorflow_ops.describe_view(parent.type, region._replace(offset=0))
         return self.builder.node(kind, [parent], spec, attributes)
 
     def undo(self, parent: Value, view: Value) -> Value:
         spec, block = self.region.spec, self.base.history[0].type
         is_dense = spec.is_dense and block.is_dense and spec.nbytes == block.nbytes
-        if not self.region.offset and (is_dense or vocabulary.is_same_layout(spec, block)):
+        if not self.region.offset and (is_dense or tensorflow_ops.is_same_layout(spec, block)):
             return view
         assert view.node is not None
         copies = [view.node] if view.node.kind == "Identity" else []
         builder, source = self.builder, copies[0].inputs[0] if copies else view
         if self.is_current and source is self.value:
             return parent  # `x[0] += 1` ends by copying the view onto itself.
-        kind, attributes = vocabulary.describe_view(parent.type, self.region)
+        kind, attributes = tensorflow_ops.describe_view(parent.type, self.region)
         kind = "TensorStridedSliceUpdate" if kind == "StridedSlice" else f"{kind}Update"
         after = builder.node(kind, [parent, source], parent.type, attributes)
         if copies and parent in builder.pieces and "begin" in attributes:

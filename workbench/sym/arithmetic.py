@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, Self
 
-from workbench.sym.building import build
+from workbench.sym.composition import build
 from workbench.sym.nodes import Entry
 
 

@@ -18,9 +18,9 @@ from workbench.ops.tensors.factories import ones_like
 from workbench.spec import dtypes
 from workbench.spec.devices import device
 from workbench.spec.strides import contiguous_format
-from workbench.sym.inference import infer_dtypes, infer_shapes
-from workbench.sym.lowering import lower
 from workbench.sym.nodes import Entry, Node, check_known, listed, variables, walk
+from workbench.sym.shape_inference import infer_dtypes, infer_shapes
+from workbench.sym.to_ir import lower
 from workbench.tensor import Tensor
 
 # By name, or in the order of `list_arguments()`.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from workbench.sym import operators as _declarations  # noqa: F401
-from workbench.sym.building import build
+from workbench.sym.composition import build
 from workbench.sym.registry import OPERATORS, Operator
 from workbench.sym.symbol import Symbol, only_entry
 

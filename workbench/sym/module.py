@@ -10,9 +10,9 @@ from workbench.nn import Module, Parameter
 from workbench.spec.devices import CPU, device
 from workbench.sym.conversion import from_json, to_json
 from workbench.sym.executor import as_input, plain, without_prefixes
-from workbench.sym.inference import infer_shapes
-from workbench.sym.lowering import lower
 from workbench.sym.nodes import Entry, Node, check_known, listed, substitute, variables, walk
+from workbench.sym.shape_inference import infer_shapes
+from workbench.sym.to_ir import lower
 from workbench.tensor import Tensor
 
 

@@ -18,11 +18,11 @@ from workbench.spec.shapes import Shape, ShapeLike, integers
 from workbench.sym.arithmetic import Arithmetic
 from workbench.sym.conversion import from_json, to_json
 from workbench.sym.executor import Executor, Values, requests, without_prefixes
-from workbench.sym.inference import infer_dtypes, infer_shapes, is_complete
-from workbench.sym.lowering import lower
 from workbench.sym.module import SymbolModule
 from workbench.sym.nodes import Entry, Node, check_known, listed, substitute, variables, walk
 from workbench.sym.picture import diagram
+from workbench.sym.shape_inference import infer_dtypes, infer_shapes, is_complete
+from workbench.sym.to_ir import lower
 from workbench.tensor import Tensor
 
 if TYPE_CHECKING:

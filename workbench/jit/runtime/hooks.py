@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from workbench.jit.definitions import Function
-from workbench.jit.runtime.attributes import keeping_grad_mode
 from workbench.jit.runtime.simplifying import simplify
+from workbench.jit.runtime.specialization import keeping_grad_mode
 from workbench.jit.runtime.steps import Program, assemble
 from workbench.nn.modules.hooks import call_with_hooks, has_hooks
 from workbench.nn.modules.module import Module

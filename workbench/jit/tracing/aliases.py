@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from workbench.core.pytree import map_all_leaves
 from workbench.ir.functionalization import Base, View
 from workbench.ir.graph import Value
-from workbench.jit.tracing.building import Builder
+from workbench.jit.tracing.operator_graph import Builder
 from workbench.jit.tracing.reports import refusal
 
 # Operators that keep every element, in order.

@@ -15,9 +15,9 @@ from workbench.jit import types
 from workbench.jit.calling import ScriptFunction
 from workbench.jit.modules import ScriptModule
 from workbench.jit.scripting.graph_wrappers import function_from_graph, module_from_graphs
-from workbench.jit.tracing.calls import Tracer
 from workbench.jit.tracing.reports import TracingCheckError, warn
 from workbench.jit.tracing.sizes import TracedNumber
+from workbench.jit.tracing.tracer import Tracer
 from workbench.modes import listener
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.registration import all_attributes, dict_holding

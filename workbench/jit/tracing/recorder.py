@@ -11,7 +11,7 @@ from workbench.core.pytree import map_all_leaves, tensors_in
 from workbench.ir.graph import Value
 from workbench.jit import operators, types
 from workbench.jit.tracing.aliases import LENIENT, Alias, Memory, Recipe
-from workbench.jit.tracing.building import Builder
+from workbench.jit.tracing.operator_graph import Builder
 from workbench.jit.tracing.reports import refusal
 from workbench.jit.tracing.sizes import TracedNumber, plain, symbolic
 from workbench.jit.types import TENSOR

@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.core.places import is_library
 from workbench.ir.graph import Value
-from workbench.jit.tracing.building import Builder
+from workbench.jit.tracing.operator_graph import Builder
 from workbench.jit.tracing.reports import report_frozen, user_location
 from workbench.jit.types import INT
 

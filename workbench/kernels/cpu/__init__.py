@@ -2,8 +2,8 @@
 
 from workbench.kernels.cpu.chains import can_chain, chain
 from workbench.kernels.cpu.contraction import contraction, multiplies, suits
+from workbench.kernels.cpu.host_memory import allocator, read, write
 from workbench.kernels.cpu.loops import loop
-from workbench.kernels.cpu.memory import allocator, read, write
 from workbench.kernels.cpu.sorting import sort
 
 __all__ = [

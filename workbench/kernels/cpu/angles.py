@@ -8,7 +8,7 @@ are enough. Which five depends on the size of the angle.
 import math
 from functools import cache
 
-from workbench.kernels.cpu import host
+from workbench.kernels.cpu import processor
 from workbench.kernels.cpu.elementary import polynomial
 from workbench.kernels.expression import Expr, cast, constant, where
 from workbench.kernels.scalar import fma, rint
@@ -78,7 +78,7 @@ def expand_angles(step: Expr) -> Expr | None:
     """A rewrite rule, for processors whose multiply-add rounds only once."""
     if step.op not in ("sin", "cos") or step.dtype is not float64:
         return None
-    if not {"+fma", "+neon"} & set(host.processor()[1].split(",")):
+    if not {"+fma", "+neon"} & set(processor.processor()[1].split(",")):
         return None
     quarters, angle = _reduce(step.args[0])
     return _sine(quarters + 1 if step.op == "cos" else quarters, angle)

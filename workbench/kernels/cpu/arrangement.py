@@ -42,14 +42,14 @@ class Arrangement(NamedTuple):
 
 
 def lanes(work: Contraction) -> int:
-    from workbench.kernels.cpu.host import vector_registers
+    from workbench.kernels.cpu.processor import vector_registers
 
     return vector_registers()[1] // work.dtype.itemsize
 
 
 @cache
 def _tiles() -> tuple[Tile, ...]:
-    from workbench.kernels.cpu.host import vector_registers
+    from workbench.kernels.cpu.processor import vector_registers
 
     if vector_registers()[0] >= 32:
         return Tile(8, 1, 10), Tile(8, 2, 16.5), Tile(6, 4, 24), Tile(1, 4, 5)

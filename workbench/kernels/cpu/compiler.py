@@ -9,8 +9,8 @@ import llvmlite.binding as llvm
 from numba import types
 
 from workbench.kernels.cpu.front_end import routine, translate
-from workbench.kernels.cpu.host import target_machine
 from workbench.kernels.cpu.intrinsics import FUNCTIONS
+from workbench.kernels.cpu.processor import target_machine
 
 Words = types.CPointer(types.int64)
 # kernel(layout, operands, start, stop) -> Fault bits

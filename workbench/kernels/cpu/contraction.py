@@ -114,10 +114,10 @@ def bind(plan: Arrangement, epilogue: tuple[Loop, list[int]] | None = None) -> L
     layout, is_float = Layout(plan, down, across, slabs), [False] * 4
     if epilogue is not None:
         layout.add(abi.EPILOGUE, epilogue[1])
-        layout.words[abi.EPILOGUE_KERNEL] = loader.handwritten("blocks", "make_epilogue")
+        layout.words[abi.EPILOGUE_KERNEL] = loader.handwritten("products", "make_epilogue")
         is_float += epilogue[0].body.float_slots
     if plan.packs_b:
         steps = min(steps, pool.WORK_PER_CHUNK * batch * count(across.outer) * shares)
     items = batch * count(down.outer) * count(across.outer)
-    kernel = loader.handwritten("blocks", "make_blocks")
+    kernel = loader.handwritten("products", "make_blocks")
     return Launch(pool.bind(kernel, layout.words, is_float, items, steps))

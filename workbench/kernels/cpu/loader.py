@@ -16,7 +16,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from workbench.kernels import cache as disk, listing
-from workbench.kernels.cpu.host import processor, target_machine
+from workbench.kernels.cpu.processor import processor, target_machine
 from workbench.kernels.printer import define
 
 _FOLDER = Path(__file__).parent
@@ -38,12 +38,12 @@ def _toolchain() -> str:
     return repr((versions, llvm.get_process_triple(), processor(), support))
 
 
-_SUPPORT = ("compiler", "front_end", "host", "intrinsics")
+_SUPPORT = ("compiler", "front_end", "intrinsics", "processor")
 
 
 @cache
 def _sources(module: str) -> str:
-    return disk.fingerprint(*(_FOLDER / f"{name}.py" for name in (module, "abi", "vectors")))
+    return disk.fingerprint(*(_FOLDER / f"{name}.py" for name in (module, "abi", "simd")))
 
 
 def _load(description: str, build: Callable[[str], bytes]) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from workbench.kernels.backend import Launch
-from workbench.kernels.cpu import pool, splitting, tiny
+from workbench.kernels.cpu import long_rows, pool, tiny
 from workbench.kernels.geometry import Loop, count
 from workbench.kernels.interrupts import uninterrupted
 from workbench.kernels.lowering import Body
@@ -25,8 +25,8 @@ _numpy_calls: WeakKeyDictionary[Body, int] = WeakKeyDictionary()
 
 
 def loop(place: device, loop: Loop) -> Launch:
-    if splitting.is_worth_splitting(loop):
-        return Launch(splitting.split(loop, _compiled))
+    if long_rows.is_worth_splitting(loop):
+        return Launch(long_rows.split(loop, _compiled))
     is_hot = loop.is_hot or _numpy_calls.setdefault(loop.body, 0) >= TINY_CALLS
     if is_hot or count(loop.kept) > TINY_ELEMENTS or not tiny.can_run(loop):
         return Launch(_compiled(loop))

@@ -182,7 +182,7 @@ def make_chain_entry() -> Any:
 
 
 def make_stages() -> Any:
-    """Several launches in turn, which share some scratch memory. `splitting.py` has the layout."""
+    """Several launches in turn, which share some scratch memory. `long_rows.py` has the layout."""
 
     def stages(layout: Any, given: Any, start: int, stop: int) -> int:
         own, scratch = layout[1], allocate(layout[2])

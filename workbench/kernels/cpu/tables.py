@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.kernels.cpu import abi, host, loader
+from workbench.kernels.cpu import abi, loader, processor
 from workbench.kernels.cpu.abi import BIAS, OUT, STRIP_ROWS, A, B
 from workbench.kernels.cpu.arrangement import Arrangement, lanes, move_cost, tile_for
 from workbench.kernels.geometry import Axes, Axis, count, round_up
@@ -48,7 +48,7 @@ def cut(axes: Axes, limit: int, unit: int = 1) -> Cut:
 
 
 class Layout:
-    """The words for `blocks.py`. See `abi.py` for what each one means."""
+    """The words for `products.py`. See `abi.py` for what each one means."""
 
     def __init__(self, plan: Arrangement, rows: Cut, columns: Cut, depth: Cut) -> None:
         self.plan, self.rows, self.columns, self.depth = plan, rows, columns, depth
@@ -156,8 +156,8 @@ class Layout:
         for width in widths:
             height, vectors, _ = tile_for(self.plan.tile, -(-width // self.lanes))
             # Where masks cost nothing, one kernel can serve every width.
-            masks_out = width < vectors * self.lanes or host.has_mask_registers()
-            masks_b = masks_out and (host.masks_lanes() or not self.plan.packs_b)
+            masks_out = width < vectors * self.lanes or processor.has_mask_registers()
+            masks_b = masks_out and (processor.masks_lanes() or not self.plan.packs_b)
             variant = self.plan.work.dtype.name, height, vectors * self.lanes, masks_b, masks_out
             kernels[width] = loader.handwritten("tiles", "make_tile", *variant)
         self.add(abi.TILE_KERNELS, kernels)

@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from workbench.kernels import rows
-from workbench.kernels.cpu import host
+from workbench.kernels.cpu import processor
 from workbench.kernels.cpu.angles import expand_angles
 from workbench.kernels.cpu.elementary import expand_elementary
 from workbench.kernels.cpu.parking import park_costly_value
@@ -64,7 +64,7 @@ def kernel_source(body: Body, variant: Variant) -> str:
 
 
 def _expand_conversion(body: Body, step: Expr) -> Expr | None:
-    is_native = step.detail is dtypes.float16 and host.converts_float16()
+    is_native = step.detail is dtypes.float16 and processor.converts_float16()
     # LLVM would go between float64 and float16 in one step, by a routine that is not linked in.
     is_native = is_native and all(x.dtype is not dtypes.float64 or not x.args for x in body.steps)
     return None if is_native else expand_halves(step)

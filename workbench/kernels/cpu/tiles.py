@@ -9,7 +9,7 @@ from numba import types
 
 from workbench.kernels.cpu import abi
 from workbench.kernels.cpu.intrinsics import advance
-from workbench.kernels.cpu.vectors import (
+from workbench.kernels.cpu.simd import (
     add,
     filled,
     load,

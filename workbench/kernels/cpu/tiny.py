@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.kernels.cpu import memory
+from workbench.kernels.cpu import host_memory
 from workbench.kernels.expression import Expr
 from workbench.kernels.geometry import Loop, count
 from workbench.kernels.lowering import Source
@@ -76,5 +76,5 @@ def _operand(loop: Loop, arguments: tuple[Any, ...], index: int, part: int) -> N
         positions = np.indices(sizes).reshape(-1, count(loop.kept))
         return start + np.dot(strides, positions).reshape(sizes)
     reach = sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
-    window = memory.read(None, start, reach + slot.step)
+    window = host_memory.read(None, start, reach + slot.step)
     return np.ndarray(sizes, slot.dtype.numpy, window, part * slot.dtype.itemsize, strides)

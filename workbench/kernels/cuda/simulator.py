@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.kernels.cpu import memory as host_memory
+from workbench.kernels.cpu import host_memory as host_memory
 from workbench.kernels.cuda.gpu import STREAM, Gemm, Gpu, Kernel, Limits, Marker, Matrix, Size2D
 from workbench.kernels.cuda.interpreted import VOCABULARY, pointer
 from workbench.kernels.printer import define

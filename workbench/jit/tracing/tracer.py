@@ -16,7 +16,7 @@ from workbench.core.pytree import all_leaves, map_all_leaves, tensors_in
 from workbench.jit import calling, operators, types
 from workbench.jit.boundary import checked_arguments
 from workbench.jit.operators import aten
-from workbench.jit.tracing import subscripts
+from workbench.jit.tracing import indexing
 from workbench.jit.tracing.recorder import Recorder
 from workbench.jit.tracing.reports import refusal, report_frozen, warn
 from workbench.jit.tracing.sizes import TracedNumber, plain
@@ -60,8 +60,8 @@ def _number_beside(self: Tensor, other: Any) -> Any:
 
 _GRADIENTS = "a backward pass or a gradient; wb.compile can"
 _FORMS: dict[str, Any] = {
-    "__getitem__": subscripts.get_item,
-    "__setitem__": subscripts.set_item,
+    "__getitem__": indexing.get_item,
+    "__setitem__": indexing.set_item,
     "__rtruediv__": lambda self, other: aten.div(_number_beside(self, other), self),
     "__rfloordiv__": lambda self, other: aten.floor_divide(_number_beside(self, other), self),
     "__rmod__": lambda self, other: aten.remainder(other, self),

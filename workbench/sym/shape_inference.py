@@ -20,9 +20,9 @@ from workbench.spec import dtypes
 from workbench.spec.devices import META
 from workbench.spec.dtypes import dtype
 from workbench.spec.shapes import Shape
-from workbench.sym.lowering import Step
 from workbench.sym.nodes import Entry, Node, blaming
 from workbench.sym.settings import Integers, parse
+from workbench.sym.to_ir import Step
 
 Fact = TypeVar("Fact")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from workbench.ir.graph import Graph, Node, Value
 from workbench.lazy.attributes import Literal, attribute_text, escaped, type_name
-from workbench.lazy.vocabulary import output_name
+from workbench.lazy.tensorflow_ops import output_name
 
 
 def numbered_graph(name: str, items: Iterable[Node | Value], results: Sequence[Value]) -> Graph:
