@@ -54,6 +54,7 @@ def test_polygamma(n):
 def test_zeta_needs_no_walk_from_far_left():
     q = wb.tensor([-1e15 - 0.5], dtype=wb.float64)
     check(wb.special.zeta(2, q), [math.pi**2])
+    check(wb.special.zeta(2.0, q), [math.pi**2])
     powers = np.linspace(1.01, 80, 50)[:, None]
     check(wb.special.zeta(wb.tensor(powers), wb.tensor(POSITIVE)), special.zeta(powers, POSITIVE))
 

@@ -49,8 +49,12 @@ def _hurwitz_sum(power: float, start: float) -> float:
     first = at**-power
     total += at ** (1.0 - power) / (power - 1.0) + 0.5 * first
     factor, k = first * power / (2.0 * at), 2.0
-    for bernoulli in (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510):
-        total += bernoulli * factor
+    # The Bernoulli numbers take turns in `a`. A loop over a tuple could raise, as no kernel may.
+    a, b, c, d = 1 / 6, -1 / 30, 1 / 42, -1 / 30
+    e, f, g, h = 5 / 66, -691 / 2730, 7 / 6, -3617 / 510
+    while k <= 16.0:
+        total += a * factor
+        a, b, c, d, e, f, g = b, c, d, e, f, g, h
         factor *= (power + k - 1.0) / at * (power + k) / at / ((k + 1.0) * (k + 2.0))
         k += 2.0
     return float(total)
