@@ -61,7 +61,7 @@ def on_a_fake_gpu(call):
 def test_entry(name, place, monkeypatch):
     monkeypatch.setitem(TABLES, "cpu", TABLES[place])
     entry, low = entries.ENTRIES[name], "bfloat16" if place == "cpu" else "float16"
-    samples = [sample for _, sample in matrix.cases(entry, "float32")]
+    samples = [sample for _, sample in matrix.cases(entry, "value")]
     for sample in random.Random(0).sample(samples, min(4, len(samples))):
         for dtype in ("float32", low):
             theirs = narrowed(Call(entry, sample, torch), torch, dtype)

@@ -18,6 +18,7 @@ from typing import Any, cast
 import numpy as np
 
 from workbench.core.base import Tensor
+from workbench.core.keywords import is_first_unnamed, respelled, synonyms_for
 from workbench.core.other_libraries import refuse_foreign
 from workbench.modes import Args, Function, Keywords, listener, on_calls
 
@@ -34,10 +35,11 @@ def public(body: Function, name: str = "") -> Function:
     code = body.__code__
     names = code.co_varnames[: code.co_argcount]
     has_options = code.co_kwonlyargcount or body.__defaults__ or code.co_flags & _VARIADIC
-    if has_options or len(names) not in (1, 2):
+    if has_options or len(names) not in (1, 2) or "indices_or_sections" in names:
         return cast(Function, named_like(_any_arguments(body), body, name))
     function = (_one_argument if len(names) == 1 else _two_arguments)(body)
     # So that they can be passed by keyword.
+    names = ("input", *names[1:]) if is_first_unnamed(code) else names
     rest = function.__code__.co_varnames[len(names) :]
     function.__code__ = function.__code__.replace(co_varnames=(*names, *rest))
     return cast(Function, named_like(function, body, name))
@@ -67,6 +69,9 @@ def _two_arguments(body: Any) -> Any:
 
 
 def _any_arguments(body: Any) -> Any:
+    synonyms = synonyms_for(body.__code__)
+    has_no_synonym = frozenset(synonyms).isdisjoint
+
     def wrapper(
         a: Any = _ABSENT, b: Any = _ABSENT, c: Any = _ABSENT, /, *more: Any, **kwargs: Any
     ) -> Any:
@@ -84,6 +89,8 @@ def _any_arguments(body: Any) -> Any:
             if is_quick and type(b) in PLAIN and type(c) in PLAIN and not more:
                 return body(a, b, c)
             args = (a, b, c, *more)
+        if kwargs and not has_no_synonym(kwargs):
+            args, kwargs = respelled(body.__name__, synonyms, args, kwargs)
         if on_calls or not are_plain((*args, *kwargs.values()) if kwargs else args):
             return dispatch(wrapper, args, kwargs)
         return body(*args, **kwargs)

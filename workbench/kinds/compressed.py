@@ -286,6 +286,7 @@ def sparse_compressed_tensor(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     check_invariants: bool | None = None,
 ) -> CompressedTensor:
     """A tensor in a compressed `layout`. Without `size`, it is just large enough.

@@ -266,6 +266,7 @@ def rand_like(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
     generator: Generator | None = None,
 ) -> Tensor:
@@ -301,6 +302,7 @@ def randn_like(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
     generator: Generator | None = None,
 ) -> Tensor:
@@ -349,6 +351,7 @@ def randint_like(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
     generator: Generator | None = None,
 ) -> Tensor:

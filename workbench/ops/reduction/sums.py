@@ -198,9 +198,9 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 
 
 @public
-def sum_to_size(self: Tensor, *size: ShapeLike) -> Tensor:
+def sum_to_size(self: Tensor, *sizes: ShapeLike, size: ShapeLike | None = None) -> Tensor:
     """Undo a broadcast by summing, to a shape that expands to this tensor's."""
-    shape = parse_sizes(size)
+    shape = parse_sizes(sizes if size is None else (size,))
     leading, dims = _broadcast_dims(self._spec, shape)
     if not dims:
         return self

@@ -222,6 +222,7 @@ def hann_window(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """One period of a raised cosine. `periodic=False` makes it symmetric, for filter design."""
     return sample_window(
@@ -240,6 +241,7 @@ def hamming_window(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A cosine of height `beta` around `alpha`, which does not quite reach zero."""
     return sample_window(
@@ -256,6 +258,7 @@ def blackman_window(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A sum of two cosines, which leaks less than `hann_window` and blurs more."""
     profile = cosines([0.42, 0.5, 0.08])
@@ -271,6 +274,7 @@ def bartlett_window(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A triangle."""
     return sample_window(
@@ -288,6 +292,7 @@ def kaiser_window(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A Bessel-function bell. A larger `beta` leaks less and blurs more."""
     return sample_window(

@@ -280,12 +280,18 @@ def _resize(tensor: Tensor, like: Spec, layout: MemoryFormat | None) -> Tensor:
 
 
 @public
-def resize_(self: Tensor, *sizes: ShapeLike, memory_format: MemoryFormat | None = None) -> Tensor:
+def resize_(
+    self: Tensor,
+    *sizes: ShapeLike,
+    size: ShapeLike | None = None,
+    memory_format: MemoryFormat | None = None,
+) -> Tensor:
     """Lay a new shape over this tensor's memory. Elements that it did not have are uninitialised.
 
     A tensor that outgrows its memory moves to a larger copy, and its views stay behind.
     """
-    return _resize(self, self._spec.with_shape(parse_sizes(sizes)), memory_format)
+    shape = parse_sizes(sizes if size is None else (size,))
+    return _resize(self, self._spec.with_shape(shape), memory_format)
 
 
 @public

@@ -112,6 +112,7 @@ def empty_like(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`empty` with the shape, names, dtype and device of `tensor`."""
@@ -145,6 +146,7 @@ def zeros_like(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`zeros` with the shape, names, dtype and device of `tensor`."""
@@ -178,6 +180,7 @@ def ones_like(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`ones` with the shape, names, dtype and device of `tensor`."""
@@ -217,6 +220,7 @@ def full_like(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`full` with the shape, names, dtype and device of `tensor`."""
@@ -234,6 +238,7 @@ def empty_strided(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     names: NamesLike = None,
 ) -> Tensor:
     """`empty` with chosen strides."""
@@ -256,6 +261,7 @@ def empty_permuted(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     names: NamesLike = None,
 ) -> Tensor:
     """`empty` whose dimensions lie in memory in the given order, outermost first."""
@@ -276,6 +282,7 @@ def scalar_tensor(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """A 0-d tensor. Its dtype is the default one, whatever the type of the number."""
     return finish(blank(((),), dtype, device).fill_(s), requires_grad, layout=layout)

@@ -39,6 +39,7 @@ def new_empty(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`empty` with this tensor's dtype and device."""
     return empty(
@@ -60,6 +61,7 @@ def new_zeros(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`zeros` with this tensor's dtype and device."""
     return zeros(
@@ -81,6 +83,7 @@ def new_ones(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`ones` with this tensor's dtype and device."""
     return ones(
@@ -103,6 +106,7 @@ def new_full(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`full` with this tensor's dtype and device."""
     return full(
@@ -125,6 +129,7 @@ def new_empty_strided(
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`empty_strided` with this tensor's dtype and device."""
     dtype, device = dtype or self.dtype, self.device if device is None else device
