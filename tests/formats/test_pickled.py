@@ -4,6 +4,8 @@ import pickle
 from operator import attrgetter
 from pathlib import Path
 
+import pytest
+
 import workbench as wb
 
 
@@ -67,16 +69,26 @@ def test_the_first_releases_one_cycle_goes_on_as_it_would_have():
             assert scheduler.get_last_lr() == [rate]
 
 
-def test_the_first_releases_generator_goes_on_as_it_would_have():
-    saved = unpickled("generator")
-    assert saved["generator"].initial_seed() == 7
-    assert wb.rand(3, generator=saved["generator"]).tolist() == saved["next"]
+def saved_generators(name):
+    """A generator from a pickle and one from a state, each with what it drew next."""
+    pickled, saved = unpickled(name), wb.load(Path(__file__).with_name(f"sample.{name}.pt"))
+    restored = wb.Generator().set_state(saved["state"])
+    return [(pickled["generator"], pickled["next"]), (restored, saved["next"])]
 
 
-def test_the_first_releases_generator_state():
-    saved = wb.load(Path(__file__).with_name("sample.generator.pt"))
-    generator = wb.Generator().set_state(saved["state"])
-    assert wb.rand(3, generator=generator).tolist() == saved["next"]
+def test_a_saved_generator_goes_on_as_it_would_have():
+    for generator, expected in saved_generators("twister"):
+        assert generator.initial_seed() == 7
+        assert wb.randn(3, generator=generator).tolist() == pytest.approx(expected)
+
+
+def test_the_first_releases_generators_go_on_repeatably_and_not_from_their_start():
+    for generators in zip(*(saved_generators("generator") for _ in "ab"), strict=True):
+        first, second = (generator for generator, _ in generators)
+        start = wb.Generator().manual_seed(first.initial_seed())
+        drawn = [wb.rand(3, generator=each).tolist() for each in (first, second, start)]
+        assert first.initial_seed() == 7
+        assert drawn[0] == drawn[1] != drawn[2]
 
 
 def test_functions_classes_and_results_are_found_after_their_modules_move():

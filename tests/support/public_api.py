@@ -9,7 +9,7 @@ from workbench.core.missing import _Missing
 
 # Members by which the library's own classes work together. They are no promise.
 INTERNAL = {
-    *("attentions", "convolve", "next_key", "public_class", "size_name", "spatial_dims", "tag"),
+    *("attentions", "convolve", "public_class", "size_name", "spatial_dims", "tag"),
     "unpool",
 }
 

@@ -1,4 +1,4 @@
-"""Distributions that are sampled by passing uniform noise through their `icdf`."""
+"""Distributions of one number, whose `cdf` and `icdf` are simple formulas."""
 
 from __future__ import annotations
 
@@ -99,7 +99,7 @@ class Exponential(Distribution):
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Random outcomes through which gradients flow."""
-        return self.icdf(self.rate.new_empty(self._extended_shape(sample_shape)).uniform_())
+        return self.rate.new_empty(self._extended_shape(sample_shape)).exponential_() / self.rate
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
@@ -131,7 +131,8 @@ class Laplace(LocationScale):
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Random outcomes through which gradients flow."""
         noise = self.loc.new_empty(self._extended_shape(sample_shape))
-        return self.icdf(noise.uniform_(finfo(noise.dtype).eps, 1))  # At 0 it would be infinite.
+        noise.uniform_(finfo(noise.dtype).eps - 1, 1)  # At -1 it would be infinite.
+        return self.loc - self.scale * noise.sign() * (-noise.abs()).log1p()
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""

@@ -9,6 +9,7 @@ from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
 from workbench.ops.pointwise.conditionals import where
 from workbench.ops.pointwise.special_functions import xlogy
+from workbench.ops.randomness.drawing import LOG_GAMMAS, as_it_is, draw
 from workbench.ops.randomness.random_tensors import rand_like, randn_like
 from workbench.ops.shapes.concatenation import stack
 from workbench.ops.tensors.factories import zeros_like
@@ -23,6 +24,8 @@ def _log_gamma_draws(concentration: Tensor, shape: Sequence[int]) -> Tensor:
     For a small concentration that gives numbers which only their logarithms can hold.
     """
     wanted = concentration.detach().double().expand(shape)
+    if wanted.is_cpu:  # One element after another, in a kernel.
+        return draw(wanted.new_empty(shape), LOG_GAMMAS, as_it_is, None, wanted)
     centre, draws = wanted + 2 / 3, zeros_like(wanted)
     is_open = centre.isfinite() & (wanted > 0)
     draws.masked_fill_(~is_open, math.nan)

@@ -1,14 +1,14 @@
-"""Random numbers as a pure function of a key and an element's index.
+"""Random numbers from random bits, and a GPU's bits as a function of a key and an element's index.
 
-No state passes from one element to the next, so the numbers are the same on any device and with
-any number of threads. The hash is the finaliser of Steele, Lea and Flood's SplitMix64.
+No state passes from one element to the next, so the threads need not take turns. The hash is the
+finaliser of Steele, Lea and Flood's SplitMix64.
 """
 
 import math
 
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, where
-from workbench.spec.dtypes import dtype, float32, int32
+from workbench.spec.dtypes import float32, float64, int32
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 _MIXING_STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
@@ -31,21 +31,30 @@ def bits(key: Expr) -> Expr:
     return word
 
 
-def _fraction(word: Expr, type: dtype) -> Expr:
-    if type is float32:
-        return cast(cast(_top_bits(word, 24), int32), type) * 2.0**-24
-    return cast(_top_bits(word, 53), type) * 2.0**-53
+def fraction(word: Expr) -> Expr:
+    """A number in `[0, 1)`: a float32 from an int32's low bits, or a float64 from an int64's."""
+    if word.dtype is int32:
+        return cast(word & (2**24 - 1), float32) * 2.0**-24
+    return cast(word & (2**53 - 1), float64) * 2.0**-53
 
 
-def uniform(key: Expr, type: dtype) -> Expr:
-    """A float32 or float64 in `[0, 1)`. Use `~key` for a second, independent one."""
-    return _fraction(bits(key), type)
+def polar(word: Expr) -> Expr:
+    """A standard normal float32, by the Box-Muller transform.
+
+    The low half of the int64 gives the radius, the high half the angle, and a sign asks for a sine.
+    """
+    low, high = cast(word, int32), cast(word >> 32, int32)
+    angle = 2 * math.pi * fraction(high)
+    return _radius(low) * where(high < 0, scalar.sin(angle), scalar.cos(angle))
 
 
-def normal(key: Expr, type: dtype) -> Expr:
-    """A standard normal number, by the Box-Muller transform."""
-    angle = _fraction(bits(key) << 24 if type is float32 else bits(~key), type)
-    return scalar.sqrt(-2 * scalar.log(1 - uniform(key, type))) * scalar.cos(2 * math.pi * angle)
+def normal(key: Expr) -> Expr:
+    """A standard normal float64."""
+    return _radius(bits(key)) * scalar.cos(2 * math.pi * fraction(bits(~key)))
+
+
+def _radius(word: Expr) -> Expr:
+    return scalar.sqrt(-2 * scalar.log(1 - fraction(word)))
 
 
 def below(key: Expr, count: Expr) -> Expr:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import admitted
 from workbench.core.grad_mode import no_grad
+from workbench.ops.randomness.random_tensors import randperm
 from workbench.ops.tensors.factories import empty_like
 from workbench.spec import dtypes
 from workbench.tensor import Tensor
@@ -78,18 +79,53 @@ def trunc_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Draw from the part of a normal distribution that lies between `a` and `b`."""
-    from workbench.special import ndtri  # Here, so that importing `nn` stays quick.
-
     if not a <= b or std <= 0:
         raise ValueError(f"trunc_normal_ needs a <= b and std > 0, got {a=}, {b=}, {std=}")
-    # Invert the distribution function. Floats are densest near 0, so a range in the upper tail is
-    # mirrored into the lower one.
+    below_a, below_b = (math.erfc((mean - bound) / (std * math.sqrt(2))) / 2 for bound in (a, b))
+    peak = min(max(mean, a), b)
+
+    def drop(x: Any) -> Any:
+        """The logarithm of the density at its peak, less that at `x`."""
+        return (((x - mean) / std) ** 2 - ((peak - mean) / std) ** 2) / 2
+
+    def normal_round() -> tuple[Tensor, Tensor]:
+        values = empty_like(tensor).normal_(mean, std, generator=generator)
+        return values, (values < a) | (values > b)
+
+    def uniform_round() -> tuple[Tensor, Tensor]:
+        values = empty_like(tensor).uniform_(a, b, generator=generator)
+        return values, empty_like(tensor).uniform_(generator=generator).log() > -drop(values)
+
+    # Draw again where a value is rejected, in the way that gives PyTorch's numbers...
+    if below_b - below_a > 0.3:
+        one_round = normal_round
+    elif max(drop(a), drop(b)) < _STEEPEST_DROP:
+        one_round = uniform_round
+    else:  # ...unless nearly all would be.
+        return tensor.copy_(_inverted_tail(tensor, mean, std, a, b, generator))
+    result, is_open = one_round()
+    while not tensor.is_meta and is_open.any():
+        values, is_rejected = one_round()
+        result, is_open = values.where(is_open, result), is_open & is_rejected
+    return tensor.copy_(result)
+
+
+_STEEPEST_DROP = 200
+
+
+def _inverted_tail(
+    like: Tensor, mean: float, std: float, a: float, b: float, generator: Generator | None
+) -> Tensor:
+    """Uniform numbers, passed through the inverse of the distribution function."""
+    from workbench.special import ndtri  # Here, so that importing `nn` stays quick.
+
+    # Floats are densest near 0, so a range in the upper tail is mirrored into the lower one.
     scale = -std if a + b > 2 * mean else std
     low, high = sorted(math.erfc((mean - bound) / (scale * math.sqrt(2))) / 2 for bound in (a, b))
     if high == 0:
         raise ValueError(f"[{a}, {b}] is too far in the tail of a normal with {mean=}, {std=}")
-    draws = empty_like(tensor, dtype=dtypes.float64).uniform_(low, high, generator=generator)
-    return tensor.copy_((ndtri(draws) * scale + mean).clamp(a, b))
+    draws = empty_like(like, dtype=dtypes.float64).uniform_(low, high, generator=generator)
+    return (ndtri(draws) * scale + mean).clamp(a, b)
 
 
 @no_grad()
@@ -199,8 +235,8 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     if tensor.numel() == 0 or tensor.device.type == "meta":
         return tensor
     rows, columns = tensor.shape[0], tensor.numel() // tensor.shape[0]
-    tall = tensor.new_empty((max(rows, columns), min(rows, columns)), dtype=dtypes.float64)
-    q, r = qr(tall.normal_(generator=generator))
+    drawn = tensor.new_empty((rows, columns)).normal_(generator=generator).double()
+    q, r = qr(drawn.t() if rows < columns else drawn)
     q = q * r.diagonal().sign() * gain  # The signs make every such matrix equally likely.
     return tensor.copy_((q.t() if rows < columns else q).reshape(tensor.shape))
 
@@ -211,7 +247,9 @@ def sparse_(
 ) -> Tensor:
     """Normal values, with the fraction `sparsity` of each column set to zero."""
     _expect_matrix(tensor, "sparse_")
-    lots = tensor.new_empty(tensor.shape, dtype=dtypes.float32).uniform_(generator=generator)
-    ranks = lots.argsort(0)
     tensor.normal_(0, std, generator=generator)
-    return tensor.masked_fill_(ranks < math.ceil(sparsity * tensor.shape[0]), 0)
+    (rows, columns), place = tensor.shape, tensor.device
+    for column in range(columns):
+        order = randperm(rows, generator=generator, device=place)
+        tensor[order[: math.ceil(sparsity * rows)], column] = 0
+    return tensor

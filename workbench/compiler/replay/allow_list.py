@@ -102,7 +102,7 @@ def may_run(file: str, function: str, is_entry: bool) -> bool:
     if function.endswith(("__del__", "<module>")):
         return True
     if name.startswith("core/generator.py"):
-        return not is_entry and function == "Generator.next_key"
+        return not is_entry and function in ("Generator._next_key", "_key")
     if is_entry:
         return name.startswith(_ENTRIES) and not any(word in function for word in _SETTINGS)
     return name.startswith((*_ENTRIES, *_INTERNALS, "modes.py"))

@@ -107,7 +107,7 @@ class Recording(Tape):
         self, function: Callable[[], Iterable[Any]], undo: Callable[[], None]
     ) -> Sequence[Any]:
         # Multiplying makes an object of its own, by which `launch` tells it from a constant.
-        numbers = [number * 1 for number in function()]
+        numbers = [x * 1 if isinstance(x, int | float) else x for x in function()]
         if self.is_replayed:
             self.actions.append(Action(function, undo))
             self._variables |= {id(number): self.variable(number) for number in numbers}

@@ -15,6 +15,7 @@ from workbench.ops.composites import paired
 from workbench.ops.pointwise import arithmetic, transcendental
 from workbench.ops.pointwise.conditionals import RELU
 from workbench.ops.tensors.factories import empty_like
+from workbench.spec import dtypes
 from workbench.spec.spec import Dim
 from workbench.tensor import Tensor
 
@@ -142,6 +143,15 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 RRELU = Pointwise("rrelu", promotion.floats, _leak, node="RreluWithNoiseBackward0")
 
 
+def _random_slopes(input: Tensor, lower: float, upper: float) -> Tensor:
+    if not input.is_cpu:
+        return empty_like(input).uniform_(lower, upper)
+    # As in PyTorch, only the elements that need a slope take a number from the stream.
+    is_sloped = input <= 0
+    slopes = input.new_empty(int(is_sloped.sum()), dtype=dtypes.float64).uniform_(lower, upper)
+    return input.new_ones(input.shape).masked_scatter_(is_sloped, slopes.to(input.dtype))
+
+
 @public
 def rrelu(
     input: Tensor,
@@ -153,7 +163,7 @@ def rrelu(
     """`leaky_relu` with a random slope for each element in training, and their mean otherwise."""
     if not lower <= upper:
         raise RuntimeError(f"rrelu: the lower bound {lower} is above the upper bound {upper}")
-    slope = empty_like(input).uniform_(lower, upper) if training else (lower + upper) / 2
+    slope = _random_slopes(input, lower, upper) if training else (lower + upper) / 2
     return RRELU.in_place(input, slope) if inplace else RRELU(input, slope)
 
 

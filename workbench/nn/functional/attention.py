@@ -16,7 +16,6 @@ from workbench.nn.arguments import with_names
 from workbench.nn.functional.tensor_cores import HALF_PRODUCT
 from workbench.ops.composites import paired
 from workbench.ops.linear.matrix_products import check_factors, product_layout
-from workbench.ops.randomness.random_tensors import rand_like
 from workbench.ops.reduction.sums import softmax_gradient
 from workbench.ops.shapes.concatenation import cat
 from workbench.ops.tensors.factories import counting
@@ -93,7 +92,7 @@ def _attend(
         mask = is_past if mask is None else mask.where(is_past, hidden)
     (weights,) = ATTEND((scores.ndim - 1,), True, scores, factor, 0.0 if mask is None else mask)
     if dropout_p:
-        is_kept = rand_like(weights) >= dropout_p
+        is_kept = weights.new_empty(weights.shape, dtype=dtypes.bool).bernoulli_(1 - dropout_p)
         weights = weights * is_kept * (1 / (1 - dropout_p) if dropout_p < 1 else 0)
     return product(weights, value).to(type)
 

@@ -11,8 +11,9 @@ from workbench.core.formula import Pointwise
 from workbench.kernels.expression import cast, where
 from workbench.nn.arguments import expect_rank
 from workbench.nn.functional.activation import SELU_ALPHA, SELU_SCALE
-from workbench.ops.tensors.factories import empty
+from workbench.ops.tensors.factories import blank_like, empty
 from workbench.spec import dtypes
+from workbench.spec.strides import preserve_format
 from workbench.tensor import Tensor
 
 # A product and not a choice, so that a dropped NaN still shows.
@@ -58,8 +59,12 @@ def _drop(
         return input
     if varying is not None and spec.ndim < max(varying, 2):
         raise RuntimeError(f"dropping whole channels needs at least 2 dimensions, got {spec}")
-    shape = spec.shape if varying is None else spec.shape[:varying] + (1,) * (spec.ndim - varying)
-    keep = empty(shape, dtype=dtypes.bool, device=spec.device).bernoulli_(1 - p)
+    if varying is None:
+        keep = blank_like(input, dtypes.bool, None, preserve_format)
+    else:
+        shape = spec.shape[:varying] + (1,) * (spec.ndim - varying)
+        keep = empty(shape, dtype=dtypes.bool, device=spec.device)
+    keep = keep.bernoulli_(1 - p) if p < 1 else keep.zero_()
     op, settings = DROP, [1 / (1 - p) if p < 1 else 0.0]
     if alpha:
         floor = SELU_ALPHA * SELU_SCALE

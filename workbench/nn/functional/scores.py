@@ -9,6 +9,7 @@ from workbench.ops.reduction import sums
 from workbench.ops.tensors.factories import empty_like, zeros_like
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.spec import Dim
+from workbench.spec.strides import contiguous_format
 from workbench.tensor import Tensor
 
 
@@ -52,7 +53,7 @@ def gumbel_softmax(
 
     `eps` has no effect, as in PyTorch.
     """
-    noise = -empty_like(logits).exponential_().log()
+    noise = -empty_like(logits, memory_format=contiguous_format).exponential_().log()
     soft = ((logits + noise) / tau).softmax(dim)
     if not hard:
         return soft

@@ -82,6 +82,9 @@ class LazyLinear(_Lazy, linear.Linear):
 
     cls_to_become, size_name = linear.Linear, "in_features"
 
+    def reset_parameters(self) -> None:
+        """There is nothing to fill yet, and no random number is taken."""
+
     def _input_dim(self) -> int:
         return -1
 
@@ -92,6 +95,9 @@ class LazyLinear(_Lazy, linear.Linear):
 class _LazyConv(_Lazy):
     size_name = "in_channels"
     groups: int
+
+    def reset_parameters(self) -> None:
+        """There is nothing to fill yet, and no random number is taken."""
 
     def _input_dim(self) -> int:
         return -1 - int(self.cls_to_become.spatial_dims)

@@ -1,104 +1,35 @@
-"""Random tensors, from a counter-based generator."""
+"""Uniform, normal and whole random numbers."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.core import mutation
-from workbench.core.base import Operand, Tensor, allocate
+from workbench.core.base import Operand, Tensor
 from workbench.core.dispatch import public
-from workbench.core.execution import (
-    Signature,
-    copy_values,
-    duplicate,
-    launch,
-    prepared,
-    signatures,
-    stored_dtype,
-)
-from workbench.core.generator import Generator, default_generator
-from workbench.core.op import routine
-from workbench.core.primitive import Mutation
-from workbench.kernels import noise, recording, scalar
-from workbench.kernels.backend import Launch
-from workbench.kernels.expression import Expr, cast, operand, where
-from workbench.kernels.faults import Fault, fault_error
-from workbench.kernels.program import Output, Program
+from workbench.core.execution import copy_values
+from workbench.core.generator import Generator
+from workbench.kernels import noise, scalar
+from workbench.kernels.expression import Expr, cast, where
+from workbench.kernels.faults import Fault
 from workbench.ops.composites import paired, with_zero_derivative
 from workbench.ops.pointwise.complex_numbers import view_as_real
-from workbench.ops.tensors.copies import check_fill_value, zero_gradient
+from workbench.ops.randomness import drawing
+from workbench.ops.randomness.drawing import Source, as_it_is, bits_for, draw, fill
+from workbench.ops.tensors.copies import check_fill_value
 from workbench.ops.tensors.factories import blank, blank_like, finish
 from workbench.spec import dtypes, shapes
-from workbench.spec.caching import PlanTable, plan_cache
-from workbench.spec.devices import DeviceLike
+from workbench.spec.caching import plan_cache
+from workbench.spec.devices import CPU, DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.limits import finfo
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
-from workbench.spec.spec import Spec, describe
-from workbench.spec.strides import memory_format as MemoryFormat, preserve_format
-
-# Takes the key, the dtype to fill and the distribution's parameters; gives an element.
-Sampler = Callable[..., Expr]
-
-
-@plan_cache
-def _program(sampler: Sampler, type: dtypes.dtype, parameters: tuple[dtypes.dtype, ...]) -> Program:
-    inputs = (dtypes.int64, *parameters)
-    key, *values = (operand(index, each) for index, each in enumerate(inputs))
-    return Program(
-        sampler.__name__.lstrip("_"), inputs, (Output(sampler(key, type, *values), type),)
-    )
-
-
-def _prepare(key: tuple[Sampler, Spec, tuple[Signature, ...]]) -> tuple[Program, Spec, Launch]:
-    """The program, the spec of what it writes to, and their launch."""
-    sampler, spec, parameters = key
-    program = _program(sampler, spec.dtype, tuple(map(stored_dtype, parameters)))
-    written = spec.with_shape(spec.shape) if program.can_fail else spec
-    return program, written, prepared(program, spec.shape, int, *parameters, written)
-
-
-_plans: PlanTable[tuple[Program, Spec, Launch]] = PlanTable(_prepare)
-
-
-@routine("draw")
-def _draw(
-    target: Tensor, sampler: Sampler, generator: Generator | None, parameters: Sequence[Operand]
-) -> None:
-    program, written, kernel = _plans[sampler, target._spec, signatures(parameters)]
-    source, recorder = generator or default_generator, recording.current()
-    if recorder is None:
-        key = source.next_key()
-    else:
-        (key,) = recorder.each_call(lambda: [source.next_key()], source._take_back)
-    draft = allocate(written) if program.can_fail else target
-    if status := launch(kernel, key, *parameters, draft):
-        raise fault_error(status, f"{program.name} of {describe(signatures(parameters))}")
-    if draft is not target:
-        copy_values(target, draft)
-
-
-DRAW = Mutation("random", _draw, target=zero_gradient)
-
-
-def draw(
-    target: Tensor, sampler: Sampler, generator: Generator | None, *parameters: Operand
-) -> Tensor:
-    """Fill `target` with samples. Tensors among the parameters must broadcast to it."""
-    safe = list(parameters)
-    for index, each in enumerate(parameters):
-        if not isinstance(each, Tensor):
-            continue
-        if not shapes.can_expand(each._spec.shape, target._spec.shape):
-            raise RuntimeError(f"{each._spec} does not broadcast to {target._spec}")
-        if mutation.shares_memory(each, target):
-            safe[index] = duplicate(each)
-    return DRAW.in_place(target, sampler, generator, safe)
+from workbench.spec.spec import Spec
+from workbench.spec.strides import contiguous_format, memory_format as MemoryFormat, preserve_format
 
 
 def _floats_of(tensor: Tensor, function: str) -> Tensor:
@@ -107,10 +38,15 @@ def _floats_of(tensor: Tensor, function: str) -> Tensor:
     return view_as_real(tensor) if tensor._spec.dtype.is_complex else tensor
 
 
-def _uniform(key: Expr, type: dtypes.dtype, low: Expr, high: Expr) -> Expr:
-    working = dtypes.in_registers(type)
-    low, high = cast(low, working), cast(high, working)
-    value = cast(low + noise.uniform(key, working) * (high - low), type)
+def _uniform(bits: Expr, type: dtypes.dtype, low: Expr, high: Expr) -> Expr:
+    working, wide = dtypes.in_registers(type), dtypes.float64
+    low, high, share = cast(low, working), cast(high, working), noise.fraction(bits)
+    # One rounding. For float32, a product in float64 is exact and needs no such instruction.
+    if working is wide:
+        exact = scalar.fma(share, high - low, low)
+    else:
+        exact = cast(share, wide) * cast(high - low, wide) + cast(low, wide)
+    value = cast(cast(exact, working), type)
     return where(value >= cast(high, type), low, value)  # Rounding may have reached the open end.
 
 
@@ -122,7 +58,7 @@ def uniform_(
     parts = _floats_of(self, "uniform_")
     if not low <= to or not max(-low, to, to - low) <= _largest(parts._spec.dtype):
         raise RuntimeError(f"uniform_ cannot fill {self._spec} from the range [{low}, {to})")
-    draw(parts, _uniform, generator, float(low), float(to))
+    draw(parts, bits_for(parts._spec.dtype), _uniform, generator, float(low), float(to))
     return self
 
 
@@ -131,9 +67,18 @@ def _largest(type: dtypes.dtype) -> float:
     return finfo(type).max
 
 
-def _normal(key: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
-    working = dtypes.in_registers(type)
-    return cast(mean, working) + cast(std, working) * noise.normal(key, working)
+def _normal(raw: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
+    z = raw if raw.dtype is dtypes.float64 else noise.polar(raw)
+    return scalar.fma(z, cast(std, z.dtype), cast(mean, z.dtype))
+
+
+@plan_cache
+def _normal_source(spec: Spec) -> Source:
+    if spec.device is CPU and (spec.numel < 16 or not spec.is_contiguous):
+        return drawing.NORMALS
+    if spec.dtype is dtypes.float64:
+        return drawing.NORMAL_BLOCKS
+    return drawing.POLAR if spec.dtype is dtypes.float32 else drawing.HALF_POLAR
 
 
 @public
@@ -145,24 +90,28 @@ def normal_(
         raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
     # The two parts of a complex number share its variance.
     spread = float(std) * (math.sqrt(0.5) if self._spec.dtype.is_complex else 1)
-    draw(_floats_of(self, "normal_"), _normal, generator, float(mean), spread)
+    parts = _floats_of(self, "normal_")
+    draw(parts, _normal_source(parts._spec), _normal, generator, float(mean), spread)
     return self
 
 
-def _bernoulli(key: Expr, type: dtypes.dtype, p: Expr) -> Expr:
-    return noise.uniform(key, dtypes.float32) < cast(p, dtypes.float32)
+def _bernoulli(bits: Expr, type: dtypes.dtype, p: Expr) -> Expr:
+    share = noise.fraction(bits)
+    return share < cast(p, share.dtype)
 
 
-def _checked_bernoulli(key: Expr, type: dtypes.dtype, p: Expr) -> Expr:
-    return _bernoulli(key, type, scalar.require((p >= 0) & (p <= 1), Fault.VALUE, p))
+def _checked_bernoulli(bits: Expr, type: dtypes.dtype, p: Expr) -> Expr:
+    return _bernoulli(bits, type, scalar.require((p >= 0) & (p <= 1), Fault.VALUE, p))
 
 
 @public
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones, each with probability `p`, and zeros."""
     if isinstance(p, Tensor):
-        return draw(self, _checked_bernoulli, generator, paired(p, self._spec, "bernoulli_"))
-    return draw(self, _bernoulli, generator, _probability(p))
+        chances = paired(p, self._spec, "bernoulli_")
+        return draw(self, bits_for(p._spec.dtype), _checked_bernoulli, generator, chances)
+    source = drawing.PAIRS if self._spec.device is CPU else drawing.WORDS
+    return draw(self, source, _bernoulli, generator, _probability(p))
 
 
 def _probability(p: Any) -> float:
@@ -180,17 +129,13 @@ def bernoulli(
     out: Tensor | None = None,
 ) -> Tensor:
     """Ones with the probabilities in `input`, or with probability `p`, and zeros."""
-    result = blank_like(input, None, None, preserve_format)
+    result = blank_like(input, None, None, contiguous_format)
     bernoulli_(result, input if p is None else p, generator=generator)
     return mutation.deliver(with_zero_derivative(result, "bernoulli", [input]), out)
 
 
-def _integer(key: Expr, type: dtypes.dtype, low: Expr, last: Expr) -> Expr:
-    value = low + noise.below(key, last - low + 1)
-    if not type.is_floating_point:
-        return value
-    # A float cannot hold every large integer, and rounding may have reached the open end.
-    return where(cast(cast(value, type), dtypes.int64) > last, low, value)
+def _integer(offset: Expr, type: dtypes.dtype, count: Expr, low: Expr) -> Expr:
+    return low + offset
 
 
 @public
@@ -206,19 +151,36 @@ def random_(
     if len(given) > 2 or low is None:
         raise TypeError(f"random_() takes (to) or (low, to), got {given}")
     stop = None if high is None else operator.index(high)
-    return draw(self, _integer, generator, *_range(self._spec.dtype, operator.index(low), stop))
+    source, *span = _range(self._spec.dtype, operator.index(low), stop)
+    if not given:  # Then the dtype decides, and not the size of the range.
+        is_wide = self._spec.dtype.itemsize == 8
+        source = drawing.PAIRS_BELOW if is_wide else drawing.WORDS_BELOW
+    return draw(self, source, _integer, generator, *span)
 
 
 @plan_cache
-def _range(type: dtypes.dtype, low: int, high: int | None) -> tuple[int, int]:
-    """The first and last number to draw from."""
+def _range(type: dtypes.dtype, low: int, high: int | None) -> tuple[Source, int, int]:
+    """The source, how many numbers there are to draw from, and the first."""
     if high is None:
         high = 2 ** _EXACT_BITS.get(type, 8 * type.itemsize - 1) + type.is_floating_point
     if low >= high or type.is_complex or (type is dtypes.bool and (low < 0 or high > 2)):
         raise RuntimeError(f"cannot draw {type.name} values from the range [{low}, {high})")
     for bound in (low, high - 1):
         check_fill_value(bound, type, wraps_negative=False)
-    return low, high - 1
+    if type.is_floating_point:
+        # It cannot hold every large integer, and rounding must not lead out of the range.
+        first, last = -_round_down(-low, type), _round_down(high - 1, type)
+        if first > last:
+            raise RuntimeError(f"{type.name} holds no whole number in the range [{low}, {high})")
+        low, high = first, last + 1
+    count = high - low
+    source = drawing.WORDS_BELOW if count < 2**28 else drawing.PAIRS_BELOW
+    return source, noise.signed(count), 0 if count == 2**64 else low
+
+
+def _round_down(number: int, type: dtypes.dtype) -> int:
+    lost_bits = max(number.bit_length() - _EXACT_BITS[type], 0)
+    return number >> lost_bits << lost_bits
 
 
 _EXACT_BITS = {
@@ -231,11 +193,13 @@ _EXACT_BITS = {
 }
 
 
-def _standard(blank: Tensor, sampler: Sampler, generator: Generator | None) -> Tensor:
-    """`uniform_()` or `normal_()` for a new tensor, which needs no checks before a write."""
-    if not blank._spec.dtype.is_floating_point:
-        return (uniform_ if sampler is _uniform else normal_)(blank, generator=generator)
-    _draw(blank, sampler, generator, (0.0, 1.0))
+def _standard(blank: Tensor, formula: drawing.Formula, generator: Generator | None) -> Tensor:
+    """`uniform_()` or `normal_()` for a new tensor."""
+    spec = blank._spec
+    if not spec.dtype.is_floating_point:
+        return (uniform_ if formula is _uniform else normal_)(blank, generator=generator)
+    source = bits_for(spec.dtype) if formula is _uniform else _normal_source(spec)
+    fill(blank, source, formula, generator, (0.0, 1.0))
     return blank
 
 
@@ -335,8 +299,8 @@ def randint(
     result = blank(
         (size,), dtype or (None if out is not None else dtypes.int64), device, names, out
     )
-    bounds = _range(result._spec.dtype, operator.index(first), operator.index(stop))
-    _draw(result, _integer, generator, bounds)
+    source, *span = _range(result._spec.dtype, operator.index(first), operator.index(stop))
+    fill(result, source, _integer, generator, span)
     return finish(result, requires_grad, out, layout)
 
 
@@ -383,7 +347,11 @@ def randperm(
     if n - 1 > 2 ** _EXACT_BITS.get(type, 63):
         raise RuntimeError(f"randperm: {type.name} cannot hold every number below {n}")
     check_fill_value(max(n - 1, 0), type)
-    keys = blank((n,), dtypes.int64, result._spec.device)
-    _draw(keys, _integer, generator, _range(dtypes.int64, 0, None))
-    copy_values(result, keys.argsort())
+    source = drawing.PERMUTATION if n < 2**32 // 20 else drawing.LONG_PERMUTATION
+    if result._spec.device is CPU:
+        fill(result, source, as_it_is, generator, ())
+    else:
+        keys = blank((n,), dtypes.int64, result._spec.device)
+        fill(keys, source, as_it_is, generator, ())
+        copy_values(result, keys.argsort())
     return finish(result, requires_grad, out, layout)

@@ -17,15 +17,16 @@ from workbench.kernels.expression import Expr, Scalar, cast, where
 from workbench.kernels.faults import Fault
 from workbench.ops.composites import expect_floats, holds, named, unnamed, with_zero_derivative
 from workbench.ops.indexing.binary_search import bisect
-from workbench.ops.randomness.random_tensors import draw, normal_, rand
+from workbench.ops.randomness.drawing import NORMALS, PAIRS, Source, draw
+from workbench.ops.randomness.random_tensors import normal_, rand
 from workbench.ops.tensors.factories import blank, blank_like, finish
 from workbench.spec import dtypes, names as name_rules
-from workbench.spec.devices import DeviceLike
+from workbench.spec.devices import CPU, DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind, float64
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
-from workbench.spec.strides import contiguous_format
+from workbench.spec.strides import contiguous_format, preserve_format
 
 
 def _positive(value: float, argument: str, function: str) -> float:
@@ -34,9 +35,9 @@ def _positive(value: float, argument: str, function: str) -> float:
     return float(value)
 
 
-def _exponential(key: Expr, type: dtypes.dtype, rate: Scalar) -> Expr:
+def _exponential(bits: Expr, type: dtypes.dtype, rate: Scalar) -> Expr:
     # Never exactly 0, since callers divide by it and take its logarithm.
-    value = -scalar.log1p(-scalar.maximum(noise.uniform(key, float64), 2.0**-54)) / rate
+    value = -scalar.log1p(-scalar.maximum(noise.fraction(bits), 2.0**-54)) / rate
     return (
         where(value > 0, scalar.maximum(value, 2.0**-24), value)
         if type is dtypes.float16
@@ -48,11 +49,11 @@ def _exponential(key: Expr, type: dtypes.dtype, rate: Scalar) -> Expr:
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with waiting times between events that occur at the rate `lambd`."""
     expect_floats(self, "exponential_")
-    return draw(self, _exponential, generator, _positive(lambd, "lambd", "exponential_"))
+    return draw(self, PAIRS, _exponential, generator, _positive(lambd, "lambd", "exponential_"))
 
 
-def _geometric(key: Expr, type: dtypes.dtype, rate: Expr) -> Expr:
-    return scalar.maximum(scalar.ceil(_exponential(key, float64, rate)), 1)
+def _geometric(bits: Expr, type: dtypes.dtype, log_failure: Expr) -> Expr:
+    return scalar.ceil(scalar.log(scalar.maximum(noise.fraction(bits), 2.0**-54)) / log_failure)
 
 
 @public
@@ -62,11 +63,11 @@ def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) ->
         raise NotImplementedError(f"geometric_ is not implemented for {self._spec}")
     if not 0 < p < 1:
         raise RuntimeError(f"geometric_ expects p to be in (0, 1), but got p={p}")
-    return draw(self, _geometric, generator, -math.log1p(-p))
+    return draw(self, PAIRS, _geometric, generator, math.log1p(-p))
 
 
-def _cauchy(key: Expr, type: dtypes.dtype, median: Expr, sigma: Expr) -> Expr:
-    return median + sigma * scalar.tan(math.pi * (noise.uniform(key, float64) - 0.5))
+def _cauchy(bits: Expr, type: dtypes.dtype, median: Expr, sigma: Expr) -> Expr:
+    return median + sigma * scalar.tan(math.pi * (noise.fraction(bits) - 0.5))
 
 
 @public
@@ -75,11 +76,13 @@ def cauchy_(
 ) -> Tensor:
     """Fill from the Cauchy distribution, half of which lies within `sigma` of `median`."""
     expect_floats(self, "cauchy_")
-    return draw(self, _cauchy, generator, float(median), _positive(sigma, "sigma", "cauchy_"))
+    return draw(
+        self, PAIRS, _cauchy, generator, float(median), _positive(sigma, "sigma", "cauchy_")
+    )
 
 
-def _log_normal(key: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
-    return scalar.exp(mean + std * noise.normal(key, dtypes.in_registers(type)))
+def _log_normal(z: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
+    return scalar.exp(mean + std * z)
 
 
 @public
@@ -88,7 +91,8 @@ def log_normal_(
 ) -> Tensor:
     """Fill with numbers whose logarithms are normal, with this `mean` and `std`."""
     expect_floats(self, "log_normal_")
-    return draw(self, _log_normal, generator, float(mean), _positive(std, "std", "log_normal_"))
+    spread = _positive(std, "std", "log_normal_")
+    return draw(self, NORMALS, _log_normal, generator, float(mean), spread)
 
 
 @public
@@ -161,30 +165,45 @@ def _count(
 ) -> Expr:
     is_narrow = (variance > 0) & (variance <= _WIDE)
     peak = where(is_narrow, scalar.exp(log_peak), 1)
-    exact = scalar.call(_walk_from_mode, float64, noise.uniform(key, float64), mode, peak, *ratio)
-    z = noise.normal(key, float64)
+    share, z = noise.fraction(noise.bits(key)), noise.normal(key)
+    exact = scalar.call(_walk_from_mode, float64, share, mode, peak, *ratio)
     approximate = scalar.rint(mean + scalar.sqrt(variance) * z + skew * (z * z - 1) / 6)
     return where(is_narrow, exact, where(variance > 0, approximate, mean))
 
 
-def _poisson(key: Expr, type: dtypes.dtype, given: Expr) -> Expr:
-    rate = scalar.require((given >= 0) & (given < math.inf), Fault.VALUE, cast(given, float64))
+def _poisson(count: Expr, type: dtypes.dtype, rate: Expr) -> Expr:
+    return scalar.require((rate >= 0) & (rate < math.inf), Fault.VALUE, count)
+
+
+def _keyed_poisson(key: Expr, given: Expr) -> Expr:
+    rate = where((given >= 0) & (given < math.inf), cast(given, float64), 0)
     mode = scalar.floor(rate)
     log_peak = mode * scalar.log(rate) - rate - scalar.lgamma(mode + 1)
     return _count(key, rate, rate, 1, mode, log_peak, rate, cast(0, float64))
+
+
+_POISSON = Source("poisson", float64, _keyed_poisson, None, 1)
 
 
 @public
 def poisson(rates: Tensor, /, generator: Generator | None = None) -> Tensor:
     """For each rate, how many events occur when that many are expected."""
     expect_floats(rates, "poisson")
-    result = draw(blank_like(rates, None, None, contiguous_format), _poisson, generator, rates)
+    result = blank_like(rates, None, None, contiguous_format)
+    draw(result, _POISSON, _poisson, generator, rates)
     return with_zero_derivative(result, "poisson", [rates])
 
 
-def _binomial(key: Expr, type: dtypes.dtype, count: Expr, chance: Expr) -> Expr:
-    is_valid = (count >= 0) & (count < math.inf) & (chance >= 0) & (chance <= 1)
-    n = scalar.require(is_valid, Fault.VALUE, scalar.floor(cast(count, float64)))
+def _is_binomial(count: Expr, chance: Expr) -> Expr:
+    return (count >= 0) & (count < math.inf) & (chance >= 0) & (chance <= 1)
+
+
+def _binomial(successes: Expr, type: dtypes.dtype, count: Expr, chance: Expr) -> Expr:
+    return scalar.require(_is_binomial(count, chance), Fault.VALUE, successes)
+
+
+def _keyed_binomial(key: Expr, count: Expr, chance: Expr) -> Expr:
+    n = where(_is_binomial(count, chance), scalar.floor(cast(count, float64)), 0)
     # Count the rarer outcome, whose odds are at most 1.
     p = scalar.minimum(cast(chance, float64), 1 - cast(chance, float64))
     mode, odds = scalar.floor((n + 1) * p), p / (1 - p)
@@ -194,13 +213,16 @@ def _binomial(key: Expr, type: dtypes.dtype, count: Expr, chance: Expr) -> Expr:
     return where(chance > 0.5, n - rare, rare)
 
 
+_BINOMIAL = Source("binomial", float64, _keyed_binomial, None, 2)
+
+
 @public
 def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
     """For each pair, the number of successes in `count` trials that each have chance `prob`."""
     common_device([expect_floats(each, "binomial") for each in (count, prob)], "binomial")
     zeros = count.detach().clone().zero_() + prob.detach().clone().zero_()
     result = blank_like(zeros, count.dtype, None, contiguous_format)
-    draw(result, _binomial, generator, zeros + count, zeros + prob)
+    draw(result, _BINOMIAL, _binomial, generator, zeros + count, zeros + prob)
     return with_zero_derivative(result, "binomial", [count, prob])
 
 
@@ -235,7 +257,10 @@ def multinomial(
         raise RuntimeError(
             f"multinomial: cannot draw {count} samples {how} replacement from {spec}"
         )
-    weights = unnamed(input.detach()).double()
+    rates = unnamed(input.detach())
+    # PyTorch's rounding decides some draws. It has none for more positions than float32 can count.
+    is_single = spec.dtype is dtypes.float32 and spec.device is CPU and spec.shape[-1] <= 2**24
+    weights = rates if is_single else rates.double()
     try:
         (ends,) = _WEIGHT_ENDS((spec.ndim - 1,), True, weights)
         totals = _USABLE_TOTAL.unary(ends.narrow(-1, spec.shape[-1] - 1, 1))
@@ -243,14 +268,15 @@ def multinomial(
         raise RuntimeError(
             f"multinomial: the weights {spec} must be finite, none negative, and not all zero"
         ) from error
-    if replacement or count == 1:
+    if replacement and count > 1:
         # Lay the weights end to end, and see where random points land.
         shape = (*spec.shape[:-1], count)
         points = rand(shape, dtype=float64, device=spec.device, generator=generator)
-        result = bisect(ends, points * totals, right=True)
+        result = bisect((ends / totals).double(), points, right=True)
     else:
         # A race: each position arrives after a waiting time, with its weight as the rate.
-        times = exponential_(weights.new_empty(spec.shape), generator=generator)
-        result = (weights / times).topk(count).indices
+        times = exponential_(blank_like(rates, None, None, preserve_format), generator=generator)
+        speeds = weights / times
+        result = speeds.argmax(-1, keepdim=True) if count == 1 else speeds.topk(count).indices
     names = name_rules.follow(spec.names, [*range(spec.ndim - 1), None])
     return mutation.deliver(named(result, names), out)

@@ -9,13 +9,13 @@ from typing import Any, Generic
 
 from workbench.core.base import Tensor
 from workbench.core.dispatch import admitted
-from workbench.core.generator import Generator, default_generator
+from workbench.core.generator import Generator
 from workbench.core.other_libraries import library_of, refuse_foreign
 from workbench.kernels.cuda import devices
 from workbench.utils.data.collation import default_collate, default_convert
 from workbench.utils.data.dataset import IterableDataset, Sample
 from workbench.utils.data.fetching import Fetcher, StreamFetcher
-from workbench.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
+from workbench.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, draw_seed
 from workbench.utils.data.workers import Workers
 
 # The samplers are built from these, so a later change would be ignored.
@@ -116,8 +116,11 @@ class DataLoader(Generic[Sample]):
         return len(self._requests())
 
     def __iter__(self) -> Iterator[Any]:
-        # Drawn even without workers, so that their number does not change the shuffling.
-        seed = (self.generator or default_generator).next_key() % 2**62
+        # Drawn even without workers, so that their number does not change the shuffling. As in
+        # PyTorch, workers that are kept get no new one.
+        workers = self._kept_workers
+        is_kept = workers is not None and workers.close.alive
+        seed = 0 if is_kept else draw_seed(self.generator)
         fetcher = Fetcher(self.dataset, self.collate_fn, self.batch_sampler is not None)
         requests = self._requests()
         if isinstance(self.dataset, IterableDataset):
@@ -126,8 +129,7 @@ class DataLoader(Generic[Sample]):
         if not self.num_workers:
             fetcher.restart()
             return _Epoch(self, map(fetcher, requests))
-        workers = self._kept_workers
-        if workers is None or not workers.close.alive:
+        if workers is None or not is_kept:
             prepare, context = self.worker_init_fn, self.multiprocessing_context
             workers = Workers(fetcher, self.num_workers, seed, prepare, context)
             self._kept_workers = workers if self.persistent_workers else None

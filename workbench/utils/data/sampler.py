@@ -8,13 +8,19 @@ from typing import Any, Generic, TypeVar
 
 from workbench.core.base import Tensor
 from workbench.core.dispatch import admitted
-from workbench.core.generator import Generator, default_generator
+from workbench.core.generator import Generator
 from workbench.ops.randomness.random_tensors import randint, randperm
 from workbench.ops.randomness.samplers import multinomial
+from workbench.ops.tensors.factories import empty
 from workbench.ops.tensors.from_data import as_tensor
 from workbench.spec import dtypes
 
 Index = TypeVar("Index", covariant=True)
+
+
+def draw_seed(generator: Generator | None) -> int:
+    """A seed for other generators."""
+    return int(empty((), dtype=dtypes.int64, device="cpu").random_(generator=generator))
 
 
 class Sampler(Generic[Index]):
@@ -62,15 +68,15 @@ class RandomSampler(Sampler[int]):
         if count and not size:
             raise ValueError(f"cannot draw {count} samples from an empty data set")
         # The epoch has a generator of its own, so its order is settled however slowly it is read.
-        own = Generator().manual_seed((self.generator or default_generator).next_key())
-        if self.replacement:
-            draws = (
-                randint(size, (min(count, 4096),), generator=own, device="cpu")
-                for _ in range(count)
-            )
-        else:
-            draws = (randperm(size, generator=own, device="cpu") for _ in range(count))
-        return itertools.islice(itertools.chain.from_iterable(x.tolist() for x in draws), count)
+        own = self.generator or Generator().manual_seed(draw_seed(None))
+        # A generator that others use too must end where PyTorch leaves it, so a last draw is made
+        # even if none of it is wanted.
+        step = 32 if self.replacement else max(size, 1)
+        for wanted in (*[step] * (count // step), count % step):
+            if self.replacement:
+                yield from randint(size, (wanted,), generator=own, device="cpu").tolist()
+            else:
+                yield from randperm(size, generator=own, device="cpu")[:wanted].tolist()
 
     def __len__(self) -> int:
         return self.num_samples
@@ -84,7 +90,7 @@ class SubsetRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         order = randperm(len(self.indices), generator=self.generator, device="cpu").tolist()
-        return (self.indices[position] for position in order)
+        yield from (self.indices[position] for position in order)
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -135,7 +135,8 @@ def _serve(
     # Otherwise all workers would augment their samples with the same random numbers.
     manual_seed(info.seed)
     random.seed(info.seed)
-    np.random.seed(info.seed % 2**32)  # noqa: NPY002
+    high, low = divmod(info.seed - info.id, 2**32)
+    np.random.seed(np.random.SeedSequence([info.id, low, high, 0]).generate_state(4))  # noqa: NPY002
 
     # Sending waits until the main process reads, so a thread does it while the next batch is made.
     outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
