@@ -13,10 +13,13 @@ import numpy as np
 
 from workbench import cuda, nn, optim
 from workbench.compiler.frontend import compile
+from workbench.core.execution import execute
+from workbench.kernels import noise
 from workbench.kernels.cuda import devices
 from workbench.kernels.cuda.hardware import Hardware
+from workbench.kernels.expression import operand
+from workbench.kernels.program import Output, Program
 from workbench.nn import functional as F
-from workbench.ops.randomness.random_tensors import rand_like
 from workbench.ops.tensors.from_data import as_tensor
 from workbench.random import manual_seed
 from workbench.spec import dtypes
@@ -75,7 +78,11 @@ def vectors(device: str) -> Any:
 
 
 def random(device: str) -> Any:
-    return [rand_like(_sample(device, 1000))]
+    """The CPU draws from another stream, so run a GPU's formula on both."""
+    key, result = operand(0, dtypes.int64), _sample(device, 1000)
+    normal = Output(noise.polar(noise.bits(key)), result.dtype)
+    execute(Program("normal", (key.dtype,), (normal,)), (1000,), 12345, result)
+    return [result]
 
 
 def reductions(device: str) -> Any:

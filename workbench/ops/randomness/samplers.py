@@ -226,12 +226,19 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
     return with_zero_derivative(result, "binomial", [count, prob])
 
 
-_WEIGHT_ENDS = RowOp(
-    "multinomial",
-    promotion.floats,
-    lambda x: rows.SUM.running(scalar.require(x >= 0, Fault.VALUE, x)),
-    contiguous=True,
-)
+def _ends_by(fold: rows.Fold) -> RowOp:
+    def ends(weight: Expr) -> Expr:
+        return fold.running(scalar.require(weight >= 0, Fault.VALUE, weight))
+
+    return RowOp("multinomial", promotion.floats, ends, contiguous=True)
+
+
+def _add_in_float32(a: rows.Values, b: rows.Values) -> rows.Values:
+    return [cast(cast(a[0] + b[0], dtypes.float32), float64)]
+
+
+_WEIGHT_ENDS = _ends_by(rows.SUM)
+_FLOAT32_WEIGHT_ENDS = _ends_by(rows.Fold("rounded_sum", rows.SUM.identity, _add_in_float32))
 _USABLE_TOTAL = Pointwise(
     "multinomial",
     promotion.floats,
@@ -260,9 +267,9 @@ def multinomial(
     rates = unnamed(input.detach())
     # PyTorch's rounding decides some draws. It has none for more positions than float32 can count.
     is_single = spec.dtype is dtypes.float32 and spec.device is CPU and spec.shape[-1] <= 2**24
-    weights = rates if is_single else rates.double()
+    weights, ends_of = rates.double(), _FLOAT32_WEIGHT_ENDS if is_single else _WEIGHT_ENDS
     try:
-        (ends,) = _WEIGHT_ENDS((spec.ndim - 1,), True, weights)
+        (ends,) = ends_of((spec.ndim - 1,), True, weights)
         totals = _USABLE_TOTAL.unary(ends.narrow(-1, spec.shape[-1] - 1, 1))
     except RuntimeError as error:
         raise RuntimeError(
@@ -272,7 +279,8 @@ def multinomial(
         # Lay the weights end to end, and see where random points land.
         shape = (*spec.shape[:-1], count)
         points = rand(shape, dtype=float64, device=spec.device, generator=generator)
-        result = bisect((ends / totals).double(), points, right=True)
+        shares = ends / totals
+        result = bisect(shares.float().double() if is_single else shares, points, right=True)
     else:
         # A race: each position arrives after a waiting time, with its weight as the rate.
         times = exponential_(blank_like(rates, None, None, preserve_format), generator=generator)
