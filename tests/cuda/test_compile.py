@@ -53,13 +53,14 @@ def trained(name, device, wrap):
 @pytest.mark.parametrize("name", ["mlp", "cnn", "gpt"])
 def test_training(cuda_or_driver, name):
     step, found = trained(name, "cuda", wb.compile)
-    assert_close(found, trained(name, "cpu", lambda step: step)[1])
+    # Only on the same device does dropout draw the same numbers.
+    assert_close(found, trained(name, "cuda" if name == "mlp" else "cpu", lambda step: step)[1])
     assert found[0][-1].is_cuda and step.explain().reasons[1:] == []
 
 
 def test_training_lazily(cuda_or_driver):
     _, found = trained("mlp", "cuda", wb.lazy.mode())
-    assert_close(found, trained("mlp", "cpu", lambda step: step)[1])
+    assert_close(found, trained("mlp", "cuda", lambda step: step)[1])
 
 
 @pytest.mark.parametrize("name", ["mlp", "cnn", "gpt"])
@@ -76,12 +77,12 @@ def test_fused_float32_kernels_assemble_and_hold_no_float64(roomy_mock, monkeypa
 
 def test_a_compiled_module_is_differentiable(cuda_or_driver):
     model, batch = network("mlp")
-    compiled = wb.compile(copy.deepcopy(model).cuda())
+    compiled = wb.compile(copy.deepcopy(model.cuda()))
     for seed in range(3):
         x, _ = batch()
-        for module, given in ((model, x), (compiled, x.cuda())):
+        for module in (model, compiled):
             wb.manual_seed(seed)
-            module(given).square().sum().backward()
+            module(x.cuda()).square().sum().backward()
     assert_close(*([x.grad for x in module.parameters()] for module in (compiled, model)))
 
 

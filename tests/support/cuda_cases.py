@@ -20,8 +20,11 @@ def _index(x):
 
 
 def _random(x):
+    """Devices draw different numbers, so this gives what is true of them on any."""
     wb.manual_seed(0)
-    return wb.randn_like(x) + wb.rand_like(x) + F.dropout(x, 0.5)
+    normal, uniform, dropped = wb.randn_like(x), wb.rand_like(x), F.dropout(x, 0.5)
+    is_spread = (normal.abs() < 5) & (normal.std() > 0.3) & (uniform.std() > 0.1)
+    return is_spread & (uniform >= 0) & (uniform < 1) & ((dropped == 0) | (dropped == 2 * x))
 
 
 # Each is a function of a tensor of shape [3, 4], with the dtypes that it is defined for.

@@ -86,7 +86,7 @@ def _program(
     inputs = (int64 if is_keyed else source.dtype, *given)
     first, *values = (operand(index, each) for index, each in enumerate(inputs))
     raw = source.keyed(first, *values[: source.parameters]) if is_keyed else first
-    name = source.name if formula is as_it_is else formula.__name__.lstrip("_")
+    name = source.name if formula is as_it_is else formula.__name__.removeprefix("_cpu").lstrip("_")
     return Program(name, inputs, (Output(formula(raw, type, *values), type),))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from workbench.core import mutation
@@ -38,16 +39,29 @@ def _floats_of(tensor: Tensor, function: str) -> Tensor:
     return view_as_real(tensor) if tensor._spec.dtype.is_complex else tensor
 
 
-def _uniform(bits: Expr, type: dtypes.dtype, low: Expr, high: Expr) -> Expr:
-    working, wide = dtypes.in_registers(type), dtypes.float64
-    low, high, share = cast(low, working), cast(high, working), noise.fraction(bits)
-    # One rounding. For float32, a product in float64 is exact and needs no such instruction.
-    if working is wide:
-        exact = scalar.fma(share, high - low, low)
-    else:
-        exact = cast(share, wide) * cast(high - low, wide) + cast(low, wide)
-    value = cast(cast(exact, working), type)
+def _uniform(
+    bits: Expr, type: dtypes.dtype, low: Expr, high: Expr, fma: Callable[..., Expr] = scalar.fma
+) -> Expr:
+    working = dtypes.in_registers(type)
+    low, high = cast(low, working), cast(high, working)
+    value = cast(fma(noise.fraction(bits), high - low, low), type)
     return where(value >= cast(high, type), low, value)  # Rounding may have reached the open end.
+
+
+def _cpu_uniform(bits: Expr, type: dtypes.dtype, low: Expr, high: Expr) -> Expr:
+    """A product of float32s is exact in float64: the same bits on any processor, and in NumPy."""
+
+    def fma(*values: Expr) -> Expr:
+        a, b, c = (cast(each, dtypes.float64) for each in values)
+        return cast(a * b + c, dtypes.float32)
+
+    return _uniform(bits, type, low, high, fma)
+
+
+@plan_cache
+def _uniform_way(spec: Spec) -> tuple[Source, drawing.Formula]:
+    is_widened = spec.device is CPU and spec.dtype is not dtypes.float64
+    return bits_for(spec.dtype), _cpu_uniform if is_widened else _uniform
 
 
 @public
@@ -58,7 +72,7 @@ def uniform_(
     parts = _floats_of(self, "uniform_")
     if not low <= to or not max(-low, to, to - low) <= _largest(parts._spec.dtype):
         raise RuntimeError(f"uniform_ cannot fill {self._spec} from the range [{low}, {to})")
-    draw(parts, bits_for(parts._spec.dtype), _uniform, generator, float(low), float(to))
+    draw(parts, *_uniform_way(parts._spec), generator, float(low), float(to))
     return self
 
 
@@ -73,12 +87,12 @@ def _normal(raw: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
 
 
 @plan_cache
-def _normal_source(spec: Spec) -> Source:
+def _normal_way(spec: Spec) -> tuple[Source, drawing.Formula]:
     if spec.device is CPU and (spec.numel < 16 or not spec.is_contiguous):
-        return drawing.NORMALS
+        return drawing.NORMALS, _normal
     if spec.dtype is dtypes.float64:
-        return drawing.NORMAL_BLOCKS
-    return drawing.POLAR if spec.dtype is dtypes.float32 else drawing.HALF_POLAR
+        return drawing.NORMAL_BLOCKS, _normal
+    return drawing.POLAR if spec.dtype is dtypes.float32 else drawing.HALF_POLAR, _normal
 
 
 @public
@@ -91,7 +105,7 @@ def normal_(
     # The two parts of a complex number share its variance.
     spread = float(std) * (math.sqrt(0.5) if self._spec.dtype.is_complex else 1)
     parts = _floats_of(self, "normal_")
-    draw(parts, _normal_source(parts._spec), _normal, generator, float(mean), spread)
+    draw(parts, *_normal_way(parts._spec), generator, float(mean), spread)
     return self
 
 
@@ -198,7 +212,7 @@ def _standard(blank: Tensor, formula: drawing.Formula, generator: Generator | No
     spec = blank._spec
     if not spec.dtype.is_floating_point:
         return (uniform_ if formula is _uniform else normal_)(blank, generator=generator)
-    source = bits_for(spec.dtype) if formula is _uniform else _normal_source(spec)
+    source, formula = (_uniform_way if formula is _uniform else _normal_way)(spec)
     fill(blank, source, formula, generator, (0.0, 1.0))
     return blank
 
