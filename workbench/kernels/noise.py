@@ -44,8 +44,21 @@ def polar(word: Expr) -> Expr:
     The low half of the int64 gives the radius, the high half the angle, and a sign asks for a sine.
     """
     low, high = cast(word, int32), cast(word >> 32, int32)
-    angle = 2 * math.pi * fraction(high)
-    return _radius(low) * where(high < 0, scalar.sin(angle), scalar.cos(angle))
+    return _radius(low) * _sine(2 * math.pi * fraction(high), cast(high >= 0, int32))
+
+
+def _sine(angle: Expr, more_quarters: Expr) -> Expr:
+    """For a float32 within one turn, which is far less work than any angle."""
+    quarters, head = scalar.rint(angle * (2 / math.pi)), 201 / 128  # Its products are exact.
+    rest = scalar.fma(quarters, head - math.pi / 2, angle - quarters * head)
+    turned, square = cast(quarters, int32) + more_quarters, rest * rest
+    is_cosine = (turned & 1) == 1
+    series = cast(0, float32)
+    for k in range(4, -1, -1):  # Taylor's, for the cosine or for the sine over its angle.
+        even, odd = (cast((-1) ** k / math.factorial(2 * k + n), float32) for n in (0, 1))
+        series = scalar.fma(series, square, where(is_cosine, even, odd))
+    value = where(is_cosine, series, series * rest)
+    return where((turned & 2) == 0, value, -value)
 
 
 def normal(key: Expr) -> Expr:
