@@ -87,10 +87,7 @@ class CompiledFunction(Generic[Parameters, Result]):
         self._split = None
         self._calls = self._traces = 0
         self._reasons: deque[str] = deque(maxlen=MOST_KINDS)
-        # What earlier misses have taught: the variables whose tensors get replaced, and whether
-        # the arguments are ever-changing parts of one tensor.
-        self._moving: set[str] = set()
-        self._separates = False
+        self._moving: set[str] = set()  # The variables whose tensors have been replaced.
 
     def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         __tracebackhide__ = True  # IPython then leaves this frame out.
@@ -123,16 +120,17 @@ class CompiledFunction(Generic[Parameters, Result]):
         __tracebackhide__ = True
         if (kind := self._kind_of(args, kwargs)) is None:
             return self._run_python(_Kind(), args, kwargs)
+        separates = False  # Whether the arguments are ever-changing parts of one tensor.
         for variant in list(kind.variants):
             if (found := variant.check(args, kwargs)) is None:
                 self._promote(kind, variant)
                 return variant.replay(args, kwargs)
             miss = found if miss is _FIRST_CALL else miss
+            separates |= found.label == SHARED_MEMORY and variant.allows_twins
             if found.is_obsolete:
                 kind.variants = [each for each in kind.variants if each is not variant]
         if miss.has_moved:
             self._moving.add(family(miss.label))
-        self._separates |= miss.label == SHARED_MEMORY
         kind.misses += 1
         is_free = self._traces < FREE_TRACES and kind.failures < FREE_FAILURES
         if not (is_free or (kind.misses > 1 and _is_power_of_four(kind.misses))):
@@ -146,7 +144,7 @@ class CompiledFunction(Generic[Parameters, Result]):
             return self._run_python(kind, args, kwargs)
         reason = miss.reason() if miss is not _FIRST_CALL or not self._report else _NO_VARIANT
         del miss  # It may hold an argument's tensor.
-        return self._trace(kind, reason, args, kwargs)
+        return self._trace(kind, reason, args, kwargs, separates)
 
     def _kind_of(self, args: Any, kwargs: Any) -> _Kind | None:
         """None if there is no room for another: calls that never repeat must not evict others."""
@@ -192,9 +190,10 @@ class CompiledFunction(Generic[Parameters, Result]):
             if cut.cause != CHECK and not cut.cause.startswith("the trace"):
                 raise RuntimeError(f"wb.compile({self._name}, fullgraph=True): {cut}")
 
-    def _trace(self, kind: _Kind, reason: str, args: Any, kwargs: Any) -> Any:
+    def _trace(self, kind: _Kind, reason: str, args: Any, kwargs: Any, separates: bool) -> Any:
         __tracebackhide__ = True
-        used = tuple(map(_apart, args)) if self._separates else args
+        twins = {id(x): _apart(x) for x in args} if separates else {}
+        used = tuple([twins.get(id(x), x) for x in args])
         trace = self._new_trace(used, kwargs)
         kind.failures += 1
         try:

@@ -68,7 +68,7 @@ class Split:
         outer.args = ast.arguments([], list(map(ast.arg, cells)), None, [], [], None, [])
         outer.body = [inner]
         module = ast.fix_missing_locations(ast.Module([outer], []))
-        compiled = compile(module, code.co_filename, "exec", dont_inherit=True)
+        compiled = compile(module, code.co_filename, "exec", _future_flags(code), True)
         half = [x for x in _codes(compiled) if x.co_name == inner.name][1]
         half = half.replace(co_name=code.co_name, co_qualname=code.co_qualname)
         closure = tuple(cells[name] for name in half.co_freevars)
@@ -111,7 +111,7 @@ def split(function: Any, line: int) -> Split | None:
     if is_in_class or any(isinstance(x, _DECLARATIONS) for x in inner):
         return None
     # A closure made in the head would not see what the tail assigns.
-    assigned = {x.id for x in _nodes(body[at:]) if isinstance(x, ast.Name) and _is_assigned(x)}
+    assigned = set(map(_name_bound_by, _nodes(body[at:])))
     returns_early = any(isinstance(x, ast.Return) for x in _nodes(body[:at]))
     if returns_early or assigned & set(code.co_cellvars):
         return None
@@ -122,8 +122,12 @@ def _is_mangled(name: str) -> bool:
     return name.startswith("_") and "__" in name[1:] and not name.endswith("__")
 
 
-def _is_assigned(name: ast.Name) -> bool:
-    return not isinstance(name.ctx, ast.Load)
+def _name_bound_by(node: ast.AST) -> str:
+    """Besides assignments, `def`, `class`, `import`, `except` and `case` bind names."""
+    if isinstance(node, ast.Name):
+        return "" if isinstance(node.ctx, ast.Load) else node.id
+    names = (getattr(node, field, None) for field in ("asname", "name", "rest"))
+    return next((x for x in names if isinstance(x, str)), "").partition(".")[0]
 
 
 def _definition(function: FunctionType) -> ast.FunctionDef | None:
@@ -135,7 +139,7 @@ def _definition(function: FunctionType) -> ast.FunctionDef | None:
         found = [x for x in found if _first_line(x) == code.co_firstlineno]
         # A notebook compiles each statement of a cell by itself, which gives other bytecode.
         units = [tree.body, *([x] for x in tree.body if any(y in found for y in ast.walk(x)))]
-        flags = code.co_flags & __future__.annotations.compiler_flag
+        flags = _future_flags(code)
         for unit in units if found else ():
             compiled = compile(ast.Module(unit, []), code.co_filename, "exec", flags, True)
             if code in _codes(compiled):
@@ -143,6 +147,10 @@ def _definition(function: FunctionType) -> ast.FunctionDef | None:
     except (SyntaxError, ValueError):
         pass
     return None
+
+
+def _future_flags(code: CodeType) -> int:
+    return code.co_flags & __future__.annotations.compiler_flag
 
 
 def _first_line(definition: ast.FunctionDef) -> int:

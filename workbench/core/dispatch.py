@@ -105,7 +105,9 @@ def named_like(function: Any, body: Any, name: str = "") -> Any:
         function.__module__, function.__qualname__ = "workbench", name
         function.__name__ = name.rpartition(".")[2]
     # Python specialises a code object for the calls that it makes, so each gets its own.
-    function.__code__ = function.__code__.replace(co_name=function.__name__)
+    function.__code__ = function.__code__.replace(
+        co_name=function.__name__, co_qualname=function.__qualname__
+    )
     return function
 
 

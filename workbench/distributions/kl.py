@@ -15,6 +15,7 @@ from workbench.distributions.gamma import Beta, Dirichlet, expected_log, log_bet
 from workbench.distributions.independent import Independent
 from workbench.distributions.multivariate_normal import MultivariateNormal
 from workbench.distributions.normal import LogNormal, Normal
+from workbench.kernels import recording
 from workbench.nn.functional import logsigmoid
 from workbench.spec import names as name_rules
 from workbench.tensor import Tensor
@@ -43,6 +44,9 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     # Batches line up by name, but the formulas sum over the dimensions after them by position.
     events = [tuple(each._names()[len(each.batch_shape) :]) for each in (p, q)]
     name_rules.pair_from_right(events, max(map(len, events)))
+    if recorder := recording.current():
+        known = dict(_formulas)
+        recorder.require(lambda: _formulas == known, "a KL formula was registered")
     for p_class, q_class in itertools.product(type(p).__mro__, type(q).__mro__):
         if (p_class, q_class) in _formulas:
             return _formulas[p_class, q_class](p, q)

@@ -11,6 +11,7 @@ import operator
 import types
 import typing
 from abc import ABCMeta
+from enum import EnumType
 
 import numpy as np
 
@@ -44,20 +45,22 @@ def is_pure(value: object) -> bool:
     """Whether it is code written in C whose result follows from its arguments alone."""
     if isinstance(value, type) and issubclass(value, np.number | BaseException):
         return value.__module__ in ("builtins", "numpy")
-    return id(value) in _PURE_IDS or isinstance(value, (np.ufunc, *_DESCRIPTORS))
+    if isinstance(value, np.ufunc):  # Not one from `frompyfunc`, which may call anything.
+        return vars(np).get(value.__name__) is value
+    return id(value) in _PURE_IDS or isinstance(value, _DESCRIPTORS)
 
 
 def is_written_in_python(kind: type) -> bool:
     """If so, whatever its instances do can be watched, and whatever they hold can be read."""
     # A guard keeps its object alive, which a destructor would show.
-    if type(kind) not in (type, ABCMeta) or hasattr(kind, "__del__"):
+    if type(kind) not in (type, ABCMeta, EnumType) or hasattr(kind, "__del__"):
         return False
     members = (
         member
         for base in kind.__mro__
         if base not in TRANSPARENT_BASES
         for name, member in vars(base).items()
-        if name not in ("__dict__", "__weakref__", "__hash__")
+        if name not in ("__dict__", "__weakref__", "__hash__", "_new_member_")
     )
     return not any(isinstance(member, _WRITTEN_IN_C) for member in members)
 
@@ -92,7 +95,7 @@ _ENTRIES = (
 # What else may run below those.
 _INTERNALS = ("core/", "kernels/", "nn/arguments.py", "nn/teaching/", "optim/", "compiler/")
 _INTERNALS += ("amp/",)
-_SETTINGS = ("set_default_", "set_autocast_", "state_dict", "register_")
+_SETTINGS = ("set_default_", "set_autocast_", "state_dict", "register_", "retain_grad")
 
 
 @functools.cache

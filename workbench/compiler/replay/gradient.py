@@ -9,6 +9,7 @@ from typing import Any
 
 from workbench.compiler.control import call_as
 from workbench.compiler.executable import Executable
+from workbench.compiler.replay.guards import Miss
 from workbench.compiler.replay.results import Results
 from workbench.compiler.replay.sources import Source
 from workbench.compiler.replay.trace import Obstacle, Recording, Trace
@@ -235,8 +236,12 @@ class CompiledNode(Node):
     def _recorded(self, grads: dict[int, Tensor], call: Any) -> Gradients:
         """For higher derivatives: run the function again, eagerly, and differentiate that."""
         derivatives, started = self.derivatives, next_order()
-        args, kwargs, numbers, written = call
-        if (miss := derivatives.check(args, kwargs)) is not None:
+        args, kwargs, numbers, written, read = call
+        miss = derivatives.check(args, kwargs)
+        for tensor, version in zip(read[::2], read[1::2], strict=True):
+            if tensor._storage.version != version:
+                miss = Miss(f"a {tensor._spec} that it reads was modified by an inplace operation")
+        if miss is not None:
             raise RuntimeError(
                 f"create_graph=True needs to run {derivatives.name} again, but {miss.reason()}"
             )

@@ -17,7 +17,7 @@ from workbench.compiler.replay.sources import (
     is_same,
     is_same_plain,
 )
-from workbench.compiler.replay.trace import Obstacle, Trace
+from workbench.compiler.replay.trace import Obstacle, Trace, is_hooked
 from workbench.compiler.tape import regions, spans_collide
 from workbench.core.base import Tensor
 from workbench.core.graph import Leaf
@@ -170,13 +170,16 @@ class Guards:
             tests = [self._input_test(source) if is_input else self._fixture_test(source)]
             if not _is_fixed(source) and not is_input:
                 has_moved = f"{x} is not {names(value)}"
-            if fields.node in self.trace.leaves:
-                tests.append(f"not ({x}._node.hooks or {x}._node.after_accumulating)")
+            if fields.node in self.trace.ends:
+                inline = f"not ({x}._node.hooks or {x}._node.after_accumulating)"
+                tests.append(inline if is_leaf else f"not {names(is_hooked)}({x}._node)")
         elif self._is_replaceable(source):
             tests = [f"type({x}) is {names(type(value))}"]
-            tests += [f"len(vars({x})) == {len(vars(value))}"] if is_record(value) else []
-        elif source.absent or source.attributes:
+            tests += [f"{x}.maxlen == {value.maxlen}"] if isinstance(value, deque) else []
+        elif self.trace.state.watches_class(type(value)):
             tests.append(f"type({x}) is {names(type(value))}")
+        if source.attribute_count is not None:
+            tests.append(f"len({x}.__dict__) == {source.attribute_count}")
         if source.keys is not None:
             tests.append(self._keys_test(x, source.keys, isinstance(value, dict)))
         tests += [f"{names(name)} not in {x}.__dict__" for name in sorted(source.absent)]

@@ -18,6 +18,9 @@ from workbench.compiler.replay.reachable import Reachable
 from workbench.core.places import is_library
 
 _INSTALLED = ("<", *(sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib")))
+_DEPENDENCIES = sys.stdlib_module_names.union(
+    ("workbench", "numpy", "scipy", "ml_dtypes", "numba", "numba_cuda", "cuda", "llvmlite", "tqdm")
+)
 _READS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"}
 _UNSEEN = {"LOAD_BUILD_CLASS", "MATCH_CLASS"}  # They read attributes that no instruction names.
 
@@ -55,13 +58,16 @@ def names_by_line(code: CodeType) -> dict[int | None, Names]:
     return dict(lines)
 
 
-def _serves_library(frame: FrameType) -> bool:
-    """Whether it is an installed package's, or a driver's that some back end has called."""
-    if frame.f_code.co_filename.startswith(_INSTALLED):
+def _serves_library(frame: FrameType, caller: FrameType) -> bool:
+    """Whether it is a dependency's code or a back end's driver, and no override of a method."""
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    is_dependency = package in _DEPENDENCIES or package.startswith("namedtuple_")
+    is_installed = frame.f_code.co_filename.startswith(_INSTALLED) and package != "__main__"
+    if is_installed and (is_dependency or not is_library(caller.f_code)):
         return True
     while frame.f_back is not None and not is_library(frame.f_code):
         frame = frame.f_back
-    return frame.f_globals["__name__"].startswith("workbench.kernels.")
+    return str(frame.f_globals.get("__name__")).startswith("workbench.kernels.")
 
 
 class Observer:
@@ -89,7 +95,7 @@ class Observer:
             return self._on_event
         elif code is warnings._showwarnmsg.__code__:  # type: ignore[attr-defined]
             self.refuse("it gives a warning")
-        elif "weakref" not in code.co_filename and (is_entry or not _serves_library(frame)):
+        elif "weakref" not in code.co_filename and (is_entry or not _serves_library(frame, caller)):
             self.refuse(f"it runs {code.co_qualname}, which it does not name")
         return None
 

@@ -32,7 +32,6 @@ from workbench.core.base import Tensor
 from workbench.core.dispatch import has_override
 from workbench.core.generator import Generator
 from workbench.core.places import is_library
-from workbench.distributions.distribution import Distribution
 from workbench.nn.modules.hooks import CALL_TABLES
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.registration import TABLES
@@ -70,6 +69,9 @@ class Reachable:
 
     def knows(self, code: types.CodeType) -> bool:
         return id(code) in self._codes
+
+    def watches_class(self, kind: type) -> bool:
+        return kind in self._classes
 
     def add_call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.outermost = getattr(function, "__code__", None)
@@ -189,6 +191,7 @@ class Reachable:
         function, names = source.value, self.namespace
         if is_library(function.__code__):  # It is judged when it runs, but may wrap the user's.
             self._add_wrapped(function, source.label)
+            self._add_object(source)
             return
         self._add_code(function.__code__)
         self._functions[id(function.__code__)].append(function)
@@ -226,7 +229,8 @@ class Reachable:
         if not (_is_ours(kind) or allow_list.is_written_in_python(kind)):
             self.refuse(f"it uses {label}, which is {allow_list.describe(kind)}")
             return False
-        for base in kind.__mro__:
+        # An enum's metaclass is written in Python, and is watched like one more base.
+        for base in (*kind.__mro__, *[enum.EnumType] * isinstance(kind, enum.EnumType)):
             if base not in self._classes and base not in allow_list.TRANSPARENT_BASES:
                 self._classes[base] = base.__name__
                 self._look_in_class(base, sorted(self.names))
@@ -246,14 +250,16 @@ class Reachable:
         if isinstance(value, Module):
             # The library's layers read their settings, and nobody watches them do it.
             is_layer = any(map(_is_ours, type(value).__mro__[: -len(Module.__mro__)]))
+            source.attribute_count = len(vars(value)) if is_layer else None
             wanted |= vars(value).keys() - _MODULE_MACHINERY if is_layer else {"training"}
             wanted |= {*TABLES.values(), *CALL_TABLES}
             wanted |= {name for name, x in vars(value).items() if isinstance(x, Tensor)}
         elif isinstance(value, Optimizer):
             wanted |= {"param_groups", "_pre_hooks", "_post_hooks"}
             wanted |= set() if isinstance(value, FusedOptimizer) else {"state"}
-        elif isinstance(value, Distribution) or (is_record(value) and source.owner is Owner.CALL):
+        elif _has_settings(value) or (is_record(value) and source.owner is Owner.CALL):
             wanted |= vars(value).keys()
+            source.attribute_count = len(vars(value))
         elif _is_ours(type(value)) and hasattr(value, "__dict__"):
             self._add_wrapped(value, source.label)
         self._objects.append(source)
@@ -337,6 +343,13 @@ def _owner_of_attributes(source: Source) -> Owner:
 
 def _is_ours(kind: type) -> bool:
     return str(kind.__module__).startswith("workbench.")
+
+
+def _has_settings(value: object) -> bool:
+    """Whether it is a distribution, a hook or the like, whose attributes the library reads."""
+    homes = (str(base.__module__) for base in type(value).__mro__)
+    is_ours = any(x.startswith(("workbench.nn.", "workbench.distributions.")) for x in homes)
+    return is_ours and not isinstance(value, Tensor) and hasattr(value, "__dict__")
 
 
 def _item(container: Any, key: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
@@ -28,6 +29,8 @@ DEEPEST_RESULT = 6
 
 def parts(value: Any) -> dict[Any, Any] | None:
     """What a container or a record holds, if it is one that can be built again."""
+    if isinstance(value, tuple | dict) and getattr(value, "__dict__", None):
+        return None
     if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
         return dict(enumerate(value))
     if type(value) in (dict, OrderedDict):
@@ -68,6 +71,16 @@ class Results:
         self.has_effects = bool(assignments or self.flags)
         self.finished += ["result = " + self.returned, *assignments, "return result"]
         self._names.clear()
+
+    def involve(self, source: Source) -> bool:
+        """Whether the call leaves behind anything of this tensor but what it wrote to it."""
+        code, buffer = (
+            "\n".join([*self.finished, *self.flags]),
+            self.trace.find(source.then.storage),
+        )
+        is_shown = buffer is not None and any(x.buffer == buffer.number for _, x in self.made)
+        is_named = source.name in re.findall(r"\w+", code)
+        return is_shown or is_named or id(source.value) in self.trace.gradients
 
     def _name_of(self, tensor: Tensor | None) -> str:
         name = self._names.get(id(tensor), ("",))[0]
@@ -114,7 +127,7 @@ class Results:
         items = "".join(f"{self.expression(part, what, depth + 1)}, " for part in inner.values())
         if type(value) in (tuple, list):
             return f"({items})" if type(value) is tuple else f"[{items}]"
-        layout = f"{self.names(type(value))}, {self.names(tuple(inner))}"
+        layout = f"{self.names(type(value))}, {self.expression(tuple(inner), what, depth)}"
         return f"{self.names(assemble)}({layout}, {items})"
 
     def _tensor(self, tensor: Tensor, what: str) -> str:

@@ -73,6 +73,8 @@ class Source:
     attributes: dict[str, Source] = field(default_factory=dict)
     # Attributes that it lacks, and that would be found first if it gained them.
     absent: set[str] = field(default_factory=set)
+    # How many attributes it had, if one of any name could matter.
+    attribute_count: int | None = None
 
     @property
     def then(self) -> TensorFields:
@@ -81,6 +83,11 @@ class Source:
 
     def lineage(self) -> list[Source]:
         return [self, *(self.parent.lineage() if self.parent else ())]
+
+    def has_new_attribute(self) -> bool:
+        if self.attribute_count is not None and len(vars(self.value)) > self.attribute_count:
+            return True
+        return bool(self.absent) and not self.absent.isdisjoint(vars(self.value))
 
     def has_other_keys(self) -> bool:
         """Whether it held a container that has since gained or lost an item."""

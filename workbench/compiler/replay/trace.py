@@ -129,7 +129,7 @@ class Trace(Recording):
         self.requirements: list[tuple[Callable[[], bool], str]] = []
         self.gradients: dict[int, Source] = {}
         self.cleared_early: list[Source] = []  # Gradients dropped before any kernel that can fail.
-        self.leaves: set[Leaf] = set()  # Those that a backward pass inside the function reached.
+        self.ends: set[Node] = set()  # Where the backward passes inside the function ended.
         self.foreign: list[Storage] = []  # Made during the call, over someone else's memory.
         self.gradient_regions: list[Region] = []  # What a backward pass outside the call reads.
         self.can_fail = False
@@ -209,7 +209,7 @@ class Trace(Recording):
             now, then, label = source.read(), source.value, source.label
             if source.has_other_keys():
                 yield source, f"it adds to {label} or takes from it"
-            elif source.absent and not source.absent.isdisjoint(vars(then)):
+            elif source.has_new_attribute():
                 yield source, f"it gives {label} a new attribute"
             elif not is_same(now, then) and not _can_assign(source, now):
                 yield source, f"it changes {label}"
@@ -288,10 +288,10 @@ class Trace(Recording):
             is_old = node.order < self.started and not isinstance(node, Leaf)
             if is_old and (targets is None or node not in targets or len(targets) > 1):
                 self.refuse("its backward pass goes on into ops from before the call")
-            elif node.hooks or (isinstance(node, Leaf) and node.after_accumulating):
+            elif is_hooked(node):
                 self.refuse("a tensor in its backward pass has a hook")
-            elif isinstance(node, Leaf):
-                self.leaves.add(node)
+            elif is_old or isinstance(node, Leaf):
+                self.ends.add(node)
 
     def watch_leaves(self, outputs: Iterable[Tensor]) -> None:
         """Watch the older leaves under these tensors, however the function got hold of them."""
@@ -311,6 +311,11 @@ class Trace(Recording):
                 if edge is not None and edge not in seen:
                     seen.add(edge)
                     stack.append(edge)
+
+
+def is_hooked(node: Node) -> bool:
+    """Whether more happens than usual when a gradient arrives."""
+    return bool(node.hooks or (node.after_accumulating if type(node) is Leaf else node.retained))
 
 
 def _can_assign(source: Source, now: object) -> bool:

@@ -53,6 +53,9 @@ class Variant:
         vars(self.replay)["memory"] = [trace.buffers[number].kept for number in writer.fixed]
         if writer.derivatives is not None:
             writer.derivatives.settle(trace.function, self.check)
+        arguments = (x for x in writer.guards.tensors if any(x.value is y for y in trace.args))
+        # If so, a call that passes the checks cannot tell its arguments from twins of them.
+        self.allows_twins = not any(map(writer.results.involve, arguments))
         buffers = ((trace.find(x.then.storage), x.label) for x in writer.guards.tensors)
         labels = {buffer.number: label for buffer, label in buffers if buffer}
         self.report = Report([writer.executable], labels=labels)
@@ -91,7 +94,7 @@ class _Writer:
             if is_count and trace.find(source.then.storage):
                 raise Obstacle("it uses an optimizer's step count")
 
-    def _written_to(self, buffers: Collection[int]) -> list[Source]:
+    def _tensors_in(self, buffers: Collection[int]) -> list[Source]:
         found = ((x, self.trace.find(x.then.storage)) for x in self.guards.tensors)
         return [source for source, buffer in found if buffer and buffer.number in buffers]
 
@@ -103,7 +106,7 @@ class _Writer:
             if buffer.is_fresh:
                 yield f"s{buffer.number} = {names(buffer.allocator())}()"
         yield from (f"a{index} = {names(each)}()" for index, each in enumerate(executable.arenas))
-        at_risk = self._written_to(executable.buffers_at_risk)
+        at_risk = self._tensors_in(executable.buffers_at_risk)
         if sum(source.then.spec.nbytes for source in at_risk) > MOST_BYTES_SAVED:
             raise Obstacle(f"it writes to {at_risk[0].label} before a kernel that may fail")
         copies = (f"({x.name}, {names(duplicate)}({x.name})), " for x in at_risk)
@@ -142,8 +145,10 @@ class _Writer:
         saved = "".join(
             f"({storage}, {address}, {storage}.version), " for storage, address in places
         )
-        written = self._written_to({x.number for x in self.trace.buffers if x.is_written})
-        call = f"(args, kwargs, numbers, ({''.join(f'{x.name}, ' for x in written)}))"
+        written = self._tensors_in({x.number for x in self.trace.buffers if x.is_written})
+        read = self._tensors_in({x.number for x in self.trace.buffers if not x.is_written})
+        versions = "".join(f"{x.name}, {x.name}._storage.version, " for x in read)
+        call = f"(args, kwargs, numbers, ({''.join(f'{x.name}, ' for x in written)}), ({versions}))"
         outputs = [name for name, _, _ in self.results.outputs]
         rest = f"({edges}), ({saved}), {call}"
         if len(outputs) == 1:
