@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from workbench.kernels.backend import Launch
-from workbench.kernels.cpu import loops, memory, pool
+from workbench.kernels.cpu import host_memory, loops, pool
 from workbench.kernels.interrupts import uninterrupted
 from workbench.kernels.twister_state import TwisterState
 from workbench.kernels.work import OpaqueWork
@@ -52,7 +52,7 @@ def draw(name: str, count: int, parameters: int) -> Launch:
                 _numpy_calls_left -= 1
                 twister = state.in_numpy()
                 values = _FROM_WORDS[name](twister.random_raw, count, *given)
-                memory.read(None, out, values.nbytes)[:] = values.view(np.uint8)
+                host_memory.read(None, out, values.nbytes)[:] = values.view(np.uint8)
                 reached, after = twister.state["state"], TwisterState.from_buffer_copy(state)
                 after.words[:], after.position = reached["key"].tolist(), reached["pos"]
                 state.assign(after)
