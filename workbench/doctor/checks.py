@@ -80,7 +80,7 @@ def vectors(device: str) -> Any:
 def random(device: str) -> Any:
     """The CPU draws from another stream, so run a GPU's formula on both."""
     key, result = operand(0, dtypes.int64), _sample(device, 1000)
-    normal = Output(noise.polar(noise.bits(key)), result.dtype)
+    normal = Output(noise.normal(key, dtypes.float32), result.dtype)
     execute(Program("normal", (key.dtype,), (normal,)), (1000,), 12345, result)
     return [result]
 

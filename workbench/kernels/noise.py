@@ -8,7 +8,7 @@ import math
 
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, where
-from workbench.spec.dtypes import float32, float64, int32
+from workbench.spec.dtypes import dtype, float32, float64, int32
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 _MIXING_STEPS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
@@ -38,36 +38,11 @@ def fraction(word: Expr) -> Expr:
     return cast(word & (2**53 - 1), float64) * 2.0**-53
 
 
-def polar(word: Expr) -> Expr:
-    """A standard normal float32, by the Box-Muller transform.
-
-    The low half of the int64 gives the radius, the high half the angle, and a sign asks for a sine.
-    """
-    low, high = cast(word, int32), cast(word >> 32, int32)
-    return _radius(low) * _sine(2 * math.pi * fraction(high), cast(high >= 0, int32))
-
-
-def _sine(angle: Expr, more_quarters: Expr) -> Expr:
-    """For a float32 within one turn, which is far less work than any angle."""
-    quarters, head = scalar.rint(angle * (2 / math.pi)), 201 / 128  # Its products are exact.
-    rest = scalar.fma(quarters, head - math.pi / 2, angle - quarters * head)
-    turned, square = cast(quarters, int32) + more_quarters, rest * rest
-    is_cosine = (turned & 1) == 1
-    series = cast(0, float32)
-    for k in range(4, -1, -1):  # Taylor's, for the cosine or for the sine over its angle.
-        even, odd = (cast((-1) ** k / math.factorial(2 * k + n), float32) for n in (0, 1))
-        series = scalar.fma(series, square, where(is_cosine, even, odd))
-    value = where(is_cosine, series, series * rest)
-    return where((turned & 2) == 0, value, -value)
-
-
-def normal(key: Expr) -> Expr:
-    """A standard normal float64."""
-    return _radius(bits(key)) * scalar.cos(2 * math.pi * fraction(bits(~key)))
-
-
-def _radius(word: Expr) -> Expr:
-    return scalar.sqrt(-2 * scalar.log(1 - fraction(word)))
+def normal(key: Expr, type: dtype = float64) -> Expr:
+    """A standard normal float64 or float32, by the Box-Muller transform."""
+    word = bits(key)
+    a, b = (word, bits(~key)) if type is float64 else (cast(word, int32), cast(word >> 32, int32))
+    return scalar.sqrt(-2 * scalar.log(1 - fraction(a))) * scalar.cos(2 * math.pi * fraction(b))
 
 
 def below(key: Expr, count: Expr) -> Expr:

@@ -18,9 +18,12 @@ from workbench.kernels.cpu.intrinsics import (
     pointer,
     reinterpret,
     stack,
+    where,
 )
 
-uint32, int64, uint64, float64 = types.uint32, types.int64, types.uint64, types.float64
+int32, uint32, int64, uint64 = types.int32, types.uint32, types.int64, types.uint64
+float32, float64 = types.float32, types.float64
+fma, rint = FUNCTIONS["fma"], FUNCTIONS["rint"]
 sqrt, floor, ceil = (FUNCTIONS[name] for name in ("sqrt", "floor", "ceil"))
 sin, cos, lgamma = (FUNCTIONS[name] for name in ("sin", "cos", "lgamma"))
 exp, log, log1p = (external(name, float64) for name in ("exp", "log", "log1p"))
@@ -31,6 +34,10 @@ POSITION, HAS_NORMAL, NORMAL, STATE_SIZE = range(WORDS // 2, WORDS // 2 + 4)
 JUST_SEEDED = WORDS + 2
 BATCH = 512
 LOW_24, LOW_53 = 2**24 - 1, 2**53 - 1
+ROOT_HALF_BITS = 0x3F3504F3
+# In float32, a head has so few bits that its products with small whole numbers are exact.
+LN2_HEAD, QUARTER_HEAD = 355 / 512, 201 / 128
+LN2_REST, QUARTER_REST = math.log(2) - LN2_HEAD, math.pi / 2 - QUARTER_HEAD
 
 
 @routine
@@ -144,7 +151,7 @@ def _fill_words_below(state: Any, operands: Any, count: int) -> None:
         _words(state, words, size)
         for i in range(size):  # This remainder is exact, and unlike that of integers has vectors.
             word = float64(words[i])
-            out[first + i] = types.int32(word - floor(word / limit) * limit)
+            out[first + i] = int32(word - floor(word / limit) * limit)
             hint("independent narrow rolled")
 
 
@@ -189,17 +196,48 @@ def _fill_normals(state: Any, operands: Any, count: int) -> None:
 
 
 @routine
-def _polar_blocks(state: Any, out: Any, count: int) -> None:
-    """Each int64 is 24 bits of radius, 24 of angle from bit 32 on, and a sign for a sine."""
+def _radius(word: int) -> Any:
+    """`sqrt(-2 log(1 - u))` in float32. Unlike the C library, arithmetic runs on whole vectors."""
+    bits = reinterpret(float32(int32(2**24 - (int64(word) & LOW_24))), int32)
+    # That is 2**exponent * (1 + f), with 1 + f between the square roots of 1/2 and 2.
+    exponent = int32(int32(bits - ROOT_HALF_BITS) >> 23)
+    f = reinterpret(int32(bits - (exponent << 23)), float32) - float32(1)
+    s, n = f / (float32(2) + f), float32(int32(exponent - 24))
+    tail = fma(fma(s * s, float32(2 / 9), float32(2 / 7)), s * s, float32(2 / 5))
+    tail = s * s * fma(tail, s * s, float32(2 / 3))  # log(1 + f) = 2 atanh(s)
+    logarithm = fma(n, float32(LN2_HEAD), fma(n, float32(LN2_REST), fma(s, tail - f, f)))
+    return sqrt(float32(-2) * logarithm)
+
+
+@routine
+def _sine_and_cosine(word: int) -> Any:
+    angle = float32(int32(int64(word) & LOW_24)) * float32(2 * math.pi / 2**24)
+    quarters = rint(angle * float32(2 / math.pi))
+    x = fma(quarters, float32(-QUARTER_REST), angle - quarters * float32(QUARTER_HEAD))
+    square, turned = x * x, int32(quarters)
+    odd = fma(fma(square, float32(1 / 362880), float32(-1 / 5040)), square, float32(1 / 120))
+    even = fma(fma(square, float32(1 / 40320), float32(-1 / 720)), square, float32(1 / 24))
+    odd = fma(fma(odd, square, float32(-1 / 6)) * square, x, x)
+    even = fma(fma(even, square, float32(-1 / 2)), square, float32(1))
+    is_swapped, sign = turned & 1 == 1, where(turned & 2 == 2, float32(-1), float32(1))
+    return sign * where(is_swapped, even, odd), sign * where(is_swapped, -odd, even)
+
+
+@routine
+def _float32_blocks(state: Any, out: Any, count: int) -> None:
     words = stack(uint32, BATCH)
     for first in range(0, count, BATCH):
-        size = min(BATCH, count - first)
+        size, batch = min(BATCH, count - first), advance(out, first)
         _words(state, words, size)
+        # Two short loops, so that the processor can work on several blocks at once.
         for block in range(0, size, 16):
-            source, target = advance(words, block), advance(out, first + block)
             for i in range(8):
-                both = (int64(source[i]) & LOW_24) | ((int64(source[i + 8]) & LOW_24) << 32)
-                target[i], target[i + 8] = both, both | (1 << 63)
+                batch[block + i] = _radius(words[block + i])
+                hint("independent narrow rolled")
+        for block in range(0, size, 16):
+            for i in range(8):
+                radius, (sine, cosine) = batch[block + i], _sine_and_cosine(words[block + i + 8])
+                batch[block + i], batch[block + i + 8] = radius * cosine, radius * sine
                 hint("independent narrow rolled")
 
 
@@ -211,23 +249,23 @@ def _skip(state: Any, count: int) -> None:
         count -= run
 
 
-def _fill_polar(state: Any, operands: Any, count: int) -> None:
-    out, rest = pointer(operands[1], int64), count % 16
-    _polar_blocks(state, out, count - rest)
+def _fill_float32_normals(state: Any, operands: Any, count: int) -> None:
+    out, rest = pointer(operands[1], float32), count % 16
+    _float32_blocks(state, out, count - rest)
     if rest:
         _skip(state, rest)
-        _polar_blocks(state, advance(out, count - 16), 16)
+        _float32_blocks(state, advance(out, count - 16), 16)
 
 
-def _fill_half_polar(state: Any, operands: Any, count: int) -> None:
-    out, rest = pointer(operands[1], int64), count % 16
-    _polar_blocks(state, out, count - rest)
+def _fill_half_normals(state: Any, operands: Any, count: int) -> None:
+    out, rest = pointer(operands[1], float32), count % 16
+    _float32_blocks(state, out, count - rest)
     if rest:
-        _polar_blocks(state, advance(out, count - 16), 16)
+        _float32_blocks(state, advance(out, count - 16), 16)
 
 
 @routine
-def _normal_block(state: Any, out: Any) -> None:
+def _float64_block(state: Any, out: Any) -> None:
     pairs = stack(int64, 16)
     _pairs(state, pairs, 16)
     for i in range(8):
@@ -236,13 +274,13 @@ def _normal_block(state: Any, out: Any) -> None:
         out[i], out[i + 8] = radius * cos(angle), radius * sin(angle)
 
 
-def _fill_normal_blocks(state: Any, operands: Any, count: int) -> None:
+def _fill_float64_normals(state: Any, operands: Any, count: int) -> None:
     out, rest = pointer(operands[1], float64), count % 16
     for first in range(0, count - rest, 16):
-        _normal_block(state, advance(out, first))
+        _float64_block(state, advance(out, first))
     if rest:
         _skip(state, 2 * rest)
-        _normal_block(state, advance(out, count - 16))
+        _float64_block(state, advance(out, count - 16))
 
 
 # The rest reject some draws, so how many words they take depends on their parameters. These are

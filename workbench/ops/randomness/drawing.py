@@ -36,7 +36,7 @@ from workbench.ops.tensors.copies import zero_gradient
 from workbench.spec import dtypes, shapes
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU, META
-from workbench.spec.dtypes import float64, int32, int64
+from workbench.spec.dtypes import float32, float64, int32, int64
 from workbench.spec.spec import Spec, describe, spec_like
 from workbench.spec.strides import preserve_format
 
@@ -52,7 +52,11 @@ class Source(NamedTuple):
     parameters: int = 0
 
 
-def _with_last_block(count: int) -> int:
+def _float32_normal(key: Expr) -> Expr:
+    return noise.normal(key, float32)
+
+
+def _with_tail(count: int) -> int:
     return count + 16 * bool(count % 16)
 
 
@@ -63,11 +67,11 @@ PAIRS_BELOW = Source("pairs_below", int64, noise.below, lambda n: 2 * n, 1)
 # A GPU has no such source: it sorts these keys.
 PERMUTATION = Source("permutation", int64, noise.bits, lambda n: n - 1)
 LONG_PERMUTATION = Source("long_permutation", int64, noise.bits, lambda n: 2 * n)
-# Standard normal numbers one by one, or 16 at a time; and the bits that `noise.polar` takes.
+# Standard normal numbers: one by one, or 16 at a time.
 NORMALS = Source("normals", float64, noise.normal, lambda n: 0)
-NORMAL_BLOCKS = Source("normal_blocks", float64, noise.normal, lambda n: 2 * _with_last_block(n))
-POLAR = Source("polar", int64, noise.bits, _with_last_block)
-HALF_POLAR = Source("half_polar", int64, noise.bits, lambda n: 16 * math.ceil(n / 16))
+FLOAT64_NORMALS = Source("float64_normals", float64, noise.normal, lambda n: 2 * _with_tail(n))
+FLOAT32_NORMALS = Source("float32_normals", float32, _float32_normal, _with_tail)
+HALF_NORMALS = Source("half_normals", float32, _float32_normal, lambda n: 16 * math.ceil(n / 16))
 # Only the CPU has this one. Its parameter is the concentration.
 LOG_GAMMAS = Source("log_gamma", float64, lambda key, _: cast(math.nan, float64), None, 1)
 

@@ -81,8 +81,7 @@ def _largest(type: dtypes.dtype) -> float:
     return finfo(type).max
 
 
-def _normal(raw: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
-    z = raw if raw.dtype is dtypes.float64 else noise.polar(raw)
+def _normal(z: Expr, type: dtypes.dtype, mean: Expr, std: Expr) -> Expr:
     return scalar.fma(z, cast(std, z.dtype), cast(mean, z.dtype))
 
 
@@ -91,8 +90,11 @@ def _normal_way(spec: Spec) -> tuple[Source, drawing.Formula]:
     if spec.device is CPU and (spec.numel < 16 or not spec.is_contiguous):
         return drawing.NORMALS, _normal
     if spec.dtype is dtypes.float64:
-        return drawing.NORMAL_BLOCKS, _normal
-    return drawing.POLAR if spec.dtype is dtypes.float32 else drawing.HALF_POLAR, _normal
+        return drawing.FLOAT64_NORMALS, _normal
+    return (
+        drawing.FLOAT32_NORMALS if spec.dtype is dtypes.float32 else drawing.HALF_NORMALS,
+        _normal,
+    )
 
 
 @public
