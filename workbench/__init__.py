@@ -87,6 +87,7 @@ from workbench.tensor import Tensor
 # isort: off
 # fmt: off
 # >>> imports written by tools/bind_ops.py
+from workbench.inspection.ipython import install as _install_in_ipython
 from workbench.ops.indexing.binary_search import (
     bucketize, searchsorted,
 )
@@ -345,6 +346,9 @@ if _typing.TYPE_CHECKING:
     from workbench.serialization import load as load, save as save
     # isort: on
 # fmt: on
+
+
+_install_in_ipython()
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -416,12 +416,17 @@ class Tensor(TensorData, MissingAttributes):
         return card_html(snapshot_of(self))
 
     @public
-    def show(self, n: builtins.int = 30, kind: str | None = None) -> TensorView:
-        """A display of at most `n` rows (-1 for all), or of the picture that `kind` names."""
+    def show(
+        self, n: builtins.int = 30, kind: str | None = None, *, tokens: Any = None
+    ) -> TensorView:
+        """A display of at most `n` rows (-1 for all), or of the picture that `kind` names.
+
+        `tokens` label an attention map: one list, or a pair for the queries and the keys.
+        """
         from workbench.display.view import show
         from workbench.inspection.snapshots import snapshot_of
 
-        return show(snapshot_of(self), n, kind)
+        return show(snapshot_of(self), n, kind, tokens)
 
     @public
     def __format__(self, format_spec: str) -> str:

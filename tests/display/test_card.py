@@ -113,7 +113,7 @@ def test_an_expanded_tensor_is_read_once(snapshot_of):
     reads = []
     values = np.broadcast_to(np.array([1, np.nan, 3]), (10**6, 10**6, 3))
     assert "1,000,000,000,000 NaN" in card_html(snapshot_of(values, reads=reads))
-    assert sum(reads) < 100
+    assert sum(reads) < 300
 
 
 def test_a_meta_tensor_shows_its_description(snapshot_of):

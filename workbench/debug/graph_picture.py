@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 from workbench.core.base import TensorData, expect_tensor
@@ -192,7 +192,8 @@ def _place_in_modules(nodes: Sequence[Node], owners: Mapping[Node, Path]) -> dic
     """Guess each op's module, which nodes do not record because that would slow every op.
 
     An op belongs to the module whose parameters it reads, and any other op to the module that
-    holds both the last such op before it and the next one after it.
+    holds both the last such op before it and the next one after it. But an op that joins the
+    results of two layers, as `q @ k` or a skip connection does, lies in the module of both.
     """
     known = dict(owners)
     weights = set(owners)  # Parameters and what is made from one alone, such as its transpose.
@@ -214,6 +215,20 @@ def _place_in_modules(nodes: Sequence[Node], owners: Mapping[Node, Path]) -> dic
     for node in reversed(ops):
         path = known.get(node, path)
         paths[node] = shared(before[node], path)
+
+    origins: dict[Node, Path] = {}  # The module whose work a result carries.
+    loose: list[Node] = []  # The ops since the last that has a certain place.
+    for node in ops:
+        sources = [_source(edge) for edge in node.edges if edge is not None]
+        homes = list(dict.fromkeys(origins[each] for each in sources if each in origins))
+        loose.append(node)
+        if node in known or len(homes) > 1:
+            if node not in known:
+                joint = shared(reduce(shared, homes), before[node])
+                paths.update({each: joint for each in loose if len(joint) > len(paths[each])})
+            origins[node], loose = paths[node], []
+        elif homes:
+            origins[node] = homes[0]
     return paths
 
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from workbench.display.facts import histogram_html, statistics_html, warnings_html
 from workbench.display.figure import color_scale, figures
-from workbench.display.layout import default_kind, kind_from_names, plan
+from workbench.display.layout import default_kind, plan
 from workbench.display.markup import card, note, side_by_side
 from workbench.display.notation import counted
+from workbench.display.recognition import guessed_kind, kind_from_names
 from workbench.display.rows import Rows, first_rows
 from workbench.display.snapshot import Snapshot
 from workbench.display.summary import summarize
@@ -16,12 +17,18 @@ SMALL_COUNT = 100
 SMALL_BYTES = 6_000
 MOST_BYTES = 40_000
 MOST_ROWS = 30
+GUESSES: dict[str | None, str] = {
+    "image": 'guessed from the shape: images. For another picture, .show(kind="heatmap")',
+    "attention": "guessed from rows that sum to 1: attention. To label it, .show(tokens=[...]); "
+    'for another picture, .show(kind="heatmap")',
+}
 
 
 def card_html(snapshot: Snapshot) -> str:
     """Tinted numbers for a small tensor; statistics and a picture for a large one."""
     if snapshot.count > SMALL_COUNT or not snapshot.has_values:
-        return picture_card(snapshot, default_kind(snapshot))
+        remark = GUESSES.get(guessed_kind(snapshot), "")
+        return picture_card(snapshot, default_kind(snapshot), remark=remark)
     rows = first_rows(snapshot, limit=SMALL_COUNT if snapshot.ndim == 1 else MOST_ROWS, widest=None)
     if snapshot.ndim == 0:
         return card(snapshot, f'<div style="font-size:15px">{rows.texts[0][0]}</div>')
@@ -50,7 +57,7 @@ def rows_card(snapshot: Snapshot, rows: Rows) -> str:
     return card(snapshot, table_html(snapshot, rows))
 
 
-def picture_card(snapshot: Snapshot, kind: str) -> str:
+def picture_card(snapshot: Snapshot, kind: str, remark: str = "", with_rows: bool = True) -> str:
     """Statistics of the whole tensor beside a picture of the given kind."""
     if not snapshot.has_values:
         return _card_without_values(snapshot)
@@ -65,7 +72,9 @@ def picture_card(snapshot: Snapshot, kind: str) -> str:
         else:
             key = None if kind == "line" else color_scale(layout, summary)
             facts = histogram_html(summary.statistics, key, width=192, height=56) + facts
-    parts = [warnings_html(summary), side_by_side([*pictures, facts])]
+    parts = [warnings_html(summary), side_by_side([*pictures, facts]), remark and note(remark)]
+    if not with_rows:
+        return card(snapshot, *parts)
 
     rows = first_rows(snapshot, limit=40 if snapshot.ndim == 1 else 6, widest=10)
     numbers = table_html(snapshot, rows, tinted=False, wrap=True)

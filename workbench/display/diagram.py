@@ -11,17 +11,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
+from typing import NamedTuple
 
 from workbench.display.folding import Box, Group, Part, Path, gather, scopes, shared, unfolded
-from workbench.display.markup import faint, folded, framed, note, shortened, side_by_side
+from workbench.display.markup import faint, folded, framed, note, shortened
 from workbench.display.notation import counted
-from workbench.display.wiring import LONGEST_LINE, Drawing
+from workbench.display.wiring import FRAME, LONGEST_LINE, Drawing, Place
 
 __all__ = ["Box", "Diagram", "Group", "scopes"]
 
 MOST_BYTES = 500_000
 MOST_LINES = 60
 MOST_OUTSIDE = 6
+
+
+class Picture(NamedTuple):
+    html: str
+    size: tuple[int, int]
+    places: dict[Part, Place]  # of the boxes, and of the titles of the frames
+    closed: list[Part]  # the boxes that stand for more
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,20 +99,39 @@ class Diagram:
         if not root.children:
             return framed(title, "", note("no steps"))
         # Breadth first, so that if the budget runs out, it is the finest detail that is missing.
-        pictures: dict[Part, tuple[str, list[Part]]] = {}
+        pictures: dict[Part, Picture] = {}
         queue, size = [root], 0
         for part in queue:
             if size < MOST_BYTES:
-                pictures[part] = self._picture(part)
-                size += len(pictures[part][0]) + 200 * len(pictures[part][1])
-                queue += pictures[part][1]
+                pictures[part] = picture = self.picture(part)
+                size += len(picture.html) + 700 * len(picture.closed)
+                queue += picture.closed
         bodies: dict[Part, str] = {}
-        for part, (picture, closed) in reversed(pictures.items()):
-            entries = "".join(self._entry(inner, bodies.pop(inner, None)) for inner in closed)
-            if part is root and entries:
-                entries = note("folded parts; click to open") + entries
-            bodies[part] = side_by_side([picture, entries])
-        return framed(title, self._census(root), bodies[root])
+        for part, picture in reversed(pictures.items()):
+            entries = "".join(
+                self._entry(inner, picture.places[inner], bodies.pop(inner, None))
+                for inner in picture.closed
+            )
+            bodies[part] = (
+                '<div style="position:relative;display:flex;align-items:flex-start">'
+                f'<div style="flex:none;width:{picture.size[0]}px">{picture.html}</div>'
+                f"{entries}</div>"
+            )
+        hint = " · click a + box to open it" * bool(pictures[root].closed)
+        return framed(title, self._census(root) + hint, bodies[root])
+
+    def window(self, box: int, height: int) -> str:
+        """The part of the picture around one box, for where there is no room for all of it."""
+        leaf = self._tree[1][box]
+        picture = self.picture(self._root, leaf)
+        place, (width, whole) = picture.places[leaf], picture.size
+        top = min(max(place.top + place.height // 2 - height // 2, 0), max(whole - height, 0))
+        left = f"clamp(100% - {width}px,50% - {place.left + place.width // 2}px,0px)"
+        return (
+            f'<div style="height:{min(height, whole)}px;width:{width}px;max-width:100%;'
+            f'overflow:hidden"><div style="width:{width}px;margin:{-top}px 0 0 {left}">'
+            f"{picture.html}</div></div>"
+        )
 
     @cached_property
     def _tree(self) -> tuple[Part, list[Part]]:
@@ -122,15 +149,37 @@ class Diagram:
         return " · ".join(counts) or "no ops"
 
     def _title(self, part: Part) -> str:
+        if part.path is None:
+            return self._contents(part)
         name, kind = _relative(part.name, part), self._group(part).kind
         return shortened(f"{name} · {kind}" if kind else name, LONGEST_LINE)
+
+    def _contents(self, stretch: Part) -> str:
+        """A stretch is called after the groups that it runs through, or else after its ops."""
+        depth = len(next(each.path for each in stretch.ancestors() if _is_group(each)) or ())
+        groups = [each for each in stretch.walk() if each.path and len(each.path) == depth + 1]
+        boxes = [self.boxes[index] for index in stretch.boxes()]
+        names = [_relative(each.name, each) for each in groups]
+        names = names or [box.label for box in boxes if box.inputs] or [box.label for box in boxes]
+        ends = names if len(names) == 1 else [names[0], names[-1]]
+        return " … ".join(shortened(name, (LONGEST_LINE - 5) // len(ends)) for name in ends)
 
     def _group(self, part: Part) -> Group:
         return self.groups.get(part.path or (), Group()) if part.path else Group()
 
-    def _entry(self, part: Part, body: str | None) -> str:
-        summary = f"{escape(self._title(part))} {faint(self._census(part))}"
-        return folded(summary, body or note(f"to draw this part: .only({part.name!r})"))
+    def _entry(self, part: Part, place: Place, body: str | None) -> str:
+        """An unseen summary lies over the box. Without styles, it is a line under the picture."""
+        title, name = self._title(part), "" if part.path else part.name
+        over = (
+            f"position:absolute;left:{place.left}px;top:{place.top}px;width:{place.width}px;"
+            f"height:{place.height}px;overflow:hidden;opacity:0;cursor:pointer"
+        )
+        beside = (
+            f'<div style="margin:{place.top}px 0 0 8px;padding-left:8px;white-space:nowrap;'
+            f'border-left:2px solid {FRAME}"><b>{escape(title)}</b> {faint(name)}'
+            f"{body or note(f'to draw this part: .only({part.name!r})')}</div>"
+        )
+        return folded(escape(title), beside, style=over)
 
     def _face(self, part: Part) -> Box:
         """What stands for a part that is drawn as one box: for a group, its result."""
@@ -143,11 +192,11 @@ class Diagram:
         label = f"+ {self._title(part)}"
         return Box(label, inside[-1].detail, remark, role="group", state=state)
 
-    def _picture(self, root: Part) -> tuple[str, list[Part]]:
-        """The image of one part, and the parts that are folded in it."""
+    def picture(self, root: Part, needed: Part | None = None) -> Picture:
+        """The image of one part, unfolded around `needed` or else around the active box."""
         leaves, inside = self._tree[1], root.boxes()
         active = [leaves[index] for index in inside if self.boxes[index].state == "active"]
-        opened = unfolded(root, active[:1])
+        opened = unfolded(root, [needed] if needed else active[:1])
         frames = [part for part in root.walk() if part in opened]
         faces = {
             part: self._face(part)
@@ -177,7 +226,10 @@ class Diagram:
                 drawing.connect(start, end)
         labels = shortened(", ".join(box.label for box in faces.values()), 200)
         description = f"Graph of {self._census(root)}, from top to bottom: {labels}"
-        return drawing.html(description), [part for part in faces if part.children]
+        html = drawing.html(description)
+        return Picture(
+            html, drawing.size, drawing.places, [part for part in faces if part.children]
+        )
 
 
 def _relative(name: str, part: Part) -> str:

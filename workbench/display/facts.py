@@ -5,12 +5,15 @@ import math
 import numpy as np
 
 from workbench.display import svg
+from workbench.display.blocks import Pooling
 from workbench.display.colors import ALARM, NEGATIVE, POSITIVE, Scale, hex_color
 from workbench.display.histogram import Histogram
-from workbench.display.markup import faint, note
+from workbench.display.markup import badge, faint, note
 from workbench.display.notation import brief
 from workbench.display.snapshot import Snapshot
-from workbench.display.summary import Statistics, Summary
+from workbench.display.summary import Statistics, Summary, summarize
+
+FEW_VALUES = 6
 
 
 def warnings_html(summary: Summary) -> str:
@@ -33,12 +36,7 @@ def statistics_html(snapshot: Snapshot, summary: Summary) -> str:
         shares = {"True": snapshot.count - statistics.zeros, "False": statistics.zeros}
         lines = [(label, *_share(number, snapshot)) for label, number in shares.items()]
     else:
-        # The mean of centred data is rounding noise, which differs from machine to machine.
-        is_centred = abs(statistics.mean) < 1e-6 * statistics.std < math.inf
-        lines = [
-            ("mean", "≈0" if is_centred else brief(statistics.mean), ""),
-            ("std", brief(statistics.std), ""),
-        ]
+        lines = [("mean", _mean(statistics, 4), ""), ("std", brief(statistics.std), "")]
         for label, found in (("min", statistics.minimum), ("max", statistics.maximum)):
             lines.append((label, brief(found.number), f"at {list(found.index)}"))
         if statistics.zeros:
@@ -51,6 +49,38 @@ def statistics_html(snapshot: Snapshot, summary: Summary) -> str:
     if summary.non_finite:
         return body + note(f"of the finite {subject}")
     return body + (note("of the magnitudes") if snapshot.is_complex else "")
+
+
+def _mean(statistics: Statistics, digits: int) -> str:
+    # The mean of centred data is rounding noise, which differs from machine to machine.
+    is_centred = abs(statistics.mean) < 1e-6 * statistics.std < math.inf
+    return "≈0" if is_centred else brief(statistics.mean, digits)
+
+
+def gist(snapshot: Snapshot, with_histogram: bool = True) -> str:
+    """A tensor's values in one line: themselves if they are few, or else their statistics."""
+    if not snapshot.has_values:
+        return ""
+    summary = summarize(snapshot, Pooling(snapshot.shape, snapshot.shape))
+    parts = [
+        badge(f"{svg.SYMBOLS[label]} {found.number:,} {label}")
+        for label, found in reversed(summary.non_finite.items())
+    ]
+    statistics = summary.statistics
+    if snapshot.count <= FEW_VALUES:
+        values = snapshot.values(tuple(slice(0, size) for size in snapshot.shape)).ravel().tolist()
+        parts.append(", ".join(f"{x:.3g}" if snapshot.is_complex else brief(x) for x in values))
+    elif statistics is not None and snapshot.dtype == "bool":
+        parts.append(f"{snapshot.count - statistics.zeros:,} of {snapshot.count:,} True")
+    elif statistics is not None:
+        low, high = brief(statistics.minimum.number, 3), brief(statistics.maximum.number, 3)
+        words = f"{low} to {high}, mean {_mean(statistics, 3)}, std {brief(statistics.std, 3)}"
+        if low == high:
+            words = f"all {low}"
+        elif with_histogram:
+            parts.append(sparkline(statistics.histogram))
+        parts.append(f"magnitudes {words}" if snapshot.is_complex else words)
+    return " ".join(parts)
 
 
 def _share(number: int, snapshot: Snapshot) -> tuple[str, str]:
@@ -98,7 +128,7 @@ def histogram_html(statistics: Statistics, scale: Scale | None, width: int, heig
         shapes.append(svg.text(width / 2, baseline, low, "middle"))
     else:
         shapes += [svg.text(0, baseline, low), svg.text(width, baseline, high, "end")]
-        if histogram.sampled:
+        if histogram.sampled and (2 * max(len(low), len(high)) + 9) * svg.LETTER_WIDTH < width:
             shapes.append(svg.text(width / 2, baseline, "sampled", "middle"))
     description = f"Histogram of the values from {low} to {high}"
     html = f"<div>{svg.picture(width, baseline + 4, shapes, description)}</div>"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 MOST_CHILDREN = 24
 DEEPEST = 24
@@ -100,6 +100,8 @@ def gather(boxes: Sequence[Box]) -> tuple[Part, list[Part]]:
 
     numbers = {box: number for number, box in enumerate(trail[0].boxes(), start=1)}
     for part in list(trail[0].walk()):
+        if len(part.children) > MOST_CHILDREN and any(each.children for each in part.children):
+            part.children = _modules_and_stretches(part, numbers)
         while len(part.children) > MOST_CHILDREN:
             part.children = _stretches(part, numbers)
     return trail[0], leaves
@@ -111,19 +113,31 @@ def shared(first: Path, second: Path) -> Path:
     return first[: next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))]
 
 
+def _modules_and_stretches(part: Part, numbers: dict[int, int]) -> list[Part]:
+    """Fold the loose boxes between groups first, since a group has a name to show."""
+    children = []
+    for is_group, members in groupby(part.children, lambda child: bool(child.children)):
+        run = list(members)
+        for start in range(0, len(run), MOST_CHILDREN):
+            piece = run[start : start + MOST_CHILDREN]
+            children += piece if is_group or len(piece) < 3 else [_stretch(part, piece, numbers)]
+    return children
+
+
 def _stretches(part: Part, numbers: dict[int, int]) -> list[Part]:
     """Cut a long run into stretches, so that no picture has more boxes than can be read."""
     count = len(part.children)
     size = min(20, -(-count // 4))
-    stretches = []
-    for start in range(0, count, size):
-        stretch = Part(parent=part, children=part.children[start : start + size])
-        for child in stretch.children:
-            child.parent = stretch
-        inside = stretch.boxes()
-        stretch.name = f"steps {numbers[inside[0]]}-{numbers[inside[-1]]}"
-        stretches.append(stretch)
-    return stretches
+    return [_stretch(part, part.children[at : at + size], numbers) for at in range(0, count, size)]
+
+
+def _stretch(parent: Part, children: list[Part], numbers: dict[int, int]) -> Part:
+    stretch = Part(parent=parent, children=children)
+    for child in children:
+        child.parent = stretch
+    inside = stretch.boxes()
+    stretch.name = f"steps {numbers[inside[0]]}-{numbers[inside[-1]]}"
+    return stretch
 
 
 def unfolded(root: Part, needed: Sequence[Part]) -> set[Part]:

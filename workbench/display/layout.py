@@ -1,11 +1,14 @@
 """Which picture a tensor gets, and which of its dimensions go where in it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 from workbench.display.blocks import Pooling
 from workbench.display.markup import shortened
+from workbench.display.recognition import guessed_kind, kind_from_names, roles
 from workbench.display.snapshot import Array, Snapshot
 
 PICTURE_KINDS = ("heatmap", "image", "attention", "line", "histogram")
@@ -35,14 +38,17 @@ class Layout:
 
     def arrange(self, cells: Array) -> Array:
         """Pooled cells as [panel, row, column, color]."""
-        roles = (self.panels, self.rows, self.columns, self.colors)
-        sizes = [math.prod(cells.shape[axis] for axis in axes) for axes in roles]
-        return cells.transpose([axis for axes in roles for axis in axes]).reshape(sizes)
+        groups = (self.panels, self.rows, self.columns, self.colors)
+        sizes = [math.prod(cells.shape[axis] for axis in axes) for axes in groups]
+        return cells.transpose([axis for axes in groups for axis in axes]).reshape(sizes)
 
     def panel_titles(self, snapshot: Snapshot) -> list[str]:
         axes = [axis for axis in self.panels if snapshot.shape[axis] > 1]
+        if axes and not any(snapshot.dimension_names[axis] for axis in axes):
+            axes = [axis for axis in self.panels if axis <= axes[-1]]  # so that it is an index
         names = [shortened(snapshot.dimension_names[axis] or "") for axis in axes]
-        indices = list(product(*(range(self.pooling.extents[axis]) for axis in axes)))
+        spans = [(snapshot.axes[axis].start, self.pooling.extents[axis]) for axis in axes]
+        indices = list(product(*(range(start, start + count) for start, count in spans)))
         if len(axes) == 1 and 0 < len(names[0]) <= 8:
             return [f"{names[0]} {at}" for (at,) in indices]
         return [str(list(index)) if index else "" for index in indices]
@@ -51,21 +57,33 @@ class Layout:
 def axes_label(snapshot: Snapshot, axes: Axes) -> str:
     """Like "batch, dim 1"."""
     telling = [axis for axis in axes if snapshot.shape[axis] > 1] or axes
-    return shortened(", ".join(snapshot.dimension_names[axis] or f"dim {axis}" for axis in telling))
-
-
-def kind_from_names(snapshot: Snapshot) -> str | None:
-    names = set(snapshot.dimension_names)
-    if {"height", "width"} <= names:
-        return "image"
-    if {"query", "key"} <= names:
-        return "attention"
-    return "line" if "time" in names else None
+    return shortened(", ".join(snapshot.axes[axis].title for axis in telling))
 
 
 def default_kind(snapshot: Snapshot) -> str:
     is_vector = sum(size > 1 for size in snapshot.shape) == 1
-    return kind_from_names(snapshot) or ("line" if is_vector else "heatmap")
+    return (
+        kind_from_names(snapshot) or guessed_kind(snapshot) or ("line" if is_vector else "heatmap")
+    )
+
+
+def with_tokens(snapshot: Snapshot, tokens: Sequence[Any]) -> Snapshot:
+    """Label attention maps with one list of tokens, or with the queries' and the keys'."""
+    if isinstance(tokens, str):
+        raise TypeError("tokens must be a list of labels, not one string: try list() or .split()")
+    given = tokens.tolist() if hasattr(tokens, "tolist") else list(tokens)
+    is_pair = len(given) == 2 and all(isinstance(each, list | tuple) for each in given)
+    if snapshot.ndim < 2:
+        raise ValueError(f"tokens need queries and keys, but the tensor has shape {snapshot.shape}")
+    axes, places = list(snapshot.axes), _named_or_last(snapshot, "query", "key", ())
+    for (axis,), labels in zip(places, given if is_pair else [given, given], strict=True):
+        if len(labels) != snapshot.shape[axis]:
+            raise ValueError(
+                f"got {len(labels)} tokens for {axes[axis].title} of size {snapshot.shape[axis]}; "
+                "if queries and keys differ, pass tokens=(queries, keys)"
+            )
+        axes[axis] = replace(axes[axis], tokens=tuple(map(str, labels)))
+    return replace(snapshot, labels=tuple(axes))
 
 
 def plan(snapshot: Snapshot, kind: str) -> Layout:
@@ -90,7 +108,7 @@ def plan(snapshot: Snapshot, kind: str) -> Layout:
 
 def _color_axis(snapshot: Snapshot) -> Axes:
     """The dimension of size 3 that is named "channel", or unnamed and where images keep it."""
-    names, last = snapshot.dimension_names, snapshot.ndim - 1
+    names, last = roles(snapshot), snapshot.ndim - 1
     if snapshot.ndim < 3 or snapshot.is_complex:
         return ()
     unnamed = [axis for axis in (last - 2, last) if names[axis] is None]
@@ -99,10 +117,16 @@ def _color_axis(snapshot: Snapshot) -> Axes:
 
 
 def _named_or_last(snapshot: Snapshot, down: str, across: str, taken: Axes) -> tuple[Axes, Axes]:
-    names = snapshot.dimension_names
+    names = roles(snapshot)
     if down in names and across in names:
         return (names.index(down),), (names.index(across),)
     free = _other_axes(snapshot, taken)
+    if (
+        len(free) > 2
+        and snapshot.shape[free[-1]] == 1 < snapshot.shape[free[-3]]
+        and down == "height"
+    ):
+        free = free[:-1]  # Grey images with their channel last.
     return free[-2:-1], free[-1:]
 
 
@@ -120,7 +144,7 @@ def _first_few(snapshot: Snapshot, axes: Axes, most: int) -> tuple[int, ...]:
 
 
 def _lines(snapshot: Snapshot) -> Layout:
-    names, shape = snapshot.dimension_names, snapshot.shape
+    names, shape = roles(snapshot), snapshot.shape
     longest = max(reversed(range(snapshot.ndim)), key=shape.__getitem__)
     time = names.index("time") if "time" in names else longest
     panels = _other_axes(snapshot, (time,))

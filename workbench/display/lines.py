@@ -46,11 +46,12 @@ def draw_lines(snapshot: Snapshot, layout: Layout, summary: Summary, description
         ]
         top = GAP + series * (height + GAP)
         shapes.append(f"<g transform='translate({left} {top})'>{''.join(strip)}</g>")
+    first = snapshot.axes[layout.columns[0]].start
     baseline = count * (height + GAP) + 13
     shapes += [
-        svg.text(left, baseline, "0"),
+        svg.text(left, baseline, str(first)),
         svg.text(left + WIDTH / 2, baseline, axes_label(snapshot, layout.columns), "middle"),
-        svg.text(left + WIDTH, baseline, str(snapshot.shape[layout.columns[0]] - 1), "end"),
+        svg.text(left + WIDTH, baseline, str(first + snapshot.shape[layout.columns[0]] - 1), "end"),
     ]
     width = left + WIDTH + 10 + svg.LETTER_WIDTH * max(map(len, titles))
     return svg.picture(width, baseline + 3, shapes, description)

@@ -1,8 +1,9 @@
 """How numbers are written: one notation and one width for all the values shown together."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,26 @@ def choose_notation(values: Array, options: PrintOptions) -> RealNotation | Comp
     if values.dtype.kind == "f":
         return _float_notation(values, options)
     return _fitted("", values)
+
+
+def table_writer(values: Array, options: PrintOptions) -> Callable[[Any], str]:
+    """PyTorch's notation, except that a few tiny or huge values take no others with them."""
+    if values.dtype.kind == "c":
+        real, imaginary = table_writer(values.real, options), table_writer(values.imag, options)
+        return lambda z: f"{real(z.real)}+{imaginary(z.imag)}j".replace("+-", "-")
+    usual: Any = choose_notation(values, options)
+    if options.sci_mode is not None or not usual.pattern.endswith("e"):
+        return lambda value: format(value, usual.pattern)
+
+    def is_ordinary(size: Any) -> Any:
+        return (size >= 10.0 ** (1 - max(options.precision, 1))) & (size < 1e6)
+
+    ordinary = values[is_ordinary(np.abs(values))]
+    if not ordinary.size:
+        return lambda value: format(value, usual.pattern)
+    fixed = _float_notation(ordinary, replace(options, sci_mode=False)).pattern
+    short = f".{max(options.precision - 2, 0)}e"
+    return lambda value: format(value, fixed if value == 0 or is_ordinary(abs(value)) else short)
 
 
 def _float_notation(values: Array, options: PrintOptions) -> RealNotation:

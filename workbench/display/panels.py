@@ -7,13 +7,17 @@ import numpy as np
 
 from workbench.display import svg
 from workbench.display.colors import ALARM, NEUTRAL, Palette, Scale, fraction, hex_color
-from workbench.display.layout import Layout, axes_label
+from workbench.display.layout import Axes, Layout, axes_label
+from workbench.display.markup import letters, shortened
 from workbench.display.snapshot import Array, Snapshot
 from workbench.display.summary import NON_FINITE, Summary
 
 WIDTH, HEIGHT = 450, 230
 GAP = 8
 MOST_MARKERS = 12
+TOKEN_PITCH = 12
+MOST_TOKENS = 48
+LONGEST_TOKEN = 12
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class _Frame:
     width: float
     height: float
     corners: list[tuple[int, int]]
+    below: int = 0  # the room for tokens under the last panels
 
 
 def shown_values(summary: Summary, layout: Layout) -> Array:
@@ -98,9 +103,9 @@ def draw_panels(
         windows("v", pixels, palette),
         f"<path d='{borders}' fill='none' stroke='{svg.INK}' opacity='.45'/>",
     ]
-    longest = int((frame.width + GAP) / svg.LETTER_WIDTH)
+    titles = _fitted_titles(titles, frame.width + GAP - 2 if count > 1 else math.inf)
     for title, (x, y) in zip(titles, frame.corners, strict=True):
-        shapes.append(svg.text(x, y - 4, title if len(title) <= longest else title.split()[-1]))
+        shapes.append(svg.text(x, y - 4, title))
 
     # Symbols would bury each other in a large region of NaN or inf, so that is hatched.
     hatched = np.zeros((count, rows, columns), bool)
@@ -123,8 +128,40 @@ def draw_panels(
         stencil = windows("s", hatched, [(0, 0, 0, 255), (255, 255, 255, 255)])
         shapes.insert(1, _hatching(stencil))
 
-    shapes += _axes(snapshot, layout, frame, right, bottom)
-    return svg.picture(right + GAP, bottom + 16, shapes, description)
+    labels, width, height = _axes(snapshot, layout, frame, right, bottom)
+    return svg.picture(width, height, shapes + labels, description)
+
+
+def _fitted_titles(titles: list[str], room: float) -> list[str]:
+    """The longest form in which every title fits over its panel."""
+    for form in (str, lambda title: title.replace(", ", ","), lambda title: title.strip("[]")):
+        titles = list(map(form, titles))
+        if max(map(letters, titles)) * svg.LETTER_WIDTH <= room:
+            return titles
+    titles = [title.rpartition(" ")[2] for title in titles]
+    return titles if max(map(letters, titles)) * svg.LETTER_WIDTH <= room else [""] * len(titles)
+
+
+def _ticks(snapshot: Snapshot, axes: Axes) -> list[str]:
+    """Tokens, or the first and last index. Folded dimensions have no single index."""
+    telling = [axis for axis in axes if snapshot.shape[axis] > 1]
+    if len(axes) == 1 and (tokens := snapshot.axes[axes[0]].tokens):
+        # Spaces and line ends are tokens too, and must be seen.
+        visible = (token.replace("\n", "↵").replace(" ", "␣") for token in tokens)
+        return [shortened(token, LONGEST_TOKEN) for token in visible]
+    if len(telling) != 1:
+        return []
+    start = snapshot.axes[telling[0]].start
+    return [str(start), str(start + snapshot.shape[telling[0]] - 1)]
+
+
+def _has_tokens(snapshot: Snapshot, layout: Layout) -> bool:
+    sides = layout.rows + layout.columns
+    return layout.kind == "attention" and all(snapshot.axes[axis].tokens for axis in sides)
+
+
+def _room_for(texts: list[str]) -> int:
+    return round(svg.LETTER_WIDTH * max(map(letters, texts), default=0))
 
 
 def _hatching(stencil: str) -> str:
@@ -163,7 +200,15 @@ def _frame(
     if abs(width / columns - height / rows) < 0.01 and width >= 2 * columns:
         width, height = width // columns * columns, width // columns * rows
     width, height = round(width), round(height)
-    left = 18 + (round(svg.LETTER_WIDTH * len(str(down - 1))) if count == 1 else 0)
+    left, below = 20 + (_room_for(_ticks(snapshot, layout.rows)) if count == 1 else 0), 0
+    if _has_tokens(snapshot, layout):
+        # Every token of a sentence gets a line of its own.
+        pitch = max(TOKEN_PITCH, min(width // across, 28))
+        pitch /= -(-max(down, across) // MOST_TOKENS)
+        width, height = max(round(across * pitch), 12), max(round(down * pitch), 12)
+        per_line = min(count, 4, max(720 // (width + GAP), 1))
+        left = 22 + _room_for(_ticks(snapshot, layout.rows))
+        below = 6 + _room_for(_ticks(snapshot, layout.columns))
     corners = [
         (
             left + panel % per_line * (width + GAP),
@@ -171,29 +216,46 @@ def _frame(
         )
         for panel in range(count)
     ]
-    return _Frame(width, height, corners)
+    return _Frame(width, height, corners, below)
 
 
 def _axes(
     snapshot: Snapshot, layout: Layout, frame: _Frame, right: float, bottom: float
-) -> list[str]:
+) -> tuple[list[str], float, float]:
+    """The labels, and the size of a picture that holds them."""
     left, top = frame.corners[0]
-    across, down = axes_label(snapshot, layout.columns), axes_label(snapshot, layout.rows)
-    shapes = [
-        svg.text((left + right) / 2, bottom + 12, across, "middle"),
-        svg.text(left - 6, (top + bottom) / 2, down, "middle", upright=True),
-    ]
-    if len(frame.corners) > 1:
-        return shapes
+    across = axes_label(snapshot, layout.columns)
+    down = axes_label(snapshot, layout.rows) if layout.rows else ""
+    if layout.kind == "attention" and across.startswith("dim ") and down.startswith("dim "):
+        across, down = f"key ({across})", f"query ({down})"
+    row_ticks, column_ticks = _ticks(snapshot, layout.rows), _ticks(snapshot, layout.columns)
+    shapes, baseline = [], bottom + frame.below + 12
+    if _has_tokens(snapshot, layout):
+        for y in dict.fromkeys(y for _, y in frame.corners):
+            for at, token in _spaced(row_ticks, frame.height):
+                shapes.append(svg.text(left - 4, y + at + 3, token, "end"))
+        for x in dict.fromkeys(x for x, _ in frame.corners):
+            for at, token in _spaced(column_ticks, frame.width):
+                shapes.append(svg.text(x + at + 3, bottom + 4, token, "end", upright=True))
+    elif len(frame.corners) == 1:
+        if len(row_ticks) == 2 and frame.height >= 22:
+            for y, tick in zip((top + 8, bottom), row_ticks, strict=True):
+                shapes.append(svg.text(left - 4, y, tick, "end"))
+        if len(column_ticks) == 2 and 2 * _room_for(column_ticks) + 6 < frame.width:
+            shapes.append(svg.text(left, baseline, column_ticks[0]))
+            shapes.append(svg.text(right, baseline, column_ticks[1], "end"))
+            if 2 * _room_for(column_ticks) + _room_for([across]) + 12 > frame.width:
+                baseline += 12
+    # A title is centred on its side, unless it is the longer of the two.
+    x = max((left + right) / 2, left + _room_for([across]) / 2)
+    y = max((top + bottom) / 2, _room_for([down]) / 2 + 1)
+    shapes += [svg.text(x, baseline, across, "middle"), svg.text(11, y, down, "middle", True)]
+    width = max(right + GAP, x + _room_for([across]) / 2 + 2)
+    return shapes, width, max(baseline + 4, y + _room_for([down]) / 2 + 2)
 
-    def last_index(axes: tuple[int, ...], label: str, room: float) -> str:
-        """Empty for folded dimensions, which have no single index, and where it would not fit."""
-        sizes = [snapshot.shape[axis] for axis in axes if snapshot.shape[axis] > 1]
-        last = str(sizes[0] - 1) if len(sizes) == 1 else ""
-        return last if (len(label) + 2 * len(last) + 1) * svg.LETTER_WIDTH < room else ""
 
-    if last := last_index(layout.columns, across, frame.width):
-        shapes += [svg.text(left, bottom + 12, "0"), svg.text(right, bottom + 12, last, "end")]
-    if last := last_index(layout.rows, down, frame.height + 40):
-        shapes += [svg.text(left - 4, top + 8, "0", "end"), svg.text(left - 4, bottom, last, "end")]
-    return shapes
+def _spaced(tokens: list[str], length: float) -> list[tuple[float, str]]:
+    """As many tokens as can be read along a side, each with the middle of its cell."""
+    pitch = length / len(tokens)
+    every = math.ceil((TOKEN_PITCH - 1) / pitch)
+    return [((at + 0.5) * pitch, tokens[at]) for at in range(0, len(tokens), every)]

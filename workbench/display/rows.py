@@ -6,7 +6,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from workbench.display.notation import choose_notation
+from workbench.display.notation import table_writer
 from workbench.display.options import current_options
 from workbench.display.snapshot import Array, Index, Snapshot, both_ends
 
@@ -45,12 +45,12 @@ def first_rows(snapshot: Snapshot, limit: int | None, widest: int | None) -> Row
     pieces = [[slice(0, size)] for size in corner] + ([ends] if snapshot.ndim > 1 else [])
     values = snapshot.gather(pieces).reshape(-1, len(columns))[:count]
 
-    notation = choose_notation(values, current_options())
+    write = table_writer(values, current_options())
     return Rows(
         indices=list(islice(product(*map(range, corner)), count)),
         columns=columns,
         values=values,
-        texts=[[notation.write(value).strip() for value in row] for row in values.tolist()],
+        texts=[[write(value) for value in row] for row in values.tolist()],
         omitted=total - count,
         gap=EDGE_COLUMNS if is_wide else None,
     )

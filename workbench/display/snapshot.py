@@ -17,6 +17,15 @@ _WIDE = (np.float32, np.float64, np.complex64, np.complex128)
 
 
 @dataclass(frozen=True)
+class Axis:
+    """How a picture labels a dimension: as a stretch of another tensor's, or with tokens."""
+
+    title: str
+    start: int = 0
+    tokens: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """A tensor as plain data.
 
@@ -34,6 +43,12 @@ class Snapshot:
     grad_fn: str | None
     default_dtype: str
     read: Callable[[tuple[slice, ...]], Array] | None
+    labels: tuple[Axis, ...] | None = None
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        names = enumerate(self.dimension_names)
+        return self.labels or tuple(Axis(name or f"dim {axis}") for axis, name in names)
 
     @property
     def ndim(self) -> int:

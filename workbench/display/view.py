@@ -1,11 +1,12 @@
 """`tensor.show()`: the first rows as a table, or a picture of your choice."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
 from workbench.display.card import picture_card, rows_card
-from workbench.display.layout import PICTURE_KINDS
+from workbench.display.layout import PICTURE_KINDS, with_tokens
 from workbench.display.markup import shape_text
 from workbench.display.rows import Rows, first_rows
 from workbench.display.snapshot import Snapshot
@@ -28,12 +29,18 @@ class TensorView:
         return self._html()
 
 
-def show(snapshot: Snapshot, n: int = 30, kind: str | None = None) -> TensorView:
+def show(
+    snapshot: Snapshot, n: int = 30, kind: str | None = None, tokens: Sequence[Any] | None = None
+) -> TensorView:
     """View the first `n` rows (-1: every row and column). `kind` draws a picture instead."""
     if isinstance(n, bool) or not isinstance(n, Integral) or n < -1:
         raise ValueError(f"n must be a number of rows, or -1 for all of them, but got {n!r}")
     if kind is not None and kind not in KINDS:
         raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, but got {kind!r}")
+    if tokens is not None:
+        if kind not in (None, "attention"):
+            raise ValueError(f"tokens label attention maps, not kind={kind!r}")
+        snapshot, kind = with_tokens(snapshot, tokens), "attention"
 
     if n == -1:
         rows = first_rows(snapshot, limit=None, widest=None)

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from html import escape
 from itertools import pairwise
+from typing import NamedTuple
 
 from workbench.display import svg
 from workbench.display.colors import ALARM, POSITIVE, hex_color
@@ -45,6 +46,13 @@ STATE_COLORS = {
 }
 
 
+class Place(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+
+
 class Drawing:
     """One picture. `faces` has a box for each part that is drawn closed, `titles` the open ones."""
 
@@ -54,6 +62,9 @@ class Drawing:
         self.root, self.faces, self.titles = root, faces, titles
         self.items = {part: _sized(box, note_width) for part, box in faces.items()}
         self.insets: dict[Part, tuple[float, float]] = {}  # from a frame's corner to its layout
+        # Once it is drawn: the picture's size, and the place of each box and each frame's title.
+        self.size = (0, 0)
+        self.places: dict[Part, Place] = {}
         # Per frame: the points where each source's wire comes in and goes out, and its wires as
         # (source, child that it leaves, child that it reaches), with None for the frame's edge.
         self.entries: dict[Part, dict[Part, Item]] = defaultdict(dict)
@@ -101,6 +112,8 @@ class Drawing:
             for child in children:
                 item = self.items[child]
                 x, y = round(left + item.x - item.width / 2), round(top + item.y)
+                height = round(item.height) if child in self.faces else TITLE - 4
+                self.places[child] = Place(x, y, round(item.width), height)
                 if child in self.faces:
                     symbol = symbols.setdefault(_box(self.faces[child], item), len(symbols))
                     boxes.append(f"<use href='#b{symbol}' x='{x}' y='{y}'/>")
@@ -119,7 +132,8 @@ class Drawing:
             f"<path d='{''.join(arrows)}'/><g text-anchor='middle'>{''.join(boxes)}</g>",
         ]
         whole = layouts[self.root]
-        return svg.picture(whole.width + 2 * MARGIN, whole.height + 2 * MARGIN, shapes, description)
+        self.size = round(whole.width + 2 * MARGIN), round(whole.height + 2 * MARGIN)
+        return svg.picture(*self.size, shapes, description)
 
     def _lay_out(self, frame: Part, children: Iterable[Part]) -> Placed:
         entries, exits = self.entries[frame], self.exits[frame]

@@ -22,6 +22,7 @@ from workbench.tensor import Tensor
 from workbench.widgets import front_end
 
 MOST_INPUTS = 4
+HEIGHT = 440  # With the buttons and a few lines of code, this fits on a small laptop's screen.
 
 
 def backward(
@@ -118,7 +119,10 @@ class Stepper(front_end.Interactive):
 
         last = len(self._ops)
         slider = ipywidgets.IntSlider(max=last, readout=False, layout={"width": "240px"})
-        heading, picture = front_end.html_widget(), front_end.html_widget(flex="0 1 auto")
+        heading, picture = (
+            front_end.html_widget(),
+            front_end.html_widget(flex="0 1 auto", max_width="55%"),
+        )
         explanation = front_end.html_widget(flex="1 1 300px")
 
         def go(step: int) -> None:
@@ -137,8 +141,12 @@ class Stepper(front_end.Interactive):
             heading.value = (
                 f'<div role="status" style="{front_end.FONT}">step {step} of {last}</div>'
             )
-            picture.value = self._diagram_at(step)._repr_html_()
-            explanation.value = f'<div style="{front_end.FONT}">{self._explanation(step)}</div>'
+            active = self._ops[step - 1] if step else len(self._gradients) - 1
+            picture.value = self._diagram_at(step).window(active, HEIGHT)
+            explanation.value = (
+                f'<div style="{front_end.FONT};max-height:{HEIGHT}px;overflow:auto">'
+                f"{self._explanation(step)}</div>"
+            )
 
         slider.observe(refresh, "value")
         refresh()

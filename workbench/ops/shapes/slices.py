@@ -10,7 +10,7 @@ from workbench.core import mutation
 from workbench.core.base import Tensor, expect_tensor, restride
 from workbench.core.dispatch import public
 from workbench.core.execution import copy_values, execute, filled
-from workbench.core.graph import Derivative, OutputOf
+from workbench.core.graph import Derivative
 from workbench.core.primitive import Primitive
 from workbench.core.views import View
 from workbench.kernels import rows
@@ -119,7 +119,7 @@ def _share_one_node(pieces: list[Tensor], name: str, dim: int, stacks: bool) -> 
 
     node = Derivative(name, pieces[0]._node.edges, None, join)
     for index, piece in enumerate(pieces):
-        piece._node = OutputOf(node, index, piece._spec)
+        piece._node = node.output_node(index, piece._spec)
     return tuple(pieces)
 
 
