@@ -267,3 +267,21 @@ def test_anomaly_mode_outlasts_the_block_that_it_was_set_in():
     finally:
         wb.autograd.set_detect_anomaly(False)
     (x.sqrt() * float("nan")).backward()
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("name", ["1.running_mean", "1.running_var", "1.weight"])
+def test_a_spoilt_buffer_or_parameter_is_named(name, is_frozen):
+    model = nn.Sequential(nn.Conv1d(1, 3, 1), nn.BatchNorm1d(3)).eval()
+    model.requires_grad_(not is_frozen)
+    model.state_dict()[name][2] = float("nan")
+    with pytest.raises(wb.debug.NonFiniteError) as caught, wb.debug.find_nan():
+        model(wb.ones(2, 1, 3))
+    kind = "parameter" if name == "1.weight" else "buffer"
+    assert f"NaN in the {kind} {name}" in str(caught.value)
+    assert f"{name[2:]}: float32[3], nan at that index" in str(caught.value)
+
+
+def test_statistics_are_not_blamed_for_the_batch_that_spoils_them():
+    with pytest.raises(wb.debug.NonFiniteError, match="Check the data"), wb.debug.find_nan():
+        nn.BatchNorm1d(1)(wb.tensor([[1.0], [float("nan")]]))

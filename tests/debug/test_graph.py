@@ -1,6 +1,10 @@
+import re
+from urllib.parse import unquote
+
 import pytest
 
 import workbench as wb
+from support.handwritten import Transformer
 from support.markup import HOSTILE, visible_text
 from workbench import nn
 
@@ -80,3 +84,13 @@ def test_wrong_arguments_are_named():
         wb.debug.graph(1.0)
     with pytest.raises(TypeError, match="model must be a Module"):
         wb.debug.graph(wb.ones(1), "model")
+
+
+@pytest.mark.parametrize("depth", [2, 30])
+def test_the_boxes_of_a_handwritten_transformer_are_its_modules(depth):
+    model = Transformer(depth)
+    picture = wb.debug.graph(model(wb.zeros(1, 3).long()).sum(), model)
+    assert "softmax" in picture.only("blocks.1.attn.heads.3").text()
+    assert picture.only("blocks.1").text().splitlines()[-1].split()[2].startswith("add(")
+    boxes = re.findall(r">\+ ([^<]*)<", unquote(picture._repr_html_()))
+    assert any("blocks.0" in box for box in boxes) and not any("steps" in box for box in boxes)

@@ -34,9 +34,7 @@ def test_ops_and_layers_in_all_three_phases():
     ]
     assert p.ops["linear"].backward_seconds > 0 == p.ops["linear"].optimizer_seconds
     assert p.ops["Adam.step"].optimizer_seconds == p.ops["Adam.step"].seconds > 0
-    assert p.layers["Sequential"].seconds == pytest.approx(
-        p.ops["linear"].seconds + p.ops["relu"].seconds
-    )
+    assert p.layers["Sequential"].seconds > p.ops["linear"].seconds + p.ops["relu"].seconds
     assert sum(cost.seconds for cost in p.ops.values()) <= p.seconds
     # Its result and its gradient; and two moments and a count for each parameter, once.
     assert p.layers["1.0 (ReLU)"].bytes == 3 * 2 * 16 * 8 * 4
@@ -120,3 +118,40 @@ def test_names_stay_text_and_long_tables_are_cut():
     assert "&lt;script&gt;" in html
     assert "<script" not in html
     assert "12 more" in html
+
+
+class Waiting(nn.Module):
+    def __init__(self, clock):
+        super().__init__()
+        self.clock = clock
+
+    def forward(self, x):
+        self.clock[0] += 5.0
+        return x + 1
+
+
+def test_time_outside_ops_counts_and_the_slowest_layers_come_first(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("workbench.debug.profiling.perf_counter", lambda: clock[0])
+    model = nn.Sequential(*[nn.ReLU() for _ in range(69)], Waiting(clock))
+    model(wb.ones(2))
+    with wb.debug.profile() as p:
+        model(wb.ones(2))
+    assert p.layers["69 (Waiting)"].forward_seconds == pytest.approx(5, abs=0.5)
+    assert p.layers["Sequential"].forward_seconds == pytest.approx(5, abs=0.5)
+    assert repr(p).index("69 (Waiting)") < repr(p).index("0 (ReLU)")
+    assert "69 (Waiting)" in repr(p.table("layer", sort="order"))
+
+
+def test_two_models_are_kept_apart():
+    first, second = (nn.Sequential(nn.Linear(2, 2)) for _ in range(2))
+    with wb.debug.profile() as p:
+        for model in (first, second, second):
+            nn.MSELoss()(model(wb.ones(2)), wb.ones(2))
+    assert {name: cost.calls for name, cost in p.layers.items()} == {
+        "Sequential": 1,
+        "0 (Linear)": 1,
+        "Sequential #2": 2,
+        "Sequential #2: 0 (Linear)": 2,
+        "MSELoss": 3,
+    }

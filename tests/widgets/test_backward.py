@@ -107,3 +107,11 @@ def test_refusals():
     loss.backward()
     with pytest.raises(RuntimeError, match="before loss.backward"):
         wb.widgets.backward(loss)
+
+
+@pytest.mark.parametrize(
+    "cut", [lambda y: y.split(2), lambda y: y.chunk(2), lambda y: y.view(2, 2).unbind()]
+)
+def test_each_piece_of_a_split_has_its_gradient(cut):
+    a, b = cut(wb.tensor([1.0, 2, 3, 4], requires_grad=True) * 2)
+    assert "grad [6, 8], grad [2, 4]" in repr(wb.widgets.backward((a * b).sum()))

@@ -78,7 +78,8 @@ def test_the_code_starts_with_the_argument_as_written():
     assert wb.widgets.explore(layer.weight).code == "layer.weight"
     assert wb.widgets.explore(layer.weight - 1).code == "(layer.weight - 1)"
     assert wb.widgets.explore(layer.weight, name="w").code == "w"
-    assert eval("wb.widgets.explore(layer.weight)").code == "x"
+    explorer = eval("wb.widgets.explore(layer.weight)")
+    assert wb.equal(eval(explorer.code), layer.weight)
     assert eval("wb.widgets.explore(bias)", {"wb": wb, "bias": layer.bias}).code == "bias"
 
 
@@ -187,3 +188,31 @@ def test_refusals():
         wb.widgets.explore([1, 2])
     with pytest.raises(ValueError, match="positions"):
         wb.widgets.explore(wb.sparse_coo_tensor([[0], [0]], [1.0], (10**6, 10**6)))
+
+
+def test_code_never_runs_a_call_or_a_data_set_again():
+    class Noisy:
+        def __getitem__(self, index):
+            return wb.rand(3, 4, 5)
+
+    x, noisy, batches = wb.ones(3, 4, 5), Noisy(), [wb.rand(3, 4, 5)]
+    for explorer in (
+        wb.widgets.explore(wb.nn.functional.dropout(x)),
+        wb.widgets.explore(noisy[0] + 1),
+    ):
+        assert explorer.code.startswith("wb.widgets.explored(")
+        assert wb.equal(eval(explorer.code), explorer.view)
+    assert wb.widgets.explore(batches[0]).code == "batches[0][0]"
+    with pytest.raises(LookupError, match="run its cell again"):
+        wb.widgets.explored(0)
+
+
+def test_the_picture_is_labelled_as_the_controls_are():
+    explorer = wb.widgets.explore(wb.randn(2, 40, 60))
+    parts(explorer, ipywidgets.IntRangeSlider)[2].value = (20, 49)
+    for label in ("dim 1", "dim 2", "20", "49"):
+        assert f">{label}</text>" in shown(explorer)
+    words = [f"word{at}" for at in range(12)]
+    explorer = wb.widgets.explore(wb.eye(12), tokens=words)
+    parts(explorer, ipywidgets.IntRangeSlider)[1].value = (3, 11)
+    assert shown(explorer).count(">word2<") == 1 and shown(explorer).count(">word3<") == 2

@@ -34,8 +34,15 @@ _MOVERS = frozenset(
     {"getitem", "setitem", "copy", "clone", "contiguous", "to", "cat", "stack", "where", "reshape"}
     | {"masked_fill", "index_select", "gather", "flatten", "float", "double", "cpu", "cuda"}
 )
+# Their weights and statistics run along dimension 1.
+_BY_CHANNEL = frozenset({"batch_norm", "instance_norm", "group_norm", "prelu"})
 # In these an infinity from a mask stays where it is, so a new one can be told from it.
 _ELEMENTWISE = frozenset({"add", "sub", "mul", "div", "exp", "log", "pow"})
+_SPOILT_STATE = "It was spoilt earlier: run training or loading inside this block too."
+_SPOILT_STATISTICS = (
+    "One earlier training batch with a NaN or an infinity spoils running statistics for good, and "
+    "only eval() reads them. Find that batch, and call the layer's reset_running_stats()."
+)
 
 
 class NonFiniteError(RuntimeError):
@@ -109,6 +116,8 @@ class find_nan(Watcher):
             # Missing data may be on its way to being cleaned, until it meets something learned.
             is_learned = self._phase == "forward" and any(each.requires_grad for each in given)
             tensors = dense_tensors([each.value for each in call.inputs])
+            if self._phase == "forward" and name not in _MOVERS:
+                self._check_state(call, found, given)
             if is_learned and name not in _MOVERS and not all(map(evidence.is_finite, tensors)):
                 hint = "No op in this block made it. Check the data and the weights."
                 self._fail_op(f"{call.op} was given a NaN", call, found, hint)
@@ -124,6 +133,32 @@ class find_nan(Watcher):
         if found is not None:
             cause = evidence.hint_for(call.op, "forward", found.word)
             self._fail_op(f"{call.op} made the first {found.word}", call, found, cause)
+
+    def _check_state(self, call: Call, found: Finding, given: Sequence[Tensor]) -> None:
+        """Name a buffer or a parameter of the running model that brought the NaN in."""
+        spoilt = {
+            id(tensor._storage)
+            for tensor in given
+            if evidence.first_bad(tensor, inf=False) is not None
+        }
+        # A training step of a norm layer spoils its own buffers, if its input has a NaN.
+        for each in call.inputs[:1]:
+            if call.op.endswith("_norm") and not all(
+                map(evidence.is_finite, dense_tensors(each.value))
+            ):
+                spoilt &= {id(tensor._storage) for tensor in given[:1]}
+        for path, module in reversed(self._layers):
+            members = {
+                "buffer": module.named_buffers(path),
+                "parameter": module.named_parameters(path),
+            }
+            for kind, named in members.items():
+                for name, member in named:
+                    if any(id(each._storage) in spoilt for each in dense_tensors(member)):
+                        hint = "No op in this block made it. "
+                        hint += _SPOILT_STATISTICS if "running_" in name else _SPOILT_STATE
+                        headline = f"{call.op} was given a NaN in the {kind} {name}"
+                        self._fail_op(headline, call, found, hint)
 
     def _fail_op(self, headline: str, call: Call, found: Finding, hint: str | None) -> NoReturn:
         rows: Rows = [*_whereabouts(call), ("result", found), *_input_rows(call, found)]
@@ -282,10 +317,13 @@ def _input_rows(call: Call, found: Finding) -> Rows:
     shape = None if is_product else found.tensor._spec.shape
     rows: Rows = []
     for name, value, version in call.inputs:
+        index, extent = found.index, shape
+        if call.op in _BY_CHANNEL and name != "input" and shape is not None:
+            index, extent = index[1:2], shape[1:2]
         if isinstance(value, float | complex) or type(value) is int:
             rows.append((name, value))
         for tensor in dense_tensors(value):
             is_current = tensor._storage.version == version
-            text = evidence.describe(tensor, found.index, shape)
+            text = evidence.describe(tensor, index, extent)
             rows.append((name, text if is_current else f"{tensor._spec}, overwritten since"))
     return rows[:8]

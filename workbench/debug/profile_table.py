@@ -62,7 +62,10 @@ class ProfileTable:
         if sort not in _ORDERS:
             raise ValueError(f"sort must be one of {', '.join(_ORDERS)}, got {sort!r}")
         ordered = sorted(costs.items(), key=lambda item: _ORDERS[sort](item[1]))
-        self._rows = [(name, replace(cost)) for name, cost in ordered[:MOST_ROWS]]
+        # In order of use, it is still the least costly that are left out.
+        worth = _ORDERS[sort if sort != "order" else "time" if times else "memory"]
+        kept = set(sorted(costs, key=lambda name: worth(costs[name]))[:MOST_ROWS])
+        self._rows = [(name, replace(cost)) for name, cost in ordered if name in kept]
         self._left_out = len(ordered) - len(self._rows)
         self._by, self._times = by, times
         self._timed = [

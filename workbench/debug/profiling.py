@@ -65,7 +65,7 @@ class profile(Watcher):
         return headline(self.seconds, in_ops, self.compile_seconds, self.peak_bytes)
 
     def _tables(self) -> list[ProfileTable]:
-        return [self.table("op"), *([self.table("layer", sort="order")] if self.layers else [])]
+        return [self.table("op"), *([self.table("layer")] if self.layers else [])]
 
     def __repr__(self) -> str:
         return "\n\n".join([self._headline(), *map(repr, self._tables())])
@@ -110,7 +110,7 @@ class profile(Watcher):
             inner = [now - then for now, then in zip(self._counted, counted, strict=True)]
             own_compiling = compiling - inner[1]
             seconds = max(0.0, elapsed - inner[0] - own_compiling)
-            rows = [self.ops.setdefault(call.op, Cost())]
+            rows = [self.ops.setdefault(call.op, Cost()) if call.op else Cost()]
             rows[0].calls += calls
             rows += [self.layers.setdefault(label, Cost()) for label in dict.fromkeys(call.layers)]
             for row in rows:
@@ -151,5 +151,7 @@ class profile(Watcher):
     def _on_step(self, optimizer: optim.Optimizer, run: Callable[[], Any]) -> Any:
         return self._measured(Call(f"{type(optimizer).__name__}.step"), run, 1)
 
-    def _on_layer(self, label: str) -> None:
+    def _on_layer(self, label: str, run: Callable[[], Any]) -> Any:
         self.layers.setdefault(label, Cost()).calls += 1
+        # What is left after its ops, such as NumPy or waiting for a file, is the layer's too.
+        return self._measured(Call("", self._labels), run, 0)

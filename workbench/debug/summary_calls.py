@@ -72,12 +72,15 @@ class Rehearsal(Mode):
         calls = [call for call in outermost.children if call.module is self.model]
         return calls[0] if calls else outermost  # A model may have a `__call__` of its own.
 
-    def forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Call the copy on copies of the arguments."""
+    def copied_arguments(self, args: Args, kwargs: Keywords) -> tuple[Args, Keywords]:
         for tensor in tensors_in([args, kwargs]):
             if not tensor.requires_grad:  # A deep copy of a batch would copy its whole data set.
                 self.copies.setdefault(id(tensor), tensor.clone())
-        args, kwargs = tuple(map(self.copied, args)), {k: self.copied(v) for k, v in kwargs.items()}
+        return tuple(map(self.copied, args)), {k: self.copied(v) for k, v in kwargs.items()}
+
+    def forward(self, args: Args, kwargs: Keywords) -> Any:
+        """Call the copy on copies of the arguments."""
+        args, kwargs = self.copied_arguments(args, kwargs)
         with self:
             result = self.model(*args, **kwargs)
         if self.root.outputs is None:
@@ -119,24 +122,29 @@ class Rehearsal(Mode):
             siblings.pop()
 
     def backward(self, outputs: list[Tensor]) -> None:
-        """Find the gradients of a scalar, or else of a fixed random mixture of the outputs."""
-        generator, outputs = Generator(), [each.to_dense() for each in outputs]
-        is_scalar = len(outputs) == 1 and outputs[0].numel() == 1
-        weights = [
-            ones_like(each)
-            if is_scalar
-            else randn(each.shape, generator=generator).to(each.device, each.dtype)
-            for each in outputs
-        ]
+        """Note the gradients of the layers' outputs and of the parameters."""
         leaves = {id(each): node_behind(each) for each in self.model.parameters()}
-        nodes = [*leaves.values(), *(call.node for call in self.calls)]
-        targets = {node for node in nodes if node is not None}
-        if not targets:
-            return
-        # Retained, as the graph may lead into one that the caller still needs.
-        backward_pass = BackwardPass(retain_graph=True, targets=targets)
-        backward_pass.run(roots(outputs, weights), create_graph=False, into_grad=False)
-        found = {node: numbers_of(grad) for node, grad in backward_pass.reached.items()}
+        reached = mixed_gradients(outputs, [*leaves.values(), *(call.node for call in self.calls)])
+        found = {node: numbers_of(grad) for node, grad in reached.items()}
         self.gradients = {key: found[node] for key, node in leaves.items() if node in found}
         for call in self.calls:
             call.gradient = found.get(call.node) if call.node else None
+
+
+def mixed_gradients(outputs: list[Tensor], nodes: list[Node | None]) -> dict[Node, Tensor]:
+    """The gradients of a scalar, or else of a fixed random mixture of the outputs."""
+    generator, outputs = Generator(), [each.to_dense() for each in outputs]
+    is_scalar = len(outputs) == 1 and outputs[0].numel() == 1
+    weights = [
+        ones_like(each)
+        if is_scalar
+        else randn(each.shape, generator=generator).to(each.device, each.dtype)
+        for each in outputs
+    ]
+    targets = {node for node in nodes if node is not None}
+    if not targets:
+        return {}
+    # Retained, as the graph may lead into one that the caller still needs.
+    backward_pass = BackwardPass(retain_graph=True, targets=targets)
+    backward_pass.run(roots(outputs, weights), create_graph=False, into_grad=False)
+    return backward_pass.reached

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ContextDecorator
 from dataclasses import dataclass
@@ -67,6 +68,9 @@ class Watcher(Mode, ContextDecorator):
         self._layers: list[Layer] = []
         self._labels: tuple[str, ...] = ()
         self._models: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
+        self._model_names: dict[int, str] = {}
+        self._kinds: Counter[str] = Counter()
+        self._first_model = ""  # Its layers go by their paths alone.
 
     def _on_op(self, name: str, function: Any, proceed: Proceed, args: Args, kw: Keywords) -> Any:
         """Make the call and return its result. So do the next three."""
@@ -81,8 +85,8 @@ class Watcher(Mode, ContextDecorator):
     def _on_step(self, optimizer: optim.Optimizer, run: Callable[[], Any]) -> Any:
         return run()
 
-    def _on_layer(self, label: str) -> None:
-        """A layer is about to run."""
+    def _on_layer(self, label: str, run: Callable[[], Any]) -> Any:
+        return run()
 
     def __exit__(self, *exception: Any) -> None:
         super().__exit__(*exception)
@@ -96,7 +100,7 @@ class Watcher(Mode, ContextDecorator):
                 traceback = following
 
     def call(self, function: Any, args: Args, kwargs: Keywords) -> Any:
-        name = args[0].__name__ if function is PointwiseOp.__call__ else _op_name(function)
+        name = args[0].__name__ if function is PointwiseOp.__call__ else op_name(function)
         if self._is_inside_op or name is None:
             return function(*args, **kwargs)
         return self._as_one_op(self._on_op, name, function, function, args, kwargs)
@@ -129,15 +133,29 @@ class Watcher(Mode, ContextDecorator):
     def _handle_layer(self, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
         layers, labels, module = self._layers, self._labels, args[0]
         path, kind = _path_within(layers, module), type(module).__name__
-        if not path:
-            self._models[id(module)] = module
-        label = f"{path} ({kind})" if path else kind
+        if path:
+            model = next(layer.module for layer in reversed(layers) if not layer.path)
+            self._first_model = self._first_model or self._model_name(model)
+            prefix = "" if self._model_name(model) == self._first_model else self._model_name(model)
+            label = f"{prefix}: {path} ({kind})" if prefix else f"{path} ({kind})"
+        else:
+            label = self._model_name(module)
         try:
             self._layers, self._labels = [*layers, Layer(path, module)], (*labels, label)
-            self._on_layer(label)
-            return proceed(*args, **kwargs)
+            return self._on_layer(label, lambda: proceed(*args, **kwargs))
         finally:
             self._layers, self._labels = layers, labels
+
+    def _model_name(self, model: nn.Module) -> str:
+        """Its class, numbered from the second model on. A loss made at each step is no model."""
+        if self._models.get(id(model)) is not model:
+            self._models[id(model)] = model
+            name = type(model).__name__
+            if model._modules or model._parameters:
+                self._kinds[name] += 1
+                name += f" #{self._kinds[name]}" if self._kinds[name] > 1 else ""
+            self._model_names[id(model)] = name
+        return self._model_names[id(model)]
 
     def _handle_step(self, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
         if self._phase == "optimizer":  # As in `super().step()`.
@@ -192,7 +210,7 @@ def _path_within(layers: Sequence[Layer], module: nn.Module) -> str:
 
 
 @cache
-def _op_name(function: Any) -> str | None:
+def op_name(function: Any) -> str | None:
     """What reports call a public function; None if it is no op."""
     if function is getattr(vars(Tensor).get(function.__name__), "fget", None):
         return None

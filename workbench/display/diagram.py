@@ -45,6 +45,7 @@ class Diagram:
     groups: Mapping[Path, Group] = field(default_factory=dict)
     note_width: int = 0
     focus: str | None = None
+    most_bytes: int | None = None
 
     def __post_init__(self) -> None:
         for index, box in enumerate(self.boxes):
@@ -102,15 +103,14 @@ class Diagram:
         pictures: dict[Part, Picture] = {}
         queue, size = [root], 0
         for part in queue:
-            if size < MOST_BYTES:
+            if size < (self.most_bytes or MOST_BYTES):
                 pictures[part] = picture = self.picture(part)
-                size += len(picture.html) + 700 * len(picture.closed)
+                size += len(picture.html) + 800 * len(picture.closed)
                 queue += picture.closed
         bodies: dict[Part, str] = {}
         for part, picture in reversed(pictures.items()):
             entries = "".join(
-                self._entry(inner, picture.places[inner], bodies.pop(inner, None))
-                for inner in picture.closed
+                self._entry(inner, picture, bodies.pop(inner, None)) for inner in picture.closed
             )
             bodies[part] = (
                 '<div style="position:relative;display:flex;align-items:flex-start">'
@@ -123,7 +123,7 @@ class Diagram:
     def window(self, box: int, height: int) -> str:
         """The part of the picture around one box, for where there is no room for all of it."""
         leaf = self._tree[1][box]
-        picture = self.picture(self._root, leaf)
+        picture = self.picture(self._root, unfolded(self._root, [leaf]))
         place, (width, whole) = picture.places[leaf], picture.size
         top = min(max(place.top + place.height // 2 - height // 2, 0), max(whole - height, 0))
         left = f"clamp(100% - {width}px,50% - {place.left + place.width // 2}px,0px)"
@@ -167,14 +167,18 @@ class Diagram:
     def _group(self, part: Part) -> Group:
         return self.groups.get(part.path or (), Group()) if part.path else Group()
 
-    def _entry(self, part: Part, place: Place, body: str | None) -> str:
+    def _entry(self, part: Part, picture: Picture, body: str | None) -> str:
         """An unseen summary lies over the box. Without styles, it is a line under the picture."""
         title, name = self._title(part), "" if part.path else part.name
+        place = picture.places[part]
+        edge = place.left + place.width
         over = (
             f"position:absolute;left:{place.left}px;top:{place.top}px;width:{place.width}px;"
             f"height:{place.height}px;overflow:hidden;opacity:0;cursor:pointer"
         )
         beside = (
+            f'<div style="position:absolute;left:{edge}px;top:{place.top + 9}px;'
+            f'width:{picture.size[0] - edge + 8}px;border-top:2px dotted {FRAME}"></div>'
             f'<div style="margin:{place.top}px 0 0 8px;padding-left:8px;white-space:nowrap;'
             f'border-left:2px solid {FRAME}"><b>{escape(title)}</b> {faint(name)}'
             f"{body or note(f'to draw this part: .only({part.name!r})')}</div>"
@@ -190,13 +194,15 @@ class Diagram:
         state = "alarm" if "alarm" in states else states.pop() if len(states) == 1 else ""
         remark = self._group(part).note or self._census(part)
         label = f"+ {self._title(part)}"
-        return Box(label, inside[-1].detail, remark, role="group", state=state)
+        return Box(
+            label, self._group(part).detail or inside[-1].detail, remark, role="group", state=state
+        )
 
-    def picture(self, root: Part, needed: Part | None = None) -> Picture:
-        """The image of one part, unfolded around `needed` or else around the active box."""
+    def picture(self, root: Part, opened: set[Part] | None = None) -> Picture:
+        """The image of one part, with the frames `opened`, or else as many as fit."""
         leaves, inside = self._tree[1], root.boxes()
         active = [leaves[index] for index in inside if self.boxes[index].state == "active"]
-        opened = unfolded(root, [needed] if needed else active[:1])
+        opened = opened or unfolded(root, active[:1])
         frames = [part for part in root.walk() if part in opened]
         faces = {
             part: self._face(part)

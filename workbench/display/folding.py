@@ -31,6 +31,7 @@ class Group:
 
     kind: str = ""
     note: str = ""
+    detail: str = ""  # by default that of its last box
 
 
 def scopes(dotted: str) -> Path:
@@ -140,12 +141,12 @@ def _stretch(parent: Part, children: list[Part], numbers: dict[int, int]) -> Par
     return stretch
 
 
-def unfolded(root: Part, needed: Sequence[Part]) -> set[Part]:
+def unfolded(root: Part, needed: Sequence[Part], room: int = MOST_CHILDREN) -> set[Part]:
     """The parts to draw open: level after level while there is room, and those around `needed`."""
     opened, level, count = {root}, root.children, len(root.children)
     while level := [part for part in level if part.children]:
         count += sum(len(part.children) - 1 for part in level)
-        if count > MOST_CHILDREN:
+        if count > room:
             break
         opened.update(level)
         level = [child for part in level for child in part.children]

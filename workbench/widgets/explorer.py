@@ -1,6 +1,9 @@
 """`explore`: a tensor of any size, seen one slice at a time."""
 
+import itertools
 import math
+import weakref
+from collections.abc import Sequence
 from dataclasses import replace
 from html import escape
 from typing import Any
@@ -10,7 +13,7 @@ import numpy as np
 from workbench.core.base import expect_tensor
 from workbench.display.card import card_html, picture_card
 from workbench.display.facts import warnings_html
-from workbench.display.layout import PICTURE_KINDS, plan
+from workbench.display.layout import PICTURE_KINDS, plan, with_tokens
 from workbench.display.markup import card, framed, letters, note, shape_text, short_names, shortened
 from workbench.display.notation import labelled
 from workbench.display.panels import MOST_MARKERS
@@ -21,39 +24,60 @@ from workbench.tensor import Tensor
 from workbench.widgets import front_end, selection
 from workbench.widgets.search import Test, find_next
 from workbench.widgets.selection import MODES, Choice
-from workbench.widgets.source import first_argument, variable_name
+from workbench.widgets.source import first_argument, package_name, variable_name
 
 LARGEST_SPARSE = 1 << 26
 LARGEST_COPY = 2 * selection.FIRST_VIEW
 
+# Those whose tensors have no name, for as long as they are on show or in a variable.
+_unnamed: "weakref.WeakValueDictionary[int, Explorer]" = weakref.WeakValueDictionary()
+_numbers = itertools.count(1)
 
-def explore(input: Tensor, name: str | None = None) -> "Explorer":
+
+def explore(
+    input: Tensor, name: str | None = None, *, tokens: Sequence[Any] | None = None
+) -> "Explorer":
     """Browse a tensor with a slider for each dimension. Make it the last line of a cell.
 
     The tensor is not copied, so each view shows the values of that moment. `name` stands for the
-    tensor in the indexing code; by default it is the argument as you wrote it.
+    tensor in the indexing code; by default it is the argument as you wrote it, or `explored(n)` if
+    that holds a call. `tokens` label attention maps, as in `Tensor.show`.
     """
     spec = expect_tensor(input, "explore")
-    name = name or first_argument("explore") or variable_name(input) or "x"
+    name = name or first_argument("explore")
+    if name is None:
+        name = variable_name(input) or ""
     if not input.sparse_dim() and not input.is_sparse:
-        return Explorer(input, name)
+        return Explorer(input, name, tokens)
     if spec.numel > LARGEST_SPARSE:
         raise ValueError(
             f"explore() makes a sparse tensor dense, and {spec} has more than {LARGEST_SPARSE:,} "
             "positions; explore its coalesce().values() instead"
         )
-    return Explorer(input.detach().to_dense(), f"{name}.to_dense()")
+    return Explorer(input.detach().to_dense(), name and f"{name}.to_dense()", tokens)
+
+
+def explored(number: int) -> Tensor:
+    """The tensor of an explorer whose code starts with this call."""
+    if (explorer := _unnamed.get(number)) is None:
+        raise LookupError(f"explorer {number!r} is gone: run its cell again, and copy the new code")
+    return explorer._tensor
 
 
 class Explorer(front_end.Interactive):
     """What `explore` returns. Its `view` and `code` follow the controls."""
 
-    def __init__(self, tensor: Tensor, name: str) -> None:
+    def __init__(self, tensor: Tensor, name: str, tokens: Sequence[Any] | None = None) -> None:
         # A handle of our own keeps its shape, whatever is done to the user's.
         self._tensor = tensor.detach()
+        if not name:
+            _unnamed[number := next(_numbers)] = self
+            name = f"{package_name()}.explored({number})"
         self._name = name
-        self._choices = selection.first_choices(self._tensor)
-        self._kind = "auto"
+        whole = snapshot_of(self._tensor)
+        self._whole = whole if tokens is None else with_tokens(whole, tokens)
+        self._choices = selection.first_choices(self._whole)
+        self._kind = "auto" if tokens is None else "attention"
         self._found: dict[str, Index | None] = {}
         self._is_syncing = False
 
@@ -72,6 +96,8 @@ class Explorer(front_end.Interactive):
         return f"{self._name}: {whole.dtype}{shape_text(whole)}\n{self.code} =\n{self.view!r}"
 
     def _static_html(self) -> str:
+        if self._whole.labels is not None:
+            return picture_card(self._whole, "attention")
         return self._tensor._repr_html_()
 
     # The controls
@@ -83,7 +109,10 @@ class Explorer(front_end.Interactive):
         width = f"{8 * max(map(letters, [*names, 'picture'])) + 6}px"
         self._controls = [self._dimension_controls(axis) for axis in range(len(names))]
         kinds = ipywidgets.Dropdown(
-            options=["auto", *PICTURE_KINDS], tooltip="Picture", layout={"width": "110px"}
+            options=["auto", *PICTURE_KINDS],
+            value=self._kind,
+            tooltip="Picture",
+            layout={"width": "110px"},
         )
         kinds.observe(self._on_kind, "value")
         self._heading = front_end.html_widget()
@@ -115,7 +144,11 @@ class Explorer(front_end.Interactive):
         import ipywidgets
 
         size, choice = self._tensor.shape[axis], self._choices[axis]
-        shared = {"max": max(size - 1, 0), "disabled": size < 2, "layout": {"width": "450px"}}
+        shared = {
+            "max": max(size - 1, 0),
+            "disabled": size < 2,
+            "layout": {"width": "450px", "flex": "1 1 240px", "max_width": "450px"},
+        }
         menu = ipywidgets.Dropdown(options=MODES, disabled=size == 0, layout={"width": "110px"})
         position = ipywidgets.IntSlider(**shared)
         span = ipywidgets.IntRangeSlider(value=(0, max(choice.stop - 1, 0)), **shared)
@@ -163,6 +196,7 @@ class Explorer(front_end.Interactive):
     def _view_html(self) -> str:
         try:
             view = _held_still(snapshot_of(self.view))
+            view = replace(view, labels=selection.labels(self._whole, self._choices))
             html = card_html(view) if self._kind == "auto" else picture_card(view, self._kind)
         except (ValueError, RuntimeError, IndexError) as error:
             # Raised from a control, it would only reach a log that nobody reads.

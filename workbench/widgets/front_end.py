@@ -23,6 +23,16 @@ _LIVE_STYLE = (
     ".wb-live .widget-readout{font-family:monospace;white-space:nowrap;text-align:left;"
     "max-width:none;width:140px;padding-left:12px}"
     ".wb-live .widget-dropdown>select{appearance:auto;background-image:none;padding:0 4px}"
+    # After a reload of the page, the static output of a cell that was running never arrives.
+    ".jp-OutputArea-child:not(:has(~.jp-OutputArea-child .wb-static)) .wb-ended"
+    "{display:block!important}"
+    ".wb-live .wb-map{position:relative;flex:none}"
+    ".wb-live .wb-map>.widget-html{margin:0}"
+    ".wb-live .wb-spot{position:absolute;margin:0;padding:0;color:transparent;background:none;"
+    "border-radius:5px;box-shadow:none!important}"
+    ".wb-live .wb-spot:is(:hover,:focus-visible,.wb-chosen){color:transparent!important;"
+    "background:none!important;outline:3px solid #e8820c!important;outline-offset:1px}"
+    ".wb-live .wb-spot:active{color:transparent;background:none}"
     ".wb-live td{padding:1px 6px}"
     ".wb-live img{max-width:none}"
     "</style>"
@@ -77,6 +87,17 @@ def panel(*children: Any) -> Any:
     return ipywidgets.VBox([html_widget(_LIVE_STYLE, display="none"), *children]).add_class(
         "wb-live"
     )
+
+
+def close_all(widget: Any) -> None:
+    """Free a widget and its parts, which otherwise live as long as the kernel."""
+    for part in (
+        *getattr(widget, "children", ()),
+        *map(widget._trait_values.get, ("layout", "style")),
+    ):
+        if part is not None:
+            close_all(part)
+    widget.close()
 
 
 def show_live(widget: Any) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import copy_context
 from ctypes import c_float
 from html import escape
@@ -13,8 +13,9 @@ from types import TracebackType
 from typing import Any, Self, SupportsFloat
 
 from workbench.core.grad_mode import no_grad
-from workbench.display.markup import framed
+from workbench.display.markup import framed, side_by_side
 from workbench.display.notation import counted
+from workbench.display.view import TensorView
 from workbench.kernels.recording import recorders
 from workbench.nn.modules.module import Module
 from workbench.ops.reduction.statistics import norm
@@ -23,7 +24,9 @@ from workbench.spec.dtypes import float32
 from workbench.tensor import Tensor
 from workbench.widgets import front_end
 from workbench.widgets.curves import BLUE, total_norm
-from workbench.widgets.record import GRADIENT_NORM, Record
+from workbench.widgets.health import Probe, layer_label
+from workbench.widgets.health_table import health_html, health_lines
+from workbench.widgets.record import GRADIENT_NORM, History, Record, curves_html
 
 # After drawing, wait this many times as long as it took, and at least this many seconds.
 PATIENCE = 250
@@ -47,6 +50,8 @@ class Monitor:
         title: What to call this run.
         gradient_every: Steps from one measurement of the gradients to the next. By default 10, and
             from step 250 on 4% of the steps so far.
+        health: Whether those steps also measure each layer's activations, gradients and update.
+        against: Earlier monitors, whose curves to draw with this one's.
     """
 
     def __init__(
@@ -56,9 +61,15 @@ class Monitor:
         *,
         title: str = "Training",
         gradient_every: int | None = None,
+        health: bool = False,
+        against: Monitor | Iterable[Monitor] = (),
     ) -> None:
         if model is not None and not isinstance(model, Module):
             raise TypeError(f"model must be an nn.Module, not {type(model).__name__}")
+        if health and model is None:
+            raise ValueError("health=True needs the model: Monitor(total, model, health=True)")
+        self._probe = Probe(model) if health and model is not None else None
+        self._against = _monitors([against] if isinstance(against, Monitor) else against)
         self._total = None if total is None else _count("total", total, least=0)
         self._gradient_every = (
             None if gradient_every is None else _count("gradient_every", gradient_every, least=1)
@@ -78,9 +89,15 @@ class Monitor:
         return self._steps
 
     @property
-    def history(self) -> dict[str, list[float]]:
+    def history(self) -> History:
         """Every value logged so far, by name. A model's norms are under "gradient norm"."""
-        return {name: values.tolist() for name, (_, values) in self._record.columns().items()}
+        return self._record.history()
+
+    @property
+    def health(self) -> dict[str, History]:
+        """The layers' "mean", "std", "gradient", "dead", "saturated" and "update", if measured."""
+        records = self._probe.records if self._probe else {}
+        return {measure: record.history() for measure, record in records.items()}
 
     def step(self, loss: SupportsFloat | None = None, **values: SupportsFloat) -> None:
         """Count one step and log its values. Call it while the gradients are still there."""
@@ -95,6 +112,9 @@ class Monitor:
         if step >= self._next_gradients and self._model is not None:
             self._next_gradients = step + (self._gradient_every or max(10, step // 25))
             self._measure_gradients(self._model)
+        if self._probe is not None:
+            self._probe.finish(step)
+            self._watch_next_step()
         if perf_counter() >= self._next_drawing:
             self._draw()
 
@@ -108,6 +128,8 @@ class Monitor:
 
     def close(self) -> None:
         """Stop, and leave the static output. Leaving the `with` block does this."""
+        if self._probe is not None:
+            self._probe.stop()
         view, self._view = self._view, None
         if view is not None:
             view.close()
@@ -115,6 +137,7 @@ class Monitor:
     def __enter__(self) -> Self:
         if self._view is None:
             self._open(until_cell_ends=False)
+            self._watch_next_step()
         return self
 
     def __exit__(
@@ -127,10 +150,21 @@ class Monitor:
         self.close()
 
     def __repr__(self) -> str:
-        return "\n".join([f"{self._title}: {self._progress()}", *self._record.lines()])
+        health = health_lines(self._probe) if self._probe else []
+        return "\n".join([f"{self._title}: {self._progress()}", *self._record.lines(), *health])
 
     def _repr_html_(self) -> str:
-        return framed(self._title, self._progress(), self._record.html(self._steps))
+        return framed(self._title, self._progress(), self._pictures(self._steps))
+
+    def _pictures(self, last_step: int) -> str:
+        runs = _by_title([*self._against, self]) if self._against else None
+        longest = max([last_step, *(each.steps for each in self._against)])
+        health = health_html(self._probe, last_step) if self._probe else ""
+        return self._record.html(longest, runs) + health
+
+    def _watch_next_step(self) -> None:
+        if self._probe is not None and self._steps + 1 >= self._next_gradients:
+            self._probe.start()
 
     def _log_at(self, step: int, name: str, value: float) -> None:
         """For a `SummaryWriter`, whose caller counts the steps."""
@@ -179,17 +213,41 @@ class Monitor:
         layers: dict[str, list[float]] = {}
         for name, parameter in model.named_parameters():
             if (grad := parameter.grad) is not None and not grad.is_meta:
-                path = name.rpartition(".")[0]
-                # A position in a Sequential says little without the kind of layer.
-                if path[-1:].isdigit():
-                    path += f" {type(model.get_submodule(path)).__name__}"
-                layers.setdefault(path or name, []).append(_norm(grad))
+                layers.setdefault(layer_label(model, name.rpartition(".")[0]) or name, []).append(
+                    _norm(grad)
+                )
         norms = {layer: total_norm(parts) for layer, parts in layers.items()}
         if norms:
             self._record.add(GRADIENT_NORM, self._steps, total_norm(list(norms.values())))
         # With gradients accumulated over several steps, some steps have none.
         if norms or self._record.layer_norms is None:
             self._record.layer_norms = norms
+
+
+def overlay(*monitors: Monitor) -> TensorView:
+    """The curves of several runs on common axes, told apart by their titles."""
+    runs, last = _by_title(_monitors(monitors)), max((each.steps for each in monitors), default=0)
+    lines = [f"{title}: {line}" for title, record in runs.items() for line in record.lines()]
+    key, *figures = curves_html(runs, last)
+    html = framed(counted(len(runs), "run"), "", key, side_by_side(figures))
+    return TensorView("\n".join(lines), lambda: html)
+
+
+def _monitors(values: Iterable[Monitor]) -> list[Monitor]:
+    values = list(values)
+    for each in values:
+        if not isinstance(each, Monitor):
+            raise TypeError(f"a run to draw must be a Monitor, not {type(each).__name__}")
+    return values
+
+
+def _by_title(monitors: Sequence[Monitor]) -> dict[str, Record]:
+    titles = [each._title for each in monitors]
+    is_unique = all(titles) and len(set(titles)) == len(titles)
+    return {
+        each._title if is_unique else f"{number}. {each._title}": each._record
+        for number, each in enumerate(monitors, start=1)
+    }
 
 
 def _is_main_thread() -> bool:
@@ -261,14 +319,17 @@ class _NotebookView:
                 "</div></div>"
             )
         status = " · ".join(filter(None, [monitor._progress(), timing]))
-        curves = monitor._record.html(max(total or 0, monitor.steps))
+        curves = monitor._pictures(max(total or 0, monitor.steps))
         return framed(monitor._title, status, bar, curves)
 
     def close(self) -> None:
+        html = self.monitor._repr_html_()
         if self.widget is not None:
             # The time stays in the widget, so that a saved notebook is the same on every run.
-            self.widget.value = framed("", f"ran for {_duration(perf_counter() - self.started)}")
-        self.show(front_end.show_static, repr(self.monitor), self.monitor._repr_html_())
+            self.widget.value = f'<div class="wb-ended" style="display:none">{html}</div>' + framed(
+                "", f"ran for {_duration(perf_counter() - self.started)}"
+            )
+        self.show(front_end.show_static, repr(self.monitor), html)
 
     def show(self, function: Callable[..., None], *args: Any) -> None:
         """Another thread's output goes to the cell that made the monitor, not the latest to run."""

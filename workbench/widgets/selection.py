@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from workbench.core.grad_mode import no_grad
-from workbench.display.snapshot import Block
+from workbench.display.layout import plan
+from workbench.display.recognition import guessed_kind, roles
+from workbench.display.snapshot import Axis, Block, Snapshot
 from workbench.tensor import Tensor
 
 # From what the menu calls a reduction to the method that does it.
@@ -35,15 +37,18 @@ class Choice:
         return slice(self.start, self.stop)
 
 
-def first_choices(tensor: Tensor) -> list[Choice]:
+def first_choices(whole: Snapshot) -> list[Choice]:
     """Show the dimensions that make a picture, and the first position of the others."""
-    shape, names = tensor.shape, tensor.names
+    shape, names = whole.shape, roles(whole)
     shown = [axis for axis, size in enumerate(shape) if size > 1][-2:]
     for wanted in (("time",), ("query", "key"), ("height", "width")):
         if set(wanted) <= set(names):
             shown = [names.index(name) for name in wanted]
     if {"channel", "height", "width"} <= set(names) and shape[names.index("channel")] == 3:
         shown.append(names.index("channel"))
+    if guessed_kind(whole) == "image":
+        layout = plan(whole, "image")
+        shown = [*layout.rows, *layout.columns, *layout.colors]
 
     stops, room = list(shape), FIRST_VIEW
     for done, axis in enumerate(sorted(shown, key=shape.__getitem__)):
@@ -53,6 +58,15 @@ def first_choices(tensor: Tensor) -> list[Choice]:
         Choice("show" if axis in shown or stop == 0 else "slice", 0, 0, stop)
         for axis, stop in enumerate(stops)
     ]
+
+
+def labels(whole: Snapshot, choices: list[Choice]) -> tuple[Axis, ...]:
+    """The view's axes, titled and numbered as their controls are."""
+    return tuple(
+        Axis(axis.title, choice.start, axis.tokens and axis.tokens[choice.span])
+        for axis, choice in zip(whole.axes, choices, strict=True)
+        if choice.mode == "show"
+    )
 
 
 def covered(choices: list[Choice]) -> Block:

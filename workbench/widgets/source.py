@@ -3,12 +3,18 @@
 import ast
 import inspect
 import linecache
+import sys
 
 from workbench.core.places import user_frame, user_variables
+from workbench.nn.modules.module import Module
+from workbench.tensor import Tensor
 
 
 def first_argument(function: str) -> str | None:
-    """The first argument of the call to `function` that the user is making, fit to subscript."""
+    """The first argument of the call to `function` that the user is making, fit to subscript.
+
+    It is empty if running that text again might give other values, and None if there is no text.
+    """
     frame = user_frame()
     place = inspect.getframeinfo(frame, context=0).positions
     if place is None or place.lineno is None or place.end_lineno is None:
@@ -27,11 +33,37 @@ def first_argument(function: str) -> str | None:
     argument = call.args[0]
     if isinstance(argument, ast.Starred):
         return None
-    binds_tightly = isinstance(argument, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
+    if not _is_repeatable(argument):
+        return ""
+    binds_tightly = isinstance(argument, ast.Name | ast.Attribute | ast.Subscript)
     return ast.unparse(argument) if binds_tightly else f"({ast.unparse(argument)})"
+
+
+def _is_repeatable(expression: ast.expr) -> bool:
+    """A call may draw random numbers or run a model, and so may an index into a data set."""
+    nodes = list(ast.walk(expression))
+    if any(isinstance(node, ast.Call | ast.NamedExpr | ast.Await | ast.Yield) for node in nodes):
+        return False
+    variables = user_variables()
+    for node in reversed(nodes):  # Inner subscripts first.
+        if isinstance(node, ast.Subscript):
+            try:
+                indexed = eval(ast.unparse(node.value), variables)
+            except NameError:
+                return False
+            if not isinstance(indexed, Tensor | list | tuple | dict | Module):
+                return False
+    return True
 
 
 def variable_name(value: object) -> str | None:
     """A variable that holds `value`, for code whose source is not kept, as in a plain REPL."""
     variables = user_variables()
     return next((name for name, each in variables.items() if each is value and name != "_"), None)
+
+
+def package_name() -> str:
+    """How the user's code can name `workbench.widgets`."""
+    if name := variable_name(sys.modules["workbench"]):
+        return f"{name}.widgets"
+    return variable_name(sys.modules["workbench.widgets"]) or "__import__('workbench').widgets"

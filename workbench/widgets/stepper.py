@@ -138,10 +138,10 @@ class Stepper(front_end.Interactive):
             step = slider.value
             back.disabled = restart.disabled = step == 0
             onward.disabled = finish.disabled = step == last
-            heading.value = (
-                f'<div role="status" style="{front_end.FONT}">step {step} of {last}</div>'
-            )
             active = self._ops[step - 1] if step else len(self._gradients) - 1
+            where = "".join(f" · in {name}" for name in self._diagram.boxes[active].group[-1:])
+            status = escape(f"step {step} of {last}{shortened(where, 60)}")
+            heading.value = f'<div role="status" style="{front_end.FONT}">{status}</div>'
             picture.value = self._diagram_at(step).window(active, HEIGHT)
             explanation.value = (
                 f'<div style="{front_end.FONT};max-height:{HEIGHT}px;overflow:auto">'
