@@ -21,6 +21,7 @@ import torch
 
 import workbench as wb
 from support.checkpoints import loaded, saved
+from workbench.formats.objects import Call
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 BOTH_WAYS = pytest.mark.parametrize(
@@ -70,6 +71,24 @@ def test_anything_else_passes_through(protocol):
         extras, loaded(saved(here[1:]), torch, weights_only=False), strict=True
     ):
         assert re.sub("0x\\w+", "", repr(after)) == re.sub("0x\\w+", "", repr(before))
+
+
+@BOTH_WAYS
+def test_a_generator_goes_on_where_it_was(first, second):
+    before = first.Generator().manual_seed(5)
+    first.rand(3, generator=before)
+    after = loaded(saved({"rng": before}, first), second, weights_only=second is wb)["rng"]
+    assert (type(after), after.initial_seed()) == (second.Generator, 5)
+    assert second.rand(3, generator=after).tolist() == first.rand(3, generator=before).tolist()
+
+
+@pytest.mark.parametrize(
+    "state", [wb.ones(7), wb.ones(1, dtype=wb.uint8).expand(2**50)], ids=["7", "huge"]
+)
+def test_a_generator_with_another_state_leaves_the_weights_readable(state):
+    odd = Call("torch._C.Generator", (wb.device("cpu"),), (0, None, state))
+    weight, generator = loaded(saved([wb.ones(1), odd]))
+    assert (weight.item(), type(generator)) == (1, wb.serialization.Inert)
 
 
 def test_pytorchs_version_is_text():

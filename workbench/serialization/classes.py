@@ -12,11 +12,12 @@ from types import FunctionType
 from typing import Any
 
 from workbench import nn, optim
+from workbench.core.generator import Generator
 from workbench.core.other_libraries import refuse_foreign
 from workbench.formats.allowed import Build, rebuild_tensor
 from workbench.formats.errors import FormatError
 from workbench.formats.instances import class_global, find_imported, is_plain_data, obstacle
-from workbench.formats.objects import Call, Global, Unfinished, expect
+from workbench.formats.objects import Call, Global, StaysInert, Unfinished, expect
 from workbench.formats.pickling import reduced
 from workbench.formats.records import ParameterRecord
 from workbench.nn.modules.paths import pytorch_path
@@ -30,6 +31,7 @@ from workbench.spec.shapes import Size
 from workbench.tensor import Tensor
 
 _SAFE: dict[str, Any] = {}
+_GENERATOR = "torch._C.Generator"
 _UNLISTED = "it has not been given to wb.serialization.add_safe_globals"
 
 # Elsewhere in the library, attributes are addresses and programs, which no file may set.
@@ -142,6 +144,8 @@ def _obstacle(kind: type) -> str:
 
 def find_class(name: str, build: Build, weights_only: bool | None) -> Any:
     """What a name that is not on the allow-list stands for."""
+    if name == _GENERATOR:
+        return Global(name, _generator, value=Generator)
     found = _SAFE.get(name) or _twins().get(name) or find_imported(name)
     is_listed = any(found is each for each in _SAFE.values())
     if name.startswith("torch.") and not is_listed and name not in _twins():
@@ -181,6 +185,21 @@ def _refused(name: str, reason: str, weights_only: bool | None) -> Global:
     return Global(name, refusal=reason)
 
 
+def _generator(place: Any) -> Unfinished:
+    made = Generator(expect(place, device))
+
+    def finish(state: Any) -> Generator:
+        _seed, _offset, packed = expect(state, tuple)
+        if expect(packed, Tensor).numel() > 2**16:  # An expanded tensor may claim any size.
+            raise StaysInert("its state is too large for a generator's")
+        try:
+            return made.set_state(packed)
+        except RuntimeError as error:
+            raise StaysInert(str(error)) from None
+
+    return Unfinished(finish, made)
+
+
 def _tensor_by_class(build: Build, kind: type, *arguments: Any) -> Any:
     """The first versions of PyTorch saved a call of a tensor's class, and then its state."""
     if kind is nn.UninitializedParameter:
@@ -209,6 +228,8 @@ def describe_object(value: Any) -> Global | Call | None:
     refuse_foreign(value, "wb.save")
     if isinstance(value, nn.UninitializedParameter):
         return Call(type(value), (value.requires_grad,))
+    if type(value) is Generator:
+        return Call(_GENERATOR, (value.device,), (value.initial_seed(), None, value.get_state()))
     if isinstance(value, Tensor | TypedStorage | UntypedStorage):
         return None
     if isinstance(value, modules.InertModule):
@@ -216,7 +237,7 @@ def describe_object(value: Any) -> Global | Call | None:
     if hasattr(type(value), "_orig_mod"):  # It is compiled.
         value = value._orig_mod
     if _is_ours(type(value)) and (reason := _obstacle(type(value))):
-        ways = ("save", "state_dict", "get_state")
+        ways = ("save", "state_dict")
         advice = [f"Use its {name}()" for name in ways if hasattr(type(value), name)]
         raise TypeError(". ".join([reason, *advice[:1]]))
     call = reduced(value)
