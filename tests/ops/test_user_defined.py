@@ -2,6 +2,7 @@
 
 import copy
 import math
+import types
 
 import numpy as np
 import pytest
@@ -56,12 +57,11 @@ def test_arithmetic_on_number_arguments_keeps_double_precision():
     assert op(wb.ones(1), 3, 0.1).dtype is wb.float32
 
 
-def test_one_recording_serves_every_shape_and_number():
-    calls = []
-    op = wb.pointwise(lambda x, k: calls.append(x) or x * k)
+def test_one_recording_serves_every_shape_and_number(capsys):
+    op = wb.pointwise(lambda x, k: print("recorded") or x * k)
     assert op(wb.ones(2), 2.0).tolist() == [2, 2]
     assert op(wb.ones(1, 1), 3.0).tolist() == [[3]]
-    assert len(calls) == 1
+    assert capsys.readouterr().out == "recorded\n"
 
 
 def test_a_branch_that_is_not_taken_leaves_no_nan_in_the_gradient():
@@ -119,3 +119,29 @@ def test_activations_with_settings_work_inside_a_formula():
 
     x = wb.linspace(-3, 3, 7)
     assert wb.allclose(wb.pointwise(formula)(x), formula(x))
+
+
+SLOPE = 2.0
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, wb.compile], ids=["eager", "compiled"])
+@pytest.mark.parametrize("way", ["global", "closure", "attribute", "helper", "inner op"])
+def test_a_formula_follows_what_it_reads_from_outside(way, wrap, monkeypatch):
+    slope, settings = 2.0, types.SimpleNamespace(slope=2.0)
+    helper, inner = lambda x: x * SLOPE, wb.pointwise(lambda x: x * SLOPE)
+    formulas = {
+        "global": lambda x: x * SLOPE,
+        "closure": lambda x: x * slope,
+        "attribute": lambda x: x * settings.slope,
+        "helper": lambda x: helper(x),
+        "inner op": lambda x: inner(x),
+    }
+    op, x = wb.pointwise(formulas[way]), wb.ones(2, requires_grad=True)
+    op(x)
+    call, results = wrap(lambda x: op(x)), []
+    for slope in [2.0] * 4 + [3.0] * 4:
+        settings.slope = slope
+        monkeypatch.setitem(globals(), "SLOPE", slope)
+        results.append((call(x), slope))
+    for result, slope in results:
+        assert result.tolist() == wb.autograd.grad(result.sum(), x)[0].tolist() == [slope] * 2

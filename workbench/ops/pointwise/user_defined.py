@@ -6,10 +6,16 @@ expression, and returns another element.
 
 from __future__ import annotations
 
+import dis
 import functools
 import inspect
+import operator
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
+
+import numpy as np
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, TensorData
@@ -252,6 +258,47 @@ class _Recorded(Pointwise):
         return TypedFormula(program, leaves, self.node_name, gradients)
 
 
+_IMMUTABLE = (int, float, complex, str, np.number, dtypes.dtype, CodeType)
+
+
+@functools.lru_cache(maxsize=256)
+def _global_names(code: CodeType) -> list[str]:
+    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return [*dict.fromkeys(names), *(name for each in inner for name in _global_names(each))]
+
+
+def _is_library(value: object) -> bool:
+    """Whether it is a module or a function that gives a formula the same each time."""
+    if not isinstance(value, ModuleType | FunctionType | BuiltinFunctionType):
+        return False
+    home = value.__name__ if isinstance(value, ModuleType) else value.__module__
+    return str(home).partition(".")[0] in ("workbench", "math")
+
+
+def _outer_values(function: Callable[..., Any]) -> list[object] | None:
+    """All that a formula and its helpers read from outside, or None if that may change unseen."""
+    values: list[object] = [function]
+    opened = set()
+    for value in values:  # The list grows on the way.
+        if value is None or isinstance(value, _IMMUTABLE) or _is_library(value):
+            continue
+        if isinstance(value, PointwiseOp):
+            values.append(value.__wrapped__)
+        elif not isinstance(value, FunctionType) or vars(value):
+            return None
+        elif value not in opened:
+            opened.add(value)
+            values += [value.__code__, *(value.__defaults__ or ())]
+            values += (value.__kwdefaults__ or {}).values()
+            values += map(value.__globals__.get, _global_names(value.__code__))
+            try:
+                values += [cell.cell_contents for cell in value.__closure__ or ()]
+            except ValueError:  # A variable has no value yet.
+                return None
+    return values
+
+
 class PointwiseOp:
     """What `@wb.pointwise` makes of a function. `__wrapped__` is the function itself."""
 
@@ -274,6 +321,27 @@ class PointwiseOp:
             return function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
 
         self._op = _Recorded(self._name, formula)
+        self._seen: list[object] | None = None  # The outer values behind all of its recordings.
+
+    def _current(self, operands: Sequence[Operand]) -> _Recorded:
+        """The op, recorded again if what the formula reads from outside has changed."""
+        values, seen = _outer_values(self.__wrapped__), self._seen
+        is_same = values and seen and all(map(operator.is_, values, seen))
+        # `wb.compile` guards only the variables of lines that it sees run.
+        if is_same and sys.gettrace() is None:
+            return self._op
+        fresh = _Recorded(self._name, self._op.formula)
+        if any(isinstance(each, Element) for each in operands):
+            return fresh
+        if values and not is_same:
+            self._op = fresh
+        else:
+            given = signatures(fresh.checked(operands))
+            new, old = (each.typed(given).program.outputs[0] for each in (fresh, self._op))
+            if new.value is not old.value or new.dtype is not old.dtype:
+                self._op = fresh
+        self._seen = values
+        return self._op
 
     def _operands(self, args: Sequence[Operand], kwargs: dict[str, Operand]) -> Sequence[Operand]:
         if len(args) == self._positional and not (kwargs or self._has_keywords):
@@ -285,7 +353,8 @@ class PointwiseOp:
     @public
     def __call__(self, /, *args: Operand, out: Tensor | None = None, **kwargs: Operand) -> Tensor:
         """Apply the formula to each element of the arguments, which broadcast."""
-        return self._op(*self._operands(args, kwargs), out=out)
+        operands = self._operands(args, kwargs)
+        return self._current(operands)(*operands, out=out)
 
     def kernel_source(
         self, args: Sequence[Operand], *, device: DeviceLike = "cpu", backward: bool = False
@@ -299,8 +368,9 @@ class PointwiseOp:
 
         if not isinstance(args, tuple | list):
             raise TypeError("kernel_source takes a tuple of arguments, such as (x,)")
-        operands = signatures(self._op.checked(self._operands(args, {})))
-        formula: TypedFormula | None = self._op.typed(operands)
+        op = self._current(args := self._operands(args, {}))
+        operands = signatures(op.checked(args))
+        formula: TypedFormula | None = op.typed(operands)
         by_value = [not isinstance(each, Spec) for each in operands]
         if backward and formula is not None:
             needed = tuple(isinstance(x, Spec) and x.dtype.kind >= Kind.FLOAT for x in operands)
@@ -326,7 +396,7 @@ def pointwise(function: Callable[..., Any]) -> PointwiseOp:
             return x * wb.sigmoid(beta * x)
 
     The arguments are tensors or numbers. The body uses operators and elementwise functions, with
-    `wb.where` in place of `if`. It runs only to be recorded, so variables from outside it keep
-    the values that they had then: pass whatever changes as an argument.
+    `wb.where` in place of `if`. A number from outside it is a constant of the kernel, and a new
+    value compiles a new one: pass whatever changes often as an argument.
     """
     return PointwiseOp(function)
