@@ -202,6 +202,12 @@ def test_class_targets_line_up_and_need_not_be_square():
     assert F.cross_entropy(scores, target.T).item() == F.cross_entropy(scores, target).item()
 
 
+def test_a_loss_after_linear_is_no_outer_product():
+    x = real("bf")
+    with pytest.raises(RuntimeError, match="target"):
+        F.mse_loss(nn.Linear(N, N)(x), x.rename("b", "target"))
+
+
 def test_batches_of_different_names_are_not_paired():
     x, lengths = real("bt"), wb.tensor([3, 2, 1], names=("t",))
     for call in (

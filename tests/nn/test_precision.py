@@ -147,6 +147,12 @@ def test_running_statistics_are_rounded_once(kind, dtype):
     assert half.running_var.equal(exact.running_var.to(dtype))
 
 
+def test_a_float32_norm_tracks_half_inputs_exactly():
+    norm, x = nn.BatchNorm1d(1, momentum=None), wb.tensor([[-300.0], [300]]).half()
+    assert (norm(x).dtype, norm.running_var.item()) == (wb.float16, 180_000)
+    assert norm.eval()(x).flatten().tolist() == pytest.approx([-(0.5**0.5), 0.5**0.5], abs=1e-3)
+
+
 def test_batch_norm_of_a_constant_channel_in_evaluation():
     zero, x = wb.zeros(1).half(), wb.tensor([[0], [2.0**-10]]).half()
     assert F.batch_norm(x, zero, zero, eps=2.0**-40).tolist() == [[0], [1024]]
