@@ -254,7 +254,7 @@ _sys.meta_path.append(_Finder())
 # fmt: off
 _SUBMODULES = (
     "_C", "accelerator", "amp", "backends", "compiler", "cuda", "debug", "distributed",
-    "distributions", "fft", "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides", "random",
+    "distributions", "fft", "func", "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides", "random",
     "serialization", "signal", "sparse", "special", "sym", "testing", "utils", "widgets", "xpu",
 )
 _FUNCTIONS = {
@@ -269,6 +269,7 @@ _FUNCTIONS = {
     "quantize_per_channel": "kinds.per_channel",
     "quantize_per_tensor": "kinds.quantized",
     "save": "serialization",
+    "vmap": "func",
     "set_float32_matmul_precision": "backends.settings",
     "sparse_compressed_tensor": "kinds.compressed",
     "sparse_coo_tensor": "kinds.sparse_creation",
@@ -299,6 +300,7 @@ if _typing.TYPE_CHECKING:
         utils as utils, widgets as widgets, accelerator as accelerator, amp as amp,
         backends as backends, mps as mps, random as random, xpu as xpu,
         overrides as overrides, _C as _C, compiler as compiler, serialization as serialization,
+        func as func,
     )
     from workbench.amp import GradScaler as GradScaler
     from workbench.amp.autocast_mode import (

@@ -348,6 +348,7 @@ class Tensor(TensorData, MissingAttributes):
     @public
     def detach_(self) -> Self:
         """Cut this tensor off from the graph that made it."""
+        self._storage = self.detach()._storage  # In forward mode, one with no tangent.
         self._node = self._base = None
         return self
 

@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from workbench.autograd import functional
+from workbench.autograd import forward_ad, functional
 from workbench.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from workbench.autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from workbench.autograd.function import Function, FunctionCtx
@@ -19,6 +19,7 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "functional",
     "grad",
     "gradcheck",

@@ -26,6 +26,7 @@ class FunctionCtx:
     def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
         self.needs_input_grad = needs_input_grad
         self._tensors: tuple[Tensor | None, ...] = ()
+        self._forward_tensors: tuple[Tensor | None, ...] = ()
         self._dirty: Sequence[Tensor] = ()
         self._non_differentiable: Sequence[Tensor] = ()
         self._materializes = True
@@ -39,6 +40,10 @@ class FunctionCtx:
                     f"save_for_backward can only save tensors, not {type(tensor).__name__}"
                 )
         self._tensors = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `saved_tensors` in `jvp`."""
+        self._forward_tensors = tensors
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
@@ -81,17 +86,25 @@ class Function:
             "You must implement the backward function of an autograd.Function"
         )
 
+    # PyTorch needs to be told. Here `vmap` maps over any `forward` that is made of ops.
+    generate_vmap_rule = False
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        """Compute the outputs' tangents from the inputs'. By default `backward` gives them."""
+        raise NotImplementedError("jvp is not implemented")
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int | None, ...], *args: Any) -> Any:
+        """For a `forward` that is not made of ops: `(output, out_dims)` for a whole batch."""
+        raise NotImplementedError("vmap is not implemented")
+
     @classmethod
     @scope
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and record it as one step."""
         takes_ctx = cls.setup_context is Function.setup_context
-        if kwargs:
-            bound = inspect.signature(cls.forward).bind(*[None] * takes_ctx, *args, **kwargs)
-            bound.apply_defaults()
-            if bound.kwargs:
-                raise TypeError(f"{cls.__name__}.forward cannot have keyword-only arguments")
-            args = bound.args[takes_ctx:]
+        args = bound_arguments(cls, args, kwargs)
         edges = recording_edges(args)
         ctx = FunctionCtx(tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args))
         with no_grad():
@@ -108,6 +121,20 @@ class Function:
             args, result if isinstance(result, tuple) else (result,)
         )
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+
+def bound_arguments(
+    function: type[Function], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
+    """The arguments of `forward`, all by position."""
+    if not kwargs:
+        return args
+    takes_ctx = function.setup_context is Function.setup_context
+    bound = inspect.signature(function.forward).bind(*[None] * takes_ctx, *args, **kwargs)
+    bound.apply_defaults()
+    if bound.kwargs:
+        raise TypeError(f"{function.__name__}.forward cannot have keyword-only arguments")
+    return bound.args[takes_ctx:]
 
 
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
@@ -160,12 +187,12 @@ class _FunctionNode(Node):
                 f"{self.function.__name__} must return every tensor that it marks dirty"
             )
         # A saved output is remembered by its number, since its node would make a cycle.
-        self.saved = [
-            tensor if tensor is None else (save(tensor), *self._origin(tensor, results))
-            for tensor in ctx._tensors
-        ]
+        self.saved, self.saved_for_forward = (
+            [x if x is None else (save(x), *self._origin(x, results)) for x in tensors]
+            for tensors in (ctx._tensors, ctx._forward_tensors)
+        )
         outputs = [self._output(index, each, args) for index, each in enumerate(results)]
-        ctx._tensors = ctx._dirty = ctx._non_differentiable = ()
+        ctx._tensors = ctx._forward_tensors = ctx._dirty = ctx._non_differentiable = ()
         return outputs
 
     def _is_differentiable(self, value: object) -> bool:
@@ -195,7 +222,11 @@ class _FunctionNode(Node):
         value._storage.version = version
         return value
 
-    def restored(self) -> tuple[Tensor | None, ...]:
+    def release(self) -> None:
+        super().release()
+        self.saved_for_forward = []
+
+    def restored(self, for_forward: bool = False) -> tuple[Tensor | None, ...]:
         def restore_one(saved: Saved, origin: Node | None, index: int | None) -> Tensor:
             return restore(
                 saved,
@@ -204,7 +235,8 @@ class _FunctionNode(Node):
                 named=True,
             )
 
-        return tuple(entry and restore_one(*entry) for entry in self.saved_values())
+        entries = self.saved_for_forward if for_forward else self.saved_values()
+        return tuple(entry and restore_one(*entry) for entry in entries)
 
     def backward(self, grad: dict[int, Tensor], wanted: Edges) -> Gradients:
         def arrived(index: int, spec: Spec | None) -> Tensor | None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 
-from workbench.core.base import Tensor, aligned_gradient, expect_tensor
+from workbench.core.base import Tensor, alias, aligned_gradient, expect_tensor
 from workbench.core.end_of_backward import run_backward
 from workbench.core.engine import BackwardPass, own_handle
 from workbench.core.execution import filled
-from workbench.core.graph import Leaf, Node
+from workbench.core.graph import Derivative, Leaf, Node
 from workbench.core.pitfalls import check_handwritten_loss
-from workbench.core.views import node_of
+from workbench.core.views import mark_untraceable, node_of, recording_edges
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import Spec
 
@@ -38,6 +38,17 @@ def set_requires_grad(tensor: Tensor, wanted: bool) -> None:
         tensor._base = None
     else:
         tensor._node = None
+
+
+def tracked(tensor: Tensor) -> Tensor:
+    """`tensor` with a node of its own to ask for a gradient, which any that it had gets too."""
+    handle = alias(tensor)
+    if edges := recording_edges([tensor]):
+        handle._node = Derivative("AliasBackward0", edges, tensor._spec, lambda grad: (grad,))
+        mark_untraceable(handle, tensor)
+    else:
+        set_requires_grad(handle, True)
+    return handle
 
 
 def recorded_node(tensor: Tensor, action: str) -> Node:

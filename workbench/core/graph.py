@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from workbench.core.base import Tensor, make_tensor
@@ -114,6 +114,22 @@ class Derivative(Node):
 
     def backward(self, grad: Any, wanted: Edges) -> Gradients:
         return self.function(grad)
+
+
+def ends_under(roots: Iterable[Node], oldest: int = 0) -> list[Node]:
+    """Where the paths from `roots` end: at a node with no edges, or at one before `oldest`."""
+    stack, ends = list(dict.fromkeys(roots)), []
+    seen = set(stack)
+    while stack:
+        node = stack.pop()
+        if not node.edges or node.order < oldest:
+            ends.append(node)
+            continue
+        for edge in node.edges:
+            if edge is not None and edge not in seen:
+                seen.add(edge)
+                stack.append(edge)
+    return ends
 
 
 def node_name(op: str) -> str:

@@ -96,6 +96,8 @@ def copy_array(array: NDArray[Any], place: device = CPU) -> Tensor:
     type = as_dtype(array.dtype)
     result = allocate(contiguous_spec(array.shape, type, place))
     if array.size:
+        if recorders:
+            recording.before_access(result._storage, is_write=True)
         packed = np.ascontiguousarray(array, type.numpy)
         backend_for(place).write(result._storage, result._address, packed)
     return result

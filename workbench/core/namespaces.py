@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from types import ModuleType
 
-_MAPPING = "give the function a batch dimension, or loop and wb.stack the results"
 _PROFILING = "use wb.debug.profile()"
 _WAYS_ROUND = {
     "Adamax": "Adam is the nearest",
@@ -13,8 +12,6 @@ _WAYS_ROUND = {
     "RAdam": "Adam is the nearest",
     "SparseAdam": "use Adam, with dense gradients",
     "TransformedDistribution": "transform a sample, and take the log-Jacobian from its log_prob",
-    "forward_ad": "use wb.autograd.functional.jvp",
-    "func": f"for derivatives use wb.autograd.grad or wb.autograd.functional; for vmap {_MAPPING}",
     "fx": "wb.jit.trace gives a graph",
     "hub": "download the weights, and read them with wb.load",
     "multiprocessing": "use Python's own, or wb.distributed",
@@ -22,7 +19,6 @@ _WAYS_ROUND = {
     "profiler": _PROFILING,
     "range": "use wb.arange, which leaves out the end",
     "set_default_tensor_type": "use wb.set_default_dtype and wb.set_default_device",
-    "vmap": _MAPPING,
 }
 
 

@@ -132,12 +132,17 @@ def present(edges: Edges) -> Mask:
 _backward_plans: PlanTable[Plan] = PlanTable(lambda key: Plan(*key))
 
 
-def _apply_backward(
-    of: str, formula: TypedFormula, space: Space, *operands: Operand
-) -> list[Tensor]:
+class Derived(Routine):
+    """The op that runs a formula which was worked out from another, such as its gradient."""
+
+    def __init__(self, of: str, formula: TypedFormula, space: Space) -> None:
+        super().__init__(f"{of}_backward", partial(apply_derived, of, formula, space))
+        self.formula, self.space = formula, space
+
+
+def apply_derived(of: str, formula: TypedFormula, space: Space, *operands: Operand) -> list[Tensor]:
     if on_ops and (entry := listener("op")):
-        op = Routine(f"{of}_backward", partial(_apply_backward, of, formula, space))
-        return entry.send("op", op, operands)
+        return entry.send("op", Derived(of, formula, space), operands)
     return _backward_plans[formula, space, signatures(operands)].apply(operands)
 
 
@@ -185,9 +190,7 @@ class FormulaNode(Node):
             results[input] = self.spread(grads[output], input, output)
         if how.formula is not None:
             operands = self.operands_for(how, grads)
-            computed = _apply_backward(
-                plan.formula.program.name, how.formula, plan.space, *operands
-            )
+            computed = apply_derived(plan.formula.program.name, how.formula, plan.space, *operands)
             for input, result in zip(how.computes, computed, strict=True):
                 results[input] = result
         return results

@@ -78,6 +78,13 @@ class Primitive(Op, Generic[Result]):
                 node.attach(result)  # type: ignore[arg-type]
         return result
 
+    def record(self, args: tuple[Any, ...], result: Any) -> None:
+        """Record a result that something other than `forward` has computed."""
+        if edges := recording_edges(map(args.__getitem__, self.positions)):
+            node = _PrimitiveNode(self, edges, args, None)
+            node.spec = result._spec if isinstance(result, Tensor) else None
+            node.attach([result] if isinstance(result, Tensor) else result)
+
     def run_unrecorded(self, args: Sequence[Any]) -> Result:
         outer_mode, state.enabled = state.enabled, False
         try:

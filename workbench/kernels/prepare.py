@@ -160,3 +160,20 @@ def _sum_of_products(type: dtype, has_bias: bool) -> Program:
     total = rows.sum(operand(0, type) * operand(1, type))
     value = total + operand(2, type, per_row=True) if has_bias else total
     return Program("dot", (type, type, type), (Output(value, type, per_row=True),))
+
+
+def contraction_in(work: LoopWork) -> Contraction | None:
+    """The contraction that `prepare_contraction` made this loop of, if it did."""
+    program = work.program
+    if program.name != "dot" or len(program.inputs) != 3 or not program.outputs[0].per_row:
+        return None
+    type = program.inputs[0]
+    has_bias = program.outputs[0].value is not _sum_of_products(type, False).outputs[0].value
+    batch, rows, columns, depth = groups = [], [], [], []  # type: ignore[var-annotated]
+    for dim, size in enumerate(work.shape):
+        a, b, bias, _ = steps = tuple(each[dim] for each in work.strides if each is not None)
+        group = (
+            depth if dim in work.reduced else rows if not (b or bias) else batch if a else columns
+        )
+        group.append(Axis(size, steps))
+    return Contraction(type, *map(tuple, groups), has_bias)  # type: ignore[call-arg]

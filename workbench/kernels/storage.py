@@ -32,6 +32,28 @@ class Storage:
         return kind(self.address, self.nbytes, self.root())
 
 
+class TwinStorage(Storage):
+    """A storage whose writes are counted with those of another, which holds the same values."""
+
+    __slots__ = ("_twin",)
+
+    def __init__(self, address: int, nbytes: int, owner: Any, twin: Storage) -> None:
+        self.address, self.nbytes, self.owner = address, nbytes, owner
+        self._twin: Storage = twin._twin if isinstance(twin, TwinStorage) else twin
+
+    @property
+    def version(self) -> int:  # type: ignore[override]
+        return self._twin.version
+
+    @version.setter
+    def version(self, value: int) -> None:
+        self._twin.version = value
+
+    @property
+    def writable(self) -> bool:  # type: ignore[override]
+        return self._twin.writable
+
+
 class ReadOnlyStorage(Storage):
     """Someone else's memory that must not be written, such as a `bytes` object."""
 

@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 from workbench.core.base import Tensor, aligned, expect_tensor
 from workbench.core.formula import Pointwise
 from workbench.core.graph import Derivative, Gradients, node_name
+from workbench.core.op import routine
 from workbench.core.views import recording_edges
 from workbench.kernels import recording, scalar
 from workbench.kernels.faults import Fault
@@ -39,8 +40,15 @@ def named(tensor: Tensor, names: Names) -> Tensor:
 _CHECK = Pointwise("check", lambda type: type, lambda x: scalar.require(x, Fault.VALUE, x, False))
 
 
+@routine("every_example")
+def every_example(tensor: Tensor) -> Tensor:
+    """The values that a check must read: under `vmap`, those of the whole batch."""
+    return tensor
+
+
 def holds(condition: Tensor) -> bool:
     """Whether a check of some values passes. A replay makes it in a kernel."""
+    condition = every_example(condition)
     recorder = recording.current()
     if recorder is not None and recorder.is_replayed:
         with recording.recording_with(None):
@@ -68,6 +76,7 @@ def expect_values(spec: Spec, function: str) -> None:
         raise NotImplementedError(f"the shape of {function} depends on values, and {spec} has none")
 
 
+@routine("without_derivative")
 def without_derivative(result: Tensor, function: str, *inputs: Tensor) -> Tensor:
     """Make a backward pass through a new `result` raise, and not drop the inputs' gradients."""
 

@@ -22,6 +22,13 @@ class Call:
         self.kwargs = self.convert(sample.kwargs)
         self.result, self.is_random = None, False
 
+    def replace(self, tensors):
+        """Take these in the place of `convert.tensors`."""
+        self.convert._tensors = dict(zip(self.convert._tensors, tensors, strict=True))
+        self.args = self.convert((self.sample.input, *self.sample.args))
+        self.kwargs = self.convert(self.sample.kwargs)
+        return self
+
     def run(self, function=None, **more):
         function = function or entries.function(self.entry, self.library)
         before = torch.get_rng_state()

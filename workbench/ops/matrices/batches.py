@@ -13,7 +13,7 @@ from workbench.core.base import Tensor, expect_tensor
 from workbench.core.execution import common_device
 from workbench.core.host import to_array
 from workbench.kernels.interrupts import import_whole
-from workbench.ops.composites import unnamed
+from workbench.ops.composites import every_example, unnamed
 from workbench.ops.host_routines import Array, Routine, on_host
 from workbench.ops.tensors.factories import eye
 from workbench.spec import dtypes, names as name_rules, shapes, strides
@@ -99,6 +99,7 @@ def check_finite(array: Array, function: str) -> None:
 
 def check_info(info: Tensor, A: Tensor, function: str, problem: str) -> None:
     """Raise for the first matrix whose LAPACK status is not 0. `problem` has a {} for that."""
+    info = every_example(info)
     if info._spec.device is META or not np.count_nonzero(statuses := to_array(info)):
         return
     at = np.argwhere(statuses)[0].tolist()

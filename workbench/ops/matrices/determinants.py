@@ -10,6 +10,7 @@ from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.ops.composites import every_example
 from workbench.ops.host_routines import on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Grads, Outs, Pair, matrices, named, result_spec
@@ -32,7 +33,7 @@ def _determinant(a: Tensor) -> Tensor:
 def _determinant_gradient(grad: Tensor, a: Tensor, out: Tensor) -> Tensor:
     """The matrix of cofactors, which is `det(A) * inv(A).T` wherever there is an inverse."""
     inverse, info = INVERT(a)
-    if a.is_meta or not info.any():
+    if a.is_meta or not every_example(info).any():
         return (grad * out.conj())[..., None, None] * inverse.mH
     # In the singular basis, each cofactor is the product of the other singular values.
     U, S, Vh = svd(a)

@@ -12,6 +12,7 @@ from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
+from workbench.ops.composites import every_example
 from workbench.ops.host_routines import Array, on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import (
@@ -45,7 +46,7 @@ def converge(function: str, routine: Callable[..., Any], array: Array, **options
 
 def check_phase_is_unused(turning: Tensor, function: str) -> None:
     """`turning` is how the loss changes as a vector is multiplied by a unit complex number."""
-    if not turning.is_meta and (turning.abs() > 1e-2).any():
+    if not turning.is_meta and every_example(turning.abs() > 1e-2).any():
         raise RuntimeError(
             f"{function}: complex vectors are determined only up to a factor exp(1j * phi). "
             "The loss depends on that factor, so it has no gradient."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from workbench.core import op
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.execution import common_device
@@ -60,8 +61,12 @@ def row_order(packed: Tensor, pivots: Tensor, function: str) -> Tensor:
     column, rows = pivot_column(packed, pivots, function), packed.shape[-2]
     if not column.numel():
         return arange(rows, device=packed.device).expand(packed.shape[:-1])
+    return _pivot_rows(column, rows, function)
 
-    def routine(exchanges: Array) -> list[list[int]]:
+
+@op.routine("pivot_rows")
+def _pivot_rows(column: Tensor, rows: int, function: str) -> Tensor:
+    def follow(exchanges: Array) -> list[list[int]]:
         order = list(range(rows))
         for step, pivot in enumerate(exchanges[:, 0].tolist()):
             if not 1 <= pivot <= rows:
@@ -69,8 +74,8 @@ def row_order(packed: Tensor, pivots: Tensor, function: str) -> Tensor:
             order[step], order[pivot - 1] = order[pivot - 1], order[step]
         return [order]
 
-    spec = result_spec(packed._spec, packed._spec.shape[:-1], dtypes.int64)
-    return batches.each_matrix(routine, [column], [spec])[0]
+    spec = result_spec(column._spec, (*column._spec.shape[:-2], rows), dtypes.int64)
+    return batches.each_matrix(follow, [column], [spec])[0]
 
 
 def _take_rows(matrix: Tensor, order: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.primitive import Primitive
 from workbench.kernels.interrupts import import_whole
+from workbench.ops.composites import every_example
 from workbench.ops.host_routines import Array
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, matrices, named, result_spec
@@ -95,7 +96,7 @@ def lstsq(
 
     residuals = x.flatten()[:0].real.clone()  # Empty, but still part of the graph.
     values = residuals.new_zeros(0)
-    if rows > columns and driver != "gelsy" and (a.is_meta or (rank == columns).all()):
+    if rows > columns and driver != "gelsy" and (a.is_meta or every_example(rank == columns).all()):
         errors = a @ x - sides
         residuals = named((errors.conj() * errors).real.sum(-2), [input, B], B.names[-1])
     if driver in ("gelsd", "gelss"):

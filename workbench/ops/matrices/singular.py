@@ -95,17 +95,26 @@ def svd(
 @public
 def svdvals(A: Tensor, *, driver: str | None = None, out: Tensor | None = None) -> Tensor:
     """The singular values, in descending order."""
+    a = matrices(A, "linalg.svdvals")
+    _check_driver(A, driver)
+    # The gradient needs the vectors.
+    values = DECOMPOSE(a, False)[1] if recording_edges([a]) else _VALUES(a)
+    return deliver(named(values, [A], None), out)
 
+
+def _values(a: Tensor) -> Tensor:
     def routine(array: Array) -> list[Array]:
         return [eigen.converge("linalg.svdvals", np.linalg.svd, array, compute_uv=False)]
 
-    a = matrices(A, "linalg.svdvals")
-    _check_driver(A, driver)
-    if recording_edges([a]):  # The gradient needs the vectors.
-        values = DECOMPOSE(a, False)[1]
-    else:
-        (values,) = on_host(routine, [a], [_values_spec(a._spec)])
-    return deliver(named(values, [A], None), out)
+    return on_host(routine, [a], [_values_spec(a._spec)])[0]
+
+
+def _values_gradient(grad: Tensor, a: Tensor) -> Tensor:
+    U, _, Vh = DECOMPOSE(a, False)
+    return (U * grad.unsqueeze(-2)) @ Vh
+
+
+_VALUES: Primitive[Tensor] = Primitive("linalg_svdvals", _values, a=_values_gradient)
 
 
 def matrix_dims(input: Tensor, dim: Dims, function: str) -> tuple[int, ...]:

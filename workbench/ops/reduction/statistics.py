@@ -15,7 +15,7 @@ from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.ops import rescaling
-from workbench.ops.composites import named, paired, unnamed
+from workbench.ops.composites import every_example, named, paired, unnamed
 from workbench.ops.matrices.singular import nuclear_norm
 from workbench.ops.pointwise.complex_numbers import view_as_complex, view_as_real
 from workbench.ops.reduction.sums import MEAN, reduced_dims
@@ -290,7 +290,7 @@ def _weights(given: Tensor, data: Spec, kind: Kind, argument: str) -> Tensor:
             f"cov: {argument} must be {count} {kind.name.lower()} values, one for each "
             f"observation, got {spec}"
         )
-    if spec.device is not META and (given < 0).any():
+    if spec.device is not META and every_example(given < 0).any():
         raise RuntimeError(f"cov: {argument} cannot be negative")
     return unnamed(paired(given, data, "cov", [-1]))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
-from workbench.ops.composites import unnamed
+from workbench.ops.composites import every_example, unnamed
 from workbench.ops.pointwise.complex_numbers import view_as_real
 from workbench.ops.shapes.concatenation import cat
 from workbench.ops.shapes.slices import ADD_OVERLAPPING
@@ -169,7 +169,7 @@ def istft(
     start = n_fft // 2 if center else 0
     length = total.shape[1] - 2 * start if length is None else length
     total, coverage = total[:, start : start + length], coverage[:, start : start + length]
-    if not input.is_meta and (coverage.abs() < 1e-11).any():
+    if not input.is_meta and every_example(coverage.abs() < 1e-11).any():
         raise RuntimeError(
             "istft: the windows are all zero at some sample, so it cannot be restored"
         )
