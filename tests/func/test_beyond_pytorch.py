@@ -195,6 +195,8 @@ def test_pointwise_and_a_function_with_only_a_backward():
     expected = vmap(hessian(lambda x, beta: (x * wb.sigmoid(beta * x)).sum()))(x, beta)
     assert_close(vmap(hessian(lambda x, beta: swish(x, beta).sum()))(x, beta), expected)
     assert_close(jvp(lambda x: Reversed.apply(x) + 3 * x, (x,), (x,))[1], 2 * x)
+    assert_close(wb.func.linearize(Reversed.apply, x)[1](x), -x)
+    assert_close(wb.func.linearize(wb.no_grad(wb.sin), x)[1](x), x * x.cos())
     with pytest.raises(NotImplementedError, match="Opaque"):
         jvp(Opaque.apply, (x,), (x,))
     with pytest.raises(NotImplementedError, match="unique"):

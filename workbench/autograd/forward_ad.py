@@ -16,7 +16,6 @@ from typing import NamedTuple
 from workbench.autograd.tangents import Tangents
 from workbench.core.base import Tensor, aligned_gradient, expect_tensor
 from workbench.modes import hiding, listener
-from workbench.ops.composites import named
 from workbench.spec.dtypes import Kind
 
 __all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]
@@ -63,9 +62,8 @@ def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
 
 def unpack_dual(tensor: Tensor) -> UnpackedDualTensor:
     """A copy of the value that carries no tangent, and the tangent, or None if there is none."""
-    spec, level = expect_tensor(tensor, "unpack_dual", "tensor"), _innermost()
-    if level is None or (tangent := level.of(tensor)) is None:
+    expect_tensor(tensor, "unpack_dual", "tensor")
+    if (level := _innermost()) is None or not level.has(tensor):
         return UnpackedDualTensor(tensor, None)
     with hiding(level):
-        # Several tensors may share one tangent, which a write to the result must not reach.
-        return UnpackedDualTensor(tensor.clone(), named(tangent.clone(), spec.names))
+        return UnpackedDualTensor(tensor.clone(), level.copy_of(tensor))

@@ -12,14 +12,15 @@ from typing import Any
 
 from workbench.autograd import tangent_rules
 from workbench.autograd.function import Function
-from workbench.core.base import Tensor, allocate
+from workbench.core.base import Tensor, alias, allocate
 from workbench.core.execution import filled
 from workbench.core.grad_mode import enable_grad
+from workbench.core.graph import Leaf, ends_under
 from workbench.core.pytree import tensors_in
-from workbench.core.views import View
+from workbench.core.views import View, node_of
 from workbench.kernels.storage import Storage
 from workbench.modes import Args, Keywords, Mode, Proceed, hiding
-from workbench.ops.composites import unnamed
+from workbench.ops.composites import named, unnamed
 from workbench.ops.pointwise.complex_numbers import VIEW_AS_COMPLEX, VIEW_AS_REAL
 from workbench.ops.shapes.slices import AS_STRIDED
 from workbench.spec.dtypes import Kind
@@ -61,6 +62,16 @@ class Tangents(Mode):
             with hiding(self), enable_grad():
                 shadow.tangent = allocate(whole).copy_(shadow.tangent)
         return _window(shadow, value)
+
+    def copy_of(self, tensor: Tensor) -> Tensor | None:
+        """The tangent for a user, who may write to it. Call with this mode off."""
+        if (tangent := self.of(tensor)) is None:
+            return None
+        # The transforms inside leave nodes behind that lead only to their own, dead, inputs.
+        ends = ends_under(filter(None, [node_of(tangent)]))
+        if all(isinstance(end, Leaf) and end.tensor() is None for end in ends):
+            tangent = alias(tangent)
+        return named(tangent.clone(), tensor._spec.names)
 
     def assign(self, tensor: Tensor, tangent: Tensor | None) -> None:
         """Call with this mode off. `tangent` is broadcast and converted as by `copy_`."""

@@ -6,14 +6,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from workbench.autograd.forward_ad import make_dual
+from workbench.autograd.function import Function
 from workbench.autograd.tangents import Tangents
 from workbench.core import differentiation
 from workbench.core.base import Tensor, alias
+from workbench.core.generator import get_rng_state, set_rng_state
 from workbench.core.grad_mode import enable_grad, state
 from workbench.core.graph import ends_under
 from workbench.core.pytree import PyTree, TreeSpec, tree_flatten, tree_map_only
 from workbench.core.views import node_of, recording_edges
 from workbench.func.mapping import transformed, vmap
+from workbench.modes import Args, Keywords, Mode, Proceed
 from workbench.ops.composites import named, unnamed
 from workbench.ops.tensors.factories import eye, zeros_like
 from workbench.spec import names as name_rules
@@ -75,7 +78,7 @@ def _choose(func: Func, argnums: Argnums, args: Any, kwargs: Any) -> tuple[Func,
 
 
 class _Recorded:
-    """A call whose graph is kept, with its own nodes for inputs, so that no other can confuse it."""
+    """A call whose graph is kept, with its own nodes for inputs, so that nested calls stay apart."""
 
     def __init__(self, transform: str, func: Func, primals: Any, has_aux: bool) -> None:
         leaves, self.input_structure = _tensors(primals, transform, "inputs")
@@ -86,8 +89,8 @@ class _Recorded:
         output, aux = _split_aux(result, has_aux, transform)
         self.outputs, self.output_structure = _tensors(output, transform, "outputs")
         # Unless something else needs a gradient, results need no graph and the pass no record.
-        self._is_nested = state.enabled and self._reaches_outside(self.outputs)
-        values = self.outputs if self._is_nested else map(alias, self.outputs)
+        self.is_nested = state.enabled and self._reaches_outside(self.outputs)
+        values = self.outputs if self.is_nested else map(alias, self.outputs)
         self.value = self.output_structure.unflatten(values)
         self.aux = tree_map_only(Tensor, self._released, aux)
 
@@ -102,7 +105,7 @@ class _Recorded:
         self, cotangents: Sequence[Any], retain_graph: bool = True, create_graph: bool | None = None
     ) -> list[Tensor]:
         if create_graph is None:
-            create_graph = state.enabled and (self._is_nested or bool(recording_edges(cotangents)))
+            create_graph = state.enabled and (self.is_nested or bool(recording_edges(cotangents)))
         pairs = [
             pair for pair in zip(self.outputs, cotangents, strict=True) if pair[0].requires_grad
         ]
@@ -133,7 +136,7 @@ def vjp(func: Func, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
 
 
 def grad_and_value(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> Func:
-    """As `grad`, but the new function returns `(gradient, value)`, or `(gradient, (value, aux))`."""
+    """As `grad`, but it gives `(gradient, value)`, or `(gradient, (value, aux))`."""
 
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         call = _Recorded("grad", *_choose(func, argnums, args, kwargs), has_aux)
@@ -182,25 +185,58 @@ def jvp(
     directions = _like(tangents, structure, "jvp", "tangents")
     with Tangents() as level:
         result = func(*structure.unflatten(map(make_dual, leaves, directions)))
-        output, aux = _split_aux(result, has_aux, "jvp")
-        outputs, layout = _tensors(output, "jvp", "outputs")
-        found = list(map(level.of, outputs))
+    output, aux = _split_aux(result, has_aux, "jvp")
+    outputs, layout = _tensors(output, "jvp", "outputs")
+    found = list(map(level.copy_of, outputs))
     if strict and any(each is None for each in found):
         raise RuntimeError("jvp: with strict=True, every output must depend on the primals")
-    changes = layout.unflatten(
-        # A copy, since one tangent may serve several tensors.
-        zeros_like(x) if each is None else named(each.clone(), x._spec.names)
-        for x, each in zip(outputs, found, strict=True)
-    )
+    pairs = zip(outputs, found, strict=True)
+    changes = layout.unflatten(zeros_like(x) if each is None else each for x, each in pairs)
     return (output, changes, aux) if has_aux else (output, changes)
 
 
+class _Unrecorded(Mode):
+    """Notices what forward mode follows and the graph does not show, as in a `Function`."""
+
+    has_run = False
+
+    def op(self, op: Any, args: Args) -> Any:
+        self.has_run |= not state.enabled
+        return op(*args)
+
+    def scope(self, function: Any, proceed: Proceed, args: Args, kwargs: Keywords) -> Any:
+        self.has_run |= function is vars(Function)["apply"].__func__
+        return proceed(*args, **kwargs)
+
+
 def linearize(func: Func, *primals: Any) -> tuple[Any, Func]:
-    """`func(*primals)`, and a function from tangents to its `jvp` that does not run `func` again."""
-    output, pull_back = vjp(func, *primals)
+    """`func(*primals)`, and a function from tangents to its `jvp` at that point.
+
+    That does not run `func` again, unless `func` uses `no_grad` or a custom `Function`.
+    """
+    stream = get_rng_state()
+    with _Unrecorded() as unrecorded:
+        call = _Recorded("linearize", lambda inputs: func(*inputs), primals, False)
+
+    def run_again(*tangents: Any) -> Any:
+        now = get_rng_state()
+        try:
+            set_rng_state(stream)
+            return jvp(func, primals, tangents)[1]
+        finally:
+            set_rng_state(now)
+
+    if unrecorded.has_run:
+        return call.value, run_again
     # The backward pass is linear in its weights, so its own backward pass is the forward one.
-    _, push_forward = vjp(pull_back, tree_map_only(Tensor, zeros_like, output))
-    return output, lambda *tangents: push_forward(tangents)[0]
+    back = _Recorded("linearize", call.pull_back, list(map(zeros_like, call.outputs)), False)
+    back.is_nested = call.is_nested
+
+    def push_forward(*tangents: Any) -> Any:
+        seeds = _like(tangents, call.input_structure, "linearize", "tangents")
+        return call.output_structure.unflatten(back.pull_back(seeds))
+
+    return call.value, push_forward
 
 
 # Jacobians

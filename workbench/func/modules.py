@@ -111,7 +111,7 @@ def _stacked(states: Iterable[dict[str, Tensor]]) -> dict[str, Tensor]:
 
 
 def replace_all_batch_norm_modules_(root: Module) -> Module:
-    """Stop every batch norm in `root` from keeping running statistics, which examples would share."""
+    """Stop the batch norms in `root` keeping running statistics, which examples would share."""
     for module in root.modules():
         if isinstance(module, _BatchNorm):
             for name in ("running_mean", "running_var", "num_batches_tracked"):

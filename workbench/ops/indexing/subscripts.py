@@ -17,7 +17,7 @@ from workbench.core.dispatch import public
 from workbench.core.host import as_operand
 from workbench.core.mutation import shares_memory
 from workbench.core.other_libraries import refuse_foreign
-from workbench.ops.composites import paired
+from workbench.ops.composites import every_example, paired
 from workbench.ops.indexing.gathers import check_source, paired_source
 from workbench.ops.indexing.masks import true_positions
 from workbench.ops.indexing.selection import (
@@ -71,7 +71,7 @@ def _as_item(item: Any) -> Any:
             and spec.dtype.kind is dtypes.Kind.INTEGER
             and not is_mask(item)
         )
-        return item.item() if is_number else item
+        return item.item() if is_number and every_example(item) is item else item
     if hasattr(item, "__index__"):
         return operator.index(item)
     raise IndexError(
