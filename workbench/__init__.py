@@ -254,8 +254,9 @@ _sys.meta_path.append(_Finder())
 # fmt: off
 _SUBMODULES = (
     "_C", "accelerator", "amp", "backends", "compiler", "cuda", "debug", "distributed",
-    "distributions", "fft", "func", "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides", "random",
-    "serialization", "signal", "sparse", "special", "sym", "testing", "utils", "widgets", "xpu",
+    "distributions", "fft", "func", "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides",
+    "random", "serialization", "signal", "sparse", "special", "sym", "testing", "utils", "widgets",
+    "xpu",
 )
 _FUNCTIONS = {
     "CompileWarning": "compiler.stretches",
