@@ -63,7 +63,6 @@ def test_long_import_paths(path):
 @pytest.mark.parametrize(
     ("path", "advice"),
     [
-        ("func", "autograd.functional"),
         ("optim.NAdam", "nearest"),
         ("autograd.profiler", "debug.profile"),
         ("distributions.Wishart", "$"),

@@ -172,6 +172,11 @@ def test_randomness(draw, chunk_size):
     assert len(nested.unique(dim=0)) == 3 and (nested == nested[:, :1]).all()
 
 
+def test_each_example_gets_a_whole_permutation():
+    found = vmap(lambda x: wb.randperm(20), randomness="different")(wb.ones(4))
+    assert len(found.unique(dim=0)) == 4 and (found.sort().values == wb.arange(20)).all()
+
+
 def test_pointwise_and_a_function_with_only_a_backward():
     @wb.pointwise
     def swish(x, beta):

@@ -78,7 +78,7 @@ def _choose(func: Func, argnums: Argnums, args: Any, kwargs: Any) -> tuple[Func,
 
 
 class _Recorded:
-    """A call whose graph is kept, with its own nodes for inputs, so that nested calls stay apart."""
+    """A call whose graph is kept. Its inputs get new nodes, so that nested calls stay apart."""
 
     def __init__(self, transform: str, func: Func, primals: Any, has_aux: bool) -> None:
         leaves, self.input_structure = _tensors(primals, transform, "inputs")
@@ -155,7 +155,7 @@ def grad_and_value(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> F
 def grad(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> Func:
     """The function that gives the gradient of `func`, which returns a scalar.
 
-        wb.func.grad(wb.sin)(x)  # cos(x)
+        wb.func.grad(lambda x: x.sin().sum())(x)  # cos(x)
 
     `argnums` are the arguments to differentiate by: tensors, or lists and dicts of them. With
     `has_aux`, `func` returns `(scalar, aux)`, and the new function `(gradient, aux)`.

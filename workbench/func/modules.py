@@ -23,7 +23,8 @@ def functional_call(
 ) -> Any:
     """Call `module` with these tensors in the place of its own, which it has back afterwards.
 
-        functional_call(model, {"0.weight": w}, (x,))
+        halved = {name: each / 2 for name, each in model.named_parameters()}
+        wb.func.functional_call(model, halved, (x,))
 
     With `tie_weights`, one name stands for all under which the module has the same tensor. With
     `strict`, the names must be exactly the module's.

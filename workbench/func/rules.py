@@ -22,10 +22,10 @@ from workbench.kernels.geometry import Axis
 from workbench.kernels.prepare import contraction_in, prepare_contraction, prepare_loop
 from workbench.kernels.work import LoopWork, OpaqueWork, ProductWork
 from workbench.modes import Args, Keywords, Proceed
-from workbench.ops.randomness.random_tensors import DRAW
-from workbench.spec import names as name_rules
+from workbench.ops.randomness.drawing import DRAW, LONG_PERMUTATION, PERMUTATION
+from workbench.spec import dtypes, names as name_rules
 from workbench.spec.caching import plan_cache
-from workbench.spec.spec import Spec
+from workbench.spec.spec import Spec, contiguous_spec
 
 if TYPE_CHECKING:
     from workbench.func.batch import Batch
@@ -135,7 +135,7 @@ def _sort(batch: Batch, op: Any, args: Args) -> Any:
 
 
 def _draw(batch: Batch, op: Any, args: Args) -> Any:
-    target, sampler, generator, parameters = args
+    target, source, formula, generator, parameters = args
     spec, varies = target._spec, any(map(batch.has, parameters))
     if batch.randomness == "error":
         raise RuntimeError(
@@ -151,8 +151,12 @@ def _draw(batch: Batch, op: Any, args: Args) -> Any:
         return op(*args)
     leading = (batch.batch_size,) * (batch.randomness == "different")
     whole = [_padded(batch.all(x), spec.ndim) if batch.has(x) else x for x in parameters]
-    noise = allocate(spec.with_shape((*leading, *spec.shape)))
-    op(noise, sampler, generator, whole)
+    permutes = bool(leading) and source in (PERMUTATION, LONG_PERMUTATION)
+    type = dtypes.int64 if permutes else spec.dtype
+    noise = allocate(contiguous_spec((*leading, *spec.shape), type, spec.device))
+    op(noise, source, formula, generator, whole)
+    if permutes:
+        noise = noise.argsort(-1)  # The order within each part of one long permutation.
     noise = batch.one(noise) if leading else noise
     return target.copy_(noise) if op.declaration is DRAW else copy_values(target, noise)
 

@@ -11,7 +11,7 @@ from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, Scalar, where
 from workbench.nn.arguments import check_choice
-from workbench.ops.composites import paired
+from workbench.ops.composites import every_example, paired
 from workbench.ops.pointwise import arithmetic, transcendental
 from workbench.ops.pointwise.conditionals import RELU
 from workbench.ops.tensors.factories import empty_like
@@ -144,7 +144,7 @@ RRELU = Pointwise("rrelu", promotion.floats, _leak, node="RreluWithNoiseBackward
 
 
 def _random_slopes(input: Tensor, lower: float, upper: float) -> Tensor:
-    if not input.is_cpu:
+    if not input.is_cpu or every_example(input) is not input:
         return empty_like(input).uniform_(lower, upper)
     # As in PyTorch, only the elements that need a slope take a number from the stream.
     is_sloped = input <= 0
