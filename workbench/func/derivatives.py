@@ -155,7 +155,7 @@ def grad_and_value(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> F
 def grad(func: Func, argnums: Argnums = 0, has_aux: bool = False) -> Func:
     """The function that gives the gradient of `func`, which returns a scalar.
 
-        wb.func.grad(lambda x: x.sin().sum())(x)  # cos(x)
+        cosines = wb.func.grad(lambda x: x.sin().sum())(x)
 
     `argnums` are the arguments to differentiate by: tensors, or lists and dicts of them. With
     `has_aux`, `func` returns `(scalar, aux)`, and the new function `(gradient, aux)`.

@@ -33,7 +33,7 @@ def vmap(
 ) -> Callable[..., Any]:
     """Turn a function of one example into a function of a batch. It runs once, with no loop.
 
-        wb.vmap(wb.dot)(x, x)  # x[i] @ x[i] for each i
+        squares = wb.vmap(wb.dot)(x, x)  # x[i] @ x[i] for each i
 
     `in_dims` says which dimension of each argument to map over: a number, a name, or None for an
     argument that all examples share. `out_dims` says where that dimension goes in each result. If

@@ -1,4 +1,4 @@
-"""What the transforms refuse, and what they do that PyTorch's do not."""
+"""Function transforms: what they refuse, and what they do beyond PyTorch."""
 
 import numpy as np
 import pytest
