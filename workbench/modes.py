@@ -53,6 +53,8 @@ class Mode:
         """`storage` is new, and holds no values yet."""
 
     def __enter__(self) -> Self:
+        if hasattr(self, "__torch_function__") and type(self).call is Mode.call:
+            raise TypeError("a mode with __torch_function__ must derive from TorchFunctionMode")
         Entry(self).push()
         return self
 

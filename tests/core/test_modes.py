@@ -134,6 +134,14 @@ def test_compiled_code_runs_op_by_op_under_a_mode(wrap):
     assert ops.log == ["exp", "sin"]
 
 
+def test_a_torch_function_is_never_ignored():
+    class Mistaken(wb.modes.Mode):
+        __torch_function__ = print
+
+    with pytest.raises(TypeError, match="TorchFunctionMode"), Mistaken():
+        pass
+
+
 def test_a_torch_function_mode():
     class Doubles(TorchFunctionMode):
         def __torch_function__(self, func, types, args=(), kwargs=None):
@@ -159,6 +167,7 @@ def test_a_subclass_is_kept():
     assert x.max(0).values.tolist() == [3, 4]
     assert x.add_(1) is x
     assert type(x.as_subclass(wb.Tensor) + 1) is wb.Tensor
+    assert type(wb.tensor(x)) is wb.Tensor
     assert repr(x[0]) == "Tagged([2., 3.])"
     assert vars(x) == {}
 

@@ -108,6 +108,9 @@ class Expr:
     def __bool__(self) -> bool:
         raise TypeError("a formula cannot branch on a value: use where(condition, a, b)")
 
+    def __float__(self) -> float:
+        raise TypeError("a formula's value is not a number yet: use scalar.exp, not math.exp")
+
     def __repr__(self) -> str:
         parts = [*map(repr, self.args), *([] if self.detail is None else [repr(self.detail)])]
         return f"{self.op}({', '.join(parts)})"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.core.base import Tensor, alias
-from workbench.core.dispatch import public, public_reading_data
+from workbench.core.dispatch import ignoring_subclasses, public, public_reading_data
 from workbench.core.grad_mode import state
 from workbench.core.host import (
     NUMBER_TYPES,
@@ -159,7 +159,8 @@ def tensor(
     """A new tensor with a copy of `data`: a number, nested lists, an array, a tensor or bytes."""
     type = None if dtype is None else dtypes.as_dtype(dtype)
     if isinstance(data, Tensor):
-        result = data.detach().to(device, type, copy=True)
+        with ignoring_subclasses():
+            result = data.detach().to(device, type, copy=True)
     else:
         if isinstance(data, (bytes, bytearray)):
             data = np.frombuffer(data, np.uint8)
