@@ -50,7 +50,7 @@ def test_an_input_that_was_computed_from_a_parameter():
 
 def test_an_unused_output_adds_no_nan_and_no_gradient():
     def scenario(compile):
-        function = compile(lambda a, b: (a * 2, (a * 0).log() + b, a * b))
+        function = compile(lambda a, b: ((h := a.sin()) * 2, (h * 0).log() + b, h * b))
         for chosen in ((0,), (0, 2), (0,)):
             a, b = (wb.ones(2, requires_grad=True) for _ in range(2))
             results = function(a, b)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import types
 
 import numpy as np
@@ -147,6 +148,64 @@ def test_a_second_derivative_never_uses_values_that_came_later():
     shift += 1
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         wb.autograd.grad(result, x, create_graph=True)
+
+
+@pytest.mark.parametrize(
+    "both",
+    [lambda a, b: (a.exp(), b.sin()), lambda a, b: (a + 1, b * 2), lambda a, b: (a + b,) * 2],
+)
+def test_results_that_each_have_a_backward_pass(both):
+    def scenario(compile):
+        function, (a, b) = compile(both), [wb.randn(2, requires_grad=True) for _ in range(2)]
+        for _ in range(3):
+            for result in function(a, b):
+                result.sum().backward()
+            yield a.grad, b.grad
+
+    compare(scenario)
+
+
+def test_a_write_to_what_only_an_unused_result_saved():
+    def scenario(compile):
+        weight = wb.randn(2, requires_grad=True)
+        function = compile(lambda x: ((h := weight.sin()) * x, h + 1))
+        for x in thrice(wb.ones, 2):
+            _, used = function(x)
+            x += 1
+            used.sum().backward()
+            yield weight.grad
+
+    compare(scenario, compiles=1)
+
+
+def test_autograd_sees_the_writes_that_it_would():
+    data, double = wb.compile(lambda x: x.data), wb.compile(lambda x: x.mul_(2))
+    for _ in range(3):
+        hidden = wb.ones(1, requires_grad=True) * 1
+        loss = hidden * hidden
+        double(data(hidden))
+        loss.backward()
+    leaf = wb.ones(1, requires_grad=True)
+    with wb.no_grad():
+        view = leaf[:]
+    with pytest.raises(RuntimeError, match="no_grad"):
+        double(view)
+
+
+def test_attributes_of_partials_parameters_and_lenient_modules():
+    class Scaled(nn.Parameter):
+        gain = 1
+
+    def scenario(compile):
+        partial, weight, module = functools.partial(max), Scaled(), types.ModuleType("settings")
+        partial.gain, module.__getattr__ = 1, lambda name: 1
+        function = compile(lambda x: x * partial.gain * weight.gain * module.gain)
+        for each in (partial, weight, module):
+            yield thrice(function, wb.ones(1))
+            each.gain = 2
+        yield function(wb.ones(1))
+
+    compare(scenario, compiles=4)
 
 
 ROWS = [(0, 1), (2, 5), (3, 9), (4, 1), (7, 2)]

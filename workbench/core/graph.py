@@ -53,6 +53,10 @@ class Node:
         """A gradient for each entry of `wanted` that is not None. It may still be broadcast."""
         raise NotImplementedError
 
+    def holds_tensors(self) -> bool:
+        """Whether `release` would free something, so that a second pass would raise."""
+        return bool(self.saved)
+
     def release(self) -> None:
         if self.saved:
             self.saved = None

@@ -174,6 +174,9 @@ class FormulaNode(Node):
                 node.saved[number] = save_before_write(operands[number], target)
         return node
 
+    def holds_tensors(self) -> bool:
+        return bool(self.saved) and tuple in map(type, self.saved.values())
+
     def release(self) -> None:
         if self.saved and tuple in map(type, self.saved.values()):  # Plain numbers can stay.
             self.saved = None

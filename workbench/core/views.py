@@ -195,6 +195,9 @@ class WriteThroughView(Node):
             window.copy_(fit(before, window._spec))
         return [result, *others, before]
 
+    def holds_tensors(self) -> bool:
+        return self.write.holds_tensors()
+
     def release(self) -> None:
         if not self.is_write_shared:
             self.write.release()

@@ -51,8 +51,16 @@ class Derivatives:
             chosen: _Program(self, trace, [outputs[i][1:] for i in chosen], nodes)
             for chosen in choices
         }
+        # For each output, the nodes that a backward pass from it would use up.
+        spent = [
+            {x for x in trace.nodes_under([node]) if x.order > trace.started and x.holds_tensors()}
+            for _, node, _ in outputs
+        ]
+        self.is_reusable = not any(spent)
         if any(program.error is None for program in self.programs.values()):
             _refuse_unless_like_eager(trace, results)
+            if any(spent) and any(a.isdisjoint(b) for a in spent for b in spent):
+                raise Obstacle("its results could each have a backward pass of their own")
 
     def settle(self, function: Callable[..., Any], check: Callable[..., Any]) -> None:
         """Let go of the traced call's memory, and keep what it takes to run a call again."""
@@ -166,6 +174,9 @@ class _Program:
             grads = [_own(arrived.get(node), tape) for node in ends]  # type: ignore[arg-type]
         self.results = [None if grad is None else tape.region_of(grad) for grad in grads]
 
+    def reads(self, saved: int) -> bool:
+        return self.error is None and saved in self.saved.values()
+
     def release_memory(self) -> None:
         for buffer in self.tape.buffers:
             buffer.kept = None
@@ -213,12 +224,19 @@ class CompiledNode(Node):
         )
         self.derivatives, self.saved = derivatives, (saved, call)
 
+    def holds_tensors(self) -> bool:
+        return bool(self.saved) and not self.derivatives.is_reusable
+
+    def release(self) -> None:
+        if not self.derivatives.is_reusable:
+            self.saved = None
+
     def backward(self, grad: Any, wanted: Edges) -> Gradients:
         grads: dict[int, Tensor] = {0: grad} if self.spec is not None else grad
         chosen, programs = tuple(sorted(grads)), self.derivatives.programs
         saved, call = self.saved_values()
-        for storage, _, version in saved:
-            if storage.version != version:
+        for at, (storage, _, version) in enumerate(saved):
+            if storage.version != version and any(programs[i,].reads(at) for i in chosen):
                 spec = self.derivatives.specs[0].with_shape(())
                 restore((storage, 0, spec, version), None, self)
         if state.enabled:

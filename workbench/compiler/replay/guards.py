@@ -210,6 +210,11 @@ class Guards:
             kind = f"type({edge}) is {names(Leaf)}"
         else:
             kind = f"not isinstance({edge}, {names(Leaf | None)})"
+        buffer, base = self.trace.find(source.then.storage), source.value._base
+        if node is None and buffer and buffer.is_written and (base is None or base._node is None):
+            kind += (
+                f" and ({x}._base is None or {x}._base._node is None)"  # Or autograd may object.
+            )
         if any("as_strided" in name or "offset" in name for name in self.trace.state.names):
             offset = source.then.address - source.then.storage.address
             kind += f" and {x}._address - {x}._storage.address == {offset}"

@@ -144,6 +144,7 @@ class Reachable:
         if (parts := _wrapped_by(value)) is not None:
             for part in parts:
                 self.constant(part, "self" if isinstance(part, Module) else label)
+            self._add_object(source)
         elif type(value) is types.FunctionType:
             self._add_function(source)
         elif isinstance(value, types.ModuleType):
@@ -254,6 +255,10 @@ class Reachable:
             wanted |= vars(value).keys() - _MODULE_MACHINERY if is_layer else {"training"}
             wanted |= {*TABLES.values(), *CALL_TABLES}
             wanted |= {name for name, x in vars(value).items() if isinstance(x, Tensor)}
+        elif isinstance(value, types.ModuleType) and "__getattr__" in vars(value):
+            if value.__name__.partition(".")[0] not in ("workbench", "numpy"):
+                wanted.add("__getattr__")
+                source.attribute_count = len(vars(value))
         elif isinstance(value, Optimizer):
             wanted |= {"param_groups", "_pre_hooks", "_post_hooks"}
             wanted |= set() if isinstance(value, FusedOptimizer) else {"state"}
@@ -328,8 +333,10 @@ def _is_found(value: object, name: str, member: object) -> bool:
     if isinstance(value, Module):
         is_member = any(name in vars(value)[table] for table in TABLES.values())
         return is_member or member is not MISSING
-    if isinstance(value, Tensor | types.FunctionType) or _is_ours(type(value)):
-        return inspect.isfunction(member) and not isinstance(value, Tensor)
+    if isinstance(value, Tensor):
+        return any(name in vars(x) for x in type(value).__mro__[:-1] if not _is_ours(x))
+    if isinstance(value, types.FunctionType) or _is_ours(type(value)):
+        return inspect.isfunction(member)
     return member is not MISSING or hasattr(type(value), "__getattr__")
 
 

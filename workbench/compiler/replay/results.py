@@ -147,6 +147,10 @@ class Results:
         name = self._make(self.trace.region_of(tensor))
         if node is not None:
             self.outputs.append((name, node, tensor._spec))
+        elif tensor._storage.root() is not tensor._storage and not any(
+            tensor._storage is source.value._storage for source in self.guards.tensors
+        ):  # Like `x.data`, it counts its writes apart.
+            self.finished.append(f"{name}._storage = {name}._storage.with_own_version()")
         return name
 
     def _make(self, region: Region) -> str:
