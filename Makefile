@@ -23,7 +23,7 @@ endif
 # Every worker has a kernel thread pool of its own, so more than a few only compete.
 PARALLEL := --numprocesses logical --maxprocesses 4
 
-.PHONY: help lab test test-browser conformance check bench test-cuda gpu-report notebooks clean
+.PHONY: help lab test test-browser conformance libraries check bench test-cuda gpu-report notebooks clean
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
 
@@ -42,6 +42,11 @@ test-browser: $(call needs,lab dev browser) ## Drive JupyterLab in Chromium, fou
 
 conformance: $(call needs,dev torch $(EXTRAS)) ## Compare with PyTorch; FULL=1 runs every case
 	$(RUN) -m pytest $(PARALLEL) tests/conformance
+
+# The libraries have an environment of their own, without PyTorch.
+libraries: $(call needs,torch libraries) ## Run other libraries on workbench; FULL=1 runs them all
+	WORKBENCH_PYTORCH="$$($(RUN) -c 'import site; print(site.getsitepackages()[0])')" \
+		$(VENV)/libraries/bin/python -m pytest -o addopts=--import-mode=importlib tests/libraries
 
 check: $(call needs,dev) ## Lint, type-check and check the layers
 	$(RUN) -m ruff check .
@@ -79,6 +84,13 @@ $(VENV)/bin/pip:
 
 $(call needs,lab dev browser cuda mpi): $(STAMPS)/%: pyproject.toml | $(VENV)/bin/pip
 	$(RUN) -m pip install --quiet --editable '.[$*]'
+	@mkdir -p $(@D) && touch $@
+
+$(STAMPS)/libraries: tests/libraries/requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)/libraries
+	$(VENV)/libraries/bin/pip install --quiet --no-compile --editable .
+	$(VENV)/libraries/bin/python -m workbench placeholder
+	$(VENV)/libraries/bin/pip install --quiet --no-compile --requirement $<
 	@mkdir -p $(@D) && touch $@
 
 $(STAMPS)/jax: Makefile | $(VENV)/bin/pip

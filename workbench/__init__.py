@@ -262,10 +262,13 @@ _FUNCTIONS = {
     "CompileWarning": "compiler.stretches",
     "GradScaler": "amp",
     "OutOfMemoryError": "cuda",
+    "are_deterministic_algorithms_enabled": "backends.settings",
+    "as_torch": "borrowed.finder",
     "compile": "compiler.frontend",
     "dequantize": "kinds.quantized",
     "from_dlpack": "interchange",
     "get_float32_matmul_precision": "backends.settings",
+    "is_deterministic_algorithms_warn_only_enabled": "backends.settings",
     "load": "serialization",
     "quantize_per_channel": "kinds.per_channel",
     "quantize_per_tensor": "kinds.quantized",
@@ -317,10 +320,13 @@ if _typing.TYPE_CHECKING:
         set_autocast_enabled as set_autocast_enabled,
     )
     from workbench.backends.settings import (
+        are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
+        is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled,  # noqa: E501
         get_float32_matmul_precision as get_float32_matmul_precision,
         set_float32_matmul_precision as set_float32_matmul_precision,
         use_deterministic_algorithms as use_deterministic_algorithms,
     )
+    from workbench.borrowed.finder import as_torch as as_torch
     from workbench.cuda import OutOfMemoryError as OutOfMemoryError
     from workbench.interchange import from_dlpack as from_dlpack
     from workbench.compiler.frontend import compile as compile
@@ -361,6 +367,11 @@ def __getattr__(name: str) -> _typing.Any:
         module = _import_whole(f"{__name__}.{_FUNCTIONS[name]}")
         return globals().setdefault(name, getattr(module, name))
     raise _not_implemented(__name__, name)
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext workbench` is `workbench.as_torch()`."""
+    __getattr__("as_torch")()
 
 
 def __dir__() -> list[str]:

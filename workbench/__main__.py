@@ -7,8 +7,9 @@ import sys
 from collections.abc import Sequence
 
 from workbench import doctor
+from workbench.borrowed import check, placeholder, run
 
-COMMANDS = {"doctor": doctor}
+COMMANDS = {"run": run, "check": check, "placeholder": placeholder, "doctor": doctor}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -35,6 +35,7 @@ __all__ = [
     "get_device_capability",
     "get_device_name",
     "get_device_properties",
+    "get_rng_state_all",
     "is_available",
     "is_bf16_supported",
     "manual_seed",
@@ -45,6 +46,7 @@ __all__ = [
     "memory_reserved",
     "reset_peak_memory_stats",
     "set_device",
+    "set_rng_state_all",
     "set_stream",
     "stream",
     "synchronize",
@@ -178,6 +180,17 @@ def manual_seed(seed: int) -> None:
 def manual_seed_all(seed: int) -> None:
     """The same as `manual_seed`."""
     manual_seed(seed)
+
+
+def get_rng_state_all() -> list[Any]:
+    """The state of each GPU's generator, which is the default one."""
+    return [default_generator.get_state() for _ in range(device_count())]
+
+
+def set_rng_state_all(new_states: list[Any]) -> None:
+    """Go back to what `get_rng_state_all` gave. Without a GPU it does nothing."""
+    for state in new_states[: device_count()]:
+        default_generator.set_state(state)
 
 
 class Event:

@@ -7,6 +7,7 @@ import warnings
 from workbench import cuda
 
 _precision = "highest"
+_is_deterministic = _only_warns = False
 
 
 def set_float32_matmul_precision(precision: str) -> None:
@@ -25,8 +26,20 @@ def get_float32_matmul_precision() -> str:
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
     """CPU results are always repeatable. With a GPU this raises, or with `warn_only` warns."""
+    global _is_deterministic, _only_warns
     if mode and cuda.is_available():
         cause = "on a GPU, scatters and the gradients of indexing add in no fixed order"
         if not warn_only:
             raise NotImplementedError(f"{cause}. Pass warn_only=True; CPU results are repeatable")
         warnings.warn(cause, stacklevel=2)
+    _is_deterministic, _only_warns = mode, warn_only
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """What `use_deterministic_algorithms` was last given."""
+    return _is_deterministic
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """The `warn_only` that `use_deterministic_algorithms` was last given."""
+    return _only_warns

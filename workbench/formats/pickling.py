@@ -144,11 +144,11 @@ def _identity(value: Any) -> object:
 def _own_form(value: Any) -> Global | Call | None:
     if isinstance(value, dtype | kinds.qscheme):
         return Global(f"torch.{value.name}")
-    form = _FORMS.get(type(value))
+    form = FORMS.get(type(value))
     return form(value) if form else None
 
 
-_FORMS: dict[type, Callable[[Any], Global | Call]] = {
+FORMS: dict[type, Callable[[Any], Global | Call]] = {
     bytes: lambda value: Call("_codecs.encode", (value.decode("latin1"), "latin1")),
     bytearray: lambda value: Call("builtins.bytearray", (bytes(value),)),
     kinds.layout: lambda value: Call("torch.serialization._get_layout", (str(value),)),

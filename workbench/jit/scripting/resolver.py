@@ -109,15 +109,12 @@ class Resolver:
         return Namespace(name, functools.partial(self._attribute, thing))
 
     def _attribute(self, owner: Any, name: str) -> Meaning | None:
-        if owner is PUBLIC_API and name == "ops":
+        is_top = getattr(owner, "__wrapped_module__", owner) is PUBLIC_API  # Or `torch`, its alias.
+        if is_top and name == "ops":
             return OPS
         if hasattr(owner, name):
             return self.meaning(getattr(owner, name))
-        return (
-            Op(f"aten::{name}")
-            if owner is PUBLIC_API and operators.exists(f"aten::{name}")
-            else None
-        )
+        return Op(f"aten::{name}") if is_top and operators.exists(f"aten::{name}") else None
 
     def _function(self, function: FunctionType) -> Meaning:
         if (skipped := self.python_call(function)) is not None:

@@ -106,6 +106,20 @@ _WEIGHTED_SUM = RowOp(
 )
 
 
+_FIXED_POINT_SUM = RowOp("upsample", promotion.any_dtype, lambda x, weight: rows.sum(x * weight))
+
+
+def _weigh_bytes(samples: Tensor, positions: Tensor, weights: Tensor, dim: int) -> Tensor:
+    """With weights of 16 bits, as PyTorch has them, so that every pixel rounds the same way."""
+    if len(weights) in (2, 4):  # Without antialiasing, taps beyond an edge count as one.
+        is_new = positions.diff(dim=0, prepend=positions[:1] - 1) != 0
+        weights = is_new * ((positions[:, None] == positions) * weights).sum(1)
+    bits = ((2**15 - 0.5) / weights.max()).log2().ceil().clamp(max=23) - 1
+    whole = ((weights.abs() * 2**bits + 0.5).floor() * weights.sign()).int()
+    total, bits = _FIXED_POINT_SUM((dim,), False, samples, whole)[0], bits.int()
+    return ((total + 2 ** (bits - 1)) >> bits).clamp(0, 255).byte()
+
+
 def _resample(
     input: Tensor,
     dim: int,
@@ -119,18 +133,21 @@ def _resample(
     size, before, after = spec.shape[dim], spec.shape[:dim], spec.shape[dim + 1 :]
     if align_corners:
         step = (size - 1) / (count - 1) if count > 1 else 0.0
+    exact = dtypes.float64 if spec.dtype is dtypes.uint8 else spec.dtype
     along = (count,) + (1,) * len(after)
     if antialias:
-        centres = (arange(count, dtype=spec.dtype, device=spec.device) + 0.5) * step - 0.5
+        centres = (arange(count, dtype=exact, device=spec.device) + 0.5) * step - 0.5
         taps = _smoothing_taps(centres, size, step, mode)
         positions, weights = (each.view(-1, *along) for each in taps)
     else:
         count_of_taps, shift = 4 if mode == "bicubic" else 2, 0.0 if align_corners else 0.5
-        program, table = _plain_taps(spec.dtype, count_of_taps), (count_of_taps, *along)
+        program, table = _plain_taps(exact, count_of_taps), (count_of_taps, *along)
         positions, weights = tabulate(program, table, spec.device, count, size - 1, step, shift)
     shape = (*before, *positions._spec.shape[:2], *after)
     carried = (*range(dim), None, None, *range(dim + 1, spec.ndim))
     samples = _SAMPLES(input, Selection((positions,), (dim,), shape, carried))
+    if spec.dtype is dtypes.uint8:
+        return _weigh_bytes(samples, positions, weights, dim)
     return _WEIGHTED_SUM((dim,), False, samples, weights)[0]
 
 
@@ -225,13 +242,12 @@ def interpolate(
     channels_last = suggested_format(spec.shape, spec.strides) is not contiguous_format
     result = unnamed(input).movedim(1, -1) if channels_last else unnamed(input)
     if not is_nearest:
-        result = result.float() if spec.dtype is dtypes.uint8 else widened(result)
+        result = widened(result)
     for dim, (count, step) in reversed(list(enumerate(plan, 1 if channels_last else 2))):
         if is_nearest:
             result = _nearest(result, dim, count, step, mode == "nearest-exact")
         elif count != result.shape[dim] or (mode == "bicubic" and not antialias):
             result = _resample(result, dim, count, step, mode, bool(align_corners), antialias)
-            result = result.round().clamp(0, 255) if spec.dtype is dtypes.uint8 else result
     result = result.movedim(-1, 1) if channels_last else result
     is_untouched = result._storage is input._storage
     return with_names(result.to(spec.dtype, copy=is_untouched), spec.names)

@@ -66,7 +66,7 @@ class HasMembers:
 
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Module | None]
+    _modules: dict[str, Any]  # Not `Module`, which `typing.get_type_hints` could not find here.
     _non_persistent_buffers_set: set[str]
 
     def __init__(self) -> None:

@@ -1,6 +1,6 @@
 """Tools for training: gradient clipping, normalised weights, and sequences of different lengths."""
 
-from workbench.nn.utils import rnn
+from workbench.nn.utils import fusion, rnn
 from workbench.nn.utils.clip_grad import (
     clip_grad_norm_,
     clip_grad_value_,
@@ -8,6 +8,7 @@ from workbench.nn.utils.clip_grad import (
     get_total_norm,
 )
 from workbench.nn.utils.convert_parameters import parameters_to_vector, vector_to_parameters
+from workbench.nn.utils.fusion import fuse_conv_bn_eval, fuse_linear_bn_eval
 from workbench.nn.utils.reparametrizing import (
     remove_spectral_norm,
     remove_weight_norm,
@@ -19,6 +20,9 @@ __all__ = [
     "clip_grad_norm_",
     "clip_grad_value_",
     "clip_grads_with_norm_",
+    "fuse_conv_bn_eval",
+    "fuse_linear_bn_eval",
+    "fusion",
     "get_total_norm",
     "parameters_to_vector",
     "remove_spectral_norm",

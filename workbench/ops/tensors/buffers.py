@@ -103,6 +103,8 @@ def asarray(
 
     The bytes of a buffer that is not an array are read as `dtype`, as by `frombuffer`.
     """
+    if isinstance(obj, UntypedStorage):
+        obj = obj._whole.view(dtype or dtypes.get_default_dtype())
     is_tensor = isinstance(obj, Tensor) or hasattr(obj, "__cuda_array_interface__")
     if is_tensor or is_shareable(obj, dtype):
         shared = as_tensor(obj)
@@ -128,6 +130,22 @@ class UntypedStorage:
         self._whole = whole
         self.device = whole.device
 
+    @staticmethod
+    def from_file(filename: str, shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """The first `nbytes` of a file, read as they are needed. If `shared`, writes reach it."""
+        if not nbytes:
+            return UntypedStorage(frombuffer(bytearray(), dtype=dtypes.uint8))
+        mapped = np.memmap(filename, np.uint8, "r+" if shared else "c", shape=(nbytes,))
+        return (UntypedStorage if shared else _PrivateFile)(frombuffer(mapped, dtype=dtypes.uint8))
+
+    def __getitem__(self, index: int | slice) -> Any:
+        part = self._whole[index]
+        return UntypedStorage(part) if isinstance(index, slice) else part.item()
+
+    def untyped(self) -> UntypedStorage:
+        """Itself."""
+        return self
+
     def data_ptr(self) -> int:
         """The address of the first byte."""
         return self._whole.data_ptr()
@@ -144,6 +162,13 @@ class UntypedStorage:
 
     def __repr__(self) -> str:
         return f"<UntypedStorage of {self.nbytes()} bytes on {self.device}>"
+
+
+class _PrivateFile(UntypedStorage):
+    def __getitem__(self, index: int | slice) -> Any:
+        # A copy is aligned for any dtype, and outlives a change to the file.
+        part = self._whole[index]
+        return UntypedStorage(part.clone()) if isinstance(index, slice) else part.item()
 
 
 class TypedStorage:

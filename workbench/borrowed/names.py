@@ -1,0 +1,241 @@
+"""What `torch` has under the alias besides workbench's own names."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import re
+from abc import ABCMeta
+from typing import Any, NoReturn
+
+from workbench.borrowed.supplied import foreach
+
+# PyTorch's modules that have another path here.
+MOVED = {
+    "torch._tensor": "workbench.tensor",
+    "torch.functional": "workbench",
+    "torch.utils.data._utils": "workbench.utils.data",
+}
+
+# Files of PyTorch's packages whose names are all in the package here.
+_FILES = {
+    "torch.autograd": "anomaly_mode function grad_mode gradcheck variable",
+    "torch.cuda": "memory random streams",
+    "torch.cuda.amp": "autocast_mode grad_scaler",
+    "torch.distributed": "distributed_c10d",
+    "torch.distributions": """
+        bernoulli beta binomial categorical cauchy chi2 dirichlet distribution exponential gamma
+        geometric gumbel half_cauchy half_normal independent laplace log_normal mixture_same_family
+        multinomial multivariate_normal negative_binomial normal one_hot_categorical poisson
+        relaxed_bernoulli relaxed_categorical studentT transformed_distribution uniform wishart
+    """,
+    "torch.nn.parallel": "data_parallel distributed",
+    "torch.optim": """
+        adadelta adagrad adam adamax adamw asgd lbfgs nadam optimizer radam rmsprop rprop sgd
+    """,
+    "torch.utils.data": "dataloader dataset distributed sampler",
+    "torch.utils.data._utils": "collate worker",
+}
+
+# The further names of each module. `.x` is `supplied/x.py`, and `a=b` gives `b` the name `a`.
+_SUPPLIED = f"""
+torch from .declarations: set_flush_denormal=no set_num_interop_threads=ignore
+torch from .foreach: {" ".join(foreach.NAMES)}
+torch from .hints: get_device_module get_num_interop_threads=one
+torch from .internals: _assert _assert_async=_check _check _check_tensor_all=_check _check_with
+    _check_tensor_all_with=_check_with _shape_as_tensor _softmax_backward_data typename
+torch from .old_names: constant_pad_nd dropout embedding range=inclusive_range
+    set_default_tensor_type
+torch from .operators: ops
+torch from .versions: __version__=VERSION
+torch from workbench.jit: ScriptModule
+torch from workbench.ops.tensors.buffers: Storage=TypedStorage TypedStorage UntypedStorage
+torch from workbench.sparse: dsmm=mm spmm=mm
+torch._C from .declarations: _get_tracing_state=ignore _log_api_usage_once=ignore
+torch._C from .hints: _get_accelerator
+torch._C from .internals: _TensorMeta=TensorMeta
+torch._C from .operators: DispatchKeySet
+torch._C._nn from .internals: _parse_to
+torch._dynamo from .declarations: allow_in_graph=unchanged assume_constant_result=unchanged
+    graph_break=ignore mark_dynamic=ignore mark_static=ignore mark_static_address=ignore
+torch._dynamo from workbench.compiler: disable is_compiling reset
+torch._dynamo.utils from .declarations: is_compile_supported=no
+torch._utils from .internals: _element_size
+torch.backends.cpu from .internals: get_cpu_capability
+torch.backends.cuda from .declarations: enable_flash_sdp=ignore enable_math_sdp=ignore
+    enable_mem_efficient_sdp=ignore
+torch.backends.cuda from .hints: sdp_kernel=prefer
+torch.backends.cuda from workbench.cuda: is_built=is_available
+torch.backends.cudnn from .hints: flags=prefer
+torch.compiler from .declarations: allow_in_graph=unchanged assume_constant_result=unchanged
+    is_exporting=no cudagraph_mark_step_begin=ignore
+torch.compiler from workbench.compiler: is_dynamo_compiling=is_compiling
+torch.cpu from .declarations: is_available=yes set_device=ignore synchronize=ignore
+torch.cpu from .hints: device_count=one
+torch.cuda from .declarations: ipc_collect=ignore is_current_stream_capturing=no
+torch.cuda from .old_names: BoolTensor ByteTensor DoubleTensor FloatTensor HalfTensor IntTensor
+    LongTensor
+torch.cuda from workbench.cuda: is_initialized=is_available memory_cached=memory_reserved
+    reset_max_memory_allocated=reset_peak_memory_stats
+torch.distributed from .declarations: is_available=yes is_torchelastic_launched=no
+torch.distributed.tensor from .internals: Partial Placement Replicate Shard
+torch.distributed.tensor.placement_types from .internals: Partial Placement Replicate Shard
+torch.functional from workbench.nn: F=functional
+torch.fx from .declarations: wrap=unchanged
+torch.fx._symbolic_trace from .declarations: is_fx_tracing=no
+torch.hub from .internals: HASH_REGEX _get_torch_home
+torch.hub from urllib.parse: urlparse
+torch.jit from .declarations: _overload_method=unchanged _script_if_tracing=unchanged
+    interface=unchanged script_if_tracing=unchanged
+torch.jit from .scripts: script
+torch.jit.annotations from typing: Any Dict List Optional Tuple Union
+torch.library from .operators: Library custom_op register_autograd register_fake
+torch.mps from .declarations: empty_cache=ignore manual_seed=ignore
+torch.nn.attention from .hints: SDPBackend sdpa_kernel=prefer
+torch.nn.common_types from workbench.nn.arguments: _size_1_t=Sizes _size_2_t=Sizes _size_3_t=Sizes
+    _size_any_t=Sizes
+torch.nn.init from workbench.nn.init: constant=constant_ kaiming_normal=kaiming_normal_
+    kaiming_uniform=kaiming_uniform_ normal=normal_ orthogonal=orthogonal_ uniform=uniform_
+    xavier_normal=xavier_normal_ xavier_uniform=xavier_uniform_
+torch.nn.modules.module from workbench.nn.modules.state: _EXTRA_STATE_KEY_SUFFIX=EXTRA_STATE
+torch.nn.modules.transformer from .internals: _get_activation_fn
+torch.nn.parameter from .internals: is_lazy
+torch.nn.utils from workbench.nn.utils: clip_grad_norm=clip_grad_norm_
+torch.onnx from .declarations: is_in_onnx_export=no register_custom_op_symbolic=ignore
+torch.onnx.symbolic_helper from .declarations: parse_args=unchanged
+torch.optim.optimizer from .internals: ParamsT _default_to_fused_or_foreach
+    _use_grad_for_differentiable required
+torch.profiler from .declarations: kineto_available=no
+torch.storage from workbench.ops.tensors.buffers: TypedStorage UntypedStorage
+torch.testing from .old_names: assert_allclose
+torch.torch_version from .versions: TorchVersion
+torch.types from .internals: Device Number _size=Sizes
+torch.types from workbench: _device=device _dtype=dtype
+torch.utils._python_dispatch from .declarations: is_traceable_wrapper_subclass=no
+torch.utils._pytree from .internals: _get_node_type
+torch.utils._pytree from workbench.core.pytree: LeafSpec=TreeSpec
+    _register_pytree_node=register_pytree_node
+torch.utils.checkpoint from .declarations: set_device_states=ignore
+torch.utils.checkpoint from .internals: get_device_states
+torch.utils.dlpack from workbench.interchange: from_dlpack to_dlpack
+torch.utils.hooks from workbench.core.graph: RemovableHandle
+torch.utils.model_zoo from tqdm.auto: tqdm
+torch.version from .versions: __version__=VERSION cuda debug git_version hip rocm xpu
+"""
+
+# Names that libraries import, subclass or test for, and that raise when they are used. `a.*` is all
+# that is below `a`.
+_ABSENT = {
+    "symbolic tracing is not implemented; use forward hooks for features, or torch.jit.trace": """
+        fx.* export.*
+    """,
+    "save the state_dict, and export the model from PyTorch": "onnx.* utils.mobile_optimizer.*",
+    "models cannot be quantized, only tensors; use the float model": """
+        ao.* quantization.* nn.quantized.* nn.intrinsic.*
+    """,
+    "it is part of PyTorch's compiler; torch.compile works without it": """
+        _dynamo.* _inductor.* _custom_ops.* _subclasses.* cuda.CUDAGraph cuda.graph
+        cuda.StreamContext
+    """,
+    "it is part of PyTorch's dispatcher; use torch.overrides.TorchFunctionMode": """
+        _C.DispatchKey utils._python_dispatch.* utils._pytree._dict_flatten_with_keys
+    """,
+    "it compiles C++ against PyTorch; write the op with @workbench.pointwise": """
+        utils.cpp_extension.*
+    """,
+    "of the ways to use several processes, there is only DistributedDataParallel over MPI": """
+        distributed.DeviceMesh distributed.ProcessGroup distributed._composable.*
+        distributed._functional_collectives.* distributed._shard.* distributed._tensor.*
+        distributed.algorithms.* distributed.all_gather_into_tensor distributed.all_to_all_single
+        distributed.checkpoint.* distributed.constants.* distributed.device_mesh.*
+        distributed.elastic.* distributed.fsdp.* distributed.get_process_group_ranks
+        distributed.launcher.* distributed.nn.* distributed.optim.* distributed.pipelining.*
+        distributed.rpc.* distributed.tensor.* nn.SyncBatchNorm nn.modules.batchnorm.SyncBatchNorm
+    """,
+    "use torch.nn.functional.scaled_dot_product_attention with a mask": """
+        nn.attention.flex_attention.*
+    """,
+    "count with torchinfo, or measure with workbench.debug.profile()": "utils.flop_counter.*",
+    "iterate over the DataLoader itself": """
+        utils.data.dataloader._BaseDataLoaderIter
+        utils.data.dataloader._MultiProcessingDataLoaderIter
+    """,
+    "use torch.utils.checkpoint to save memory": "autograd.graph.save_on_cpu",
+    "annotate with list[int]": """
+        jit.annotations.BroadcastingList2 jit.annotations.BroadcastingList3
+    """,
+    "pad the tensors, and pass a mask": "nested.*",
+    "call the script as it is": "jit.freeze jit.optimize_for_inference",
+    "subclass torch.utils.data.IterableDataset": "utils.data.IterDataPipe utils.data.datapipes.*",
+    "read the file with torch.jit.load": "PyTorchFileReader",
+    "it is not implemented": """
+        hub.* utils.model_zoo.* multiprocessing.* profiler.* autograd.profiler.* nn.utils.prune.*
+        optim.swa_utils.* distributions.AffineTransform distributions.NegativeBinomial
+        distributions.StudentT distributions.TransformedDistribution
+        distributions.relaxed_bernoulli.RelaxedBernoulli distributions.wishart.Wishart optim.Adamax
+        optim.NAdam optim.RAdam
+    """,
+}
+
+_REASONS = {f"torch.{name}": why for why, names in _ABSENT.items() for name in names.split()}
+ROWS = re.findall(r"^(\S+) from (\S+): (.*(?:\n .*)*)", _SUPPLIED, re.MULTILINE)
+_PATHS = [*_REASONS, *(f"{path}._" for path in (*(row[0] for row in ROWS), *MOVED))]
+_MODULES = {path.rsplit(".", cut)[0] for path in _PATHS for cut in range(1, path.count(".") + 1)}
+
+
+def reason(path: str) -> str | None:
+    """Why a name is absent, if the table has it."""
+    wider = (path.rsplit(".", cut)[0] + ".*" for cut in range(1, path.count(".") + 1))
+    return next((_REASONS[each] for each in (path, *wider) if each in _REASONS), None)
+
+
+def has_module(path: str) -> bool:
+    """Whether the tables name something in it."""
+    return path in _MODULES
+
+
+def files(package: str) -> list[str]:
+    return _FILES.get(package, "").split()
+
+
+@functools.cache
+def supplied(path: str) -> dict[str, tuple[str, str]]:
+    """The further names of a module, each with the module and the name that it has here."""
+    found = {}
+    for _, home, words in (row for row in ROWS if row[0] == path):
+        home = f"{__package__}.supplied{home}" if home[0] == "." else home
+        for word in words.split():
+            found[word.partition("=")[0]] = home, word.rpartition("=")[2]
+    return found
+
+
+def supply(path: str, name: str) -> Any:
+    home, own_name = supplied(path)[name]
+    return getattr(importlib.import_module(home), own_name)
+
+
+class Absent(ABCMeta):
+    """The class of an absent name. It can be a base class, an annotation or a default."""
+
+    _absent_path: str
+    _absent_reason: str
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        __tracebackhide__ = True  # IPython then leaves this frame out.
+        raise NotImplementedError(f"workbench has no {cls._absent_path}: {cls._absent_reason}")
+
+    __iter__ = __enter__ = __exit__ = __call__
+
+    def __getitem__(cls, parameters: Any) -> Absent:
+        return cls
+
+    def __getattr__(cls, name: str) -> Absent:
+        if name.startswith("__") or "_absent_path" not in vars(cls):
+            raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
+        return absent(f"{cls._absent_path}.{name}", cls._absent_reason)
+
+
+@functools.cache
+def absent(path: str, why: str) -> Absent:
+    members = {"_absent_path": path, "_absent_reason": why, "__doc__": f"Absent: {why}."}
+    return Absent(path.rpartition(".")[2], (), members)
