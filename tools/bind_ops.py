@@ -23,12 +23,16 @@ def op_files() -> list[Path]:
 def first_parameters(path: Path) -> dict[str, str]:
     """For each name that a module exports, the name of its first parameter."""
     first: dict[str, str] = {}
+    second: dict[str, str] = {}
     exported: list[str] = []
     for statement in ast.parse(path.read_text()).body:
         if isinstance(statement, ast.FunctionDef):
-            parameters = statement.args.posonlyargs + statement.args.args
-            first[statement.name] = parameters[0].arg if parameters else ""
+            parameters = [each.arg for each in statement.args.posonlyargs + statement.args.args]
+            first[statement.name], second[statement.name], *_ = [*parameters, "", ""]
             if any(ast.unparse(each).startswith("public") for each in statement.decorator_list):
+                exported.append(statement.name)
+        elif isinstance(statement, ast.ClassDef):
+            if "metaclass=TensorType" in map(ast.unparse, statement.keywords):
                 exported.append(statement.name)
         elif isinstance(statement, ast.Assign):
             targets, values = (
@@ -39,6 +43,9 @@ def first_parameters(path: Path) -> dict[str, str]:
                 exported += ast.literal_eval(statement.value)
             if firsts := MAKERS.get(values[0].partition("(")[0]):
                 first |= dict(zip(targets, firsts, strict=True))
+                exported += targets
+            if values[0].startswith("public_partial("):
+                first[targets[0]] = second[values[1]]
                 exported += targets
             for alias, name in zip(targets, values, strict=False):
                 if name in exported and not alias.startswith("_"):

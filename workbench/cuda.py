@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from workbench.amp import cuda as amp
+from workbench.core import namespaces
 from workbench.core.generator import default_generator
 from workbench.core.namespaces import add_submodules
 from workbench.kernels import recording
@@ -20,37 +21,6 @@ from workbench.kernels.cuda import devices, pinned
 from workbench.kernels.cuda.gpu import STREAM, Gpu, Marker
 from workbench.kernels.cuda.memory import OutOfMemoryError, Pool
 from workbench.spec.devices import DeviceLike, as_device, current_gpu, device as Device
-
-__all__ = [
-    "Event",
-    "OutOfMemoryError",
-    "Stream",
-    "amp",
-    "current_device",
-    "current_stream",
-    "default_stream",
-    "device",
-    "device_count",
-    "empty_cache",
-    "get_device_capability",
-    "get_device_name",
-    "get_device_properties",
-    "get_rng_state_all",
-    "is_available",
-    "is_bf16_supported",
-    "manual_seed",
-    "manual_seed_all",
-    "max_memory_allocated",
-    "mem_get_info",
-    "memory_allocated",
-    "memory_reserved",
-    "reset_peak_memory_stats",
-    "set_device",
-    "set_rng_state_all",
-    "set_stream",
-    "stream",
-    "synchronize",
-]
 
 add_submodules(__name__, amp=amp)
 
@@ -323,3 +293,7 @@ def stream(stream: Stream | None) -> Iterator[None]:
             yield
         finally:
             _streams.current = outer
+
+
+__all__ = ["OutOfMemoryError", "amp"]
+__all__ += namespaces.defined_in(globals())

@@ -7,24 +7,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from workbench import fft, linalg, special
-from workbench.core import dispatch
+from workbench.core import dispatch, namespaces
 from workbench.core.pytree import all_leaves
 from workbench.modes import Args, Function, Keywords, Mode, listener
 from workbench.nn import functional
 from workbench.tensor import Tensor
-
-__all__ = [
-    "TorchFunctionMode",
-    "get_default_nowrap_functions",
-    "handle_torch_function",
-    "has_torch_function",
-    "has_torch_function_unary",
-    "has_torch_function_variadic",
-    "is_tensor_like",
-    "is_tensor_method_or_property",
-    "resolve_name",
-    "wrap_torch_function",
-]
 
 
 class TorchFunctionMode(Mode):
@@ -114,3 +101,6 @@ def resolve_name(f: Any) -> str | None:
         if getattr(space, name, None) is f:
             return f"{space.__name__.replace('workbench', 'torch')}.{name}"
     return f"torch.{f.__qualname__}"
+
+
+__all__ = namespaces.defined_in(globals())

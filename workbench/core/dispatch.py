@@ -12,8 +12,8 @@ import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from types import EllipsisType, NoneType
-from typing import Any, cast
+from types import EllipsisType, FunctionType, MethodType, NoneType
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from workbench.core.base import Tensor
 from workbench.core.keywords import is_first_unnamed, respelled, synonyms_for
 from workbench.core.other_libraries import refuse_foreign
 from workbench.modes import Args, Function, Keywords, listener, on_calls
+
+First = TypeVar("First")
+Result = TypeVar("Result")
+Rest = ParamSpec("Rest")
 
 # The types of arguments that need no second look. The library's own join at first sight.
 PLAIN_OPERANDS: set[type] = {bool, int, float, complex}
@@ -43,6 +47,19 @@ def public(body: Function, name: str = "") -> Function:
     rest = function.__code__.co_varnames[len(names) :]
     function.__code__ = function.__code__.replace(co_varnames=(*names, *rest))
     return cast(Function, named_like(function, body, name))
+
+
+def public_partial(
+    name: str, body: Callable[Concatenate[First, Rest], Result], first: First, doc: str
+) -> Callable[Rest, Result]:
+    """`body` with its first argument fixed, for functions that share a signature: `sum`, `mean`."""
+    code = body.__code__.replace(co_name=name, co_qualname=name)
+    own = FunctionType(code, body.__globals__, name, body.__defaults__)
+    own.__kwdefaults__, own.__annotations__ = body.__kwdefaults__, body.__annotations__
+    own.__doc__ = doc
+    # A bound method is Python's quickest partial, and `inspect` leaves out its first parameter.
+    bound = MethodType(own, first)
+    return cast(Callable[Rest, Result], named_like(_any_arguments(bound), bound))
 
 
 # Every op passes through one of these three, and the more exact its parameters, the quicker.

@@ -36,6 +36,14 @@ def exports(namespace: dict[str, object]) -> list[str]:
     return sorted(name for name in public if not isinstance(namespace[name], ModuleType))
 
 
+def defined_in(namespace: dict[str, object]) -> list[str]:
+    """The `__all__` of a module that exports just the public functions and classes it defines."""
+    own = namespace["__name__"]
+    return [
+        name for name in exports(namespace) if getattr(namespace[name], "__module__", "") == own
+    ]
+
+
 def add_submodules(package: str, **modules: ModuleType) -> None:
     """Let `package.name` be imported as if it were a file, as `os.path` can be."""
     for name, module in modules.items():

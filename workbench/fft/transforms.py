@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import operator
-from typing import Literal, TypeAlias
 
 from workbench.core.base import Tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public_partial
 from workbench.core.mutation import deliver
 from workbench.ops.spectral import fourier
 from workbench.spec import shapes
@@ -14,12 +13,10 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.shapes import Shape, ShapeLike
 from workbench.spec.spec import Dim, Dims, Spec
 
-_Family: TypeAlias = Literal["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
-
 
 @plan_cache
 def _lengths(
-    spec: Spec, family: _Family, given: Shape | None, dims: Shape | None
+    spec: Spec, family: str, given: Shape | None, dims: Shape | None
 ) -> tuple[Shape, Shape]:
     """The transformed dimensions, and the signal's length in each."""
     if dims is None:
@@ -45,7 +42,7 @@ def _lengths(
 
 
 def _transform(
-    family: _Family, input: Tensor, s: ShapeLike | None, dim: Dims, norm: str | None
+    family: str, input: Tensor, s: ShapeLike | None, dim: Dims, norm: str | None
 ) -> Tensor:
     x, norm = fourier.transformable(input, family), "backward" if norm is None else norm
     if norm not in fourier.OPPOSITE_NORM:
@@ -72,68 +69,51 @@ def _transform(
     return fourier.COMPLEX_TO_COMPLEX(x, dims, norm, family == "ifft")
 
 
-def _along(family: _Family, input: Tensor, n: int | None, dim: Dim, norm: str | None) -> Tensor:
+def _along(
+    family: str,
+    input: Tensor,
+    n: int | None = None,
+    dim: Dim = -1,
+    norm: str | None = None,
+    *,
+    axis: Dim | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     if n is not None and operator.index(n) < 1:
         raise RuntimeError(f"{family}: Invalid number of data points ({n}) specified")
-    return _transform(family, input, n, [dim], norm)
+    return deliver(_transform(family, input, n, [dim if axis is None else axis], norm), out)
 
 
-@public
-def fft(
-    input: Tensor,
-    n: int | None = None,
-    dim: Dim = -1,
-    norm: str | None = None,
-    *,
-    axis: Dim | None = None,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The spectrum along `dim`: frequency 0, the positive frequencies, then the negative ones."""
-    return deliver(_along("fft", input, n, dim if axis is None else axis, norm), out)
+fft = public_partial(
+    "fft",
+    _along,
+    "fft",
+    "The spectrum along `dim`: frequency 0, the positive frequencies, then the negative ones.",
+)
+ifft = public_partial("ifft", _along, "ifft", "The inverse of `fft`.")
+rfft = public_partial(
+    "rfft",
+    _along,
+    "rfft",
+    "The `n // 2 + 1` non-negative frequencies of a real signal; the others mirror them.",
+)
+irfft = public_partial(
+    "irfft",
+    _along,
+    "irfft",
+    "The inverse of `rfft`. Give the signal's length `n`, or it is taken to be even.",
+)
+hfft = public_partial(
+    "hfft",
+    _along,
+    "hfft",
+    "The real spectrum of a conjugate-symmetric signal of length `n`, from its first half.",
+)
+ihfft = public_partial("ihfft", _along, "ihfft", "The inverse of `hfft`.")
 
 
-@public
-def fft2(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = (-2, -1),
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`fftn` over the last two dimensions."""
-    return deliver(_transform("fft", input, s, dim, norm), out)
-
-
-@public
-def fftn(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = None,
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`fft` over several dimensions, by default all."""
-    return deliver(_transform("fft", input, s, dim, norm), out)
-
-
-@public
-def ifft(
-    input: Tensor,
-    n: int | None = None,
-    dim: Dim = -1,
-    norm: str | None = None,
-    *,
-    axis: Dim | None = None,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The inverse of `fft`."""
-    return deliver(_along("ifft", input, n, dim if axis is None else axis, norm), out)
-
-
-@public
-def ifft2(
+def _over_two(
+    family: str,
     input: Tensor,
     s: ShapeLike | None = None,
     dim: Dims = (-2, -1),
@@ -141,12 +121,19 @@ def ifft2(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`ifftn` over the last two dimensions."""
-    return deliver(_transform("ifft", input, s, dim, norm), out)
+    return deliver(_transform(family, input, s, dim, norm), out)
 
 
-@public
-def ifftn(
+fft2 = public_partial("fft2", _over_two, "fft", "`fftn` over the last two dimensions.")
+ifft2 = public_partial("ifft2", _over_two, "ifft", "`ifftn` over the last two dimensions.")
+rfft2 = public_partial("rfft2", _over_two, "rfft", "`rfftn` over the last two dimensions.")
+irfft2 = public_partial("irfft2", _over_two, "irfft", "`irfftn` over the last two dimensions.")
+hfft2 = public_partial("hfft2", _over_two, "hfft", "`hfftn` over the last two dimensions.")
+ihfft2 = public_partial("ihfft2", _over_two, "ihfft", "`ihfftn` over the last two dimensions.")
+
+
+def _over_any(
+    family: str,
     input: Tensor,
     s: ShapeLike | None = None,
     dim: Dims = None,
@@ -154,165 +141,34 @@ def ifftn(
     *,
     out: Tensor | None = None,
 ) -> Tensor:
-    """`ifft` over several dimensions, by default all."""
-    return deliver(_transform("ifft", input, s, dim, norm), out)
+    return deliver(_transform(family, input, s, dim, norm), out)
 
 
-@public
-def rfft(
-    input: Tensor,
-    n: int | None = None,
-    dim: Dim = -1,
-    norm: str | None = None,
-    *,
-    axis: Dim | None = None,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The `n // 2 + 1` non-negative frequencies of a real signal; the others mirror them."""
-    return deliver(_along("rfft", input, n, dim if axis is None else axis, norm), out)
-
-
-@public
-def rfft2(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = (-2, -1),
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`rfftn` over the last two dimensions."""
-    return deliver(_transform("rfft", input, s, dim, norm), out)
-
-
-@public
-def rfftn(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = None,
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`rfft` over several dimensions, by default all. Only the last of them is halved."""
-    return deliver(_transform("rfft", input, s, dim, norm), out)
-
-
-@public
-def irfft(
-    input: Tensor,
-    n: int | None = None,
-    dim: Dim = -1,
-    norm: str | None = None,
-    *,
-    axis: Dim | None = None,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The inverse of `rfft`. Give the signal's length `n`, or it is taken to be even."""
-    return deliver(_along("irfft", input, n, dim if axis is None else axis, norm), out)
-
-
-@public
-def irfft2(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = (-2, -1),
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`irfftn` over the last two dimensions."""
-    return deliver(_transform("irfft", input, s, dim, norm), out)
-
-
-@public
-def irfftn(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = None,
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`irfft` over several dimensions, by default all. Only the last of them is halved."""
-    return deliver(_transform("irfft", input, s, dim, norm), out)
-
-
-@public
-def hfft(
-    input: Tensor,
-    n: int | None = None,
-    dim: Dim = -1,
-    norm: str | None = None,
-    *,
-    axis: Dim | None = None,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The real spectrum of a conjugate-symmetric signal of length `n`, from its first half."""
-    return deliver(_along("hfft", input, n, dim if axis is None else axis, norm), out)
-
-
-@public
-def hfft2(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = (-2, -1),
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`hfftn` over the last two dimensions."""
-    return deliver(_transform("hfft", input, s, dim, norm), out)
-
-
-@public
-def hfftn(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = None,
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`hfft` over several dimensions, by default all. Only the last of them is halved."""
-    return deliver(_transform("hfft", input, s, dim, norm), out)
-
-
-@public
-def ihfft(
-    input: Tensor,
-    n: int | None = None,
-    dim: Dim = -1,
-    norm: str | None = None,
-    *,
-    axis: Dim | None = None,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The inverse of `hfft`."""
-    return deliver(_along("ihfft", input, n, dim if axis is None else axis, norm), out)
-
-
-@public
-def ihfft2(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = (-2, -1),
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`ihfftn` over the last two dimensions."""
-    return deliver(_transform("ihfft", input, s, dim, norm), out)
-
-
-@public
-def ihfftn(
-    input: Tensor,
-    s: ShapeLike | None = None,
-    dim: Dims = None,
-    norm: str | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """`ihfft` over several dimensions, by default all. Only the last of them is halved."""
-    return deliver(_transform("ihfft", input, s, dim, norm), out)
+fftn = public_partial("fftn", _over_any, "fft", "`fft` over several dimensions, by default all.")
+ifftn = public_partial(
+    "ifftn", _over_any, "ifft", "`ifft` over several dimensions, by default all."
+)
+rfftn = public_partial(
+    "rfftn",
+    _over_any,
+    "rfft",
+    "`rfft` over several dimensions, by default all. Only the last of them is halved.",
+)
+irfftn = public_partial(
+    "irfftn",
+    _over_any,
+    "irfft",
+    "`irfft` over several dimensions, by default all. Only the last of them is halved.",
+)
+hfftn = public_partial(
+    "hfftn",
+    _over_any,
+    "hfft",
+    "`hfft` over several dimensions, by default all. Only the last of them is halved.",
+)
+ihfftn = public_partial(
+    "ihfftn",
+    _over_any,
+    "ihfft",
+    "`ihfft` over several dimensions, by default all. Only the last of them is halved.",
+)

@@ -3,24 +3,14 @@
 import typing as _typing
 
 from workbench.core import namespaces as _namespaces
-from workbench.optim import adam, adaptive, lr_scheduler
-from workbench.optim.adam import Adam, AdamW
-from workbench.optim.adaptive import Adadelta, Adagrad, RMSprop
-from workbench.optim.lbfgs import LBFGS
-from workbench.optim.optimizer import Optimizer
-from workbench.optim.sgd import SGD
+from workbench.optim import adam, adaptive, lr_scheduler as lr_scheduler
+from workbench.optim.adam import Adam as Adam, AdamW as AdamW
+from workbench.optim.adaptive import Adadelta as Adadelta, Adagrad as Adagrad, RMSprop as RMSprop
+from workbench.optim.lbfgs import LBFGS as LBFGS
+from workbench.optim.optimizer import Optimizer as Optimizer
+from workbench.optim.sgd import SGD as SGD
 
-__all__ = [
-    "LBFGS",
-    "SGD",
-    "Adadelta",
-    "Adagrad",
-    "Adam",
-    "AdamW",
-    "Optimizer",
-    "RMSprop",
-    "lr_scheduler",
-]
+__all__ = [*_namespaces.exports(globals()), "lr_scheduler"]
 
 _namespaces.add_submodules(
     __name__, adadelta=adaptive, adagrad=adaptive, adamw=adam, rmsprop=adaptive

@@ -79,6 +79,7 @@ def safe_globals(safe_globals: Iterable[Any]) -> Iterator[None]:
 
 def _is_op(value: object) -> bool:
     function = getattr(value, "__wrapped__", value) if type(value) is FunctionType else None
+    function = getattr(function, "__func__", function)
     return type(function) is FunctionType and function.__module__.startswith(_OP_PACKAGES)
 
 

@@ -5,26 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from workbench.core import namespaces
 from workbench.core.base import Tensor
 from workbench.ops.spectral.spectrograms import Profile, bessel_bell, cosines, sample_window
 from workbench.spec import dtypes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.kinds import layout as Layout
-
-__all__ = [
-    "bartlett",
-    "blackman",
-    "cosine",
-    "exponential",
-    "gaussian",
-    "general_cosine",
-    "general_hamming",
-    "hamming",
-    "hann",
-    "kaiser",
-    "nuttall",
-]
 
 
 def _window(
@@ -223,3 +210,6 @@ def kaiser(
     if beta < 0:
         raise ValueError(f"beta must not be negative, got {beta}")
     return _window(bessel_bell(beta), M, sym, dtype, layout, device, requires_grad)
+
+
+__all__ = namespaces.defined_in(globals())

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from workbench.kernels import cpu
 from workbench.kernels.backend import Call, Launch
 from workbench.kernels.cuda import chains, loops, pinned, products, sorting
-from workbench.kernels.cuda.chains import can_chain
+from workbench.kernels.cuda.chains import can_chain as can_chain
 from workbench.kernels.cuda.devices import open_gpu
 from workbench.kernels.cuda.memory import DeviceStorage
 from workbench.kernels.geometry import Contraction, Loop, count
@@ -23,20 +23,6 @@ from workbench.kernels.work import OpaqueWork
 from workbench.spec import dtypes
 from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import dtype
-
-__all__ = [
-    "allocator",
-    "can_chain",
-    "chain",
-    "contraction",
-    "loop",
-    "multiplies",
-    "read",
-    "sort",
-    "suits",
-    "widening_contraction",
-    "write",
-]
 
 
 def allocator(place: device, nbytes: int) -> Callable[[], Storage]:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public_partial
 from workbench.nn.arguments import Sizes, expect_rank, one_each, widened, with_names
 from workbench.ops.composites import expect_floats, unnamed
 from workbench.ops.pointwise.conditionals import minimum, where
@@ -46,7 +46,7 @@ def _windows(input: Tensor, dim: int, count: int) -> tuple[Tensor, Tensor]:
     return scaled // parts + arange(longest, device=input.device), ends
 
 
-def adaptive_average(input: Tensor, output_size: OutputSize, dims: int) -> Tensor:
+def adaptive_average(dims: int, input: Tensor, output_size: OutputSize) -> Tensor:
     """Average the last `dims` dimensions down to `output_size`."""
     sizes = _output_sizes(input, output_size, dims, f"adaptive_avg_pool{dims}d")
     if set(sizes) == {1}:
@@ -64,22 +64,24 @@ def adaptive_average(input: Tensor, output_size: OutputSize, dims: int) -> Tenso
     return with_names(result.to(input.dtype), input.names)
 
 
-@public
-def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """Average `[batch, channel, length]` down to `output_size`."""
-    return adaptive_average(input, output_size, 1)
-
-
-@public
-def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """Average `[batch, channel, height, width]` down to `output_size`."""
-    return adaptive_average(input, output_size, 2)
-
-
-@public
-def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """Average `[batch, channel, depth, height, width]` down to `output_size`."""
-    return adaptive_average(input, output_size, 3)
+adaptive_avg_pool1d = public_partial(
+    "adaptive_avg_pool1d",
+    adaptive_average,
+    1,
+    "Average `[batch, channel, length]` down to `output_size`.",
+)
+adaptive_avg_pool2d = public_partial(
+    "adaptive_avg_pool2d",
+    adaptive_average,
+    2,
+    "Average `[batch, channel, height, width]` down to `output_size`.",
+)
+adaptive_avg_pool3d = public_partial(
+    "adaptive_avg_pool3d",
+    adaptive_average,
+    3,
+    "Average `[batch, channel, depth, height, width]` down to `output_size`.",
+)
 
 
 def _max_at(input: Tensor, positions: Sequence[Tensor], return_indices: bool) -> Any:
@@ -102,7 +104,9 @@ def _max_at(input: Tensor, positions: Sequence[Tensor], return_indices: bool) ->
     return values, with_names(indices, input.names)
 
 
-def _adaptive_max(input: Tensor, output_size: OutputSize, dims: int, return_indices: bool) -> Any:
+def _adaptive_max(
+    dims: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
+) -> Any:
     sizes = _output_sizes(input, output_size, dims, f"adaptive_max_pool{dims}d")
     if set(sizes) == {1}:
         found = [
@@ -115,39 +119,36 @@ def _adaptive_max(input: Tensor, output_size: OutputSize, dims: int, return_indi
     return _max_at(input, [minimum(at, ends - 1) for at, ends in windows], return_indices)
 
 
-@public
-def adaptive_max_pool1d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> Any:
-    """Max-pool `[batch, channel, length]` down to `output_size`."""
-    return _adaptive_max(input, output_size, 1, return_indices)
+adaptive_max_pool1d = public_partial(
+    "adaptive_max_pool1d",
+    _adaptive_max,
+    1,
+    "Max-pool `[batch, channel, length]` down to `output_size`.",
+)
+adaptive_max_pool2d = public_partial(
+    "adaptive_max_pool2d",
+    _adaptive_max,
+    2,
+    "Max-pool `[batch, channel, height, width]` down to `output_size`.",
+)
+adaptive_max_pool3d = public_partial(
+    "adaptive_max_pool3d",
+    _adaptive_max,
+    3,
+    "Max-pool `[batch, channel, depth, height, width]` down to `output_size`.",
+)
 
 
-@public
-def adaptive_max_pool2d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> Any:
-    """Max-pool `[batch, channel, height, width]` down to `output_size`."""
-    return _adaptive_max(input, output_size, 2, return_indices)
-
-
-@public
-def adaptive_max_pool3d(
-    input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> Any:
-    """Max-pool `[batch, channel, depth, height, width]` down to `output_size`."""
-    return _adaptive_max(input, output_size, 3, return_indices)
-
-
-def _fractional_positions(
-    input: Tensor,
+def _fractional_max(
     dims: int,
+    input: Tensor,
     kernel_size: Sizes,
-    output_size: Sizes | None,
-    ratio: float | Sequence[float] | None,
-    samples: Tensor | None,
-) -> list[Tensor]:
-    function = f"fractional_max_pool{dims}d"
+    output_size: Sizes | None = None,
+    output_ratio: float | Sequence[float] | None = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> Any:
+    function, ratio, samples = f"fractional_max_pool{dims}d", output_ratio, _random_samples
     spec = expect_rank(input, (dims + 1, dims + 2), function)
     if output_size is None:
         ratios = ratio if isinstance(ratio, Sequence) else [ratio] * dims
@@ -172,32 +173,15 @@ def _fractional_positions(
         starts = shifted.long() - (offset * step).long()
         starts[..., -1] = size - length
         positions.append(starts.unsqueeze(-1) + arange(length, device=spec.device))
-    return positions
+    return _max_at(input, positions, return_indices)
 
 
-@public
-def fractional_max_pool2d(
-    input: Tensor,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: float | Sequence[float] | None = None,
-    return_indices: bool = False,
-    _random_samples: Tensor | None = None,
-) -> Any:
-    """Max-pool an image with randomly uneven steps, which can shrink it by any ratio."""
-    at = _fractional_positions(input, 2, kernel_size, output_size, output_ratio, _random_samples)
-    return _max_at(input, at, return_indices)
-
-
-@public
-def fractional_max_pool3d(
-    input: Tensor,
-    kernel_size: Sizes,
-    output_size: Sizes | None = None,
-    output_ratio: float | Sequence[float] | None = None,
-    return_indices: bool = False,
-    _random_samples: Tensor | None = None,
-) -> Any:
-    """`fractional_max_pool2d` for a volume."""
-    at = _fractional_positions(input, 3, kernel_size, output_size, output_ratio, _random_samples)
-    return _max_at(input, at, return_indices)
+fractional_max_pool2d = public_partial(
+    "fractional_max_pool2d",
+    _fractional_max,
+    2,
+    "Max-pool an image with randomly uneven steps, which can shrink it by any ratio.",
+)
+fractional_max_pool3d = public_partial(
+    "fractional_max_pool3d", _fractional_max, 3, "`fractional_max_pool2d` for a volume."
+)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public_partial
 from workbench.ops.linear.convolutions import INPUT, OUTPUT, Geometry, Sliding
 from workbench.ops.linear.matrix_products import check_factors
 from workbench.spec.caching import plan_cache
@@ -112,11 +112,11 @@ def _convolve(
     dims: int,
     input: Tensor,
     weight: Tensor,
-    bias: Tensor | None,
-    stride: ShapeLike,
-    padding: ShapeLike | str,
-    dilation: ShapeLike,
-    groups: int,
+    bias: Tensor | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike | str = 0,
+    dilation: ShapeLike = 1,
+    groups: int = 1,
 ) -> Tensor:
     function = f"conv{dims}d"
     x = _batched(function, input, dims)
@@ -154,12 +154,12 @@ def _convolve_transposed(
     dims: int,
     input: Tensor,
     weight: Tensor,
-    bias: Tensor | None,
-    stride: ShapeLike,
-    padding: ShapeLike,
-    output_padding: ShapeLike,
-    groups: int,
-    dilation: ShapeLike,
+    bias: Tensor | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike = 0,
+    output_padding: ShapeLike = 0,
+    groups: int = 1,
+    dilation: ShapeLike = 1,
 ) -> Tensor:
     function = f"conv_transpose{dims}d"
     x = _batched(function, input, dims)
@@ -180,94 +180,38 @@ def _convolve_transposed(
     )
 
 
-@public
-def conv1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: ShapeLike = 1,
-    padding: ShapeLike | str = 0,
-    dilation: ShapeLike = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Slide `weight[out, in / groups, ...]` over `input[batch, in, length]`."""
-    return _convolve(1, input, weight, bias, stride, padding, dilation, groups)
+conv1d = public_partial(
+    "conv1d", _convolve, 1, "Slide `weight[out, in / groups, ...]` over `input[batch, in, length]`."
+)
+conv2d = public_partial(
+    "conv2d",
+    _convolve,
+    2,
+    "Slide `weight[out, in / groups, ...]` over `input[batch, in, height, width]`.",
+)
+conv3d = public_partial(
+    "conv3d",
+    _convolve,
+    3,
+    "Slide `weight[out, in / groups, ...]` over `input[batch, in, depth, height, width]`.",
+)
 
 
-@public
-def conv2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: ShapeLike = 1,
-    padding: ShapeLike | str = 0,
-    dilation: ShapeLike = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Slide `weight[out, in / groups, ...]` over `input[batch, in, height, width]`."""
-    return _convolve(2, input, weight, bias, stride, padding, dilation, groups)
-
-
-@public
-def conv3d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: ShapeLike = 1,
-    padding: ShapeLike | str = 0,
-    dilation: ShapeLike = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Slide `weight[out, in / groups, ...]` over `input[batch, in, depth, height, width]`."""
-    return _convolve(3, input, weight, bias, stride, padding, dilation, groups)
-
-
-@public
-def conv_transpose1d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: ShapeLike = 1,
-    padding: ShapeLike = 0,
-    output_padding: ShapeLike = 0,
-    groups: int = 1,
-    dilation: ShapeLike = 1,
-) -> Tensor:
-    """The transpose of `conv1d`, with `weight[in, out / groups, ...]`. A stride enlarges."""
-    return _convolve_transposed(
-        1, input, weight, bias, stride, padding, output_padding, groups, dilation
-    )
-
-
-@public
-def conv_transpose2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: ShapeLike = 1,
-    padding: ShapeLike = 0,
-    output_padding: ShapeLike = 0,
-    groups: int = 1,
-    dilation: ShapeLike = 1,
-) -> Tensor:
-    """The transpose of `conv2d`, with `weight[in, out / groups, ...]`. A stride enlarges."""
-    return _convolve_transposed(
-        2, input, weight, bias, stride, padding, output_padding, groups, dilation
-    )
-
-
-@public
-def conv_transpose3d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: ShapeLike = 1,
-    padding: ShapeLike = 0,
-    output_padding: ShapeLike = 0,
-    groups: int = 1,
-    dilation: ShapeLike = 1,
-) -> Tensor:
-    """The transpose of `conv3d`, with `weight[in, out / groups, ...]`. A stride enlarges."""
-    return _convolve_transposed(
-        3, input, weight, bias, stride, padding, output_padding, groups, dilation
-    )
+conv_transpose1d = public_partial(
+    "conv_transpose1d",
+    _convolve_transposed,
+    1,
+    "The transpose of `conv1d`, with `weight[in, out / groups, ...]`. A stride enlarges.",
+)
+conv_transpose2d = public_partial(
+    "conv_transpose2d",
+    _convolve_transposed,
+    2,
+    "The transpose of `conv2d`, with `weight[in, out / groups, ...]`. A stride enlarges.",
+)
+conv_transpose3d = public_partial(
+    "conv_transpose3d",
+    _convolve_transposed,
+    3,
+    "The transpose of `conv3d`, with `weight[in, out / groups, ...]`. A stride enlarges.",
+)

@@ -234,7 +234,7 @@ def interpolate(
         raise ValueError("mode 'lanczos' needs antialias=True and no align_corners")
     plan = _sizes_and_steps(input, size, scale_factor, bool(recompute_scale_factor))
     if mode == "area":
-        return adaptive_average(input, [count for count, _ in plan], len(plan))
+        return adaptive_average(len(plan), input, [count for count, _ in plan])
     if spec.dtype is not dtypes.uint8:
         expect_floats(input, "interpolate")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import Tensor, alias, expect_tensor, restride
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import RowOp
 from workbench.core.graph import Derivative
 from workbench.core.primitive import Primitive
@@ -111,9 +111,16 @@ MAX_AND_PLACE = RowOp("max_pool", promotion.real_numbers, _max_and_place, own_dt
 
 
 def _max_pool(
-    dims: int, input: Tensor, sliding: Sliding, ceil_mode: bool, return_indices: bool
+    dims: int,
+    input: Tensor,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
 ) -> Any:
-    function = f"max_pool{dims}d"
+    function, sliding = f"max_pool{dims}d", _sliding(dims, kernel_size, stride, padding, dilation)
     spec = expect_tensor(input, function)
     counts = _counts(function, spec, sliding, ceil_mode)
     channels_last = _has_channels_last(spec, dims)
@@ -207,15 +214,17 @@ def _window_sizes(spec: Spec, sliding: Sliding, counts: Shape, with_padding: boo
 def _avg_pool(
     dims: int,
     input: Tensor,
-    sliding: Sliding,
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor: int | None,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
 ) -> Tensor:
-    function = f"avg_pool{dims}d"
+    function, sliding = f"avg_pool{dims}d", _sliding(dims, kernel_size, stride, padding, 1)
     spec = expect_tensor(input, function)
     counts = _counts(function, spec, sliding, ceil_mode)
-    if divisor == 0:
+    if divisor_override == 0:
         raise RuntimeError(f"{function}: divisor must be not zero")
     margins = sliding.margins(spec.shape[-dims:], counts)
     if any(map(any, margins)):
@@ -224,59 +233,31 @@ def _avg_pool(
         source = input.contiguous(suggested_format(spec.shape, spec.strides))
     channels_last = _has_channels_last(spec, dims)
     windows = AS_STRIDED(source, *_window_layout(source._spec, sliding, counts, channels_last), 0)
-    sizes = divisor or _window_sizes(spec, sliding, counts, count_include_pad)
+    sizes = divisor_override or _window_sizes(spec, sliding, counts, count_include_pad)
     if channels_last and isinstance(sizes, Tensor):
         sizes = sizes.unsqueeze(-1)
     result = AVERAGES[dims](tuple(range(spec.ndim, spec.ndim + dims)), False, windows, sizes)[0]
     return _named(result.movedim(-1, 1) if channels_last else result, spec)
 
 
-@public
-def max_pool1d(
-    input: Tensor,
-    kernel_size: ShapeLike,
-    stride: ShapeLike | None = None,
-    padding: ShapeLike = 0,
-    dilation: ShapeLike = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """The largest element of each window of `input[..., length]` (and its index)."""
-    return _max_pool(
-        1, input, _sliding(1, kernel_size, stride, padding, dilation), ceil_mode, return_indices
-    )
-
-
-@public
-def max_pool2d(
-    input: Tensor,
-    kernel_size: ShapeLike,
-    stride: ShapeLike | None = None,
-    padding: ShapeLike = 0,
-    dilation: ShapeLike = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """The largest element of each window of `input[..., height, width]` (and its index)."""
-    return _max_pool(
-        2, input, _sliding(2, kernel_size, stride, padding, dilation), ceil_mode, return_indices
-    )
-
-
-@public
-def max_pool3d(
-    input: Tensor,
-    kernel_size: ShapeLike,
-    stride: ShapeLike | None = None,
-    padding: ShapeLike = 0,
-    dilation: ShapeLike = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """The largest element of each window of `input[..., depth, height, width]` (and its index)."""
-    return _max_pool(
-        3, input, _sliding(3, kernel_size, stride, padding, dilation), ceil_mode, return_indices
-    )
+max_pool1d = public_partial(
+    "max_pool1d",
+    _max_pool,
+    1,
+    "The largest element of each window of `input[..., length]` (and its index).",
+)
+max_pool2d = public_partial(
+    "max_pool2d",
+    _max_pool,
+    2,
+    "The largest element of each window of `input[..., height, width]` (and its index).",
+)
+max_pool3d = public_partial(
+    "max_pool3d",
+    _max_pool,
+    3,
+    "The largest element of each window of `input[..., depth, height, width]` (and its index).",
+)
 
 
 @public
@@ -289,48 +270,12 @@ def avg_pool1d(
     count_include_pad: bool = True,
 ) -> Tensor:
     """The mean of each window of `input[..., length]`."""
-    return _avg_pool(
-        1, input, _sliding(1, kernel_size, stride, padding, 1), ceil_mode, count_include_pad, None
-    )
+    return _avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 
-@public
-def avg_pool2d(
-    input: Tensor,
-    kernel_size: ShapeLike,
-    stride: ShapeLike | None = None,
-    padding: ShapeLike = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window of `input[..., height, width]`."""
-    return _avg_pool(
-        2,
-        input,
-        _sliding(2, kernel_size, stride, padding, 1),
-        ceil_mode,
-        count_include_pad,
-        divisor_override,
-    )
-
-
-@public
-def avg_pool3d(
-    input: Tensor,
-    kernel_size: ShapeLike,
-    stride: ShapeLike | None = None,
-    padding: ShapeLike = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window of `input[..., depth, height, width]`."""
-    return _avg_pool(
-        3,
-        input,
-        _sliding(3, kernel_size, stride, padding, 1),
-        ceil_mode,
-        count_include_pad,
-        divisor_override,
-    )
+avg_pool2d = public_partial(
+    "avg_pool2d", _avg_pool, 2, "The mean of each window of `input[..., height, width]`."
+)
+avg_pool3d = public_partial(
+    "avg_pool3d", _avg_pool, 3, "The mean of each window of `input[..., depth, height, width]`."
+)

@@ -8,7 +8,7 @@ from typing import overload
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
@@ -161,12 +161,14 @@ def _fractions(input: Tensor, q: float | Tensor, function: str) -> Tensor:
 
 
 def _quantile(
+    skips_nan: bool,
     input: Tensor,
     q: float | Tensor,
-    dim: Dim | None,
-    keepdim: bool,
-    interpolation: str,
-    skips_nan: bool,
+    dim: Dim | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    out: Tensor | None = None,
 ) -> Tensor:
     function = "nanquantile" if skips_nan else "quantile"
     fractions, spec = _fractions(input, q, function), input._spec
@@ -196,35 +198,18 @@ def _quantile(
     shape = [1 if each in reduced else spec.shape[each] for each in kept]
     result = values.movedim(-1, 0).reshape([*fractions.shape, *shape])
     names = name_rules.tidy([*fractions.names, *(input.names[each] for each in kept)])
-    return named(result, names)
+    return mutation.deliver(named(result, names), out)
 
 
-@public
-def quantile(
-    input: Tensor,
-    q: float | Tensor,
-    dim: Dim | None = None,
-    keepdim: bool = False,
-    *,
-    interpolation: str = "linear",
-    out: Tensor | None = None,
-) -> Tensor:
+quantile = public_partial(
+    "quantile",
+    _quantile,
+    False,
     """The value that a fraction `q` of the elements lie below. A vector `q` adds a first dimension.
 
     Between two elements it interpolates: linear, lower, higher, midpoint or nearest.
-    """
-    return mutation.deliver(_quantile(input, q, dim, keepdim, interpolation, False), out)
-
-
-@public
-def nanquantile(
-    input: Tensor,
-    q: float | Tensor,
-    dim: Dim | None = None,
-    keepdim: bool = False,
-    *,
-    interpolation: str = "linear",
-    out: Tensor | None = None,
-) -> Tensor:
-    """The `quantile` of the elements that are not NaN."""
-    return mutation.deliver(_quantile(input, q, dim, keepdim, interpolation, True), out)
+    """,
+)
+nanquantile = public_partial(
+    "nanquantile", _quantile, True, "The `quantile` of the elements that are not NaN."
+)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, overload
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows
 from workbench.kernels.expression import Expr, where
@@ -102,8 +102,8 @@ def max(
     return _MAX.call(input, dim if axis is None else axis, keepdim or keepdims, other, out)
 
 
-@public
-def amax(
+def _values(
+    op: RowOp,
     input: Tensor,
     dim: Dims = None,
     keepdim: bool = False,
@@ -112,13 +112,20 @@ def amax(
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The largest values over any dimensions, without indices."""
     dims = dim if axis is None else axis
-    return mutation.deliver(_choose(_MAX.value, input, dims, keepdim or keepdims)[0], out)
+    return mutation.deliver(_choose(op, input, dims, keepdim or keepdims)[0], out)
 
 
-@public
-def argmax(
+amax = public_partial(
+    "amax", _values, _MAX.value, "The largest values over any dimensions, without indices."
+)
+amin = public_partial(
+    "amin", _values, _MIN.value, "The smallest values over any dimensions, without indices."
+)
+
+
+def _positions(
+    op: RowOp,
     input: Tensor,
     dim: Dim | None = None,
     keepdim: bool = False,
@@ -127,9 +134,22 @@ def argmax(
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The index of the first largest element along `dim`, or in the flattened tensor."""
     dims = dim if axis is None else axis
-    return mutation.deliver(_choose(_MAX.position, input, dims, keepdim or keepdims)[0], out)
+    return mutation.deliver(_choose(op, input, dims, keepdim or keepdims)[0], out)
+
+
+argmax = public_partial(
+    "argmax",
+    _positions,
+    _MAX.position,
+    "The index of the first largest element along `dim`, or in the flattened tensor.",
+)
+argmin = public_partial(
+    "argmin",
+    _positions,
+    _MIN.position,
+    "The index of the first smallest element along `dim`, or in the flattened tensor.",
+)
 
 
 @overload
@@ -153,36 +173,6 @@ def min(
 ) -> Any:
     """The least element; along `dim`, the values and their indices; with `other`, elementwise."""
     return _MIN.call(input, dim if axis is None else axis, keepdim or keepdims, other, out)
-
-
-@public
-def amin(
-    input: Tensor,
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    axis: Dims = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The smallest values over any dimensions, without indices."""
-    dims = dim if axis is None else axis
-    return mutation.deliver(_choose(_MIN.value, input, dims, keepdim or keepdims)[0], out)
-
-
-@public
-def argmin(
-    input: Tensor,
-    dim: Dim | None = None,
-    keepdim: bool = False,
-    *,
-    axis: Dim | None = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The index of the first smallest element along `dim`, or in the flattened tensor."""
-    dims = dim if axis is None else axis
-    return mutation.deliver(_choose(_MIN.position, input, dims, keepdim or keepdims)[0], out)
 
 
 class MinAndMax(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import RowOp
 from workbench.core.primitive import Primitive
 from workbench.kernels import rows, scalar
@@ -121,8 +121,8 @@ def _own_dtype(tensor: Tensor, dtype: DTypeLike | None) -> dtypes.dtype:
     return tensor._spec.dtype
 
 
-@public
-def cumsum(
+def _running(
+    op: Primitive[Tensor],
     input: Tensor,
     dim: Dim | None = None,
     *,
@@ -130,27 +130,17 @@ def cumsum(
     axis: Dim | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The running sum along `dim`."""
-    return _scan(CUMSUM, input, required_dim(dim, axis, "cumsum"), dtype, out)
+    return _scan(op, input, required_dim(dim, axis, op.name), dtype, out)
+
+
+cumsum = public_partial("cumsum", _running, CUMSUM, "The running sum along `dim`.")
+cumprod = public_partial("cumprod", _running, CUMPROD, "The running product along `dim`.")
 
 
 @public
 def cumsum_(self: Tensor, dim: Dim, *, dtype: DTypeLike | None = None) -> Tensor:
     """In-place `cumsum`."""
     return mutation.apply_in_place(cumsum, self, dim, dtype=_own_dtype(self, dtype))
-
-
-@public
-def cumprod(
-    input: Tensor,
-    dim: Dim | None = None,
-    *,
-    dtype: DTypeLike | None = None,
-    axis: Dim | None = None,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The running product along `dim`."""
-    return _scan(CUMPROD, input, required_dim(dim, axis, "cumprod"), dtype, out)
 
 
 @public

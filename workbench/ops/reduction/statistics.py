@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
@@ -111,8 +111,8 @@ def _deviation(
     return result, dims
 
 
-@public
-def var(
+def _spread(
+    op: RowOp,
     input: Tensor,
     dim: Dims = None,
     unbiased: bool | None = None,
@@ -123,15 +123,27 @@ def var(
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The variance over `dim`, dividing by the count less `correction` (1 by default)."""
     dims = dim if axis is None else axis
-    return mutation.deliver(
-        _deviation(VAR, input, dims, unbiased, correction, keepdim or keepdims)[0], out
-    )
+    result, _ = _deviation(op, input, dims, unbiased, correction, keepdim or keepdims)
+    return mutation.deliver(result, out)
 
 
-@public
-def var_mean(
+var = public_partial(
+    "var",
+    _spread,
+    VAR,
+    "The variance over `dim`, dividing by the count less `correction` (1 by default).",
+)
+std = public_partial(
+    "std",
+    _spread,
+    STD,
+    "The standard deviation over `dim`, dividing by the count less `correction` (1 by default).",
+)
+
+
+def _with_mean(
+    op: RowOp,
     input: Tensor,
     dim: Dims = None,
     unbiased: bool | None = None,
@@ -139,42 +151,12 @@ def var_mean(
     *,
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """`var` and `mean` together."""
-    result, dims = _deviation(VAR, input, dim, unbiased, correction, keepdim)
+    result, dims = _deviation(op, input, dim, unbiased, correction, keepdim)
     return result, MEAN(dims, keepdim, input)[0]
 
 
-@public
-def std(
-    input: Tensor,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-    axis: Dims = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The standard deviation over `dim`, dividing by the count less `correction` (1 by default)."""
-    dims = dim if axis is None else axis
-    return mutation.deliver(
-        _deviation(STD, input, dims, unbiased, correction, keepdim or keepdims)[0], out
-    )
-
-
-@public
-def std_mean(
-    input: Tensor,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> tuple[Tensor, Tensor]:
-    """`std` and `mean` together."""
-    result, dims = _deviation(STD, input, dim, unbiased, correction, keepdim)
-    return result, MEAN(dims, keepdim, input)[0]
+var_mean = public_partial("var_mean", _with_mean, VAR, "`var` and `mean` together.")
+std_mean = public_partial("std_mean", _with_mean, STD, "`std` and `mean` together.")
 
 
 def _euclidean_norm(x: Expr, p: Expr) -> Expr:

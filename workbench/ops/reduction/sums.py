@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
@@ -84,8 +84,8 @@ NANMEAN = RowOp(
 )
 
 
-@public
-def sum(
+def _reduction(
+    op: RowOp,
     input: Tensor,
     dim: Dims = None,
     keepdim: bool = False,
@@ -95,38 +95,17 @@ def sum(
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The sum over `dim`, or of everything. Integers and bools are summed as int64."""
-    return reduce(SUM, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
+    return reduce(op, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
 
 
-@public
-def mean(
-    input: Tensor,
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    dtype: DTypeLike | None = None,
-    axis: Dims = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The mean over `dim`, or of everything."""
-    return reduce(MEAN, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
-
-
-@public
-def prod(
-    input: Tensor,
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    dtype: DTypeLike | None = None,
-    axis: Dims = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The product over `dim`, or of everything."""
-    return reduce(PROD, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
+sum = public_partial(
+    "sum",
+    _reduction,
+    SUM,
+    "The sum over `dim`, or of everything. Integers and bools are summed as int64.",
+)
+mean = public_partial("mean", _reduction, MEAN, "The mean over `dim`, or of everything.")
+prod = public_partial("prod", _reduction, PROD, "The product over `dim`, or of everything.")
 
 
 @public
@@ -157,38 +136,28 @@ def nanmean(
     return reduce(NANMEAN, input, dim, keepdim, dtype, out)
 
 
-def _test(op: RowOp, input: Tensor, dim: Dims, keepdim: bool, out: Tensor | None) -> Tensor:
+def _test(
+    op: RowOp,
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    axis: Dims = None,
+    keepdims: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    dim = dim if axis is None else axis
     dims = () if dim in ((), []) else reduced_dims(input, dim, op.__name__)
-    result = op(dims, keepdim, input)[0]
+    result = op(dims, keepdim or keepdims, input)[0]
     return mutation.deliver(result.byte() if input._spec.dtype is dtypes.uint8 else result, out)
 
 
-@public
-def all(
-    input: Tensor,
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    axis: Dims = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
-) -> Tensor:
-    """Whether every element over `dim`, or of the whole tensor, is non-zero."""
-    return _test(ALL, input, dim if axis is None else axis, keepdim or keepdims, out)
-
-
-@public
-def any(
-    input: Tensor,
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    axis: Dims = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
-) -> Tensor:
-    """Whether some element over `dim`, or of the whole tensor, is non-zero."""
-    return _test(ANY, input, dim if axis is None else axis, keepdim or keepdims, out)
+all = public_partial(
+    "all", _test, ALL, "Whether every element over `dim`, or of the whole tensor, is non-zero."
+)
+any = public_partial(
+    "any", _test, ANY, "Whether some element over `dim`, or of the whole tensor, is non-zero."
+)
 
 
 @public
@@ -260,8 +229,8 @@ LOG_SOFTMAX = RowOp(
 LOGSUMEXP = RowOp("logsumexp", promotion.int_to_float, _logsumexp, _logsumexp_gradient)
 
 
-@public
-def softmax(
+def _normalized(
+    op: RowOp,
     input: Tensor,
     dim: Dim | None = None,
     dtype: DTypeLike | None = None,
@@ -269,21 +238,18 @@ def softmax(
     axis: Dim | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Exponentials, scaled to sum to 1 along `dim`."""
-    return reduce(SOFTMAX, input, [required_dim(dim, axis, "softmax")], True, dtype, out)
+    return reduce(op, input, [required_dim(dim, axis, op.name)], True, dtype, out)
 
 
-@public
-def log_softmax(
-    input: Tensor,
-    dim: Dim | None = None,
-    dtype: DTypeLike | None = None,
-    *,
-    axis: Dim | None = None,
-    out: Tensor | None = None,
-) -> Tensor:
-    """The logarithm of `softmax`, accurate where that would round to 0."""
-    return reduce(LOG_SOFTMAX, input, [required_dim(dim, axis, "log_softmax")], True, dtype, out)
+softmax = public_partial(
+    "softmax", _normalized, SOFTMAX, "Exponentials, scaled to sum to 1 along `dim`."
+)
+log_softmax = public_partial(
+    "log_softmax",
+    _normalized,
+    LOG_SOFTMAX,
+    "The logarithm of `softmax`, accurate where that would round to 0.",
+)
 
 
 @public

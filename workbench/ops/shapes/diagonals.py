@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.rows import position
@@ -140,7 +140,13 @@ def triu_(self: Tensor, diagonal: int = 0) -> Tensor:
 
 
 def _triangle_indices(
-    row: int, col: int, offset: int, upper: bool, dtype: DTypeLike, device: DeviceLike | None
+    upper: bool,
+    row: int,
+    col: int,
+    offset: int = 0,
+    *,
+    dtype: DTypeLike = dtypes.int64,
+    device: DeviceLike | None = None,
 ) -> Tensor:
     if operator.index(row) < 0 or operator.index(col) < 0:
         raise RuntimeError(f"a matrix cannot have {row} rows and {col} columns")
@@ -155,27 +161,15 @@ def _triangle_indices(
     return stack([rows, arange(len(rows)) - ends.take(rows)]).to(device, dtype=dtype)
 
 
-@public
-def tril_indices(
-    row: int,
-    col: int,
-    offset: int = 0,
-    *,
-    dtype: DTypeLike = dtypes.int64,
-    device: DeviceLike | None = None,
-) -> Tensor:
-    """The rows, then the columns, of the elements that `tril` keeps of a `row` by `col` matrix."""
-    return _triangle_indices(row, col, offset, False, dtype, device)
-
-
-@public
-def triu_indices(
-    row: int,
-    col: int,
-    offset: int = 0,
-    *,
-    dtype: DTypeLike = dtypes.int64,
-    device: DeviceLike | None = None,
-) -> Tensor:
-    """The rows, then the columns, of the elements that `triu` keeps of a `row` by `col` matrix."""
-    return _triangle_indices(row, col, offset, True, dtype, device)
+tril_indices = public_partial(
+    "tril_indices",
+    _triangle_indices,
+    False,
+    "The rows, then the columns, of the elements that `tril` keeps of a `row` by `col` matrix.",
+)
+triu_indices = public_partial(
+    "triu_indices",
+    _triangle_indices,
+    True,
+    "The rows, then the columns, of the elements that `triu` keeps of a `row` by `col` matrix.",
+)

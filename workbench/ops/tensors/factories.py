@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, allocate, expect_tensor, restride
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.core.execution import copy_values, execute, launch, prepared
 from workbench.core.host import NUMBER_TYPES, expect_operand
 from workbench.core.op import routine
@@ -120,8 +120,8 @@ def empty_like(
     return finish(result, requires_grad, layout=layout)
 
 
-@public
-def zeros(
+def _constant(
+    value: int,
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
@@ -132,9 +132,12 @@ def zeros(
     out: Tensor | None = None,
     pin_memory: bool = False,
 ) -> Tensor:
-    """A tensor of zeros."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(_fill(result, 0), requires_grad, out, layout)
+    return finish(_fill(result, value), requires_grad, out, layout)
+
+
+zeros = public_partial("zeros", _constant, 0, "A tensor of zeros.")
+ones = public_partial("ones", _constant, 1, "A tensor of ones.")
 
 
 @public
@@ -152,23 +155,6 @@ def zeros_like(
     """`zeros` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
     return finish(_fill(result, 0), requires_grad, layout=layout)
-
-
-@public
-def ones(
-    *sizes: ShapeLike,
-    size: ShapeLike | None = None,
-    dtype: DTypeLike | None = None,
-    layout: Layout | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    names: NamesLike = None,
-    out: Tensor | None = None,
-    pin_memory: bool = False,
-) -> Tensor:
-    """A tensor of ones."""
-    result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(_fill(result, 1), requires_grad, out, layout)
 
 
 @public

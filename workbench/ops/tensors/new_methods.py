@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import builtins
 import numbers
+from collections.abc import Callable
 from typing import Any, overload
 
 from workbench.core.base import Operand, Tensor
-from workbench.core.dispatch import public, public_reading_data
+from workbench.core.dispatch import public, public_partial, public_reading_data
 from workbench.ops.tensors.factories import empty, empty_strided, full, ones, zeros
 from workbench.ops.tensors.from_data import as_tensor
 from workbench.spec import dtypes, kinds
@@ -16,22 +17,9 @@ from workbench.spec.dtypes import DTypeLike
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.shapes import ShapeLike, Size
 
-__all__ = [
-    "BFloat16Tensor",
-    "BoolTensor",
-    "ByteTensor",
-    "CharTensor",
-    "DoubleTensor",
-    "FloatTensor",
-    "HalfTensor",
-    "IntTensor",
-    "LongTensor",
-    "ShortTensor",
-]
 
-
-@public
-def new_empty(
+def _new(
+    factory: Callable[..., Tensor],
     self: Tensor,
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
@@ -41,59 +29,15 @@ def new_empty(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """`empty` with this tensor's dtype and device."""
-    return empty(
-        *sizes,
-        size=size,
-        dtype=dtype or self.dtype,
-        device=self.device if device is None else device,
-        layout=layout,
-        requires_grad=requires_grad,
+    dtype, device = dtype or self.dtype, self.device if device is None else device
+    return factory(
+        *sizes, size=size, dtype=dtype, device=device, layout=layout, requires_grad=requires_grad
     )
 
 
-@public
-def new_zeros(
-    self: Tensor,
-    *sizes: ShapeLike,
-    size: ShapeLike | None = None,
-    dtype: DTypeLike | None = None,
-    layout: Layout | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    pin_memory: bool = False,
-) -> Tensor:
-    """`zeros` with this tensor's dtype and device."""
-    return zeros(
-        *sizes,
-        size=size,
-        dtype=dtype or self.dtype,
-        device=self.device if device is None else device,
-        layout=layout,
-        requires_grad=requires_grad,
-    )
-
-
-@public
-def new_ones(
-    self: Tensor,
-    *sizes: ShapeLike,
-    size: ShapeLike | None = None,
-    dtype: DTypeLike | None = None,
-    layout: Layout | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    pin_memory: bool = False,
-) -> Tensor:
-    """`ones` with this tensor's dtype and device."""
-    return ones(
-        *sizes,
-        size=size,
-        dtype=dtype or self.dtype,
-        device=self.device if device is None else device,
-        layout=layout,
-        requires_grad=requires_grad,
-    )
+new_empty = public_partial("new_empty", _new, empty, "`empty` with this tensor's dtype and device.")
+new_zeros = public_partial("new_zeros", _new, zeros, "`zeros` with this tensor's dtype and device.")
+new_ones = public_partial("new_ones", _new, ones, "`ones` with this tensor's dtype and device.")
 
 
 @public
@@ -109,13 +53,9 @@ def new_full(
     pin_memory: bool = False,
 ) -> Tensor:
     """`full` with this tensor's dtype and device."""
+    dtype, device = dtype or self.dtype, self.device if device is None else device
     return full(
-        size,
-        fill_value,
-        dtype=dtype or self.dtype,
-        device=self.device if device is None else device,
-        layout=layout,
-        requires_grad=requires_grad,
+        size, fill_value, dtype=dtype, device=device, layout=layout, requires_grad=requires_grad
     )
 
 
@@ -180,7 +120,9 @@ def construct(args: tuple[Any, ...], dtype: dtypes.dtype, device: DeviceLike | N
 class TensorType(builtins.type):
     """Calling such a class makes a CPU tensor of its dtype, and `isinstance` recognises one."""
 
-    dtype: dtypes.dtype
+    def __init__(cls, name: str, *definition: Any) -> None:
+        if f"torch.{name}" in _TYPE_NAMES:  # A subclass inherits its dtype.
+            cls.dtype = _TYPE_NAMES[f"torch.{name}"][1]
 
     def __call__(cls, *args: Any, device: DeviceLike | None = None) -> Tensor:
         if as_device(device) is not CPU:
@@ -194,61 +136,41 @@ class TensorType(builtins.type):
 class BoolTensor(metaclass=TensorType):
     """Makes bool tensors from data or from sizes."""
 
-    dtype = dtypes.bool
-
 
 class ByteTensor(metaclass=TensorType):
     """Makes uint8 tensors from data or from sizes."""
-
-    dtype = dtypes.uint8
 
 
 class CharTensor(metaclass=TensorType):
     """Makes int8 tensors from data or from sizes."""
 
-    dtype = dtypes.int8
-
 
 class ShortTensor(metaclass=TensorType):
     """Makes int16 tensors from data or from sizes."""
-
-    dtype = dtypes.int16
 
 
 class IntTensor(metaclass=TensorType):
     """Makes int32 tensors from data or from sizes."""
 
-    dtype = dtypes.int32
-
 
 class LongTensor(metaclass=TensorType):
     """Makes int64 tensors from data or from sizes."""
-
-    dtype = dtypes.int64
 
 
 class HalfTensor(metaclass=TensorType):
     """Makes float16 tensors from data or from sizes."""
 
-    dtype = dtypes.float16
-
 
 class BFloat16Tensor(metaclass=TensorType):
     """Makes bfloat16 tensors from data or from sizes."""
-
-    dtype = dtypes.bfloat16
 
 
 class FloatTensor(metaclass=TensorType):
     """Makes float32 tensors from data or from sizes."""
 
-    dtype = dtypes.float32
-
 
 class DoubleTensor(metaclass=TensorType):
     """Makes float64 tensors from data or from sizes."""
-
-    dtype = dtypes.float64
 
 
 @overload

@@ -5,31 +5,16 @@ and can be traced and compiled.
 """
 
 from workbench.sym.operators import (
-    activations,
-    creation,
-    detection,
-    elementwise,
-    images,
-    indexing,
-    layers,
-    losses,
-    normalization,
-    pooling,
-    reductions,
-    shaping,
+    activations as activations,
+    creation as creation,
+    detection as detection,
+    elementwise as elementwise,
+    images as images,
+    indexing as indexing,
+    layers as layers,
+    losses as losses,
+    normalization as normalization,
+    pooling as pooling,
+    reductions as reductions,
+    shaping as shaping,
 )
-
-__all__ = [
-    "activations",
-    "creation",
-    "detection",
-    "elementwise",
-    "images",
-    "indexing",
-    "layers",
-    "losses",
-    "normalization",
-    "pooling",
-    "reductions",
-    "shaping",
-]
