@@ -234,6 +234,21 @@ def test_any_two_rows_of_one_tensor_share_a_trace():
     compare(scenario, compiles=2)
 
 
+def test_a_split_comes_before_a_count_and_not_only_before_a_read():
+    count = 0
+
+    @wb.compile
+    def function(x):
+        nonlocal count
+        y = x.exp().sin().cos()
+        count += 1
+        return y.item()
+
+    thrice(function, wb.ones(1))
+    assert count == 3
+    assert "skipped up to line" in repr(function.explain())
+
+
 def test_definitions_after_a_split():
     def annotated(x):
         y = x.exp().sin().cos()

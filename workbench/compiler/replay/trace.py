@@ -181,14 +181,14 @@ class Trace(Recording):
 
     def refuse(self, reason: str, is_change: bool = False) -> None:
         if self.obstacle is None:
+            if sys.gettrace() is self._observing:  # First, or it would refuse what follows too.
+                sys.settrace(None)
             where = "" if is_change else f", at {describe_location(user_location())}"
             # An earlier line that changed some state needs its Python too.
             earlier = [] if is_change else [self._changed_at.get(x) for x, _ in self._changes()]
             line = min(filter(None, [self._line, *earlier]), default=None)
             self.obstacle = Obstacle(reason + where * bool(self._line), line, is_change)
             self.is_replayed = False
-            if sys.gettrace() is self._observing:
-                sys.settrace(None)
 
     def _on_line(self, line: int) -> None:
         if line not in self._launches_at:  # Not on each round of a loop.
