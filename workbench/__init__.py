@@ -25,6 +25,7 @@ from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_
 from workbench.core.inference import inference_mode, is_inference_mode_enabled
 from workbench.core.namespaces import not_implemented as _not_implemented
 from workbench.display.options import set_printoptions
+from workbench.inspection.ipython import install as _install_in_ipython
 from workbench.kernels.cpu.pool import get_num_threads, set_num_threads
 from workbench.kernels.interrupts import import_whole as _import_whole
 from workbench.old_pickles import Finder as _Finder
@@ -87,7 +88,6 @@ from workbench.tensor import Tensor
 # isort: off
 # fmt: off
 # >>> imports written by tools/bind_ops.py
-from workbench.inspection.ipython import install as _install_in_ipython
 from workbench.ops.indexing.binary_search import (
     bucketize, searchsorted,
 )
