@@ -11,6 +11,7 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from workbench import autograd, modes
+from workbench.core import namespaces as _namespaces
 from workbench.core.default_device import get_default_device, set_default_device
 from workbench.core.generator import (
     Generator,
@@ -23,7 +24,6 @@ from workbench.core.generator import (
 )
 from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from workbench.core.inference import inference_mode, is_inference_mode_enabled
-from workbench.core.namespaces import not_implemented as _not_implemented
 from workbench.display.options import set_printoptions
 from workbench.inspection.ipython import install as _install_in_ipython
 from workbench.kernels.cpu.pool import get_num_threads, set_num_threads
@@ -251,50 +251,8 @@ newaxis = None
 _sys.meta_path.append(_Finder())
 
 # These load at first use, so that `import workbench` stays quick.
+_DEFERRED = _namespaces.deferred_imports(__file__)
 # fmt: off
-_SUBMODULES = (
-    "_C", "accelerator", "amp", "backends", "compiler", "cuda", "debug", "distributed",
-    "distributions", "fft", "func", "jit", "lazy", "linalg", "mps", "nn", "optim", "overrides",
-    "random", "serialization", "signal", "sparse", "special", "sym", "testing", "utils", "widgets",
-    "xpu",
-)
-_FUNCTIONS = {
-    "CompileWarning": "compiler.stretches",
-    "GradScaler": "amp",
-    "OutOfMemoryError": "cuda",
-    "are_deterministic_algorithms_enabled": "backends.settings",
-    "as_torch": "borrowed.finder",
-    "compile": "compiler.frontend",
-    "dequantize": "kinds.quantized",
-    "from_dlpack": "interchange",
-    "get_float32_matmul_precision": "backends.settings",
-    "is_deterministic_algorithms_warn_only_enabled": "backends.settings",
-    "load": "serialization",
-    "quantize_per_channel": "kinds.per_channel",
-    "quantize_per_tensor": "kinds.quantized",
-    "save": "serialization",
-    "vmap": "func",
-    "set_float32_matmul_precision": "backends.settings",
-    "sparse_compressed_tensor": "kinds.compressed",
-    "sparse_coo_tensor": "kinds.sparse_creation",
-    "sparse_csc_tensor": "kinds.compressed",
-    "sparse_csr_tensor": "kinds.compressed",
-    "use_deterministic_algorithms": "backends.settings",
-    **dict.fromkeys((
-        "autocast", "clear_autocast_cache", "get_autocast_cpu_dtype", "get_autocast_dtype",
-        "get_autocast_gpu_dtype", "is_autocast_cache_enabled", "is_autocast_cpu_enabled",
-        "is_autocast_enabled", "set_autocast_dtype", "set_autocast_enabled",
-    ), "amp.autocast_mode"),
-    **dict.fromkeys((
-        "adaptive_avg_pool1d", "avg_pool1d", "bilinear", "celu", "celu_", "channel_shuffle",
-        "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
-        "cosine_similarity", "group_norm", "layer_norm", "max_pool1d", "max_pool2d",
-        "max_pool3d", "pairwise_distance", "pdist", "pixel_shuffle", "pixel_unshuffle", "prelu",
-        "rms_norm", "selu", "selu_", "threshold", "threshold_",
-    ), "nn.functional"),
-}
-
-# The same names again for editors and type checkers, which take `x as x` for an export.
 if _typing.TYPE_CHECKING:
     # isort: off
     from workbench import (
@@ -328,6 +286,7 @@ if _typing.TYPE_CHECKING:
     )
     from workbench.borrowed.finder import as_torch as as_torch
     from workbench.cuda import OutOfMemoryError as OutOfMemoryError
+    from workbench.func import vmap as vmap
     from workbench.interchange import from_dlpack as from_dlpack
     from workbench.compiler.frontend import compile as compile
     from workbench.compiler.stretches import CompileWarning as CompileWarning
@@ -361,12 +320,11 @@ _install_in_ipython()
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in _SUBMODULES:
+    if name not in _DEFERRED:
+        raise _namespaces.not_implemented(__name__, name)
+    if _DEFERRED[name] == __name__:
         return _import_whole(f"{__name__}.{name}")
-    if name in _FUNCTIONS:
-        module = _import_whole(f"{__name__}.{_FUNCTIONS[name]}")
-        return globals().setdefault(name, getattr(module, name))
-    raise _not_implemented(__name__, name)
+    return globals().setdefault(name, getattr(_import_whole(_DEFERRED[name]), name))
 
 
 def load_ipython_extension(shell: object) -> None:
@@ -375,7 +333,7 @@ def load_ipython_extension(shell: object) -> None:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_SUBMODULES, *_FUNCTIONS})
+    return sorted({*__all__, *_DEFERRED})
 
 
 # fmt: off

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import sys
+from pathlib import Path
 from types import ModuleType
 
 _PROFILING = "use wb.debug.profile()"
@@ -42,6 +44,21 @@ def defined_in(namespace: dict[str, object]) -> list[str]:
     return [
         name for name in exports(namespace) if getattr(namespace[name], "__module__", "") == own
     ]
+
+
+def deferred_imports(file: str) -> dict[str, str]:
+    """The module of each name that a file imports under `if TYPE_CHECKING`.
+
+    Editors follow those imports, and the file's `__getattr__` carries each out at first use.
+    """
+    return {
+        alias.name: line.module
+        for block in ast.parse(Path(file).read_bytes()).body
+        if isinstance(block, ast.If) and ast.unparse(block.test).endswith("TYPE_CHECKING")
+        for line in block.body
+        if isinstance(line, ast.ImportFrom) and line.module
+        for alias in line.names
+    }
 
 
 def add_submodules(package: str, **modules: ModuleType) -> None:

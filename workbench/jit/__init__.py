@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any, Final as Final
 
+from workbench.core import namespaces as _namespaces
+
 if TYPE_CHECKING:
     from workbench.jit.archives.loader import load as load
     from workbench.jit.archives.saver import save as save
@@ -39,26 +41,14 @@ if TYPE_CHECKING:
 
 
 # Each loads at first use, so that whatever needs only graphs does not wait for the language.
-_HOMES = {
-    "archives.loader": "load",
-    "archives.saver": "save",
-    "calling": "ScriptFunction",
-    "errors": "Error",
-    "modules": "ScriptModule",
-    "scripting.frontend": "CompilationUnit compile script",
-    "scripting.marks": "Attribute annotate export fork ignore is_scripting isinstance unused wait",
-    "tracing.entry": "is_tracing trace trace_module",
-    "tracing.reports": "TracerWarning TracingCheckError",
-}
-__all__ = ["Final", *" ".join(_HOMES.values()).split()]
+_DEFERRED = _namespaces.deferred_imports(__file__)
+__all__ = ["Final", *_DEFERRED]
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names.split():
-            globals()[name] = getattr(importlib.import_module(f"{__name__}.{home}"), name)
-            return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _DEFERRED:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(_DEFERRED[name]), name))
 
 
 def __dir__() -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from workbench.core import namespaces
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import admitted
 from workbench.core.grad_mode import no_grad
@@ -16,23 +17,6 @@ from workbench.tensor import Tensor
 if TYPE_CHECKING:
     from workbench.core.generator import Generator
 
-__all__ = [
-    "calculate_gain",
-    "constant_",
-    "dirac_",
-    "eye_",
-    "kaiming_normal_",
-    "kaiming_uniform_",
-    "normal_",
-    "ones_",
-    "orthogonal_",
-    "sparse_",
-    "trunc_normal_",
-    "uniform_",
-    "xavier_normal_",
-    "xavier_uniform_",
-    "zeros_",
-]
 
 _LINEAR = ["linear", "sigmoid", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in "123")]
 _GAINS = {**dict.fromkeys(_LINEAR, 1), "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
@@ -257,3 +241,6 @@ def sparse_(
         order = randperm(rows, generator=generator, device=place)
         tensor[order[: math.ceil(sparsity * rows)], column] = 0
     return tensor
+
+
+__all__ = namespaces.defined_in(globals())

@@ -102,7 +102,7 @@ def max(
     return _MAX.call(input, dim if axis is None else axis, keepdim or keepdims, other, out)
 
 
-def _values(
+def _reduction(
     op: RowOp,
     input: Tensor,
     dim: Dims = None,
@@ -117,36 +117,22 @@ def _values(
 
 
 amax = public_partial(
-    "amax", _values, _MAX.value, "The largest values over any dimensions, without indices."
+    "amax", _reduction, _MAX.value, "The largest values over any dimensions, without indices."
 )
 amin = public_partial(
-    "amin", _values, _MIN.value, "The smallest values over any dimensions, without indices."
+    "amin", _reduction, _MIN.value, "The smallest values over any dimensions, without indices."
 )
-
-
-def _positions(
-    op: RowOp,
-    input: Tensor,
-    dim: Dim | None = None,
-    keepdim: bool = False,
-    *,
-    axis: Dim | None = None,
-    keepdims: bool = False,
-    out: Tensor | None = None,
-) -> Tensor:
-    dims = dim if axis is None else axis
-    return mutation.deliver(_choose(op, input, dims, keepdim or keepdims)[0], out)
 
 
 argmax = public_partial(
     "argmax",
-    _positions,
+    _reduction,
     _MAX.position,
     "The index of the first largest element along `dim`, or in the flattened tensor.",
 )
 argmin = public_partial(
     "argmin",
-    _positions,
+    _reduction,
     _MIN.position,
     "The index of the first smallest element along `dim`, or in the flattened tensor.",
 )

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 
 from workbench.core.base import Tensor, expect_tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.ops.composites import every_example, unnamed
 from workbench.ops.pointwise.complex_numbers import view_as_real
 from workbench.ops.shapes.concatenation import cat
@@ -213,8 +213,8 @@ def bessel_bell(beta: float) -> Profile:
     return lambda x: (beta * (1 - x * x).sqrt()).i0() / x.new_full((), beta).i0()
 
 
-@public
-def hann_window(
+def _window(
+    profile: Profile,
     window_length: int,
     periodic: bool = True,
     *,
@@ -224,10 +224,22 @@ def hann_window(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
-    """One period of a raised cosine. `periodic=False` makes it symmetric, for filter design."""
-    return sample_window(
-        cosines([0.5, 0.5]), window_length, periodic, dtype, layout, device, requires_grad
-    )
+    return sample_window(profile, window_length, periodic, dtype, layout, device, requires_grad)
+
+
+hann_window = public_partial(
+    "hann_window",
+    _window,
+    cosines([0.5, 0.5]),
+    "One period of a raised cosine. `periodic=False` makes it symmetric, for filter design.",
+)
+blackman_window = public_partial(
+    "blackman_window",
+    _window,
+    cosines([0.42, 0.5, 0.08]),
+    "A sum of two cosines, which leaks less than `hann_window` and blurs more.",
+)
+bartlett_window = public_partial("bartlett_window", _window, lambda x: 1 - x.abs(), "A triangle.")
 
 
 @public
@@ -246,39 +258,6 @@ def hamming_window(
     """A cosine of height `beta` around `alpha`, which does not quite reach zero."""
     return sample_window(
         cosines([alpha, beta]), window_length, periodic, dtype, layout, device, requires_grad
-    )
-
-
-@public
-def blackman_window(
-    window_length: int,
-    periodic: bool = True,
-    *,
-    dtype: DTypeLike | None = None,
-    layout: Layout | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    pin_memory: bool = False,
-) -> Tensor:
-    """A sum of two cosines, which leaks less than `hann_window` and blurs more."""
-    profile = cosines([0.42, 0.5, 0.08])
-    return sample_window(profile, window_length, periodic, dtype, layout, device, requires_grad)
-
-
-@public
-def bartlett_window(
-    window_length: int,
-    periodic: bool = True,
-    *,
-    dtype: DTypeLike | None = None,
-    layout: Layout | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    pin_memory: bool = False,
-) -> Tensor:
-    """A triangle."""
-    return sample_window(
-        lambda x: 1 - x.abs(), window_length, periodic, dtype, layout, device, requires_grad
     )
 
 
