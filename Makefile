@@ -59,6 +59,7 @@ bench: $(call needs,lab torch jax $(filter cuda,$(DEVICE))) ## Measure beside Py
 	$(RUN) -m benchmarks.compiled --device $(DEVICE)
 	$(RUN) -m benchmarks.startup --device $(DEVICE)
 	$(RUN) -m benchmarks.memory --device $(DEVICE)
+	$(RUN) -m benchmarks.drawing
 
 # The override drops nbval's options, so that this runs where Jupyter is not installed.
 test-cuda: $(call needs,dev cuda) ## Run the GPU tests

@@ -1,12 +1,14 @@
 """Random tensors follow their distributions. Seeds are fixed, so no test can fail by chance."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import workbench as wb
+from workbench.kernels.cpu import random_stream
 
 COUNT = 50_000
 # A right sampler falls below this for one seed in ten thousand.
@@ -110,6 +112,53 @@ def test_multinomial_without_replacement_draws_from_what_is_left():
     observed = [np.sum((first == i) & (second == j)) for i, j in pairs]
     expected = [COUNT * chances[i] * chances[j] / (1 - chances[i]) for i, j in pairs]
     assert stats.chisquare(observed, expected).pvalue > UNLIKELY
+
+
+def test_threads_that_share_a_generator_take_turns():
+    def draw(_):
+        return tuple(wb.randint(2**40, (2000,)).tolist())
+
+    expected = set(map(draw, range(60)))
+    wb.manual_seed(0)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(draw, range(60))) == expected
+
+
+@pytest.mark.parametrize("skipped", [0, 5, 624])
+def test_numpy_and_the_kernels_draw_alike(monkeypatch, skipped):
+    found = []
+    for calls_left in (10, 0):
+        state = wb.Generator().manual_seed(3)._twister
+        outputs = wb.zeros(4, 700, dtype=wb.int64)
+        draws = ("words", skipped), ("words", 700), ("pairs", 700), ("words_below", 700, 77)
+        monkeypatch.setattr(random_stream, "_numpy_calls_left", calls_left)
+        for (name, count, *given), out in zip(draws, outputs, strict=True):
+            random_stream.draw(name, count, len(given)).run(state, out.data_ptr(), *given)
+        found.append((outputs.tolist(), state.in_numpy().random_raw(700).tolist()))
+    assert found[0] == found[1]
+
+
+def test_meta_tensors_take_no_numbers():
+    before = wb.get_rng_state()
+    wb.nn.init.trunc_normal_(wb.nn.Linear(3, 4, device="meta").weight)
+    assert wb.randperm(5, device="meta").is_meta
+    assert wb.equal(wb.get_rng_state(), before)
+
+
+@pytest.mark.parametrize(("size", "fill"), [(5056, 0), (5056, 255), (5000, 1)])
+def test_other_bytes_are_no_state(size, fill):
+    before = wb.get_rng_state()
+    with pytest.raises(RuntimeError, match="state"):
+        wb.set_rng_state(wb.full((size,), fill, dtype=wb.uint8))
+    assert wb.equal(wb.get_rng_state(), before)
+
+
+def test_a_lazy_function_repeats_its_draws():
+    x = wb.ones(40)
+    with wb.lazy.mode():
+        y = wb.nn.functional.dropout(x) + wb.randn(40)
+        function = wb.lazy.function(y)
+    assert function(x).tolist() == function(x).tolist() == pytest.approx(y.tolist())
 
 
 def test_a_generator_repeats_its_draws_and_leaves_the_default_alone():
