@@ -94,8 +94,7 @@ _ENTRIES = (
     "amp/grad_scaler.py:GradScaler.scale",
 )
 # What else may run below those.
-_INTERNALS = ("core/", "kernels/", "nn/arguments.py", "nn/teaching/", "optim/", "compiler/")
-_INTERNALS += ("amp/",)
+_INTERNALS = ("core/", "kernels/", "nn/arguments.py", "nn/teaching/", "optim/", "compiler/", "amp/")
 _SETTINGS = ("set_default_", "set_autocast_", "state_dict", "register_", "retain_grad")
 
 
