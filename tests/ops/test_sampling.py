@@ -138,6 +138,15 @@ def test_numpy_and_the_kernels_draw_alike(monkeypatch, skipped):
     assert found[0] == found[1]
 
 
+def test_a_truncated_normal_ends_where_rounding_rejects_everything(monkeypatch):
+    monkeypatch.setattr(wb.nn.init, "_MOST_ROUNDS", 20)
+    coarse = wb.empty(3, dtype=wb.float16)
+    assert (
+        wb.nn.init.trunc_normal_(coarse, 1000.35, 0.01, 1000.36, 1000.45).tolist() == [1000.5] * 3
+    )
+    assert wb.nn.init.trunc_normal_(wb.empty(50), a=1, b=1e200).min() >= 1
+
+
 def test_meta_tensors_take_no_numbers():
     before = wb.get_rng_state()
     wb.nn.init.trunc_normal_(wb.nn.Linear(3, 4, device="meta").weight)

@@ -70,7 +70,7 @@ def trunc_normal_(
 
     def drop(x: Any) -> Any:
         """The logarithm of the density at its peak, less that at `x`."""
-        return (((x - mean) / std) ** 2 - ((peak - mean) / std) ** 2) / 2
+        return (x - peak) / std * ((x + peak - 2 * mean) / std) / 2
 
     def normal_round() -> tuple[Tensor, Tensor]:
         values = empty_like(tensor).normal_(mean, std, generator=generator)
@@ -78,7 +78,9 @@ def trunc_normal_(
 
     def uniform_round() -> tuple[Tensor, Tensor]:
         values = empty_like(tensor).uniform_(a, b, generator=generator)
-        return values, empty_like(tensor).uniform_(generator=generator).log() > -drop(values)
+        return values, empty_like(tensor).uniform_(generator=generator).log() > -drop(
+            values.double()
+        )
 
     # Draw again where a value is rejected, in the way that gives PyTorch's numbers...
     if below_b - below_a > 0.3:
@@ -88,13 +90,16 @@ def trunc_normal_(
     else:  # ...unless nearly all would be.
         return tensor.copy_(_inverted_tail(tensor, mean, std, a, b, generator))
     result, is_open = one_round()
-    while not tensor.is_meta and is_open.any():
+    for _ in range(_MOST_ROUNDS):
+        if tensor.is_meta or not is_open.any():
+            return tensor.copy_(result)
         values, is_rejected = one_round()
         result, is_open = values.where(is_open, result), is_open & is_rejected
-    return tensor.copy_(result)
+    # A coarse dtype may round every candidate to one that is rejected.
+    return tensor.copy_(_inverted_tail(tensor, mean, std, a, b, generator))
 
 
-_STEEPEST_DROP = 200
+_STEEPEST_DROP, _MOST_ROUNDS = 200, 5000
 
 
 def _inverted_tail(
