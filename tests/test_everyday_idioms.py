@@ -64,8 +64,8 @@ def test_long_import_paths(path):
     ("path", "advice"),
     [
         ("optim.NAdam", "nearest"),
-        ("autograd.profiler", "debug.profile"),
-        ("distributions.Wishart", "$"),
+        ("hub.load", "load_state_dict_from_url"),
+        ("distributions.ExponentialFamily", "$"),
     ],
 )
 def test_a_missing_name_gives_the_way_round(path, advice):

@@ -24,6 +24,7 @@ UNREPEATABLE = {
     "new",
     "new_empty",
     "new_empty_strided",
+    "set_",
     "storage",
     "untyped_storage",
 }

@@ -1044,6 +1044,7 @@ class Tensor(TensorData, MissingAttributes):
     record_stream = _buffers.record_stream
     resize_ = _buffers.resize_
     resize_as_ = _buffers.resize_as_
+    set_ = _buffers.set_
     share_memory_ = _buffers.share_memory_
     storage = _buffers.storage
     untyped_storage = _buffers.untyped_storage

@@ -20,7 +20,12 @@ from support.opinfo.comparison import is_tensor, leaves
 from workbench.amp.casting_table import TABLES
 
 IS_FULL = os.environ.get("WORKBENCH_FULL") == "1"
-RIGHT = sorted(record.read_right_entries())
+# PyTorch casts only a part of these, or only for some of their arguments.
+IN_PART = """
+    cov corrcoef matrix_power pinv lu_solve _lowrank inner einsum interpolate.area max_pool3d
+    chunked multi_head_attention_forward
+""".split()  # noqa: SIM905
+RIGHT = sorted(x for x in record.read_right_entries() if not any(word in x for word in IN_PART))
 LISTED = [x for x in RIGHT if x.rpartition(".")[2] in {*TABLES["cpu"], *TABLES["cuda"]}]
 
 
@@ -75,8 +80,14 @@ def test_entry(name, place, monkeypatch):
                 except Exception:  # PyTorch cannot do it in this dtype, or without values.
                     continue
                 ours = narrowed(Call(entry, sample, wb), wb, dtype)
-                with wb.autocast("cpu", getattr(wb, low)):
-                    assert dtypes_of(ours.run().result) == expected, (dtype, sample.summary())
+                try:
+                    with wb.autocast("cpu", getattr(wb, low)):
+                        found = dtypes_of(ours.run().result)
+                except (RuntimeError, NotImplementedError):
+                    # Without values, PyTorch does not notice that an op has no half form.
+                    assert dtype == low and name.rpartition(".")[2] not in TABLES[place]
+                else:
+                    assert found == expected, (dtype, sample.summary())
 
 
 def layer_cases(nn):

@@ -29,6 +29,7 @@ _LOSSES = """
 binary_cross_entropy_with_logits cdist cosine_embedding_loss cross_entropy hinge_embedding_loss
 huber_loss kl_div l1_loss margin_ranking_loss mse_loss multi_margin_loss multilabel_margin_loss
 nll_loss poisson_nll_loss prod smooth_l1_loss soft_margin_loss triplet_margin_loss
+linear_cross_entropy
 """
 _CPU_FLOAT32 = """
 adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d binary_cross_entropy cholesky cholesky_ex
@@ -42,6 +43,9 @@ _CUDA_FLOAT32 = """
 acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm interpolate
 layer_norm log log10 log1p log2 log_softmax logsumexp matrix_norm norm pdist pow __rpow__
 reciprocal renorm rms_norm rsqrt sinh softmax softplus sum tan vector_norm
+gumbel_softmax local_response_norm multilabel_soft_margin_loss normalize pairwise_distance softmin
+square trapezoid cumulative_trapezoid triplet_margin_with_distance_loss upsample upsample_bilinear
+upsample_nearest
 """
 
 
@@ -73,7 +77,18 @@ def rule_for(place: str, function: Any, args: Args, kwargs: Keywords) -> Rule | 
     if name == "pad":
         mode = args[2] if len(args) > 2 else kwargs.get("mode")
         return rule if mode in ("reflect", "replicate") else None
+    if name == "inner" and not all(getattr(each, "ndim", 0) for each in args):
+        return None
+    if name == "einsum" and place == "cpu" and args and isinstance(args[0], str):
+        return rule if _has_product(args[0]) else None
     return rule
+
+
+def _has_product(equation: str) -> bool:
+    """Whether it sums over a letter that two operands have."""
+    inputs, _, output = equation.partition("->")
+    letters = [x for term in inputs.split(",") for x in set(term) - set(output) if x.isalpha()]
+    return len(letters) > len(set(letters))
 
 
 def rule_for_layer(place: str, layer: nn.Module) -> Rule | None:

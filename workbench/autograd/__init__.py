@@ -1,5 +1,6 @@
 """Automatic differentiation: `grad`, `backward`, your own `Function`s, and `gradcheck`."""
 
+import importlib as _importlib
 import typing as _typing
 
 from workbench.autograd import forward_ad, functional
@@ -32,4 +33,6 @@ __all__ = [
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name):
+        if name == "profiler":
+            return _importlib.import_module(f"{__name__}.profiler")
         raise _namespaces.not_implemented(__name__, name)

@@ -23,12 +23,6 @@ _FILES = {
     "torch.cuda": "memory random streams",
     "torch.cuda.amp": "autocast_mode grad_scaler",
     "torch.distributed": "distributed_c10d",
-    "torch.distributions": """
-        bernoulli beta binomial categorical cauchy chi2 dirichlet distribution exponential gamma
-        geometric gumbel half_cauchy half_normal independent laplace log_normal mixture_same_family
-        multinomial multivariate_normal negative_binomial normal one_hot_categorical poisson
-        relaxed_bernoulli relaxed_categorical studentT transformed_distribution uniform wishart
-    """,
     "torch.nn.parallel": "data_parallel distributed",
     "torch.optim": """
         adadelta adagrad adam adamax adamw asgd lbfgs nadam optimizer radam rmsprop rprop sgd
@@ -49,7 +43,7 @@ torch from .old_names: constant_pad_nd dropout embedding range=inclusive_range
 torch from .operators: ops
 torch from .versions: __version__=VERSION
 torch from workbench.jit: ScriptModule
-torch from workbench.ops.tensors.buffers: Storage=TypedStorage TypedStorage UntypedStorage
+torch from workbench.ops.tensors.storages: Storage=TypedStorage
 torch from workbench.sparse: dsmm=mm spmm=mm
 torch._C from .declarations: _get_tracing_state=ignore _log_api_usage_once=ignore
 torch._C from .hints: _get_accelerator
@@ -106,7 +100,8 @@ torch.onnx.symbolic_helper from .declarations: parse_args=unchanged
 torch.optim.optimizer from .internals: ParamsT _default_to_fused_or_foreach
     _use_grad_for_differentiable required
 torch.profiler from .declarations: kineto_available=no
-torch.storage from workbench.ops.tensors.buffers: TypedStorage UntypedStorage
+torch.utils.model_zoo from workbench.hub: load_url=load_state_dict_from_url
+torch.storage from workbench.ops.tensors.storages: TypedStorage UntypedStorage
 torch.testing from .old_names: assert_allclose
 torch.torch_version from .versions: TorchVersion
 torch.types from .internals: Device Number _size=Sizes
@@ -169,10 +164,7 @@ _ABSENT = {
     "subclass torch.utils.data.IterableDataset": "utils.data.IterDataPipe utils.data.datapipes.*",
     "read the file with torch.jit.load": "PyTorchFileReader",
     "it is not implemented": """
-        hub.* utils.model_zoo.* multiprocessing.* profiler.* autograd.profiler.* nn.utils.prune.*
-        optim.swa_utils.* distributions.AffineTransform distributions.NegativeBinomial
-        distributions.StudentT distributions.TransformedDistribution
-        distributions.relaxed_bernoulli.RelaxedBernoulli distributions.wishart.Wishart optim.Adamax
+        hub.* utils.model_zoo.* multiprocessing.* profiler.* autograd.profiler.* optim.Adamax
         optim.NAdam optim.RAdam
     """,
 }

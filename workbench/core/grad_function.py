@@ -3,10 +3,22 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable, Iterable
 from functools import cache
+from typing import Any
 
 from workbench.core.base import Tensor
-from workbench.core.graph import Leaf, Node, OutputOf
+from workbench.core.graph import (
+    Edges,
+    Gradients,
+    Hooks,
+    Leaf,
+    Node,
+    OutputOf,
+    RemovableHandle,
+    add_hook,
+    fit,
+)
 
 
 class GradFunction:
@@ -33,8 +45,92 @@ class GradFunction:
             raise AttributeError(f"{self.name()} has no variable; only AccumulateGrad has one")
         return self._node.tensor()
 
+    def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_outputs)` before this step. A tuple that it returns replaces them."""
+        node = self._node
+        if isinstance(node, Leaf):
+            node.hooks = node.hooks if node.hooks is not None else {}
+            return add_hook(node.hooks, lambda grad: _replaced(hook, (grad,))[0])
+        return add_hook(_hooked(node).before, hook)
+
+    def register_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_inputs, grad_outputs)` after this step. It may replace `grad_inputs`."""
+        node = self._node
+        if not isinstance(node, Leaf):
+            return add_hook(_hooked(node).after, hook)
+        arrived: list[Tensor] = []
+
+        def note(grad: Tensor) -> None:
+            arrived[:] = [grad]
+
+        node.hooks = node.hooks if node.hooks is not None else {}
+        node.after_accumulating = (
+            node.after_accumulating if node.after_accumulating is not None else {}
+        )
+        handle = RemovableHandle(node.hooks, node.after_accumulating)
+        node.hooks[handle.id] = note
+        node.after_accumulating[handle.id] = lambda leaf: hook((), (arrived.pop(),))
+        return handle
+
     def __repr__(self) -> str:
         return f"<{self.name()}>"
+
+
+class _HookedBackward:
+    """Stands in for the `backward` of one node, so that other nodes pay nothing for hooks."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = weakref.ref(node)
+        self.before: Hooks = {}
+        self.after: Hooks = {}
+
+    def __call__(self, grad: Any, wanted: Edges) -> Gradients:
+        node = self.node()
+        assert node is not None
+        by_number = {0: grad} if node.spec else grad
+        count = max([*by_number, *(node.output_nodes or ())]) + 1
+        outputs = _copies(by_number.get(number) for number in range(count))
+        for hook in list(self.before.values()):
+            outputs = _replaced(hook, outputs)
+        by_number = {number: each for number, each in enumerate(outputs) if each is not None}
+        inputs: tuple[Any, ...] = (None,) * len(wanted)
+        if by_number:
+            found = type(node).backward(node, by_number[0] if node.spec else by_number, wanted)
+            inputs = tuple(
+                fit(each, edge.spec) if edge and edge.spec and each is not None else None
+                for each, edge in zip(found, wanted, strict=True)
+            )
+        for hook in list(self.after.values()):
+            inputs = _replaced(hook, inputs, outputs)
+        return _copies(inputs)
+
+
+def _hooked(node: Node) -> _HookedBackward:
+    hooked: _HookedBackward = vars(node).setdefault("backward", _HookedBackward(node))
+    return hooked
+
+
+def _copies(grads: Iterable[Tensor | None]) -> tuple[Tensor | None, ...]:
+    """A hook may keep what it sees, and a leaf may adopt a gradient and add to it later."""
+    return tuple(None if each is None else each.clone() for each in grads)
+
+
+def _replaced(hook: Callable[..., Any], grads: tuple[Any, ...], *more: Any) -> tuple[Any, ...]:
+    result = hook(grads, *more)
+    if result is None:
+        return grads
+    if not isinstance(result, tuple) or len(result) != len(grads):
+        raise RuntimeError(f"a hook must return None or a tuple of {len(grads)} gradients")
+    for old, new in zip(grads, result, strict=True):
+        if new is not None and (old is None or _form(old) != _form(new)):
+            raise RuntimeError(f"a hook has changed a gradient from {_form(old)} to {_form(new)}")
+    return result
+
+
+def _form(value: Any) -> str:
+    if not isinstance(value, Tensor):
+        return repr(value)
+    return f"{value.dtype.name}{list(value.shape)} on {value.device}"
 
 
 @cache

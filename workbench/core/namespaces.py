@@ -7,18 +7,14 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-_PROFILING = "use wb.debug.profile()"
 _WAYS_ROUND = {
     "Adamax": "Adam is the nearest",
     "NAdam": "Adam is the nearest",
     "RAdam": "Adam is the nearest",
     "SparseAdam": "use Adam, with dense gradients",
-    "TransformedDistribution": "transform a sample, and take the log-Jacobian from its log_prob",
     "fx": "wb.jit.trace gives a graph",
-    "hub": "download the weights, and read them with wb.load",
-    "multiprocessing": "use Python's own, or wb.distributed",
+    "load": "hub.load runs downloaded code; build the model, and use load_state_dict_from_url",
     "onnx": "save the state_dict, and export it from PyTorch",
-    "profiler": _PROFILING,
     "range": "use wb.arange, which leaves out the end",
     "set_default_tensor_type": "use wb.set_default_dtype and wb.set_default_device",
 }

@@ -2,63 +2,193 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
+from workbench import linalg
+from workbench.ops.shapes import concatenation
 from workbench.spec.limits import finfo
 from workbench.tensor import Tensor
 
 __all__ = [
-    "Constraint",
-    "boolean",
-    "integer_interval",
-    "interval",
-    "nonnegative",
-    "nonnegative_integer",
-    "one_hot",
-    "positive",
-    "real",
-    "real_vector",
-    "simplex",
-    "unit_interval",
-]
+    "Constraint", "boolean", "cat", "corr_cholesky", "greater_than", "greater_than_eq",
+    "half_open_interval", "independent", "integer_interval", "interval", "less_than",
+    "lower_cholesky", "lower_triangular", "nonnegative", "nonnegative_integer", "one_hot",
+    "positive", "positive_definite", "positive_integer", "positive_semidefinite", "real",
+    "real_vector", "simplex", "stack", "symmetric", "unit_interval",
+]  # fmt: skip
+
+Check = Callable[[Tensor], Tensor]
 
 
 class Constraint:
-    """A set of values. `check(x)` says which elements, or which vectors, belong to it."""
+    """A set of values. `check(x)` says which belong to it; a value has `event_dim` dimensions."""
 
-    def __init__(self, description: str, check: Callable[[Tensor], Tensor]) -> None:
-        self.description, self.check = description, check
+    check: Check
+    description, event_dim, is_discrete = "", 0, False
+
+    def __init__(
+        self,
+        description: str = "",
+        check: Check | None = None,
+        event_dim: int = 0,
+        is_discrete: bool = False,
+    ) -> None:
+        if check is not None:  # Or else a subclass defines all these.
+            self.description, self.check = description, check
+            self.event_dim, self.is_discrete = event_dim, is_discrete
 
     def __repr__(self) -> str:
-        return self.description
+        return self.description or type(self).__name__
 
 
-def interval(lower_bound: Tensor | float, upper_bound: Tensor | float) -> Constraint:
+class Bounded(Constraint):
+    """The numbers between two bounds. One of them may be None."""
+
+    def __init__(self, description: str, low: Any, high: Any, open_ends: str = "") -> None:
+        self.description, self.lower_bound, self.upper_bound = description, low, high
+        self._open_ends = open_ends
+
+    def check(self, value: Tensor) -> Tensor:  # type: ignore[override]
+        """Which elements are within the bounds."""
+        low, high, is_inside = self.lower_bound, self.upper_bound, value == value
+        if low is not None:
+            is_inside = is_inside & (value > low if "low" in self._open_ends else value >= low)
+        if high is not None:
+            is_inside = is_inside & (value < high if "high" in self._open_ends else value <= high)
+        return is_inside & (value % 1 == 0) if self.is_discrete else is_inside
+
+
+def _whole(numbers: Bounded) -> Bounded:
+    numbers.is_discrete = True
+    return numbers
+
+
+def _shown(bound: Tensor | float) -> str:
+    return "its bound" if isinstance(bound, Tensor) else str(bound)
+
+
+def interval(lower_bound: Tensor | float, upper_bound: Tensor | float) -> Bounded:
     """The numbers between two bounds, both included."""
-    return Constraint("between the bounds", lambda x: (x >= lower_bound) & (x <= upper_bound))
+    return Bounded("between the bounds", lower_bound, upper_bound)
 
 
-def integer_interval(lower_bound: int, upper_bound: int) -> Constraint:
+def half_open_interval(lower_bound: Tensor | float, upper_bound: Tensor | float) -> Bounded:
+    """The numbers between two bounds, without the upper one."""
+    return Bounded("between the bounds, and below the upper", lower_bound, upper_bound, "high")
+
+
+def integer_interval(lower_bound: Tensor | int, upper_bound: Tensor | int) -> Bounded:
     """The whole numbers between two bounds, both included."""
+    description = f"a whole number from {_shown(lower_bound)} to {_shown(upper_bound)}"
+    return _whole(Bounded(description, lower_bound, upper_bound))
 
-    def check(x: Tensor) -> Tensor:
-        inside = x.clamp(lower_bound, upper_bound)
-        return x == (inside.floor() if x.is_floating_point() else inside)
 
-    return Constraint(f"a whole number from {lower_bound} to {upper_bound}", check)
+def greater_than(lower_bound: Tensor | float) -> Bounded:
+    """The numbers above a bound."""
+    return Bounded(f"greater than {_shown(lower_bound)}", lower_bound, None, "low")
+
+
+def greater_than_eq(lower_bound: Tensor | float) -> Bounded:
+    """The numbers from a bound up."""
+    return Bounded(f"at least {_shown(lower_bound)}", lower_bound, None)
+
+
+def less_than(upper_bound: Tensor | float) -> Bounded:
+    """The numbers below a bound."""
+    return Bounded(f"less than {_shown(upper_bound)}", None, upper_bound, "high")
+
+
+class independent(Constraint):
+    """The values whose every part, along more of the last dimensions, is in `base_constraint`."""
+
+    def __init__(self, base_constraint: Constraint, reinterpreted_batch_ndims: int) -> None:
+        self.base_constraint, self.is_discrete = base_constraint, base_constraint.is_discrete
+        self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
+        self.event_dim = base_constraint.event_dim + reinterpreted_batch_ndims
+        self.description = f"{base_constraint} throughout"
+
+    def check(self, value: Tensor) -> Tensor:  # type: ignore[override]
+        """Which values belong."""
+        parts, count = self.base_constraint.check(value), self.reinterpreted_batch_ndims
+        return parts.all(tuple(range(-count, 0))) if count else parts
+
+
+class stack(Constraint):
+    """A constraint for each index along `dim`."""
+
+    def __init__(self, cseq: Sequence[Constraint], dim: int = 0) -> None:
+        self.cseq, self.dim = list(cseq), dim
+        self.is_discrete = any(each.is_discrete for each in cseq)
+        self.event_dim = max(each.event_dim for each in cseq)
+        self.description = f"in turn {self.cseq}"
+
+    def check(self, value: Tensor) -> Tensor:  # type: ignore[override]
+        """Which values belong."""
+        pairs = zip(self.cseq, value.unbind(self.dim), strict=True)
+        return concatenation.stack([each.check(part) for each, part in pairs], self.dim)
+
+
+class cat(stack):
+    """A constraint for each stretch along `dim`. The stretches have `lengths`, or else 1."""
+
+    def __init__(
+        self, cseq: Sequence[Constraint], dim: int = 0, lengths: Sequence[int] | None = None
+    ) -> None:
+        super().__init__(cseq, dim)
+        self.lengths = list(lengths or [1] * len(cseq))
+
+    def check(self, value: Tensor) -> Tensor:  # type: ignore[override]
+        """Which values belong."""
+        pairs = zip(self.cseq, value.split(self.lengths, self.dim), strict=True)
+        parts = [independent(x, self.event_dim - x.event_dim).check(part) for x, part in pairs]
+        if (dim := self.dim % value.ndim) < value.ndim - self.event_dim:
+            return concatenation.cat(parts, dim)
+        return concatenation.stack(parts).all(0)
+
+
+def _is_one(sums: Tensor, terms: int = 4) -> Tensor:
+    return (sums - 1).abs() < max(1e-6, terms * finfo(sums.dtype).eps)
 
 
 real = Constraint("a number, and not NaN", lambda x: x == x)
-real_vector = Constraint("a vector without NaN", lambda x: (x == x).all(-1))
-positive = Constraint("greater than 0", lambda x: x > 0)
-nonnegative = Constraint("at least 0", lambda x: x >= 0)
-nonnegative_integer = Constraint("a whole number from 0 up", lambda x: (x >= 0) & (x % 1 == 0))
-unit_interval = Constraint("between 0 and 1", interval(0, 1).check)
-boolean = Constraint("0 or 1", lambda x: (x == 0) | (x == 1))
+real_vector = independent(real, 1)
+real_vector.description = "a vector without NaN"
+positive, nonnegative = greater_than(0), greater_than_eq(0)
+nonnegative_integer = _whole(Bounded("a whole number from 0 up", 0, None))
+positive_integer = _whole(Bounded("a whole number from 1 up", 1, None))
+unit_interval = Bounded("between 0 and 1", 0.0, 1.0)
+boolean = Constraint("0 or 1", lambda x: (x == 0) | (x == 1), 0, True)
 simplex = Constraint(
-    "a vector of probabilities that add up to 1",
-    lambda x: (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < max(1e-6, 4 * finfo(x.dtype).eps)),
+    "a vector of probabilities that add up to 1", lambda x: (x >= 0).all(-1) & _is_one(x.sum(-1)), 1
 )
 one_hot = Constraint(
-    "a vector of zeros with a single 1", lambda x: boolean.check(x).all(-1) & (x.sum(-1) == 1)
+    "a vector of zeros with a single 1",
+    lambda x: boolean.check(x).all(-1) & (x.sum(-1) == 1),
+    1,
+    True,
+)
+symmetric = Constraint("a symmetric matrix", lambda x: x.isclose(x.mT, atol=1e-6).all((-2, -1)), 2)
+positive_definite = Constraint(
+    "a symmetric, positive-definite matrix",
+    lambda x: symmetric.check(x) & (linalg.cholesky_ex(x)[1] == 0),
+    2,
+)
+positive_semidefinite = Constraint(
+    "a symmetric matrix with no negative eigenvalue",
+    lambda x: symmetric.check(x) & (linalg.eigvalsh(x) >= 0).all(-1),
+    2,
+)
+lower_triangular = Constraint(
+    "a lower-triangular matrix", lambda x: (x == x.tril()).all((-2, -1)), 2
+)
+lower_cholesky = Constraint(
+    "a lower-triangular matrix with a positive diagonal",
+    lambda x: lower_triangular.check(x) & (x.diagonal(0, -2, -1) > 0).all(-1),
+    2,
+)
+corr_cholesky = Constraint(
+    "a Cholesky factor whose rows have length 1",
+    lambda x: lower_cholesky.check(x) & _is_one(x.norm(2, -1), 10 * x.shape[-1]).all(-1),
+    2,
 )

@@ -75,6 +75,8 @@ class Multinomial(Choice):
         return constraints.Constraint(
             f"a vector of counts that add up to at most {self.total_count}",
             lambda x: (x >= 0).all(-1) & (x.sum(-1) <= self.total_count),
+            event_dim=1,
+            is_discrete=True,
         )
 
     @property

@@ -9,11 +9,13 @@ from functools import cached_property
 from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
 from workbench.nn import functional as F
+from workbench.ops.pointwise.special_functions import xlogy
 from workbench.ops.randomness.samplers import multinomial
 from workbench.ops.shapes.views import broadcast_shapes
 from workbench.ops.tensors.factories import arange, eye
 from workbench.spec.limits import finfo
 from workbench.spec.shapes import Size
+from workbench.special import xlog1py
 from workbench.tensor import Tensor
 
 
@@ -24,18 +26,19 @@ def _given(probs: object, logits: object) -> tuple[str, Tensor]:
     return name, broadcast_all(value)[0]
 
 
-def _off_the_ends(probs: Tensor) -> Tensor:
+def off_the_ends(probs: Tensor) -> Tensor:
     """Probabilities whose logarithms, and those of their complements, are finite."""
     margin = finfo(probs.dtype).eps
     return probs.clamp(margin, 1 - margin)
 
 
-class Bernoulli(Distribution):
-    """1 with probability `probs`, which is `sigmoid(logits)`, and otherwise 0."""
+class Chance(Distribution):
+    """What depends on one probability, `probs`, which is `sigmoid(logits)`."""
 
-    has_enumerate_support = True
-    arg_constraints = {"probs": constraints.unit_interval, "logits": constraints.real}  # noqa: RUF012
-    support = constraints.boolean
+    arg_constraints: dict[str, constraints.Constraint] = {  # noqa: RUF012
+        "probs": constraints.unit_interval,
+        "logits": constraints.real,
+    }
 
     def __init__(
         self,
@@ -55,8 +58,27 @@ class Bernoulli(Distribution):
     @cached_property
     def logits(self) -> Tensor:
         """The logarithm of the odds of a 1."""
-        probs = _off_the_ends(self.probs)
+        probs = off_the_ends(self.probs)
         return probs.log() - (-probs).log1p()
+
+    @property
+    def param_shape(self) -> Size:
+        """The shape of `probs` and `logits`."""
+        return self.batch_shape
+
+    def _log_chance(self, ones: Tensor | int, zeros: Tensor) -> Tensor:
+        """Of one sequence with so many of each. What does not occur may be impossible."""
+        if next(name for name in vars(self) if name in ("probs", "logits")) == "probs":
+            return xlogy(ones, self.probs) + xlog1py(zeros, -self.probs)
+        logits = self.logits.clamp(-(most := finfo(self.logits.dtype).max), most)
+        return ones * F.logsigmoid(logits) + zeros * F.logsigmoid(-logits)
+
+
+class Bernoulli(Chance):
+    """1 with probability `probs`, which is `sigmoid(logits)`, and otherwise 0."""
+
+    has_enumerate_support = True
+    support = constraints.boolean
 
     @property
     def mean(self) -> Tensor:
@@ -124,7 +146,7 @@ class Choice(Distribution):
     @cached_property
     def logits(self) -> Tensor:
         """The logarithm of each class's probability."""
-        return _off_the_ends(self.probs).log()
+        return off_the_ends(self.probs).log()
 
     @property
     def param_shape(self) -> Size:

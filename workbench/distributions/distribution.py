@@ -180,6 +180,11 @@ class Distribution:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def sum_rightmost(terms: Tensor, count: int) -> Tensor:
+    """The sum over the last `count` dimensions."""
+    return terms.sum(tuple(range(-count, 0))) if count else terms
+
+
 def broadcast_all(*values: Any) -> Sequence[Tensor]:
     """Tensors of one shape. Numbers take the dtype and the device of the first tensor."""
     values = admitted(values, "a distribution's parameter")

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+from workbench.autograd.function import Function
 from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.ops.composites import without_derivative
 from workbench.ops.pointwise.conditionals import where
 from workbench.ops.pointwise.special_functions import xlogy
 from workbench.ops.randomness.drawing import LOG_GAMMAS, as_it_is, draw
@@ -38,6 +41,61 @@ def _log_gamma_draws(concentration: Tensor, shape: Sequence[int]) -> Tensor:
     return draws + centre.log() + (-rand_like(draws)).log1p() / wanted
 
 
+def _log_gamma_slope(concentration: Tensor, log_draw: Tensor) -> Tensor:
+    """How fast the logarithm of a draw moves with the concentration, if its `cdf` stays put."""
+    draw, step = log_draw.exp(), 1e-4 * concentration.minimum(concentration.sqrt())
+    is_high = draw > concentration
+
+    def tail(shape: Tensor) -> Tensor:  # The smaller one, which has all its digits.
+        return where(is_high, -shape.igammac(draw), shape.igamma(draw))
+
+    change = (tail(concentration + step) / tail(concentration - step)).log() / (2 * step)
+    density = (concentration * log_draw - draw - concentration.lgamma()).exp()
+    # So near 0 that the draw may underflow, the `cdf` is a plain power.
+    near_zero = ((concentration + 1).digamma() - log_draw) / concentration
+    return where(log_draw < -30, near_zero, -change * tail(concentration) / density)
+
+
+class _LogGammaDraws(Function):
+    """Gives draws the gradient of implicit reparameterization."""
+
+    @staticmethod
+    def forward(concentration: Tensor, draws: Tensor) -> Tensor:
+        return draws.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        concentration, draws = ctx.saved_tensors
+        slope = _log_gamma_slope(concentration.detach(), draws)
+        return grad * without_derivative(slope, "the gradient of rsample", concentration), None
+
+
+class _GammaCdf(Function):
+    """`igamma`, whose gradient is the density."""
+
+    @staticmethod
+    def forward(concentration: Tensor, value: Tensor) -> Tensor:
+        return concentration.igamma(value)
+
+    setup_context = staticmethod(_LogGammaDraws.setup_context)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        if ctx.needs_input_grad[0]:
+            raise NotImplementedError("Gamma.cdf has no derivative by the concentration")
+        shape, value = ctx.saved_tensors
+        return None, grad * (xlogy(shape - 1, value) - value - shape.lgamma()).exp()
+
+
+def _differentiable_draws(concentration: Tensor, shape: Sequence[int]) -> Tensor:
+    draws = _log_gamma_draws(concentration, shape)
+    return _LogGammaDraws.apply(concentration.double().expand(shape), draws)
+
+
 def _inside_unit_interval(shares: Tensor, like: Tensor) -> Tensor:
     """Rounding must not reach 0 or 1, where the density may be infinite."""
     limits = finfo(like.dtype)
@@ -47,6 +105,7 @@ def _inside_unit_interval(shares: Tensor, like: Tensor) -> Tensor:
 class Gamma(Distribution):
     """Positive numbers, with a density that follows `x ** (concentration - 1) / exp(rate * x)`."""
 
+    has_rsample = True
     arg_constraints = dict.fromkeys(("concentration", "rate"), constraints.positive)
     support = constraints.nonnegative
 
@@ -76,6 +135,15 @@ class Gamma(Distribution):
         draws = _log_gamma_draws(self.concentration, self._extended_shape(sample_shape)).exp()
         return (draws / self.rate.detach()).type_as(self.rate).clamp(finfo(self.rate.dtype).tiny)
 
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Random outcomes through which gradients flow."""
+        draws = _differentiable_draws(self.concentration, self._extended_shape(sample_shape)).exp()
+        return (draws / self.rate).type_as(self.rate).clamp(finfo(self.rate.dtype).tiny)
+
+    def cdf(self, value: Tensor) -> Tensor:
+        """The probability of an outcome up to `value`."""
+        return _GammaCdf.apply(*broadcast_all(self.concentration, self.rate * self._checked(value)))
+
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
         value = self._checked(value)
@@ -86,6 +154,18 @@ class Gamma(Distribution):
         """The expected `-log_prob`."""
         shape = self.concentration
         return shape + shape.lgamma() + (1 - shape) * shape.digamma() - self.rate.log()
+
+
+class Chi2(Gamma):
+    """The sum of the squares of `df` standard normal numbers."""
+
+    def __init__(self, df: Tensor | float, validate_args: bool | None = None) -> None:
+        super().__init__(broadcast_all(df)[0] / 2, 0.5, validate_args)
+
+    @property
+    def df(self) -> Tensor:
+        """The degrees of freedom."""
+        return 2 * self.concentration
 
 
 def log_beta(concentration: Tensor) -> Tensor:
@@ -101,6 +181,7 @@ def expected_log(concentration: Tensor) -> Tensor:
 class Dirichlet(Distribution):
     """Vectors of shares that add up to 1. A larger `concentration` keeps them nearer the mean."""
 
+    has_rsample = True
     arg_constraints = {"concentration": constraints.positive}  # noqa: RUF012
     support = constraints.simplex
 
@@ -126,6 +207,19 @@ class Dirichlet(Distribution):
         draws = _log_gamma_draws(self.concentration, self._extended_shape(sample_shape))
         return _inside_unit_interval(draws.softmax(-1), self.concentration)
 
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Random outcomes through which gradients flow."""
+        draws = _differentiable_draws(self.concentration, self._extended_shape(sample_shape))
+        return _inside_unit_interval(draws.softmax(-1), self.concentration)
+
+    @property
+    def mode(self) -> Tensor:
+        """The outcome of the highest density; a corner if all concentrations are below 1."""
+        excess = (self.concentration - 1).clamp(min=0)
+        corner = zeros_like(excess).scatter(-1, excess.argmax(-1, keepdim=True), 1)
+        is_hollow = (self.concentration < 1).all(-1, keepdim=True)
+        return where(is_hollow, corner, excess / excess.sum(-1, keepdim=True))
+
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""
         value = self._checked(value)
@@ -140,6 +234,7 @@ class Dirichlet(Distribution):
 class Beta(Distribution):
     """A number between 0 and 1: the first share of a Dirichlet distribution of two."""
 
+    has_rsample = True
     arg_constraints = dict.fromkeys(("concentration1", "concentration0"), constraints.positive)
     support = constraints.unit_interval
 
@@ -169,6 +264,15 @@ class Beta(Distribution):
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Random outcomes, through which no gradient flows."""
         return self._pair.sample(sample_shape).select(-1, 0)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Random outcomes through which gradients flow."""
+        return self._pair.rsample(sample_shape).select(-1, 0)
+
+    @property
+    def mode(self) -> Tensor:
+        """The outcome of the highest density."""
+        return self._pair.mode.select(-1, 0)
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""

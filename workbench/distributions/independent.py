@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Self
 
 from workbench.core.other_libraries import refuse_foreign
-from workbench.distributions.constraints import Constraint
-from workbench.distributions.distribution import Distribution
+from workbench.distributions.constraints import Constraint, independent
+from workbench.distributions.distribution import Distribution, sum_rightmost
 from workbench.tensor import Tensor
 
 
@@ -38,14 +38,12 @@ class Independent(Distribution):
         return self.base_dist._names()
 
     def _total(self, terms: Tensor) -> Tensor:
-        count = self.reinterpreted_batch_ndims
-        return terms.sum(tuple(range(-count, 0))) if count else terms
+        return sum_rightmost(terms, self.reinterpreted_batch_ndims)
 
     @property
     def support(self) -> Constraint:
         """The outcomes whose every part is possible."""
-        part = self.base_dist.support
-        return Constraint(f"{part} throughout", lambda value: self._total(~part.check(value)) == 0)
+        return independent(self.base_dist.support, self.reinterpreted_batch_ndims)
 
     @property
     def mean(self) -> Tensor:

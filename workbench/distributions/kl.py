@@ -9,14 +9,27 @@ from typing import Any, TypeAlias
 
 from workbench.core.other_libraries import refuse_foreign
 from workbench.distributions.continuous import Exponential, Laplace, Uniform
-from workbench.distributions.discrete import Bernoulli, Categorical, OneHotCategorical
+from workbench.distributions.counts import Poisson
+from workbench.distributions.discrete import Bernoulli, Categorical, Chance, OneHotCategorical
 from workbench.distributions.distribution import Distribution
-from workbench.distributions.gamma import Beta, Dirichlet, expected_log, log_beta
+from workbench.distributions.gamma import Beta, Dirichlet, Gamma, expected_log, log_beta
+from workbench.distributions.heavy_tails import EULER, Cauchy, Gumbel
 from workbench.distributions.independent import Independent
+from workbench.distributions.lowrank_multivariate_normal import LowRankMultivariateNormal
+from workbench.distributions.matrices import Wishart
 from workbench.distributions.multivariate_normal import MultivariateNormal
 from workbench.distributions.normal import LogNormal, Normal
+from workbench.distributions.relaxed import ContinuousBernoulli
+from workbench.distributions.transformed_distribution import (
+    HalfCauchy,
+    HalfNormal,
+    Pareto,
+    TransformedDistribution,
+)
+from workbench.distributions.trials import Binomial, Geometric
 from workbench.kernels import recording
 from workbench.nn.functional import logsigmoid
+from workbench.ops.pointwise.special_functions import xlogy
 from workbench.spec import names as name_rules
 from workbench.tensor import Tensor
 
@@ -97,7 +110,7 @@ def _uniforms(p: Uniform, q: Uniform) -> Tensor:
     return (q.entropy() - p.entropy()).masked_fill((p.low < q.low) | (p.high > q.high), math.inf)
 
 
-def _is_ruled_out(q: Categorical | Bernoulli, probs: Tensor, logits: Tensor) -> Tensor:
+def _is_ruled_out(q: Categorical | Chance, probs: Tensor, logits: Tensor) -> Tensor:
     """Judged by the parameter that was given, which is stored first: the other is rounded."""
     given = next(name for name in vars(q) if name in ("probs", "logits"))
     return probs == 0 if given == "probs" else logits == -math.inf
@@ -115,7 +128,7 @@ def _choices(p: Categorical, q: Categorical) -> Tensor:
 
 
 @register_kl(Bernoulli, Bernoulli)
-def _bernoullis(p: Bernoulli, q: Bernoulli) -> Tensor:
+def _bernoullis(p: Chance, q: Chance) -> Tensor:
     no_ones, no_zeros = (
         _is_ruled_out(q, q.probs, q.logits),
         _is_ruled_out(q, 1 - q.probs, -q.logits),
@@ -130,3 +143,94 @@ def _independents(p: Independent, q: Independent) -> Tensor:
     if p.reinterpreted_batch_ndims != q.reinterpreted_batch_ndims:
         raise NotImplementedError(f"the outcomes of {p} and {q} have different dimensions")
     return p._total(kl_divergence(p.base_dist, q.base_dist))
+
+
+@register_kl(Geometric, Geometric)
+def _geometrics(p: Geometric, q: Geometric) -> Tensor:
+    return _bernoullis(p, q) / p.probs
+
+
+@register_kl(Binomial, Binomial)
+def _binomials(p: Binomial, q: Binomial) -> Tensor:
+    if (p.total_count < q.total_count).any():
+        raise NotImplementedError("there is no formula where q has the larger total_count")
+    return (p.total_count * _bernoullis(p, q)).masked_fill(p.total_count > q.total_count, math.inf)
+
+
+@register_kl(Poisson, Poisson)
+def _poissons(p: Poisson, q: Poisson) -> Tensor:
+    return xlogy(p.rate, p.rate) - xlogy(p.rate, q.rate) - p.rate + q.rate
+
+
+@register_kl(Gamma, Gamma)
+def _gammas(p: Gamma, q: Gamma) -> Tensor:
+    a, b, ratio = p.concentration, q.concentration, q.rate / p.rate
+    return (a - b) * a.digamma() - a.lgamma() + b.lgamma() - b * ratio.log() + a * (ratio - 1)
+
+
+@register_kl(Cauchy, Cauchy)
+def _cauchys(p: Cauchy, q: Cauchy) -> Tensor:
+    distance = (p.scale - q.scale).square() + (p.loc - q.loc).square()
+    return (distance / (4 * p.scale * q.scale)).log1p()
+
+
+@register_kl(Gumbel, Gumbel)
+def _gumbels(p: Gumbel, q: Gumbel) -> Tensor:
+    ratio, distance = p.scale / q.scale, (p.loc - q.loc) / q.scale
+    tail = ((1 + ratio).lgamma() - distance).exp()
+    return EULER * (ratio - 1) - ratio.log() + distance + tail - 1
+
+
+@register_kl(Pareto, Pareto)
+def _paretos(p: Pareto, q: Pareto) -> Tensor:
+    ratio, shift = q.alpha / p.alpha, q.alpha * (p.scale / q.scale).log()
+    return (shift + ratio - 1 - ratio.log()).masked_fill(p.scale < q.scale, math.inf)
+
+
+@register_kl(HalfCauchy, HalfCauchy)
+@register_kl(HalfNormal, HalfNormal)
+def _halves(p: TransformedDistribution, q: TransformedDistribution) -> Tensor:
+    return kl_divergence(p.base_dist, q.base_dist)
+
+
+@register_kl(TransformedDistribution, TransformedDistribution)
+def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tensor:
+    is_same = p.transforms == q.transforms and p.event_shape == q.event_shape
+    if not is_same or not all(each.bijective for each in p.transforms):
+        raise NotImplementedError("there is a formula only for the same bijective transforms")
+    return kl_divergence(p.base_dist, q.base_dist)
+
+
+@register_kl(LowRankMultivariateNormal, LowRankMultivariateNormal)
+@register_kl(LowRankMultivariateNormal, MultivariateNormal)
+@register_kl(MultivariateNormal, LowRankMultivariateNormal)
+def _low_rank_normals(p: Any, q: Any) -> Tensor:
+    trace = (q.precision_matrix * p.covariance_matrix).sum((-2, -1))
+    return trace / 2 - q.log_prob(p.loc) - p.entropy()
+
+
+@register_kl(ContinuousBernoulli, ContinuousBernoulli)
+def _continuous_bernoullis(p: ContinuousBernoulli, q: ContinuousBernoulli) -> Tensor:
+    return -q.log_prob(p.mean) - p.entropy()
+
+
+@register_kl(Wishart, Wishart)
+def _wisharts(p: Wishart, q: Wishart) -> Tensor:
+    trace = (q.precision_matrix * p.mean).sum((-2, -1))
+    growth = (q.df - q.event_shape[0] - 1) * p._expected_log_determinant()
+    return (trace - growth) / 2 + q._log_volume() - p.entropy()
+
+
+def _from_normal(p: Distribution, q: Normal) -> Tensor:
+    """A normal `log_prob` is quadratic, so its expectation follows from two moments."""
+    return p.variance / (2 * q.variance) - q.log_prob(p.mean) - p.entropy()
+
+
+def _from_exponential(p: Distribution, q: Exponential) -> Tensor:
+    return q.rate * p.mean - q.rate.log() - p.entropy()
+
+
+for _kind in (Beta, Exponential, Gamma, Gumbel, Laplace, Uniform):
+    register_kl(_kind, Normal)(_from_normal)
+for _kind in (Beta, Gamma):
+    register_kl(_kind, Exponential)(_from_exponential)

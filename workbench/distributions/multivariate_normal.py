@@ -9,20 +9,10 @@ from functools import cached_property
 from workbench import linalg
 from workbench.core.dispatch import admitted
 from workbench.distributions import constraints
-from workbench.distributions.constraints import Constraint
 from workbench.distributions.distribution import Distribution
 from workbench.ops.shapes.views import broadcast_shapes
 from workbench.ops.tensors.factories import eye
 from workbench.tensor import Tensor
-
-_POSITIVE_DEFINITE = Constraint(
-    "a symmetric, positive-definite matrix",
-    lambda x: x.isclose(x.mT, atol=1e-6).all((-2, -1)) & (linalg.cholesky_ex(x)[1] == 0),
-)
-_CHOLESKY_FACTOR = Constraint(
-    "a lower-triangular matrix with a positive diagonal",
-    lambda x: (x == x.tril()).all((-2, -1)) & (x.diagonal(0, -2, -1) > 0).all(-1),
-)
 
 
 class MultivariateNormal(Distribution):
@@ -31,9 +21,9 @@ class MultivariateNormal(Distribution):
     has_rsample = True
     arg_constraints = {  # noqa: RUF012
         "loc": constraints.real_vector,
-        "covariance_matrix": _POSITIVE_DEFINITE,
-        "precision_matrix": _POSITIVE_DEFINITE,
-        "scale_tril": _CHOLESKY_FACTOR,
+        "covariance_matrix": constraints.positive_definite,
+        "precision_matrix": constraints.positive_definite,
+        "scale_tril": constraints.lower_cholesky,
     }
     support = constraints.real_vector
 

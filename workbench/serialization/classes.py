@@ -23,8 +23,8 @@ from workbench.formats.records import ParameterRecord
 from workbench.nn.modules.paths import pytorch_path
 from workbench.nn.utils.reparametrizing import SpectralNorm, WeightNorm
 from workbench.nn.utils.rnn import PackedSequence
-from workbench.ops.tensors.buffers import TypedStorage, UntypedStorage
 from workbench.ops.tensors.new_methods import TensorType
+from workbench.ops.tensors.storages import TypedStorage, UntypedStorage
 from workbench.serialization import modules
 from workbench.spec.devices import device
 from workbench.spec.shapes import Size

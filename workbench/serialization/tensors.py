@@ -31,8 +31,8 @@ from workbench.kinds.quantized import QuantizedTensor
 from workbench.kinds.sparse_creation import sparse_coo_tensor
 from workbench.kinds.sparse_tensor import SparseTensor
 from workbench.nn.parameter import Parameter
-from workbench.ops.tensors.buffers import TypedStorage, UntypedStorage
 from workbench.ops.tensors.factories import empty_strided
+from workbench.ops.tensors.storages import TypedStorage, UntypedStorage
 from workbench.spec import dtypes, kinds
 from workbench.spec.devices import META, DeviceLike, as_device
 from workbench.tensor import Tensor
@@ -50,7 +50,7 @@ class Describer:
 
     def __call__(self, value: Any) -> Record | None:
         if isinstance(value, UntypedStorage):
-            return self._storage(value._whole, None)
+            return self._storage(value._elements, None)
         if isinstance(value, TypedStorage):
             if value.nbytes() < value.untyped().nbytes():  # It is a slice.
                 return self._storage(value._elements.clone(), value.dtype)
@@ -175,7 +175,7 @@ class TensorBuilder:
         type = record.element
         stored = type.stored if isinstance(type, kinds.QuantizedDType) else type
         flat = self._placed(share_array(record.read().view(stored.numpy)), record.location)
-        return UntypedStorage(flat) if record.dtype is None else TypedStorage(flat, type)
+        return UntypedStorage.over(flat) if record.dtype is None else TypedStorage.over(flat, type)
 
     def _view(self, record: TensorRecord) -> Tensor:
         if record.storage is None:
@@ -183,7 +183,7 @@ class TensorBuilder:
         storage = expect(record.storage, TypedStorage, UntypedStorage)
         key = storage, record.dtype, record.is_conjugated, record.is_negated
         if key not in self.elements:
-            flat = storage._elements if isinstance(storage, TypedStorage) else storage._whole
+            flat = storage._elements
             if record.dtype not in (None, flat.dtype):
                 whole = flat.view(dtypes.uint8)
                 flat = whole[: len(whole) - len(whole) % record.dtype.itemsize].view(record.dtype)

@@ -325,6 +325,12 @@ class Module(HasMembers, HasHooks):
         """Give every tensor fresh, uninitialised memory on `device`: the way off `meta`."""
         return self._apply(lambda tensor: empty_like(tensor, device=device), recurse)
 
+    def share_memory(self) -> Self:
+        """Call `share_memory_` on every parameter and buffer."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            tensor.share_memory_()
+        return self
+
     def cpu(self) -> Self:
         """Move the module to the host's memory."""
         return self._apply(Tensor.cpu)

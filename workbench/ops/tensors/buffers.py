@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import mmap
 import operator
 from typing import Any
 
@@ -13,12 +12,13 @@ from workbench.core import copies, mutation
 from workbench.core.base import Tensor, alias, allocate, expect_tensor, make_tensor, restride
 from workbench.core.dispatch import public, public_reading_data
 from workbench.core.execution import copy_values
-from workbench.core.host import borrow_array, can_share, to_array
+from workbench.core.grad_mode import is_grad_enabled
+from workbench.core.host import borrow_array, can_share
 from workbench.kernels import recording
 from workbench.kernels.cuda import devices, pinned
-from workbench.kernels.storage import Storage
 from workbench.ops.tensors.factories import finish
 from workbench.ops.tensors.from_data import as_tensor, is_shareable, tensor
+from workbench.ops.tensors.storages import TypedStorage, UntypedStorage
 from workbench.spec import dtypes, names as name_rules, shapes
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
@@ -123,104 +123,52 @@ def asarray(
     return result.requires_grad_() if requires_grad else result.detach()
 
 
-class UntypedStorage:
-    """The block of bytes that a tensor shares with its views."""
-
-    def __init__(self, whole: Tensor) -> None:
-        self._whole = whole
-        self.device = whole.device
-
-    @staticmethod
-    def from_file(filename: str, shared: bool = False, nbytes: int = 0) -> UntypedStorage:
-        """The first `nbytes` of a file, read as they are needed. If `shared`, writes reach it."""
-        if not nbytes:
-            return UntypedStorage(frombuffer(bytearray(), dtype=dtypes.uint8))
-        mapped = np.memmap(filename, np.uint8, "r+" if shared else "c", shape=(nbytes,))
-        return (UntypedStorage if shared else _PrivateFile)(frombuffer(mapped, dtype=dtypes.uint8))
-
-    def __getitem__(self, index: int | slice) -> Any:
-        part = self._whole[index]
-        return UntypedStorage(part) if isinstance(index, slice) else part.item()
-
-    def untyped(self) -> UntypedStorage:
-        """Itself."""
-        return self
-
-    def data_ptr(self) -> int:
-        """The address of the first byte."""
-        return self._whole.data_ptr()
-
-    def nbytes(self) -> int:
-        """How many bytes there are."""
-        return len(self._whole)
-
-    size = __len__ = nbytes
-
-    def tolist(self) -> list[int]:
-        """The bytes as numbers."""
-        return list(self._whole.tobytes())
-
-    def __repr__(self) -> str:
-        return f"<UntypedStorage of {self.nbytes()} bytes on {self.device}>"
-
-
-class _PrivateFile(UntypedStorage):
-    def __getitem__(self, index: int | slice) -> Any:
-        # A copy is aligned for any dtype, and outlives a change to the file.
-        part = self._whole[index]
-        return UntypedStorage(part.clone()) if isinstance(index, slice) else part.item()
-
-
-class TypedStorage:
-    """The same block as elements of one dtype, as older programs and checkpoints have it."""
-
-    def __init__(self, elements: Tensor, dtype: dtypes.dtype | None = None) -> None:
-        self._elements = elements
-        self.dtype, self.device = dtype or elements.dtype, elements.device
-
-    def data_ptr(self) -> int:
-        """The address of the first element."""
-        return self._elements.data_ptr()
-
-    def nbytes(self) -> int:
-        """How many bytes there are."""
-        return self._elements.nbytes
-
-    def size(self) -> int:
-        """How many elements there are."""
-        return len(self._elements)
-
-    __len__ = size
-
-    def __getitem__(self, index: int | slice) -> Any:
-        part = self._elements[index]
-        return TypedStorage(part, self.dtype) if isinstance(index, slice) else part.item()
-
-    def tolist(self) -> Any:
-        """The elements as numbers."""
-        return self._elements.tolist()
-
-    def untyped(self) -> UntypedStorage:
-        """The same memory as bytes."""
-        return untyped_storage(self._elements)
-
-    def __repr__(self) -> str:
-        return f"<TypedStorage of {len(self)} {self.dtype.name} on {self.device}>"
-
-
 @public
 def storage(self: Tensor) -> TypedStorage:
     """The whole block of memory that this tensor shows a part of, as elements of its dtype."""
     block, size = self._storage, self.dtype.itemsize
     skipped = (self._address - block.address) % size
     spec = contiguous_spec((max(block.nbytes - skipped, 0) // size,), self.dtype, self.device)
-    return TypedStorage(make_tensor(block, block.address + skipped, spec))
+    return TypedStorage.over(make_tensor(block, block.address + skipped, spec))
 
 
 @public
 def untyped_storage(self: Tensor) -> UntypedStorage:
     """The whole block of memory that this tensor shows a part of."""
-    return UntypedStorage(copies.whole_storage(self))
+    return UntypedStorage.over(copies.whole_storage(self))
+
+
+@public
+def set_(
+    self: Tensor,
+    source: Tensor | TypedStorage | UntypedStorage | None = None,
+    storage_offset: int | None = None,
+    size: ShapeLike | None = None,
+    stride: ShapeLike | None = None,
+) -> Tensor:
+    """Show the memory of a tensor or a storage from now on; with no `source`, be empty."""
+    spec = self._spec
+    if is_grad_enabled() and self.requires_grad:
+        raise RuntimeError(f"set_ cannot change a {spec} that requires grad; use no_grad()")
+    if source is None:
+        source = self.new_empty(0)
+    elif isinstance(source, UntypedStorage):
+        source = source._elements[: len(source) - len(source) % spec.dtype.itemsize].view(
+            spec.dtype
+        )
+    elif isinstance(source, TypedStorage):
+        source = source._elements
+    if (source.dtype, source.device) != (spec.dtype, spec.device):
+        raise RuntimeError(f"set_ cannot make {spec} show the memory of {source._spec}")
+    view = source.detach()
+    if size is not None:
+        shape = parse_sizes((size,))
+        steps = stride or contiguous_spec(shape, spec.dtype, spec.device).strides
+        view = view.as_strided(shape, steps, view.storage_offset() + (storage_offset or 0))
+    elif storage_offset is not None:
+        raise TypeError("set_ needs a size with a storage_offset")
+    mutation.set_data(self, view)
+    return self
 
 
 @public
@@ -262,24 +210,24 @@ def record_stream(self: Tensor, stream: object) -> None:
 @public
 def is_shared(self: Tensor) -> bool:
     """Whether `share_memory_` has nothing left to do."""
-    owner = self._storage.owner
-    while isinstance(owner, Storage):
-        owner = owner.owner
-    return self.is_cuda or isinstance(owner, mmap.mmap)
+    from workbench.core.shared_memory import arena_of  # `multiprocessing` is slow to import.
+
+    return self.is_cuda or arena_of(self) is not None
 
 
 @public
 def share_memory_(self: Tensor) -> Tensor:
-    """Move this tensor to memory that it shares with processes that are forked from now on.
+    """Move this tensor to memory that it shares with processes that are forked, or are sent it.
 
-    Views that exist already stay behind, and pickling still makes a copy.
+    Views that exist already stay behind, and `pickle` still makes a copy.
     """
+    from workbench.core import shared_memory
+
+    shared_memory.send_by_handle(type(self))
     if self.is_cpu and not is_shared(self):
-        old = self._storage
-        block = mmap.mmap(-1, max(old.nbytes, 1))
-        array = np.frombuffer(block, np.uint8)
-        array[: old.nbytes] = to_array(copies.whole_storage(self))
-        storage = Storage(array.ctypes.data, old.nbytes, block)
+        old, whole = self._storage, copies.whole_storage(self)
+        storage = shared_memory.allocate_shared(old.nbytes)
+        copy_values(make_tensor(storage, storage.address, whole._spec), whole)
         address = storage.address + self._address - old.address
         mutation.set_data(self, make_tensor(storage, address, self._spec))
     return self

@@ -1,0 +1,72 @@
+"""Memory that several processes map. `multiprocessing` sends a handle to it, and not a copy."""
+
+from __future__ import annotations
+
+import errno
+import sys
+from multiprocessing import context, heap, reduction
+from typing import Any
+
+import numpy as np
+
+from workbench.core.base import Tensor, make_tensor
+from workbench.core.subclasses import leaf_of_class
+from workbench.kernels import recording
+from workbench.kernels.storage import Storage
+from workbench.spec.devices import CPU
+from workbench.spec.spec import make_spec
+
+
+def allocate_shared(nbytes: int) -> Storage:
+    try:
+        arena = heap.Arena(max(nbytes, 1))
+    except OSError as error:
+        if sys.platform == "win32" or error.errno != errno.EMFILE:
+            raise
+        import resource
+
+        # Each block keeps files open, and the usual limit is too low for a large model.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft == hard:
+            raise
+        most = 4 * soft if hard == resource.RLIM_INFINITY else min(4 * soft, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+        return allocate_shared(nbytes)
+    return _storage_over(arena, nbytes)
+
+
+def _storage_over(arena: heap.Arena, nbytes: int) -> Storage:
+    return recording.borrow(
+        Storage(np.frombuffer(arena.buffer, np.uint8).ctypes.data, nbytes, arena)
+    )
+
+
+def arena_of(tensor: Tensor) -> heap.Arena | None:
+    owner = tensor._storage.root().owner
+    return owner if isinstance(owner, heap.Arena) else None
+
+
+def send_by_handle(kind: type) -> None:
+    """Have `multiprocessing` share the tensors of a class, and their plain views."""
+    for each in (kind, Tensor.public_class):
+        reduction.ForkingPickler.register(each, _reduce)
+
+
+def _reduce(tensor: Tensor) -> Any:
+    arena, spec, storage = arena_of(tensor), tensor._spec, tensor._storage
+    # Windows can pass the handle only to a process that is starting.
+    if arena is None or (sys.platform == "win32" and context.get_spawning_popen() is None):
+        return tensor.__reduce_ex__(4)
+    recording.before_access(storage)
+    place = arena, storage.nbytes, tensor._address - storage.address
+    layout = spec.shape, spec.strides, spec.dtype, CPU, spec.names
+    return _rebuild, (type(tensor), *place, layout, tensor.requires_grad), vars(tensor) or None
+
+
+def _rebuild(
+    kind: Any, arena: heap.Arena, nbytes: int, offset: int, layout: Any, requires_grad: bool
+) -> Tensor:
+    send_by_handle(kind)
+    storage = _storage_over(arena, nbytes)
+    data = make_tensor(storage, storage.address + offset, make_spec(*layout))
+    return leaf_of_class(kind, data, requires_grad)
