@@ -104,7 +104,7 @@ def asarray(
     The bytes of a buffer that is not an array are read as `dtype`, as by `frombuffer`.
     """
     if isinstance(obj, UntypedStorage):
-        obj = obj._whole.view(dtype or dtypes.get_default_dtype())
+        obj = obj._elements.view(dtype or dtypes.get_default_dtype())
     is_tensor = isinstance(obj, Tensor) or hasattr(obj, "__cuda_array_interface__")
     if is_tensor or is_shareable(obj, dtype):
         shared = as_tensor(obj)
