@@ -167,3 +167,21 @@ def test_a_compiled_step_follows_the_scale():
         scaler.step(optimizer)
         scaler.update()
     assert gradients.explain().skips_python
+
+
+@pytest.mark.parametrize("wrap", ["script", "trace", "vmap"])
+def test_other_ways_of_running_a_layer_follow_the_block(wrap):
+    layer, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh()).requires_grad_(False), wb.randn(3, 4)
+    wrapped = {"script": wb.jit.script, "trace": lambda f: wb.jit.trace(f, x), "vmap": wb.vmap}
+    function = wrapped[wrap](layer)
+    for is_on in [False] * 30 + [True] * 30 + [False]:
+        with wb.autocast("cpu", enabled=is_on):
+            wb.testing.assert_close(function(x), layer(x))
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_a_recurrent_layer_takes_a_float32_state(kind):
+    layer, x, zeros = kind(4, 4), wb.randn(3, 2, 4), wb.zeros(1, 2, 4)
+    with wb.autocast("cpu"):
+        y, _ = layer(x.bfloat16(), (zeros, zeros) if kind is nn.LSTM else zeros)
+    wb.testing.assert_close(y.float(), layer(x)[0], atol=0.03, rtol=0)

@@ -183,9 +183,10 @@ def get_autocast_dtype(device_type: str) -> DType:
 
 def set_autocast_enabled(device_type: str | bool, enabled: bool = True) -> None:
     """Switch `autocast` on or off without a block. A flag alone is for CUDA."""
-    if isinstance(device_type, bool):
-        device_type, enabled = "cuda", device_type
-    AUTOCAST.set(_changed(device_type, enabled, _read(device_type)[1]))
+    place, is_on = (
+        ("cuda", device_type) if isinstance(device_type, bool) else (device_type, enabled)
+    )
+    AUTOCAST.set(_changed(place, is_on, _read(place)[1]))
 
 
 def set_autocast_dtype(device_type: str, dtype: DTypeLike) -> None:

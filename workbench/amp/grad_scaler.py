@@ -54,7 +54,7 @@ class GradScaler:
 
     def get_growth_factor(self) -> float:
         """What the scale is multiplied by after a run of good steps."""
-        return self._state["growth_factor"]
+        return float(self._state["growth_factor"])
 
     def set_growth_factor(self, new_factor: float) -> None:
         """Change `growth_factor`."""
@@ -62,7 +62,7 @@ class GradScaler:
 
     def get_backoff_factor(self) -> float:
         """What the scale is multiplied by after an overflow."""
-        return self._state["backoff_factor"]
+        return float(self._state["backoff_factor"])
 
     def set_backoff_factor(self, new_factor: float) -> None:
         """Change `backoff_factor`."""
@@ -70,7 +70,7 @@ class GradScaler:
 
     def get_growth_interval(self) -> int:
         """How many good steps in a row make the scale grow."""
-        return self._state["growth_interval"]
+        return int(self._state["growth_interval"])
 
     def set_growth_interval(self, new_interval: int) -> None:
         """Change `growth_interval`."""

@@ -20,8 +20,8 @@ _settings: dict[str, Setting[Any]] = {}
 _snapshots: dict[Snapshot, Snapshot] = {}  # Equal ones are one object, which is quick to guard.
 
 
-class _Thread(threading.local):
-    def __init__(self, value: Any) -> None:
+class _Thread(threading.local, Generic[Value]):
+    def __init__(self, value: Value) -> None:
         self.value = value
         self.entry: Entry | None = None
         self.outer: list[tuple[Any, Entry | None]] = []

@@ -64,7 +64,12 @@ def _reduce(tensor: Tensor) -> Any:
 
 
 def _rebuild(
-    kind: Any, arena: heap.Arena, nbytes: int, offset: int, layout: Any, requires_grad: bool
+    kind: type[Tensor],
+    arena: heap.Arena,
+    nbytes: int,
+    offset: int,
+    layout: Any,
+    requires_grad: bool,
 ) -> Tensor:
     send_by_handle(kind)
     storage = _storage_over(arena, nbytes)

@@ -49,7 +49,7 @@ class Bounded(Constraint):
         self.description, self.lower_bound, self.upper_bound = description, low, high
         self._open_ends = open_ends
 
-    def check(self, value: Tensor) -> Tensor:  # type: ignore[override]
+    def check(self, value: Tensor) -> Tensor:
         """Which elements are within the bounds."""
         low, high, is_inside = self.lower_bound, self.upper_bound, value == value
         if low is not None:
@@ -108,7 +108,7 @@ class independent(Constraint):
         self.event_dim = base_constraint.event_dim + reinterpreted_batch_ndims
         self.description = f"{base_constraint} throughout"
 
-    def check(self, value: Tensor) -> Tensor:  # type: ignore[override]
+    def check(self, value: Tensor) -> Tensor:
         """Which values belong."""
         parts, count = self.base_constraint.check(value), self.reinterpreted_batch_ndims
         return parts.all(tuple(range(-count, 0))) if count else parts
@@ -123,7 +123,7 @@ class stack(Constraint):
         self.event_dim = max(each.event_dim for each in cseq)
         self.description = f"in turn {self.cseq}"
 
-    def check(self, value: Tensor) -> Tensor:  # type: ignore[override]
+    def check(self, value: Tensor) -> Tensor:
         """Which values belong."""
         pairs = zip(self.cseq, value.unbind(self.dim), strict=True)
         return concatenation.stack([each.check(part) for each, part in pairs], self.dim)
@@ -138,7 +138,7 @@ class cat(stack):
         super().__init__(cseq, dim)
         self.lengths = list(lengths or [1] * len(cseq))
 
-    def check(self, value: Tensor) -> Tensor:  # type: ignore[override]
+    def check(self, value: Tensor) -> Tensor:
         """Which values belong."""
         pairs = zip(self.cseq, value.split(self.lengths, self.dim), strict=True)
         parts = [independent(x, self.event_dim - x.event_dim).check(part) for x, part in pairs]

@@ -93,7 +93,8 @@ class _GammaCdf(Function):
 
 def _differentiable_draws(concentration: Tensor, shape: Sequence[int]) -> Tensor:
     draws = _log_gamma_draws(concentration, shape)
-    return _LogGammaDraws.apply(concentration.double().expand(shape), draws)
+    result: Tensor = _LogGammaDraws.apply(concentration.double().expand(shape), draws)
+    return result
 
 
 def _inside_unit_interval(shares: Tensor, like: Tensor) -> Tensor:
@@ -142,7 +143,9 @@ class Gamma(Distribution):
 
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of an outcome up to `value`."""
-        return _GammaCdf.apply(*broadcast_all(self.concentration, self.rate * self._checked(value)))
+        operands = broadcast_all(self.concentration, self.rate * self._checked(value))
+        shares: Tensor = _GammaCdf.apply(*operands)
+        return shares
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density at `value`."""

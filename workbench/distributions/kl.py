@@ -204,7 +204,7 @@ def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tens
 @register_kl(LowRankMultivariateNormal, LowRankMultivariateNormal)
 @register_kl(LowRankMultivariateNormal, MultivariateNormal)
 @register_kl(MultivariateNormal, LowRankMultivariateNormal)
-def _low_rank_normals(p: Any, q: Any) -> Tensor:
+def _low_rank_normals(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
     trace = (q.precision_matrix * p.covariance_matrix).sum((-2, -1))
     return trace / 2 - q.log_prob(p.loc) - p.entropy()
 

@@ -84,7 +84,7 @@ class ExpRelaxedCategorical(Choice):
 
 
 class _Relaxed(TransformedDistribution):
-    base_dist: Any
+    base_dist: LogitRelaxedBernoulli | ExpRelaxedCategorical
 
     @property
     def temperature(self) -> Tensor:

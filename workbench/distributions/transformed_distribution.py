@@ -83,7 +83,8 @@ class TransformedDistribution(Distribution):
     def _rising(self, share: Tensor) -> Tensor:
         """Where the transforms fall, a share of outcomes from below is one from above."""
         sign = ComposeTransform(self.transforms).sign
-        return sign * share + (1 - sign) / 2
+        result: Tensor = sign * share + (1 - sign) / 2
+        return result
 
     def cdf(self, value: Tensor) -> Tensor:
         origin = ComposeTransform(self.transforms).inv(self._checked(value))

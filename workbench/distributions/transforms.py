@@ -11,7 +11,7 @@ from typing import Any, Self
 from workbench import linalg
 from workbench.distributions import constraints
 from workbench.distributions.constraints import Constraint
-from workbench.distributions.distribution import broadcast_all, sum_rightmost
+from workbench.distributions.distribution import Distribution, broadcast_all, sum_rightmost
 from workbench.nn import functional as F
 from workbench.ops.shapes.concatenation import cat, stack
 from workbench.ops.shapes.diagonals import tril_indices
@@ -97,7 +97,8 @@ class Transform:
             return function(given)
         if given is not self._latest[side]:
             self._latest = (function(given), given) if side else (given, function(given))
-        return self._latest[1 - side]
+        result: Tensor = self._latest[1 - side]
+        return result
 
     def _call(self, x: Tensor) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define _call")
@@ -379,7 +380,7 @@ class CumulativeDistributionTransform(_Rising):
 
     codomain = constraints.unit_interval
 
-    def __init__(self, distribution: Any, cache_size: int = 0) -> None:
+    def __init__(self, distribution: Distribution, cache_size: int = 0) -> None:
         super().__init__(cache_size)
         self.distribution, self.domain = distribution, distribution.support
 

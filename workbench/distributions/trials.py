@@ -59,7 +59,8 @@ class _Counted(Chance):
             raise ValueError("Either `probs` or `logits` must be specified, but not both.")
         given, count = broadcast_all(logits if probs is None else probs, total_count)
         self.total_count = count.type_as(given)
-        super().__init__(*((None, given) if probs is None else (given, None)), validate_args)
+        probs, logits = (None, given) if probs is None else (given, None)
+        super().__init__(probs, logits, validate_args)
 
 
 class Binomial(_Counted):

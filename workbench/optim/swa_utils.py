@@ -70,6 +70,8 @@ class AveragedModel(Module):
     Buffers are averaged too with `use_buffers`, and otherwise copied.
     """
 
+    n_averaged: Tensor
+
     def __init__(
         self,
         model: Module,
@@ -92,6 +94,7 @@ class AveragedModel(Module):
     @no_grad()
     def update_parameters(self, model: Module) -> None:
         """Add the model's present weights to the average."""
+        weights: list[tuple[Tensor, Tensor]]
         weights = list(zip(self.module.parameters(), model.parameters(), strict=True))
         buffers = list(zip(self.module.buffers(), model.buffers(), strict=True))
         averaged, copied = (weights + buffers, []) if self.use_buffers else (weights, buffers)

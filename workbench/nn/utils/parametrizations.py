@@ -142,6 +142,9 @@ def weight_norm(module: Layer, name: str = "weight", dim: int | None = 0) -> Lay
 
 
 class _SpectralNorm(Module):
+    _u: Tensor
+    _v: Tensor
+
     def __init__(self, weight: Tensor, n_power_iterations: int, dim: int, eps: float) -> None:
         super().__init__()
         if n_power_iterations <= 0:

@@ -137,9 +137,13 @@ def _register(module: Module, name: str, tensor: Tensor) -> None:
         module.register_buffer(name, tensor)
 
 
+def _chains(module: Any) -> Any:
+    return module.parametrizations
+
+
 def _computed(name: str) -> property:
-    def read(module: Any) -> Tensor:
-        source, cache = module.parametrizations[name], _thread.cache
+    def read(module: Module) -> Any:
+        source, cache = _chains(module)[name], _thread.cache
         if cache is None:
             if recorder := recording.current():
                 recorder.require(lambda: _thread.cache is None, "parametrizations are now cached")
@@ -149,7 +153,7 @@ def _computed(name: str) -> property:
             cache[source] = source()
         return cache[source]
 
-    return property(read, lambda module, value: module.parametrizations[name].right_inverse(value))
+    return property(read, lambda module, value: _chains(module)[name].right_inverse(value))
 
 
 def _subclass(base: type) -> type:
@@ -157,7 +161,7 @@ def _subclass(base: type) -> type:
 
     def deep_copy(module: Module, memo: dict[int, Any]) -> Module:
         kind = _subclass(base)
-        for name in module.parametrizations:
+        for name in _chains(module):
             setattr(kind, name, _computed(name))
         twin: Module = object.__new__(kind)
         memo[id(module)] = twin
@@ -187,8 +191,8 @@ def register_parametrization(
             result = parametrization(value)
             _expect_like(result, value, "a parametrization")
             _expect_like(_inverse_if_any(parametrization, result), value, "right_inverse")
-        module.parametrizations[tensor_name].append(parametrization)
-        module.parametrizations[tensor_name].unsafe |= unsafe
+        _chains(module)[tensor_name].append(parametrization)
+        _chains(module)[tensor_name].unsafe |= unsafe
         return module
     original = (module._parameters | module._buffers).get(tensor_name)
     if original is None:
@@ -197,8 +201,8 @@ def register_parametrization(
     delattr(module, tensor_name)
     if not is_parametrized(module):
         module.__class__ = _subclass(type(module))
-        module.parametrizations = ModuleDict()  # type: ignore[attr-defined]
-    module.parametrizations[tensor_name] = chain
+        module.parametrizations = ModuleDict()
+    _chains(module)[tensor_name] = chain
     setattr(type(module), tensor_name, _computed(tensor_name))
     return module
 
@@ -217,7 +221,7 @@ def remove_parametrizations(
     """Make it a plain tensor again, with its present value or else with that of its original."""
     if not is_parametrized(module, tensor_name):
         raise ValueError(f"{type(module).__name__} has no parametrization on {tensor_name!r}")
-    chain = module.parametrizations[tensor_name]
+    chain = _chains(module)[tensor_name]
     if chain.is_tensor:
         tensor = chain.original
         if leave_parametrized:
@@ -229,10 +233,10 @@ def remove_parametrizations(
     else:
         raise ValueError("a tensor that is made from several needs leave_parametrized=True")
     delattr(type(module), tensor_name)
-    del module.parametrizations[tensor_name]
+    del _chains(module)[tensor_name]
     _register(module, tensor_name, tensor)
     if not is_parametrized(module):
-        del module.parametrizations
+        delattr(module, "parametrizations")
         module.__class__ = type(module).__bases__[0]
     return module
 
@@ -246,12 +250,12 @@ def transfer_parametrizations_and_params(
     from_module: Module, to_module: Layer, tensor_name: str | None = None
 ) -> Layer:
     """Give `to_module` the parametrizations of `from_module`, and share their originals."""
-    chains = from_module.parametrizations if is_parametrized(from_module) else {}
+    chains = _chains(from_module) if is_parametrized(from_module) else {}
     for name in [each for each in chains if tensor_name in (None, each)]:
         if not hasattr(to_module, name):
             setattr(to_module, name, Parameter(getattr(from_module, name).detach()))
         for parametrization in chains[name]:
             register_parametrization(to_module, name, parametrization, unsafe=chains[name].unsafe)
         for part in chains[name]._names():
-            setattr(to_module.parametrizations[name], part, getattr(chains[name], part))
+            setattr(_chains(to_module)[name], part, getattr(chains[name], part))
     return to_module

@@ -58,8 +58,9 @@ class BasePruningMethod(ABC):
 
     def apply_mask(self, module: Module) -> Tensor:
         """The pruned tensor."""
-        original = getattr(module, f"{self._tensor_name}_orig")
-        return getattr(module, f"{self._tensor_name}_mask").to(original.dtype) * original
+        original: Tensor = getattr(module, f"{self._tensor_name}_orig")
+        mask: Tensor = getattr(module, f"{self._tensor_name}_mask")
+        return mask.to(original.dtype) * original
 
     def prune(
         self, t: Tensor, default_mask: Tensor | None = None, importance_scores: Tensor | None = None

@@ -67,7 +67,7 @@ class _Storage:
         self._elements[index] = value
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.tolist())
+        yield from self.tolist()
 
     def tolist(self) -> Any:
         """The elements as numbers."""
