@@ -82,3 +82,25 @@ def test_the_profile_lists_ops_and_layers(notebook):
     output = notebook.run("profile").locator(".jp-RenderedHTML")
     for words in ("conv2d", "fc", "compil"):
         expect(output).to_contain_text(words)
+
+
+def test_a_container_opens_to_cards(notebook):
+    output = notebook.run("containers")
+    expect(output).to_contain_text("<img src=x")
+    line = output.locator("summary", has_text="fc.weight")
+    expect(line).to_contain_text(re.compile(r"float32\[10, 5408\].*std"))
+    before = len(pictures(output))
+    line.click()
+    assert len(pictures(output)) == before + 2
+
+
+def test_images_and_attention_are_recognised(notebook):
+    output = notebook.run("guessed")
+    expect(output).to_contain_text(re.compile("guessed.*images.*guessed.*attention", re.DOTALL))
+    assert "&lt;img" in pictures(output)[4]
+
+
+def test_a_traceback_shows_the_users_line(notebook):
+    short = notebook.run("bare-error").inner_text()
+    assert "wb.ones(2, 3) @" in short and len(short.splitlines()) < 10
+    expect(notebook.run("whole-traceback")).to_contain_text(re.compile(r"workbench.ops"))

@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 
 from support.lab import pictures
 
-STATIC = ["card", "module", "summary", "graph", "storage", "compare", "profile"]
-WIDGETS = ["explore", "backward", "monitor-without-with"]
+STATIC = ["card", "module", "summary", "graph", "storage", "compare", "profile", "guessed"]
+WIDGETS = ["explore", "backward", "monitor-without-with", "inspect", "health"]
 
 
 @pytest.fixture(scope="module", params=["trusted", "untrusted"])
@@ -42,7 +42,7 @@ def check_names_are_text(output):
 
 def test_hostile_names_stay_text_in_a_running_notebook(notebook):
     output = notebook.run("hostile")
-    expect(output.locator(".wb-live")).to_have_count(3)
+    expect(output.locator(".wb-live")).to_have_count(4)
     check_names_are_text(output)
 
 
@@ -59,6 +59,15 @@ def test_each_widget_leaves_a_static_output_and_no_error(saved):
     expect(saved.output("explore")).to_contain_text("2 NaN, first at [7, 3, 12]")
     assert "grad 22" in pictures(saved.output("backward"))[0]
     expect(saved.output("monitor-without-with")).to_contain_text("loss 3 → 1")
+
+
+def test_a_box_opens_on_a_click_without_a_kernel(saved):
+    saved.activate()
+    output = saved.output("inspect")
+    picture, box = output.locator("img").first.bounding_box(), output.locator("summary").first
+    assert picture["x"] <= box.bounding_box()["x"] < picture["x"] + picture["width"]
+    box.click()
+    assert "MultiheadAttention" in pictures(output)[1]
 
 
 @pytest.mark.parametrize("theme", ["dark", "light"])

@@ -1,7 +1,10 @@
 """The widgets, worked with the mouse and the keyboard."""
 
+import io
 import re
 
+import numpy as np
+from PIL import Image
 from playwright.sync_api import expect
 
 from support.lab import pictures
@@ -70,7 +73,7 @@ def test_monitor_is_live_and_survives_an_interrupt(notebook):
     try:
         expect(live).to_contain_text(re.compile(r"\d\d of 1,000,000 steps.*about .* left"))
         expect(live.get_by_role("progressbar")).to_be_visible()
-        expect(live.locator("img")).to_have_count(3)
+        expect(live.locator("img:visible")).to_have_count(3)
         expect(live).not_to_have_text(live.text_content())
     finally:
         notebook.panel.get_by_role("button", name="Interrupt the kernel").click()
@@ -101,3 +104,44 @@ def test_widgets_work_while_another_thread_trains(notebook):
     finally:
         notebook.run("stop-background")
     expect(training.locator(".wb-static")).to_contain_text("Background")
+
+
+def test_inspect(notebook):
+    live = notebook.run("inspect").locator(".wb-live").first
+    for name in ("1", "1.self_attn"):
+        live.get_by_role("button", name=name, exact=True).click()
+    expect(live).to_contain_text("MultiheadAttention")
+    expect(live.locator("img[alt^='Attention map']")).to_have_attribute("src", re.compile("cat"))
+    expect(live.locator("code")).to_contain_text("wb.widgets.explored(")
+    live.get_by_title("gradient of in_proj_weight").click()
+    expect(live.locator("img[alt^=Heatmap]")).to_have_attribute("alt", re.compile("24, 8"))
+    press(live, "Sequential")
+    expect(live.get_by_role("button", name="2", exact=True)).to_be_visible()
+
+
+def test_the_active_op_stays_on_a_small_screen(notebook, lab):
+    size = lab.page.viewport_size
+    lab.page.set_viewport_size({"width": 1366, "height": 768})
+    try:
+        live = notebook.run("long-backward").locator(".wb-live")
+        for name, step in (("Step", 1), ("Finish", 21)):
+            press(live, name)
+            expect(live).to_contain_text(f"step {step} of 21")
+            live.evaluate("box => box.scrollIntoView()")
+            screen = np.asarray(Image.open(io.BytesIO(lab.page.screenshot())).convert("RGB"))
+            assert (screen == (0xCC, 0x52, 0)).all(-1).sum() > 1000, "the active box's colour"
+            expect(live.get_by_role("button", name="Back")).to_be_in_viewport()
+    finally:
+        lab.page.set_viewport_size(size)
+
+
+def test_health_and_two_runs(notebook):
+    static = notebook.run("health").locator(".wb-static").last
+    expect(static).to_contain_text(re.compile("lr 0.001.*lr 0.01.*1 ReLU.*100% dead"))
+    assert len(pictures(static)) > 10
+    expect(notebook.output("health").locator(".wb-ended:visible")).to_have_count(0)
+
+
+def test_a_summary_writer_draws_its_scalars(notebook, lab):
+    expect(notebook.run("writer").locator(".wb-static")).to_contain_text("train/loss 3 → 1")
+    assert list(lab.folder.glob("runs/*/events.out.tfevents.*"))

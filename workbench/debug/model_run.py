@@ -127,7 +127,7 @@ class ModelRun(Mode):
             with self:
                 result = rehearsal.model(*args, **kwargs)
                 if loss is not None:
-                    result = self._layer("loss", "loss", None, loss, (result,), {})
+                    result = self._layer("loss", "function", None, loss, (result,), {})
                     if not isinstance(result, Tensor):
                         raise TypeError(f"loss must return a Tensor, not {type(result).__name__}")
             if outputs := [each for each in dense_tensors(result) if each.requires_grad]:

@@ -94,7 +94,7 @@ def health_html(probe: Probe, last_step: int) -> str:
             text = _remark(brief(float(ratios[-1]), 2), "update" in worry)
             cells[4] = _line(steps, heights, last_step, "update", has_rule=True) + text
         rows.append(cells)
-    cell = '<div style="display:flex;align-items:center;white-space:nowrap;margin:1px 12px 1px 0">'
+    cell = '<div style="display:flex;align-items:center;white-space:nowrap;margin:3px 12px 3px 0">'
     return (
         '<div style="display:grid;grid-template-columns:repeat(5,max-content);margin-top:8px">'
         + "".join(f"{cell}{content}</div>" for row in rows for content in row)

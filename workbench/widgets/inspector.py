@@ -25,6 +25,7 @@ from workbench.widgets.explorer import Explorer
 from workbench.widgets.selection import Choice
 
 HEIGHT = 620
+MOST_BOXES = 12  # before the layers in a picture stay folded
 MOST_OF_A_KIND = 6
 STATIC_BYTES = 120_000
 
@@ -132,6 +133,8 @@ class Inspection(front_end.Interactive, Mapping[str, Step]):
             places.update(dict.fromkeys(step.walk(), len(boxes)))
             is_layer = step.module is not None
             label = step.name if step.kind == "input" else step.kind
+            if step.state and not step.reads and not is_layer:
+                label += f"({step.local_name(step.state[0])})"
             role = "input" if step.kind == "input" else "parameter" if step.state else "op"
             boxes.append(
                 Box(
@@ -252,7 +255,10 @@ class Inspection(front_end.Interactive, Mapping[str, Step]):
     def _draw(self, frame: Part, chosen: Part | None) -> None:
         """The picture is an image, under an unseen button for each box."""
         if frame is not self._frame or not self._targets:
-            self._frame, picture = frame, self._diagram.picture(frame, unfolded(frame, [], 14))
+            self._frame, picture = (
+                frame,
+                self._diagram.picture(frame, unfolded(frame, [], MOST_BOXES)),
+            )
             self._picture.value, self._targets = picture.html, list(picture.places)
             while len(self._spots) < len(self._targets):
                 action = partial(lambda at: self._on_click(self._targets[at]), len(self._spots))
@@ -290,8 +296,11 @@ class Inspection(front_end.Interactive, Mapping[str, Step]):
         for each in fused[:1]:
             assert each.attention is not None
             entries.append(("attention", each.attention, None))
+        state = step.state
+        if step.module is not None and len(state) > MOST_OF_A_KIND:  # The rest are a click deeper.
+            state = [value for value in state if "." not in step.local_name(value)]
         left_out = 0
-        for word, values in (("output", step.results), ("input", step.reads), ("", step.state)):
+        for word, values in (("output", step.results), ("input", step.reads), ("", state)):
             left_out += max(len(values) - MOST_OF_A_KIND, 0)
             for at, value in enumerate(values[:MOST_OF_A_KIND]):
                 entries.append((_entry_name(step, word, at, values), value.tensor, value.gradient))
@@ -360,7 +369,9 @@ def _about(step: Step) -> str:
         return "" if step.place is None else shortened(str(step.place), 200)
     size = sum(value.tensor.numel() for value in step.state if value.tensor.ndim)
     settings = shortened(step.module.extra_repr(), 160)
-    return f"{step.kind}({settings})" + (f" · {size:,} weights" if size else "")
+    return (f"{step.kind}({settings})" if settings else step.kind) + (
+        f" · {size:,} weights" if size else ""
+    )
 
 
 def _text(html: str) -> Any:

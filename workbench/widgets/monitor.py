@@ -27,6 +27,7 @@ from workbench.widgets.curves import BLUE, total_norm
 from workbench.widgets.health import Probe, layer_label
 from workbench.widgets.health_table import health_html, health_lines
 from workbench.widgets.record import GRADIENT_NORM, History, Record, curves_html
+from workbench.widgets.reloading import answer_pages
 
 # After drawing, wait this many times as long as it took, and at least this many seconds.
 PATIENCE = 250
@@ -292,6 +293,7 @@ class _NotebookView:
         self.widget = front_end.html_widget(self.html("")) if front_end.has_widgets() else None
         if self.widget is not None:
             self.show(front_end.show_live, front_end.panel(self.widget))
+            answer_pages(front_end.notebook_shell().kernel, self, True)
 
     def draw(self) -> None:
         monitor, now = self.monitor, perf_counter()
@@ -325,6 +327,7 @@ class _NotebookView:
     def close(self) -> None:
         html = self.monitor._repr_html_()
         if self.widget is not None:
+            answer_pages(front_end.notebook_shell().kernel, self, False)
             # The time stays in the widget, so that a saved notebook is the same on every run.
             self.widget.value = f'<div class="wb-ended" style="display:none">{html}</div>' + framed(
                 "", f"ran for {_duration(perf_counter() - self.started)}"

@@ -5,7 +5,7 @@ import inspect
 import linecache
 import sys
 
-from workbench.core.places import user_frame, user_variables
+from workbench.core.places import ipython_shell, user_frame, user_variables
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 
@@ -64,6 +64,10 @@ def variable_name(value: object) -> str | None:
 
 def package_name() -> str:
     """How the user's code can name `workbench.widgets`."""
-    if name := variable_name(sys.modules["workbench"]):
-        return f"{name}.widgets"
-    return variable_name(sys.modules["workbench.widgets"]) or "__import__('workbench').widgets"
+    # A control's callback has no frame of the user's above it.
+    variables = {**getattr(ipython_shell(), "user_ns", {}), **user_variables()}
+    for module, rest in (("workbench", ".widgets"), ("workbench.widgets", "")):
+        for name, value in variables.items():
+            if value is sys.modules[module] and not name.startswith("_"):
+                return name + rest
+    return "__import__('workbench').widgets"
