@@ -92,3 +92,17 @@ def test_every_step_can_be_shown_and_no_widget_is_left_behind():
     count = len(ipywidgets.widgets.widget._instances)
     seen.select("embed").select("out")
     assert len(ipywidgets.widgets.widget._instances) == count
+
+
+def test_wires_pass_through_idle_layers_and_tell_equal_inputs_apart():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.skip = nn.Identity()
+
+        def forward(self, a, b):
+            return self.skip(a) + a * b
+
+    x = wb.ones(2).long()
+    text = repr(wb.widgets.inspect(Net(), x, x))
+    assert "%3 = skip · Identity(%1)" in text and "mul(%1, %2)" in text and "add(%3, %4)" in text

@@ -11,7 +11,7 @@ from typing import Any
 
 from workbench.autograd import Function
 from workbench.core.generator import default_generator
-from workbench.core.grad_mode import is_grad_enabled, no_grad
+from workbench.core.grad_mode import no_grad
 from workbench.core.graph import Node
 from workbench.core.places import Place, user_place
 from workbench.core.pytree import dense_tensors, map_all_leaves
@@ -154,10 +154,11 @@ class ModelRun(Mode):
             names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
         def given(name: str, argument: Any) -> Any:
-            if isinstance(argument, Tensor) and dense_tensors(argument) and is_grad_enabled():
+            if isinstance(argument, Tensor) and dense_tensors(argument):
                 is_mask = "mask" in name  # Whose gradient tells nothing.
                 if argument.is_floating_point() and not is_mask:
-                    argument = argument.detach().requires_grad_().clone()
+                    argument = argument.detach().requires_grad_()
+                argument = argument.clone()  # One tensor may be given twice.
             for tensor in dense_tensors(argument):
                 step = self._begin(name, "input")
                 step.results = [self._keep(tensor, step)]
@@ -236,6 +237,9 @@ class ModelRun(Mode):
                     )
                 ]
         with hiding():
+            if not step.children and any(result is each for each in dense_tensors(args)):
+                # Dropout at rest gives its input back. Another handle shows who reads that.
+                self._keep(result := result.view_as(result), step)
             step.results = [self._current(each) for each in dense_tensors(result)]
         return result
 
