@@ -145,7 +145,9 @@ class Diagram:
     def _census(self, part: Part) -> str:
         roles = Counter(self.boxes[index].role for index in part.boxes())
         roles["op"] += roles["result"]
-        counts = [counted(roles[role], role) for role in ("op", "parameter") if roles[role]]
+        counts = [
+            counted(roles[role], role) for role in ("layer", "op", "parameter") if roles[role]
+        ]
         return " · ".join(counts) or "no ops"
 
     def _title(self, part: Part) -> str:

@@ -21,7 +21,7 @@ class Box:
     note: str = ""
     inputs: tuple[int, ...] = ()
     group: Path = ()  # the names of the frames around it, outermost first
-    role: str = "op"  # or "input", "parameter", "constant", "output", "result" (a last op)
+    role: str = "op"  # or "input", "parameter", "layer", "constant", "output", "result" (the last)
     state: str = ""  # or "active", "done", "waiting", "alarm"
 
 

@@ -31,6 +31,7 @@ FILLS = {
     "op": "#5f6b7c",
     "input": "#12826c",
     "parameter": "#0b6cdb",
+    "layer": "#0b6cdb",
     "constant": "#757575",
     "output": "#12826c",
     "result": "#12826c",

@@ -135,7 +135,7 @@ class Inspection(front_end.Interactive, Mapping[str, Step]):
             label = step.name if step.kind == "input" else step.kind
             if step.state and not step.reads and not is_layer:
                 label += f"({step.local_name(step.state[0])})"
-            role = "input" if step.kind == "input" else "parameter" if step.state else "op"
+            role = "input" if step.kind == "input" else "layer" if is_layer else "op"
             boxes.append(
                 Box(
                     f"{step.name} · {step.kind}" if is_layer and step.name else label,
