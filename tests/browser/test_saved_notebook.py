@@ -29,7 +29,7 @@ def saved(request, notebook):
 
 
 def check_names_are_text(output):
-    outputs = output.locator(".jp-RenderedHTML:visible, .wb-live")
+    outputs = output.locator(".jp-RenderedHTML:visible, .wb-live:not(.wb-live *)")
     expect(output).to_contain_text("first NaN at step 1")
     assert outputs.count() >= 11
     for each in outputs.all():
@@ -42,7 +42,7 @@ def check_names_are_text(output):
 
 def test_hostile_names_stay_text_in_a_running_notebook(notebook):
     output = notebook.run("hostile")
-    expect(output.locator(".wb-live")).to_have_count(4)
+    expect(output.locator(".wb-live:not(.wb-live *)")).to_have_count(4)
     check_names_are_text(output)
 
 

@@ -79,3 +79,12 @@ def test_the_other_kinds(tmp_path):
     (vectors,) = tmp_path.glob("00000/*/tensors.tsv")
     np.testing.assert_array_equal(np.loadtxt(vectors), np.eye(10))
     assert vectors.with_name("metadata.tsv").read_text().split() == list("0123456789")
+
+
+def test_a_graph_nests_ops_in_their_layers(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        writer.add_graph(wb.nn.Sequential(wb.nn.Linear(2, 3), wb.nn.ReLU()), wb.ones(4, 2))
+    given, linear, relu = read(tmp_path).Graph().node
+    assert (linear.name, linear.input) == ("Sequential/Linear[0]/linear", [given.name])
+    assert relu.input == [linear.name]
+    assert [dim.size for dim in relu.attr["_output_shapes"].list.shape[0].dim] == [4, 3]

@@ -203,10 +203,10 @@ def _frame(
     left, below = 20 + (_room_for(_ticks(snapshot, layout.rows)) if count == 1 else 0), 0
     if _has_tokens(snapshot, layout):
         # Every token of a sentence gets a line of its own.
-        pitch = max(TOKEN_PITCH, min(width // across, 28))
+        pitch: float = max(TOKEN_PITCH, min(width // across, 28))
         pitch /= -(-max(down, across) // MOST_TOKENS)
         width, height = max(round(across * pitch), 12), max(round(down * pitch), 12)
-        per_line = min(count, 4, max(720 // (width + GAP), 1))
+        per_line = min(count, 4, max(720 // int(width + GAP), 1))
         left = 22 + _room_for(_ticks(snapshot, layout.rows))
         below = 6 + _room_for(_ticks(snapshot, layout.columns))
     corners = [
@@ -239,19 +239,22 @@ def _axes(
                 shapes.append(svg.text(x + at + 3, bottom + 4, token, "end", upright=True))
     elif len(frame.corners) == 1:
         if len(row_ticks) == 2 and frame.height >= 22:
-            for y, tick in zip((top + 8, bottom), row_ticks, strict=True):
-                shapes.append(svg.text(left - 4, y, tick, "end"))
+            for level, tick in zip((top + 8, bottom), row_ticks, strict=True):
+                shapes.append(svg.text(left - 4, level, tick, "end"))
         if len(column_ticks) == 2 and 2 * _room_for(column_ticks) + 6 < frame.width:
             shapes.append(svg.text(left, baseline, column_ticks[0]))
             shapes.append(svg.text(right, baseline, column_ticks[1], "end"))
             if 2 * _room_for(column_ticks) + _room_for([across]) + 12 > frame.width:
                 baseline += 12
     # A title is centred on its side, unless it is the longer of the two.
-    x = max((left + right) / 2, left + _room_for([across]) / 2)
-    y = max((top + bottom) / 2, _room_for([down]) / 2 + 1)
-    shapes += [svg.text(x, baseline, across, "middle"), svg.text(11, y, down, "middle", True)]
-    width = max(right + GAP, x + _room_for([across]) / 2 + 2)
-    return shapes, width, max(baseline + 4, y + _room_for([down]) / 2 + 2)
+    centre = max((left + right) / 2, left + _room_for([across]) / 2)
+    middle = max((top + bottom) / 2, _room_for([down]) / 2 + 1)
+    shapes += [
+        svg.text(centre, baseline, across, "middle"),
+        svg.text(11, middle, down, "middle", True),
+    ]
+    width = max(right + GAP, centre + _room_for([across]) / 2 + 2)
+    return shapes, width, max(baseline + 4, middle + _room_for([down]) / 2 + 2)
 
 
 def _spaced(tokens: list[str], length: float) -> list[tuple[float, str]]:

@@ -164,7 +164,8 @@ class Monitor:
         return self._record.html(longest, runs) + health
 
     def _watch_next_step(self) -> None:
-        if self._probe is not None and self._steps + 1 >= self._next_gradients:
+        is_due = self._steps + 1 >= self._next_gradients and self._steps != self._total
+        if self._probe is not None and is_due:
             self._probe.start()
 
     def _log_at(self, step: int, name: str, value: float) -> None:

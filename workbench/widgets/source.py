@@ -69,5 +69,5 @@ def package_name() -> str:
     for module, rest in (("workbench", ".widgets"), ("workbench.widgets", "")):
         for name, value in variables.items():
             if value is sys.modules[module] and not name.startswith("_"):
-                return name + rest
+                return f"{name}{rest}"
     return "__import__('workbench').widgets"

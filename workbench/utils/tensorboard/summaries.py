@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import io
 import wave
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from workbench.display.snapshot import Array
 from workbench.tensor import Tensor
+
+if TYPE_CHECKING:
+    from workbench.debug.model_run import Step
 
 IMAGES_IN_A_ROW = 8
 
@@ -127,3 +130,21 @@ def pr_curve(tag: str, labels: Any, predictions: Any, count: int, weights: Any) 
     rows = [tp, fp, tn, fn, tp / np.maximum(tp + fp, 1e-7), tp / np.maximum(tp + fn, 1e-7)]
     metadata = create_summary_metadata(tag, "", count)
     return plugin_summary(tag, np.array(rows, np.float32), metadata)
+
+
+def graph_nodes(top: Step) -> list[dict[str, Any]]:
+    """A node for each input and op. Slashes in a name nest it in its layers."""
+    names: dict[Step | None, str] = {top: ""}
+    nodes = []
+    for step in list(top.walk())[1:]:
+        own = step.name.rpartition(":")[2].removeprefix(f"{step.parent and step.parent.name}.")
+        own = f"{step.kind}[{own}]" if own and step.module is not None else own or step.kind
+        names[step] = f"{names[step.parent]}/{own.replace('/', '_')}".lstrip("/")
+        if not step.children:
+            shapes = [{"dim": [{"size": size} for size in each.shape]} for each in step.outputs]
+            sources = [names[value.source] for value in step.reads if value.source]
+            attributes = {"_output_shapes": {"list": {"shape": shapes}}}
+            nodes.append(
+                {"name": names[step], "op": step.kind, "input": sources, "attr": attributes}
+            )
+    return nodes

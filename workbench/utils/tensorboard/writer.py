@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
+from workbench.core.grad_mode import no_grad
 from workbench.core.places import ipython_shell
 from workbench.tensor import Tensor
 from workbench.utils.tensorboard import summaries
@@ -221,6 +222,30 @@ class SummaryWriter:
         """Add the rows of `mat` to the projector, with a label or an image for each."""
         folder, step = Path(self.log_dir), _step(global_step)
         write_embedding(folder, tag, step, mat, metadata, metadata_header, label_img)
+
+    def add_graph(
+        self,
+        model: Any,
+        input_to_model: Any = None,
+        verbose: bool = False,
+        use_strict_trace: bool = True,
+    ) -> None:
+        """Add the ops that a copy of `model` runs on one input, or on a tuple or list of them."""
+        from tensorboard.compat.proto.graph_pb2 import GraphDef
+
+        from workbench.debug.model_run import ModelRun
+
+        is_several = isinstance(input_to_model, tuple | list)
+        with no_grad():
+            run = ModelRun(
+                model, tuple(input_to_model) if is_several else (input_to_model,), {}, None
+            )
+        if run.error is not None:
+            raise run.error
+        graph = GraphDef(node=summaries.graph_nodes(run.top), versions={"producer": 22})
+        if verbose:
+            print(graph)
+        self._write(None, None, graph_def=graph.SerializeToString())
 
     def flush(self) -> None:
         """Write all that has been added."""
