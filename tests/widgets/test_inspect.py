@@ -105,4 +105,4 @@ def test_wires_pass_through_idle_layers_and_tell_equal_inputs_apart():
 
     x = wb.ones(2).long()
     text = repr(wb.widgets.inspect(Net(), x, x))
-    assert "%3 = skip · Identity(%1)" in text and "mul(%1, %2)" in text and "add(%3, %4)" in text
+    assert "%2 = skip · Identity(%1)" in text and "mul(%1, %3)" in text and "add(%2, %4)" in text

@@ -7,7 +7,6 @@ import wave
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
 
 from workbench.display.snapshot import Array
 from workbench.tensor import Tensor
@@ -92,6 +91,8 @@ def pixels(images: Any, dataformats: str, per_row: int = IMAGES_IN_A_ROW) -> Arr
 
 
 def png(grid: Array) -> bytes:
+    from PIL import Image
+
     encoded = io.BytesIO()
     Image.fromarray(grid).save(encoded, "PNG")
     return encoded.getvalue()

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from PIL import Image
 
 from workbench.core.grad_mode import no_grad
 from workbench.core.places import ipython_shell
@@ -139,6 +138,7 @@ class SummaryWriter:
     ) -> None:
         """Add a matplotlib figure, or a list of equal ones, as an image."""
         from matplotlib import pyplot
+        from PIL import Image
 
         images = []
         for each in figure if isinstance(figure, list) else [figure]:
