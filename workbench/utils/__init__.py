@@ -2,9 +2,9 @@
 
 from workbench.core import pytree
 from workbench.core.namespaces import add_submodules
-from workbench.utils import benchmark, checkpoint, data
+from workbench.utils import benchmark, checkpoint, data, tensorboard
 
-__all__ = ["benchmark", "checkpoint", "data"]
+__all__ = ["benchmark", "checkpoint", "data", "tensorboard"]
 
 add_submodules(__name__, _pytree=pytree)
 del add_submodules, pytree
