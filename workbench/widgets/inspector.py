@@ -132,7 +132,7 @@ class Inspection(front_end.Interactive, Mapping[str, Step]):
             sources = [places[value.source] for value in reads if value.source in places]
             places.update(dict.fromkeys(step.walk(), len(boxes)))
             is_layer = step.module is not None
-            label = step.name if step.kind == "input" else step.kind
+            label = step.name if step.kind in ("input", "function") else step.kind
             if step.state and not step.reads and not is_layer:
                 label += f"({step.local_name(step.state[0])})"
             role = "input" if step.kind == "input" else "layer" if is_layer else "op"
