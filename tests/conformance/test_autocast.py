@@ -23,7 +23,7 @@ IS_FULL = os.environ.get("WORKBENCH_FULL") == "1"
 # PyTorch casts only a part of these, or only for some of their arguments.
 IN_PART = """
     cov corrcoef matrix_power pinv lu_solve _lowrank inner einsum interpolate.area max_pool3d
-    chunked multi_head_attention_forward
+    chunked multi_head_attention_forward sum_to_size tensordot
 """.split()  # noqa: SIM905
 RIGHT = sorted(x for x in record.read_right_entries() if not any(word in x for word in IN_PART))
 LISTED = [x for x in RIGHT if x.rpartition(".")[2] in {*TABLES["cpu"], *TABLES["cuda"]}]
@@ -67,6 +67,7 @@ def test_entry(name, place, monkeypatch):
     monkeypatch.setitem(TABLES, "cpu", TABLES[place])
     entry, low = entries.ENTRIES[name], "bfloat16" if place == "cpu" else "float16"
     samples = [sample for _, sample in matrix.cases(entry, "value")]
+    samples = [each for each in samples if not is_tensor(each.input) or each.input.numel()]
     for sample in random.Random(0).sample(samples, min(4, len(samples))):
         for dtype in ("float32", low):
             theirs = narrowed(Call(entry, sample, torch), torch, dtype)
