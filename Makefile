@@ -23,6 +23,13 @@ endif
 # Every worker has a kernel thread pool of its own, so more than a few only compete.
 PARALLEL := --numprocesses logical --maxprocesses 4
 
+# It needs transformers, so it runs in the libraries' environment.
+BORROWED_LESSON := notebooks/19_fine_tuning.ipynb
+EXECUTE := -m nbconvert --to notebook --execute --inplace \
+	--ExecutePreprocessor.record_timing=False \
+	--ExecutePreprocessor.store_widget_state=False \
+	--CoalesceStreamsPreprocessor.enabled=True
+
 .PHONY: help lab test test-browser conformance libraries check bench test-cuda gpu-report notebooks clean
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
@@ -46,7 +53,7 @@ conformance: $(call needs,dev torch $(EXTRAS)) ## Compare with PyTorch; FULL=1 r
 # The libraries have an environment of their own, without PyTorch.
 libraries: $(call needs,torch libraries) ## Run other libraries on workbench; FULL=1 runs them all
 	WORKBENCH_PYTORCH="$$($(RUN) -c 'import site; print(site.getsitepackages()[0])')" \
-		$(VENV)/libraries/bin/python -m pytest -o addopts=--import-mode=importlib tests/libraries
+		$(VENV)/libraries/bin/python -m pytest --nbval tests/libraries $(BORROWED_LESSON)
 
 check: $(call needs,dev) ## Lint, type-check and check the layers
 	$(RUN) -m ruff check .
@@ -68,12 +75,9 @@ test-cuda: $(call needs,dev cuda) ## Run the GPU tests
 gpu-report: $(call needs,dev cuda torch) ## Run the doctor, GPU tests and benchmarks in ten minutes
 	$(RUN) tools/gpu_report.py
 
-notebooks: $(call needs,lab mpi) ## Execute the notebooks and save their outputs in place
-	TQDM_DISABLE=1 $(RUN) -m nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.record_timing=False \
-		--ExecutePreprocessor.store_widget_state=False \
-		--CoalesceStreamsPreprocessor.enabled=True \
-		notebooks/*.ipynb
+notebooks: $(call needs,lab mpi libraries) ## Execute the notebooks and save their outputs in place
+	TQDM_DISABLE=1 $(RUN) $(EXECUTE) $(filter-out $(BORROWED_LESSON),$(wildcard notebooks/*.ipynb))
+	PATH="$(abspath $(VENV))/libraries/bin:$$PATH" TQDM_DISABLE=1 python $(EXECUTE) $(BORROWED_LESSON)
 
 clean: ## Remove build products and tool caches; the environment stays
 	rm -rf build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

@@ -1,6 +1,9 @@
-"""How nbval runs the notebooks. The one that needs MPI is skipped without it."""
+"""How nbval runs the notebooks. Those that need MPI or transformers are skipped without it."""
 
+import importlib.util
 import os
+
+import pytest
 
 from support.mpi import need_mpi
 
@@ -11,3 +14,5 @@ os.environ["TQDM_DISABLE"] = "1"
 def pytest_runtest_setup(item):
     if item.path.name == "18_several_processes.ipynb":
         need_mpi()
+    if item.path.name == "19_fine_tuning.ipynb" and not importlib.util.find_spec("transformers"):
+        pytest.skip("`make libraries` runs this lesson")

@@ -71,3 +71,33 @@ def test_lazy_names_load_and_type_checkers_see_them():
     declared = {each.name for each in imports if each.asname == each.name}
     assert declared == set(dir(wb)) - set(wb.__all__)
     assert all(hasattr(wb, name) for name in declared)
+
+
+def test_fork_rng_leaves_the_stream_where_it_was():
+    with wb.random.fork_rng():
+        inside = wb.rand(3)
+    assert wb.equal(inside, wb.rand(3))
+
+
+def test_the_factor_may_come_first_in_place():
+    weight, grad = wb.ones(2), wb.tensor([1.0, 2.0])
+    assert weight.add_(-2, grad).tolist() == [-1, -3]
+    assert weight.sub_(-2, grad).addcmul_(2, grad, grad).addcdiv_(3, grad, grad).tolist() == [6, 12]
+
+
+def test_apply_writes_through_a_view_and_refuses_a_gradient():
+    table = wb.arange(4).view(2, 2)
+    table.T[0].apply_({0: 7, 2: 9}.get)
+    assert table.tolist() == [[7, 1], [9, 3]]
+    with pytest.raises(RuntimeError, match="gradient"):
+        wb.ones(1, requires_grad=True).apply_(abs)
+
+
+def test_the_request_for_determinism_can_be_read_back():
+    try:
+        wb.use_deterministic_algorithms(True, warn_only=True)
+        assert wb.are_deterministic_algorithms_enabled()
+        assert wb.is_deterministic_algorithms_warn_only_enabled()
+    finally:
+        wb.use_deterministic_algorithms(False)
+    assert not wb.are_deterministic_algorithms_enabled()

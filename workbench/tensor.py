@@ -1072,6 +1072,7 @@ class Tensor(TensorData, MissingAttributes):
     to = _copies.to
     type_as = _copies.type_as
     zero_ = _copies.zero_
+    apply_ = _from_data.apply_
     item = _from_data.item
     new_tensor = _from_data.new_tensor
     numpy = _from_data.numpy

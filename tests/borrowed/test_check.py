@@ -22,6 +22,7 @@ def test_it_lists_what_is_lacking_by_file_and_runs_nothing(tmp_path, capsys):
     (tmp_path / "week1/fine.py").write_text(
         f"import torch.nn.functional as F, torch.onnx\nopen({str(tmp_path / 'ran')!r}, 'w')\n"
         "F.relu(x).sum()\nfrom torch.optim.adam import Adam\nimport torch as t\nt.Tensor.view"
+        "\nfrom torch.utils import data\nfor data in rows: data.size()\ndef f(F): F.shape"
     )
     (tmp_path / "week2.ipynb").write_text(
         notebook(
@@ -29,6 +30,7 @@ def test_it_lists_what_is_lacking_by_file_and_runs_nothing(tmp_path, capsys):
             "%%bash\nnot python at all",
             "%%time\nfiles = !ls\nif files:\n    %timeit -n 3 t.onnx.export(m)\nt.tanh?",
             "  from torch.nn import Nothing\n  x.to_mkldnn()\n  import not_installed_anywhere",
+            "from torchvision import ops\nops.nms, ops.roi_pool",
         )
     )
     was_imported = "torch" in sys.modules
@@ -39,7 +41,8 @@ def test_it_lists_what_is_lacking_by_file_and_runs_nothing(tmp_path, capsys):
     assert "cell 4, line 4: torch.onnx.export: save the state_dict" in text
     assert "cell 5, line 1: torch.nn.Nothing: it is not implemented" in text
     assert "cell 5, line 2: Tensor.to_mkldnn" in text
-    assert "not installed here: not_installed_anywhere." in text
+    assert "cell 6, line 2: torchvision.ops.roi_pool" in text
+    assert "not installed here: not_installed_anywhere" in text
     assert "1 of 2 files" in text
     assert not (tmp_path / "ran").exists()
     assert ("torch" in sys.modules) == was_imported

@@ -58,3 +58,8 @@ class set_detect_anomaly:
 
     def __exit__(self, *exception: object) -> None:
         _switch(*self._before)
+
+
+def is_anomaly_enabled() -> bool:
+    """Whether this thread detects anomalies."""
+    return _state.watcher is not None

@@ -20,6 +20,9 @@ from workbench.tensor import Tensor
 
 LARGEST_FILE = 200 * 2**20
 _NEEDS_LIBTORCH = "it is compiled against PyTorch"
+_VISION_OPS = (
+    "DeformConv2d PSRoIAlign PSRoIPool RoIPool deform_conv2d ps_roi_align ps_roi_pool roi_pool"
+)
 _LIBRARIES = {
     "torchaudio": f"{_NEEDS_LIBTORCH}; read sound with scipy.io.wavfile, and use torch.stft",
     "torchtext": f"{_NEEDS_LIBTORCH}; use the libraries tokenizers and datasets",
@@ -30,6 +33,12 @@ _LIBRARIES = {
     **dict.fromkeys(
         ("flash_attn", "xformers"), f"{_NEEDS_LIBTORCH}; use F.scaled_dot_product_attention"
     ),
+    **dict.fromkeys(
+        (f"torchvision.ops.{name}" for name in _VISION_OPS.split()),
+        f"{_NEEDS_LIBTORCH}; of these ops there are only nms and roi_align",
+    ),
+    "torchvision.models.feature_extraction": "it needs torch.fx; use forward hooks",
+    "torchvision.models.quantization": "models cannot be quantized; use the float model",
     "torch_xla": "there is no back end for TPUs; use the device 'cpu' or 'cuda'",
     "triton": "its kernels take PyTorch's tensors; write the op with @workbench.pointwise",
 }
@@ -166,15 +175,20 @@ def uses(tree: ast.AST, bound: dict[str, str], imported: set[str]) -> Iterator[t
                 path = f"{node.module}.{each.name}".removesuffix(".*")
                 bound[each.asname or each.name] = path
                 yield node.lineno, path
+    # After `from torch.utils import data`, a variable called `data` is no longer that module.
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    for node in nodes:
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            bound.pop(node.id, None)
     inner = {id(node.value) for node in nodes if isinstance(node, ast.Attribute)}
     for node in nodes:
         if isinstance(node, ast.Attribute) and id(node) not in inner:
-            parts, line, root = [], node.lineno, ast.expr()
+            parts, line = [], node.lineno
             root = node if isinstance(node.ctx, ast.Load) else node.value
             while isinstance(root, ast.Attribute):
                 parts.append(root.attr)
                 root = root.value
-            if isinstance(root, ast.Name) and root.id in bound:
+            if isinstance(root, ast.Name) and root.id in bound and root.id not in parameters:
                 yield line, ".".join([bound[root.id], *reversed(parts)])
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in _METHODS:
             yield node.lineno, f"torch.Tensor.{node.func.attr}"  # type: ignore[attr-defined]
@@ -182,9 +196,10 @@ def uses(tree: ast.AST, bound: dict[str, str], imported: set[str]) -> Iterator[t
 
 def lacking(path: str) -> str | None:
     """What is missing along a dotted name, and the way round."""
+    for library, why in _LIBRARIES.items():
+        if f"{path}.".startswith(f"{library}."):
+            return f"{library}: {why}"
     module, *rest = path.split(".")
-    if module in _LIBRARIES:
-        return f"{module}: {_LIBRARIES[module]}"
     if module != "torch":
         return None
     for at, name in enumerate(rest):

@@ -33,15 +33,18 @@ _FILES = {
 
 # The further names of each module. `.x` is `supplied/x.py`, and `a=b` gives `b` the name `a`.
 _SUPPLIED = f"""
-torch from .declarations: set_flush_denormal=no set_num_interop_threads=ignore
+torch from .declarations: get_num_interop_threads=one
+    set_flush_denormal=no set_num_interop_threads=ignore
 torch from .foreach: {" ".join(foreach.NAMES)}
-torch from .hints: get_device_module get_num_interop_threads=one
+torch from .hints: get_device_module
 torch from .internals: _assert _assert_async=_check _check _check_tensor_all=_check _check_with
     _check_tensor_all_with=_check_with _shape_as_tensor _softmax_backward_data typename
+    _sample_dirichlet
 torch from .old_names: constant_pad_nd dropout embedding range=inclusive_range
     set_default_tensor_type
 torch from .operators: ops
 torch from .versions: __version__=VERSION
+torch from workbench.autograd.anomaly_mode: is_anomaly_enabled
 torch from workbench.jit: ScriptModule
 torch from workbench.ops.tensors.storages: Storage=TypedStorage
 torch from workbench.sparse: dsmm=mm spmm=mm
@@ -65,7 +68,7 @@ torch.compiler from .declarations: allow_in_graph=unchanged assume_constant_resu
     is_exporting=no cudagraph_mark_step_begin=ignore
 torch.compiler from workbench.compiler: is_dynamo_compiling=is_compiling
 torch.cpu from .declarations: is_available=yes set_device=ignore synchronize=ignore
-torch.cpu from .hints: device_count=one
+torch.cpu from .declarations: device_count=one
 torch.cuda from .declarations: ipc_collect=ignore is_current_stream_capturing=no
 torch.cuda from .old_names: BoolTensor ByteTensor DoubleTensor FloatTensor HalfTensor IntTensor
     LongTensor
@@ -84,7 +87,7 @@ torch.jit from .declarations: _overload_method=unchanged _script_if_tracing=unch
 torch.jit from .scripts: script
 torch.jit.annotations from typing: Any Dict List Optional Tuple Union
 torch.library from .operators: Library custom_op register_autograd register_fake
-torch.mps from .declarations: empty_cache=ignore manual_seed=ignore
+torch.mps from .declarations: device_count=zero empty_cache=ignore manual_seed=ignore
 torch.nn.attention from .hints: SDPBackend sdpa_kernel=prefer
 torch.nn.common_types from workbench.nn.arguments: _size_1_t=Sizes _size_2_t=Sizes _size_3_t=Sizes
     _size_any_t=Sizes
@@ -102,6 +105,7 @@ torch.optim.optimizer from .internals: ParamsT _default_to_fused_or_foreach
 torch.profiler from .declarations: kineto_available=no
 torch.utils.model_zoo from workbench.hub: load_url=load_state_dict_from_url
 torch.storage from workbench.ops.tensors.storages: TypedStorage UntypedStorage
+torch.sparse from .old_names: FloatTensor=sparse_floats
 torch.testing from .old_names: assert_allclose
 torch.torch_version from .versions: TorchVersion
 torch.types from .internals: Device Number _size=Sizes
@@ -116,6 +120,7 @@ torch.utils.dlpack from workbench.interchange: from_dlpack to_dlpack
 torch.utils.hooks from workbench.core.graph: RemovableHandle
 torch.utils.model_zoo from tqdm.auto: tqdm
 torch.version from .versions: __version__=VERSION cuda debug git_version hip rocm xpu
+torch.xpu from .declarations: device_count=zero manual_seed=ignore manual_seed_all=ignore
 """
 
 # Names that libraries import, subclass or test for, and that raise when they are used. `a.*` is all
@@ -155,7 +160,9 @@ _ABSENT = {
         utils.data.dataloader._BaseDataLoaderIter
         utils.data.dataloader._MultiProcessingDataLoaderIter
     """,
-    "use torch.utils.checkpoint to save memory": "autograd.graph.save_on_cpu",
+    "use torch.utils.checkpoint to save memory": """
+        autograd.graph.save_on_cpu autograd.graph.saved_tensors_hooks
+    """,
     "annotate with list[int]": """
         jit.annotations.BroadcastingList2 jit.annotations.BroadcastingList3
     """,
@@ -163,10 +170,6 @@ _ABSENT = {
     "call the script as it is": "jit.freeze jit.optimize_for_inference",
     "subclass torch.utils.data.IterableDataset": "utils.data.IterDataPipe utils.data.datapipes.*",
     "read the file with torch.jit.load": "PyTorchFileReader",
-    "it is not implemented": """
-        hub.* utils.model_zoo.* multiprocessing.* profiler.* autograd.profiler.* optim.Adamax
-        optim.NAdam optim.RAdam
-    """,
 }
 
 _REASONS = {f"torch.{name}": why for why, names in _ABSENT.items() for name in names.split()}

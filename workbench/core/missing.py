@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NoReturn
 
 NAMES = """
-apply_ as_strided_scatter ccol_indices coalesce col_indices const_data_ptr
+as_strided_scatter ccol_indices coalesce col_indices const_data_ptr
 crow_indices dim_order eig grad_dtype hardshrink hash_tensor index indices int_repr ipu is_coalesced
 is_distributed is_ipu is_maia is_mkldnn is_mtia is_vulkan is_xla lstsq map2_ map_ module_load mtia
 name output_nr prelu q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale

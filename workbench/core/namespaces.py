@@ -8,9 +8,8 @@ from pathlib import Path
 from types import ModuleType
 
 _WAYS_ROUND = {
-    "Adamax": "Adam is the nearest",
-    "NAdam": "Adam is the nearest",
-    "RAdam": "Adam is the nearest",
+    "ASGD": "use SGD with optim.swa_utils.AveragedModel",
+    "Rprop": "RMSprop is the nearest",
     "SparseAdam": "use Adam, with dense gradients",
     "fx": "wb.jit.trace gives a graph",
     "load": "hub.load runs downloaded code; build the model, and use load_state_dict_from_url",

@@ -24,6 +24,30 @@ def _adam(v: Values) -> None:
     v.param = v.shrink * v.param - v.step_size * v.exp_avg / (sqrt(mean_square) * v.unbias + v.eps)
 
 
+def checked_betas(betas: tuple[float, float]) -> tuple[float, ...]:
+    if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+        raise ValueError(f"Invalid betas: {betas}; they must be two numbers in [0, 1)")
+    return tuple(betas)
+
+
+def adam_coefficients(group: Group, step: float) -> dict[str, float]:
+    lr, (beta1, beta2) = group["lr"], group["betas"]
+    coefficients = {
+        **descent_coefficients(group),
+        "shrink": 1,
+        "grad_share": 1 - beta1,
+        "beta2": beta2,
+        "square_share": 1 - beta2,
+        "eps": group["eps"],
+        # Both means start at zero, so early on they are too small by a known factor.
+        "step_size": lr / (1 - beta1**step),
+        "unbias": (1 - beta2**step) ** -0.5,
+    }
+    if group["decoupled_weight_decay"]:
+        coefficients.update(shrink=1 - lr * group["weight_decay"], weight_decay=0)
+    return coefficients
+
+
 class Adam(FusedOptimizer):
     """Step along the gradient's running mean, divided by its running root mean square.
 
@@ -49,11 +73,9 @@ class Adam(FusedOptimizer):
         decoupled_weight_decay: bool = False,
     ) -> None:
         check_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"Invalid betas: {betas}; they must be two numbers in [0, 1)")
         defaults = {
             "lr": lr,
-            "betas": tuple(betas),
+            "betas": checked_betas(betas),
             "eps": eps,
             "weight_decay": weight_decay,
             "amsgrad": amsgrad,
@@ -71,21 +93,7 @@ class Adam(FusedOptimizer):
         return (*means, "max_exp_avg_sq") if group["amsgrad"] else means
 
     def _coefficients(self, group: Group, step: float) -> dict[str, float]:
-        lr, (beta1, beta2) = group["lr"], group["betas"]
-        coefficients = {
-            **descent_coefficients(group),
-            "shrink": 1,
-            "grad_share": 1 - beta1,
-            "beta2": beta2,
-            "square_share": 1 - beta2,
-            "eps": group["eps"],
-            # Both means start at zero, so early on they are too small by a known factor.
-            "step_size": lr / (1 - beta1**step),
-            "unbias": (1 - beta2**step) ** -0.5,
-        }
-        if group["decoupled_weight_decay"]:
-            coefficients.update(shrink=1 - lr * group["weight_decay"], weight_decay=0)
-        return coefficients
+        return adam_coefficients(group, step)
 
 
 class AdamW(Adam):

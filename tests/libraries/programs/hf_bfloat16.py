@@ -14,4 +14,4 @@ with torch.no_grad():
     rounded = model(**prompt).logits
     exact = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)(**prompt).logits
 show("float32", exact)
-print("bfloat16 is near it:", (rounded - exact).abs().mean().item())
+print("bfloat16 is near it:", (rounded - exact).abs().mean().item() < 0.25)  # PyTorch: 0.18.

@@ -42,13 +42,15 @@ show("predicted", torch.tensor(resumed.predict(rows).predictions))
 lean = trainer(fresh(), "lean", bf16=True, gradient_checkpointing=True)
 show("bfloat16", round(lean.train().training_loss, 1))
 
-base = transformers.AutoModelForSequenceClassification.from_pretrained("whole/checkpoint-6")
-adapted = peft.get_peft_model(base, peft.LoraConfig(task_type="SEQ_CLS", r=2, lora_dropout=0.1))
+
+def base():
+    return transformers.AutoModelForSequenceClassification.from_pretrained("whole/checkpoint-6")
+
+
+adapted = peft.get_peft_model(base(), peft.LoraConfig(task_type="SEQ_CLS", r=2, lora_dropout=0.1))
 adapted.print_trainable_parameters()
 show("lora", trainer(adapted, "lora").train().training_loss)
-merged = peft.AutoPeftModelForSequenceClassification.from_pretrained(
-    "lora/checkpoint-6"
-).merge_and_unload()
+merged = peft.PeftModel.from_pretrained(base(), "lora/checkpoint-6").merge_and_unload()
 show("merged", merged(rows[0]["input_ids"][None]).logits)
 
 with accelerate.init_empty_weights():

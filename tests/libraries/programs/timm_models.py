@@ -1,6 +1,9 @@
 """timm: a pretrained network, its features, and training with timm's own tools."""
 
 import timm
+import timm.loss
+import timm.optim
+import timm.scheduler
 import torch
 from PIL import Image
 from showing import show

@@ -24,3 +24,11 @@ def no(*args: Any, **kwargs: Any) -> bool:
 
 def yes() -> bool:
     return True
+
+
+def zero() -> int:
+    return 0
+
+
+def one() -> int:
+    return 1

@@ -21,10 +21,6 @@ def prefer(*args: Any, **kwargs: Any) -> Iterator[None]:
     yield
 
 
-def one() -> int:
-    return 1
-
-
 def _get_accelerator() -> devices.device:
     return accelerator.current_accelerator() or devices.device("cpu")
 

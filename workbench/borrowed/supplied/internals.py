@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from workbench.core.grad_mode import set_grad_enabled
+from workbench.distributions import Dirichlet
 from workbench.nn import functional
 from workbench.nn.arguments import check_choice
 from workbench.nn.parameter import UninitializedParameter
@@ -88,6 +89,10 @@ def _get_activation_fn(activation: str) -> Any:
 
 def _softmax_backward_data(grad: Tensor, output: Tensor, dim: int, dtype: dtypes.dtype) -> Tensor:
     return (output * (grad - (grad * output).sum(dim, keepdim=True))).to(dtype)
+
+
+def _sample_dirichlet(concentration: Tensor) -> Tensor:
+    return Dirichlet(concentration, validate_args=False).sample()
 
 
 def is_lazy(param: object) -> bool:

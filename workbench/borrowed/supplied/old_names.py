@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench import testing
 from workbench.core.default_device import set_default_device
+from workbench.kinds.sparse_creation import sparse_coo_tensor
 from workbench.nn import functional
 from workbench.ops.tensors import new_methods
 from workbench.ops.tensors.factories import arange
@@ -58,3 +59,8 @@ def set_default_tensor_type(t: Any) -> None:
     place, dtype = new_methods._TYPE_NAMES[name]
     dtypes.set_default_dtype(dtype)
     set_default_device(None if place == "cpu" else place)
+
+
+def sparse_floats(indices: Tensor, values: Tensor, size: Any = None) -> Tensor:
+    """`torch.sparse.FloatTensor`."""
+    return sparse_coo_tensor(indices, values, size, dtype=dtypes.float32)

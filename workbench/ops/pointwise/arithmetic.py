@@ -41,8 +41,10 @@ def add(input: Operand, other: Operand, *, alpha: Number = 1, out: Tensor | None
 
 
 @public
-def add_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
-    """In-place `add`."""
+def add_(self: Tensor, other: Operand, *old: Any, alpha: Number = 1) -> Tensor:
+    """In-place `add`. Older programs write `add_(alpha, other)`."""
+    if old:
+        alpha, (other,) = other, old  # type: ignore[assignment]
     return ADD.in_place(self, other) if alpha == 1 else ADD_SCALED.in_place(self, other, alpha)
 
 
@@ -53,8 +55,10 @@ def sub(input: Operand, other: Operand, *, alpha: Number = 1, out: Tensor | None
 
 
 @public
-def sub_(self: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
-    """In-place `sub`."""
+def sub_(self: Tensor, other: Operand, *old: Any, alpha: Number = 1) -> Tensor:
+    """In-place `sub`. Older programs write `sub_(alpha, other)`."""
+    if old:
+        alpha, (other,) = other, old  # type: ignore[assignment]
     return SUB.in_place(self, other) if alpha == 1 else SUB_SCALED.in_place(self, other, alpha)
 
 
@@ -254,8 +258,12 @@ def addcmul(
 
 
 @public
-def addcmul_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
-    """In-place `addcmul`."""
+def addcmul_(
+    self: Tensor, tensor1: Tensor, tensor2: Tensor, *old: Any, value: Number = 1
+) -> Tensor:
+    """In-place `addcmul`. Older programs write `addcmul_(value, tensor1, tensor2)`."""
+    if old:
+        value, tensor1, (tensor2,) = tensor1, tensor2, old  # type: ignore[assignment]
     return ADDCMUL.in_place(self, tensor1, tensor2, value)
 
 
@@ -268,8 +276,12 @@ def addcdiv(
 
 
 @public
-def addcdiv_(self: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
-    """In-place `addcdiv`."""
+def addcdiv_(
+    self: Tensor, tensor1: Tensor, tensor2: Tensor, *old: Any, value: Number = 1
+) -> Tensor:
+    """In-place `addcdiv`. Older programs write `addcdiv_(value, tensor1, tensor2)`."""
+    if old:
+        value, tensor1, (tensor2,) = tensor1, tensor2, old  # type: ignore[assignment]
     return ADDCDIV.in_place(self, tensor1, tensor2, value)
 
 

@@ -254,6 +254,16 @@ def tolist(self: Tensor) -> Any:
 
 
 @public
+def apply_(self: Tensor, callable: Any) -> Tensor:
+    """Replace each element by what a Python function makes of it, slowly and with no gradient."""
+    if self.requires_grad:
+        raise RuntimeError("apply_ cannot give a gradient: use it on x.detach(), or wb.pointwise")
+    values = [callable(value) for value in to_array(self).ravel().tolist()]
+    whole: Any = self
+    return whole.copy_(whole.new_tensor(values).view(self.shape))  # type: ignore[no-any-return]
+
+
+@public
 def item(self: Tensor) -> Any:
     """The value of a one-element tensor as a Python number."""
     if self._spec.numel != 1:
