@@ -33,8 +33,8 @@ _FILES = {
 
 # The further names of each module. `.x` is `supplied/x.py`, and `a=b` gives `b` the name `a`.
 _SUPPLIED = f"""
-torch from .declarations: get_num_interop_threads=one
-    set_flush_denormal=no set_num_interop_threads=ignore
+torch from .declarations: get_num_interop_threads=one set_flush_denormal=no
+    set_num_interop_threads=ignore
 torch from .foreach: {" ".join(foreach.NAMES)}
 torch from .hints: get_device_module
 torch from .internals: _assert _assert_async=_check _check _check_tensor_all=_check _check_with
@@ -67,8 +67,8 @@ torch.backends.cudnn from .hints: flags=prefer
 torch.compiler from .declarations: allow_in_graph=unchanged assume_constant_result=unchanged
     is_exporting=no cudagraph_mark_step_begin=ignore
 torch.compiler from workbench.compiler: is_dynamo_compiling=is_compiling
-torch.cpu from .declarations: is_available=yes set_device=ignore synchronize=ignore
 torch.cpu from .declarations: device_count=one
+torch.cpu from .declarations: is_available=yes set_device=ignore synchronize=ignore
 torch.cuda from .declarations: ipc_collect=ignore is_current_stream_capturing=no
 torch.cuda from .old_names: BoolTensor ByteTensor DoubleTensor FloatTensor HalfTensor IntTensor
     LongTensor
@@ -103,9 +103,8 @@ torch.onnx.symbolic_helper from .declarations: parse_args=unchanged
 torch.optim.optimizer from .internals: ParamsT _default_to_fused_or_foreach
     _use_grad_for_differentiable required
 torch.profiler from .declarations: kineto_available=no
-torch.utils.model_zoo from workbench.hub: load_url=load_state_dict_from_url
-torch.storage from workbench.ops.tensors.storages: TypedStorage UntypedStorage
 torch.sparse from .old_names: FloatTensor=sparse_floats
+torch.storage from workbench.ops.tensors.storages: TypedStorage UntypedStorage
 torch.testing from .old_names: assert_allclose
 torch.torch_version from .versions: TorchVersion
 torch.types from .internals: Device Number _size=Sizes
@@ -117,8 +116,12 @@ torch.utils._pytree from workbench.core.pytree: LeafSpec=TreeSpec
 torch.utils.checkpoint from .declarations: set_device_states=ignore
 torch.utils.checkpoint from .internals: get_device_states
 torch.utils.dlpack from workbench.interchange: from_dlpack to_dlpack
+torch.utils.flop_counter from .flops: FlopCounterMode
 torch.utils.hooks from workbench.core.graph: RemovableHandle
 torch.utils.model_zoo from tqdm.auto: tqdm
+torch.utils.model_zoo from workbench.hub: load_url=load_state_dict_from_url
+torch.utils.tensorboard from .boards: SummaryWriter
+torch.utils.tensorboard.summary from .boards: hparams
 torch.version from .versions: __version__=VERSION cuda debug git_version hip rocm xpu
 torch.xpu from .declarations: device_count=zero manual_seed=ignore manual_seed_all=ignore
 """
@@ -155,7 +158,6 @@ _ABSENT = {
     "use torch.nn.functional.scaled_dot_product_attention with a mask": """
         nn.attention.flex_attention.*
     """,
-    "count with torchinfo, or measure with workbench.debug.profile()": "utils.flop_counter.*",
     "iterate over the DataLoader itself": """
         utils.data.dataloader._BaseDataLoaderIter
         utils.data.dataloader._MultiProcessingDataLoaderIter
@@ -169,6 +171,7 @@ _ABSENT = {
     "pad the tensors, and pass a mask": "nested.*",
     "call the script as it is": "jit.freeze jit.optimize_for_inference",
     "subclass torch.utils.data.IterableDataset": "utils.data.IterDataPipe utils.data.datapipes.*",
+    "use torch.profiler.profile": "autograd.profiler.EventList autograd.profiler.emit_nvtx",
     "read the file with torch.jit.load": "PyTorchFileReader",
 }
 

@@ -34,7 +34,7 @@ print(
 )
 
 # %% Results with names
-print(points.max(0), points.sort(0).indices)
+print(points.max(0).values, points.sort(0).indices)
 
 # %% Printing
 torch.set_printoptions(precision=2, sci_mode=False, edgeitems=2, linewidth=75)

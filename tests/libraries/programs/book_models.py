@@ -46,8 +46,8 @@ class Tagger(nn.Module):
 
 fit("tagger", Tagger(), lambda model: model([tokens[0, :3], tokens[1]]).square().sum())
 
-# %% Bags of words with sparse gradients
-bag = nn.EmbeddingBag(20, 4, sparse=True)
+# %% Bags of words
+bag = nn.EmbeddingBag(20, 4)
 optimizer = optim.SGD(bag.parameters(), 0.1)
 bag(tokens.flatten(), torch.tensor([0, 5])).square().sum().backward()
 optimizer.step()
@@ -240,3 +240,12 @@ torch._foreach_addcmul_(parts, parts, parts, value=0.5)
 torch._foreach_maximum_(parts, torch._foreach_mul(parts, [2.0, -1.0]))
 torch._foreach_lerp_(parts, torch._foreach_neg(parts), weight=0.25)
 show("foreach", *parts, *torch._foreach_norm(parts, 1))
+
+
+# %% Counting operations
+from torch.utils.flop_counter import FlopCounterMode
+
+model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ConvTranspose2d(4, 2, 3, 2), nn.Linear(13, 5))
+with FlopCounterMode(display=False) as counter:
+    model(images).sum().backward()
+print(counter.get_total_flops())

@@ -1,10 +1,13 @@
 """Lightning: fit with callbacks and a logger, resume, test and predict; then Fabric."""
 
+import contextlib
+import io
+
 import lightning as L
 import torch
 import torchmetrics
 from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
-from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from showing import show
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
@@ -49,7 +52,9 @@ def trainer(epochs, **options):
         LearningRateMonitor(),
     ]
     return L.Trainer(
-        max_epochs=epochs, callbacks=watchers, logger=CSVLogger("logs"), gradient_clip_val=1.0,
+        max_epochs=epochs, callbacks=watchers,
+        logger=[CSVLogger("logs"), TensorBoardLogger("board")],
+        gradient_clip_val=1.0,
         log_every_n_steps=2, enable_progress_bar=False, enable_model_summary=False, **options,
     )  # fmt: skip
 
@@ -61,7 +66,7 @@ train, held_out = DataLoader(data, 16, shuffle=True, num_workers=1), DataLoader(
 first = trainer(2, deterministic=True)
 first.fit(Classifier(), train, held_out)
 show("fit", first.callback_metrics["loss_epoch"], first.callback_metrics["accuracy"])
-print(L.pytorch.utilities.model_summary.ModelSummary(first.model).total_parameters)
+print(L.pytorch.utilities.model_summary.ModelSummary(first.model, max_depth=2))
 last = first.checkpoint_callback.last_model_path
 second = trainer(4)
 second.fit(Classifier(), train, held_out, ckpt_path=last)
@@ -69,6 +74,10 @@ show("resumed", second.global_step, second.callback_metrics["loss_epoch"])
 model = Classifier.load_from_checkpoint(last)
 print(second.test(model, held_out, verbose=False))
 show("predicted", torch.cat(second.predict(model, held_out)))
+usual = L.Trainer(max_epochs=1)  # With the summary and the progress bar, whose times differ.
+with contextlib.redirect_stdout(io.StringIO()):
+    usual.fit(model, train, held_out)
+show("usual", usual.callback_metrics["loss_epoch"])
 mixed = trainer(1, precision="bf16-mixed")
 mixed.fit(model, train, held_out)
 show("mixed", round(mixed.callback_metrics["loss_epoch"].item(), 1))

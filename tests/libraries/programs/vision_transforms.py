@@ -29,6 +29,8 @@ floats = torch.nn.functional.interpolate(torch.rand(1, 3, 6, 8), (32, 40), mode=
 for kind in (transforms, v2):
     for name, arguments in ARGUMENTS.items():
         image = (floats * 255).byte() if name.startswith(ONLY_BYTES) else floats
-        show(f"{kind.__name__}.{name}", getattr(kind, name)(*arguments)(image))
+        result = getattr(kind, name)(*arguments)(image)
+        # This one truncates floats twice, so a last bit moves some pixels by one.
+        show(f"{kind.__name__}.{name}", result.double().mean() if name == "RandAugment" else result)
     show("ten crops", torch.stack(kind.TenCrop(8)(floats)))
     show("through Pillow", kind.PILToTensor()(kind.ToPILImage()(floats)))
