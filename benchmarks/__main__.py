@@ -10,8 +10,11 @@ from contextlib import closing
 from benchmarks import ceilings, report
 from benchmarks.comparison import Comparison, compare
 from benchmarks.options import REFERENCE, make_parser, positive_float, positive_int
+from benchmarks.transforms import TRANSFORMS
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, copy
+
+CASES = WORKLOADS | TRANSFORMS
 
 
 def parse_options() -> argparse.Namespace:
@@ -19,10 +22,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         nargs="+",
-        choices=WORKLOADS,
+        choices=CASES,
         default=list(WORKLOADS),
         metavar="NAME",
-        help=f"any of {', '.join(WORKLOADS)}",
+        help=f"any of {', '.join(CASES)}",
     )
     parser.add_argument(
         "--scale",
@@ -51,7 +54,7 @@ def main() -> None:
     ):
         for name in options.only:
             try:
-                comparison = compare(WORKLOADS[name], subject, reference, options.rounds)
+                comparison = compare(CASES[name], subject, reference, options.rounds)
             except Exception:
                 # One broken workload should not hide the figures of the others.
                 traceback.print_exc()

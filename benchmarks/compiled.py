@@ -16,12 +16,13 @@ from benchmarks.comparison import SETTLE_SECONDS
 from benchmarks.jax_workloads import JAX_WORKLOADS
 from benchmarks.options import make_parser, positive_float, positive_int
 from benchmarks.report import duration
+from benchmarks.transforms import TRANSFORMS
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, logged_mlp
 
 OURS, EAGER, THEIRS, JAX = "workbench.compile", "torch", "torch.compile", "jax.jit"
-# The last is left out of the mean, which is that of the eager benchmark's workloads.
-CASES = WORKLOADS | {"logged_mlp": logged_mlp}
+# The mean is that of the eager benchmark's workloads, and leaves the others out.
+CASES = WORKLOADS | {"logged_mlp": logged_mlp} | TRANSFORMS
 ROW = "{:<12}" + "{:>12}" * 9
 
 

@@ -210,6 +210,21 @@ def test_pointwise_and_a_function_with_only_a_backward():
         forward_ad.make_dual(x, x)
 
 
+def test_tangents_of_parts_of_a_storage():
+    def f(x):
+        x[0].mul_(3)
+        return x.T.reshape(-1) * x[1, 1]
+
+    for part in (lambda x: x[1:3], lambda x: x[::2, 1:], lambda x: x.T):
+        data, direction = wb.randn(4, 4), wb.randn(4, 4)
+        expected = jvp(f, (part(data).clone(),), (part(direction).clone(),))
+        before = direction.clone()
+        assert_close(jvp(f, (part(data),), (part(direction),)), expected)
+        assert_close(direction, before)
+    direction = wb.randn(3)
+    assert_close(jvp(wb.sum, (wb.ones(()).expand(3),), (direction,))[1], direction.sum())
+
+
 def test_functional_call():
     model = nn.Sequential(nn.Linear(2, 2, bias=False), nn.Linear(2, 2, bias=False))
     model[1].weight = original = model[0].weight

@@ -17,6 +17,7 @@ from workbench.autograd.tangents import Tangents
 from workbench.core.base import Tensor, aligned_gradient, expect_tensor
 from workbench.modes import hiding, listener
 from workbench.spec.dtypes import Kind
+from workbench.spec.strides import may_overlap
 
 __all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]
 
@@ -41,7 +42,7 @@ def _innermost() -> Tangents | None:
 
 
 def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
-    """A copy of `tensor` that carries `tangent`, as will all that is computed from it."""
+    """A view of `tensor` that carries `tangent`, as will all that is computed from it."""
     spec, given = expect_tensor(tensor, "make_dual"), expect_tensor(tangent, "make_dual", "tangent")
     if (level := _innermost()) is None:
         raise RuntimeError(
@@ -55,15 +56,17 @@ def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
     if tangent._spec.shape != spec.shape:
         raise RuntimeError(f"the tangent {given} does not have the shape of its primal {spec}")
     with hiding(level):
-        dual = tensor.clone()
+        # Elements that share memory would have to share a tangent.
+        is_shared = not spec.is_dense and may_overlap(spec.shape, spec.strides)
+        dual = tensor.clone() if is_shared else level.without(tensor)
         level.assign(dual, tangent)
     return dual
 
 
 def unpack_dual(tensor: Tensor) -> UnpackedDualTensor:
-    """A copy of the value that carries no tangent, and the tangent, or None if there is none."""
+    """A view of the value that carries no tangent, and the tangent, or None if there is none."""
     expect_tensor(tensor, "unpack_dual", "tensor")
     if (level := _innermost()) is None or not level.has(tensor):
         return UnpackedDualTensor(tensor, None)
     with hiding(level):
-        return UnpackedDualTensor(tensor.clone(), level.copy_of(tensor))
+        return UnpackedDualTensor(level.without(tensor), level.copy_of(tensor))

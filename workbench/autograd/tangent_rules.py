@@ -202,8 +202,7 @@ def _in_place(level: Tangents, op: Any, args: Args) -> Any:
 
 def _detach(level: Tangents, op: Any, args: Args) -> Any:
     result = op(*args)
-    memory = result._storage
-    result._storage = TwinStorage(memory.address, memory.nbytes, memory.root(), memory)
+    result._storage = result._storage.twin()
     return result
 
 

@@ -12,28 +12,60 @@ from typing import Any
 
 from workbench.autograd import tangent_rules
 from workbench.autograd.function import Function
-from workbench.core.base import Tensor, alias, allocate
+from workbench.core.base import Tensor, alias, allocate, make_tensor
+from workbench.core.differentiation import tracked
 from workbench.core.execution import filled
 from workbench.core.grad_mode import enable_grad
 from workbench.core.graph import Leaf, ends_under
 from workbench.core.pytree import tensors_in
-from workbench.core.views import View, node_of
+from workbench.core.views import View, mark_untraceable, node_of, recording_edges
 from workbench.kernels.storage import Storage
-from workbench.modes import Args, Keywords, Mode, Proceed, hiding
+from workbench.modes import Args, Keywords, Mode, Proceed, hiding, listening
 from workbench.ops.composites import named, unnamed
 from workbench.ops.pointwise.complex_numbers import VIEW_AS_COMPLEX, VIEW_AS_REAL
 from workbench.ops.shapes.slices import AS_STRIDED
 from workbench.spec.dtypes import Kind
-from workbench.spec.spec import Spec
+from workbench.spec.spec import Spec, contiguous_spec
 
 
 @dataclass
 class _Shadow:
-    """The tangent of a tensor of this spec that fills its whole storage."""
+    """The tangent of the part of a storage that has this address and spec. Elsewhere it is zero."""
 
+    address: int
     spec: Spec
     tangent: Tensor
     is_private: bool = False  # Whether nothing else has seen it, so that it may be written to.
+
+    def is_of(self, tensor: Tensor) -> bool:
+        own, spec = self.spec, tensor._spec
+        is_alike = (spec.shape, spec.strides, spec.dtype) == (own.shape, own.strides, own.dtype)
+        return is_alike and tensor._address == self.address
+
+    def cover(self, start: int, nbytes: int) -> None:
+        """Lay the tangent out as the values are, with no gaps, over at least these bytes."""
+        own, end = self.spec, self.address + self.spec.nbytes
+        # Any grad mode may be on, and the tangent must stay in the graph.
+        with enable_grad():
+            if own.is_dense and self.address <= start and start + nbytes <= end:
+                if self.tangent._spec.strides != own.strides:
+                    self.tangent = allocate(own).copy_(self.tangent)
+                return
+            start, end = min(start, self.address), max(start + nbytes, end)
+            real = own.dtype.to_real()
+            flat = contiguous_spec(((end - start) // real.itemsize,), real, own.device)
+            wider = _Shadow(start, flat, filled(flat, 0))
+            wider.window(self.address, own).copy_(self.tangent)
+            self.address, self.spec, self.tangent = start, flat, wider.tangent
+
+    def window(self, address: int, spec: Spec) -> Tensor:
+        """A view of the tangent of something that it covers."""
+        whole, offset = self.tangent, (address - self.address) // spec.dtype.to_real().itemsize
+        reals = VIEW_AS_REAL(whole) if whole._spec.dtype.is_complex else whole
+        if not spec.dtype.is_complex:
+            return AS_STRIDED(reals, spec.shape, spec.strides, offset)
+        pairs = (*spec.shape, 2), (*(2 * stride for stride in spec.strides), 1)
+        return VIEW_AS_COMPLEX(AS_STRIDED(reals, *pairs, offset))
 
 
 class Tangents(Mode):
@@ -46,22 +78,33 @@ class Tangents(Mode):
         if not isinstance(value, Tensor) or value._is_compound:
             return False
         shadow = self._shadows.get(value._storage)
-        return shadow is not None and shadow.spec.dtype.to_real() is value._spec.dtype.to_real()
+        if shadow is None:
+            return False
+        own, given = shadow.spec.dtype, value._spec.dtype  # A view of the bits has no tangent.
+        return own is given or own.to_real() is given.to_real()
 
     def of(self, value: Any) -> Tensor | None:
         """The tangent, without names. None stands for zero."""
         if not self.has(value):
             return None
-        shadow, spec = self._shadows[value._storage], value._spec
+        shadow = self._shadows[value._storage]
         shadow.is_private = False
-        whole = shadow.spec
-        if (spec.shape, spec.strides, spec.dtype) == (whole.shape, whole.strides, whole.dtype):
+        if shadow.is_of(value):
             return shadow.tangent
-        # A view may be asked for in any grad mode, and its tangent must stay in the graph.
-        if shadow.tangent._spec.strides != whole.strides:
-            with hiding(self), enable_grad():
-                shadow.tangent = allocate(whole).copy_(shadow.tangent)
-        return _window(shadow, value)
+        with hiding(self):
+            shadow.cover(value._address, value._spec.nbytes)
+        return shadow.window(value._address, value._spec)
+
+    def without(self, tensor: Tensor) -> Tensor:
+        """The same memory, with no tangent at this level and the same ones at the others."""
+        twin = make_tensor(tensor._storage.twin(), tensor._address, tensor._spec)
+        for other in listening("op"):
+            if isinstance(other, Tangents) and other is not self and other.has(tensor):
+                other._shadows[twin._storage] = other._shadows[tensor._storage]
+        if recording_edges([tensor]):
+            twin._node = tracked(tensor)._node
+            mark_untraceable(twin, make_tensor(twin._storage, twin._address, twin._spec, twin._node))
+        return twin
 
     def copy_of(self, tensor: Tensor) -> Tensor | None:
         """The tangent for a user, who may write to it. Call with this mode off."""
@@ -78,27 +121,26 @@ class Tangents(Mode):
         spec, storage = tensor._spec, tensor._storage
         if spec.dtype.kind < Kind.FLOAT or (tangent is None and not self.has(tensor)):
             return
-        if spec.is_dense and spec.nbytes == storage.nbytes:
-            if tangent is None:
-                del self._shadows[storage]
-                return
+        tangent = filled(spec.with_shape(()), 0) if tangent is None else tangent
+        given = tangent._spec
+        if (given.dtype, given.device, given.names) != (spec.dtype, spec.device, None):
             tangent = unnamed(tangent if spec.dtype.is_complex else tangent.real)
             tangent = tangent.to(spec.device, spec.dtype)
-            tangent = tangent if tangent._spec.shape == spec.shape else tangent.expand(spec.shape)
-            self._shadows[storage] = _Shadow(spec.with_names(None), tangent)
-            return
+        tangent = tangent if given.shape == spec.shape else tangent.expand(spec.shape)
+        shadow = _Shadow(tensor._address, spec.with_names(None), tangent)
         if not self.has(tensor):
-            flat = spec.with_shape((storage.nbytes // spec.dtype.itemsize,))
-            self._shadows[storage] = _Shadow(flat, filled(flat, 0), True)
-        shadow = self._shadows[storage]
-        if not shadow.is_private:
+            self._shadows[storage] = shadow
+            return
+        old = self._shadows[storage]
+        if old.is_of(tensor) or (spec.is_dense and spec.nbytes == storage.nbytes):
+            vars(old).update(vars(shadow))  # In place, since twins share it.
+            return
+        # All of the storage at once, so that a loop of small writes copies it only once.
+        old.cover(storage.address, storage.nbytes)
+        if not old.is_private:
             with enable_grad():
-                shadow.tangent, shadow.is_private = (
-                    allocate(shadow.spec).copy_(shadow.tangent),
-                    True,
-                )
-        window = _window(shadow, tensor)
-        window.zero_() if tangent is None else window.copy_(unnamed(tangent))
+                old.tangent, old.is_private = allocate(old.spec).copy_(old.tangent), True
+        old.window(tensor._address, spec).copy_(tangent)
 
     def op(self, op: Any, args: Args) -> Any:
         if isinstance(op, View):
@@ -115,14 +157,3 @@ class Tangents(Mode):
             if not any(map(self.has, tensors_in((args, kwargs)))):
                 return proceed(*args, **kwargs)
             return tangent_rules.custom_function(self, proceed, args, kwargs)
-
-
-def _window(shadow: _Shadow, tensor: Tensor) -> Tensor:
-    """The part of a storage's tangent that lies where `tensor` does."""
-    spec, whole = tensor._spec, shadow.tangent
-    offset = (tensor._address - tensor._storage.address) // spec.dtype.to_real().itemsize
-    reals = VIEW_AS_REAL(whole) if whole._spec.dtype.is_complex else whole
-    if not spec.dtype.is_complex:
-        return AS_STRIDED(reals, spec.shape, spec.strides, offset)
-    pairs = (*spec.shape, 2), (*(2 * stride for stride in spec.strides), 1)
-    return VIEW_AS_COMPLEX(AS_STRIDED(reals, *pairs, offset))

@@ -55,6 +55,7 @@ class Batch(Mode):
         # Memory that the function made, which may yet become batched, and whether it has values.
         self._own: weakref.WeakKeyDictionary[Storage, bool] = weakref.WeakKeyDictionary()
         self.entrances: weakref.WeakSet[Node] = weakref.WeakSet()  # The mapped inputs' nodes.
+        self._passing: Launch | None = None
         self._handed_out: list[weakref.ref[Tensor]] = []
         self._sealed: list[tuple[weakref.ref[Tensor], type[Tensor]]] = []
 
@@ -110,6 +111,8 @@ class Batch(Mode):
         self._own[storage] = False
 
     def launch(self, kernel: Launch, operands: Sequence[Any]) -> bool:
+        if kernel is self._passing:
+            return False
         batched = list(map(self.has, operands))
         written = rules.written_operands(kernel)
         is_batched = any(batched)
@@ -132,8 +135,13 @@ class Batch(Mode):
                 f"vmap: {self.doing} writes into an input that is expanded along the mapped "
                 "dimension; clone() it first"
             )
-        # This comes back here with nothing batched, and goes on to an outer `vmap` or a recorder.
-        if status := launch(rules.batched_launch(kernel, self.batch_size, strides, sums), *whole):
+        # This comes back here, and goes on to an outer `vmap` or a recorder.
+        self._passing = rules.batched_launch(kernel, self.batch_size, strides, sums)
+        try:
+            status = launch(self._passing, *whole)
+        finally:
+            self._passing = None
+        if status:
             raise fault_error(status, f"{self.doing} under vmap")
         return True
 

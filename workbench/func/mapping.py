@@ -81,6 +81,8 @@ def _for_each_leaf(dims: PyTree, structure: TreeSpec, argument: str) -> list[Any
     own, layout = tree_flatten(dims)
     if any(not isinstance(dim, int | str | None) or isinstance(dim, bool) for dim in own):
         raise ValueError(f"vmap: {argument} must hold numbers, names or None, got {dims}")
+    if layout.is_leaf():
+        return own * structure.num_leaves
     try:
         branches = layout.flatten_up_to(structure.unflatten(range(structure.num_leaves)))
     except ValueError:
@@ -228,8 +230,7 @@ def _leave(tensors: Sequence[Tensor], batch: Batch) -> list[Tensor]:
             if roots[index] is None:
                 continue
             # A write to the result must spoil what the graph has saved under the placeholder.
-            memory = result._storage
-            twin = TwinStorage(memory.address, memory.nbytes, memory.root(), tensor._storage)
+            twin = result._storage.twin(tensor._storage)
             own = node.output_node(index, result._spec)
             results[index] = make_tensor(twin, result._address, result._spec, own)
             if not batch.owns(tensor):  # It shows the memory of an input.

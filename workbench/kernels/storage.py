@@ -25,6 +25,10 @@ class Storage:
         """The storage that `with_own_version` made this one from, or else this one."""
         return self.owner if isinstance(self.owner, Storage) else self
 
+    def twin(self, counted_with: "Storage | None" = None) -> "Storage":
+        """Another object for the same memory, whose writes count as this one's or as another's."""
+        return TwinStorage(self.address, self.nbytes, self.root(), counted_with or self)
+
     def with_own_version(self) -> "Storage":
         """The same memory, with writes counted apart."""
         # Hold the true owner, so that `p.data = p.data` in a loop builds no chain.

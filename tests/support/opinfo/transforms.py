@@ -177,6 +177,7 @@ def main(patterns, most=None):
     for name in sorted(record.read_right_entries()):
         if not any(fnmatch.fnmatch(name, pattern) for pattern in patterns):
             continue
+        print(name, end="\r", file=sys.stderr)
         kind = "differentiable" if is_differentiable(name) else "other"
         for check in (vmap, jvp):
             outcome = run(name, check, most)
