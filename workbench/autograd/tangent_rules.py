@@ -26,7 +26,6 @@ from workbench.core.views import recording_edges
 from workbench.kernels import derivatives, rows, scalar
 from workbench.kernels.expression import Expr, cast, operand, steps, substitute
 from workbench.kernels.program import Output, Program
-from workbench.kernels.storage import TwinStorage
 from workbench.modes import Args, Keywords, Proceed
 from workbench.ops.composites import unnamed
 from workbench.ops.shapes.concatenation import cat, stack

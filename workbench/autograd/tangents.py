@@ -103,7 +103,9 @@ class Tangents(Mode):
                 other._shadows[twin._storage] = other._shadows[tensor._storage]
         if recording_edges([tensor]):
             twin._node = tracked(tensor)._node
-            mark_untraceable(twin, make_tensor(twin._storage, twin._address, twin._spec, twin._node))
+            mark_untraceable(
+                twin, make_tensor(twin._storage, twin._address, twin._spec, twin._node)
+            )
         return twin
 
     def copy_of(self, tensor: Tensor) -> Tensor | None:

@@ -130,7 +130,8 @@ class Batch(Mode):
         strides = tuple(
             [x._spec.strides[0] if is_in else 0 for x, is_in in zip(whole, batched, strict=True)]
         )
-        if self.batch_size > 1 and not sums and not all(strides[index] for index, _ in written):
+        collides = any(not strides[index] and operands[index]._spec.numel for index, _ in written)
+        if collides and self.batch_size > 1 and not sums:
             raise RuntimeError(
                 f"vmap: {self.doing} writes into an input that is expanded along the mapped "
                 "dimension; clone() it first"

@@ -17,7 +17,6 @@ from workbench.core.op import routine
 from workbench.core.pytree import PyTree, TreeSpec, tree_flatten, tree_structure
 from workbench.core.views import View, mark_untraceable, node_of
 from workbench.func.batch import Batch
-from workbench.kernels.storage import TwinStorage
 from workbench.modes import Args, Keywords, Mode, Proceed, listener
 from workbench.ops.shapes.concatenation import cat
 from workbench.spec.spec import Spec

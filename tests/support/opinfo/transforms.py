@@ -19,6 +19,12 @@ from support.opinfo.calls import Call, NoOracle, ask_pytorch, compare_results, p
 from support.opinfo.comparison import Mismatch, compare_values, is_tensor, leaves
 from support.opinfo.conversion import short_name
 
+# These have a derivative only along the symmetric matrices.
+_SYMMETRIC = {"cholesky", "linalg.cholesky", "linalg.cholesky_ex", "linalg.eigh"}
+_SYMMETRIC |= {"linalg.eigvalsh", "linalg.pinv.hermitian"}
+# The entries of which some sample raises.
+REFUSED = {"vmap": "", "jvp": ""}
+
 
 def _other_example(sample, call, mapped):
     """The sample with other values in the mapped tensors, which are mostly still valid."""
@@ -92,7 +98,10 @@ def vmap(entry, sample):
 
 def _directions(call):
     source = np.random.default_rng(0)
-    return [call._weights(x, source) if x.requires_grad else None for x in call.convert.tensors]
+    found = [call._weights(x, source) if x.requires_grad else None for x in call.convert.tensors]
+    if call.entry.full_name in _SYMMETRIC:
+        found[0] = found[0] + found[0].mT
+    return found
 
 
 def _tangents(call):
