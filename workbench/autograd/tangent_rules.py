@@ -119,7 +119,7 @@ def _formula(level: Tangents, op: Any, args: Args) -> Any:
     for output, input in how.forwards:
         level.assign(results[output], tangents[input])
     if how.formula is not None:
-        values = [*operands, *results, *tangents]
+        values: list[Any] = [*operands, *results, *tangents]
         found = apply_derived(op.name, how.formula, plan.space, *[values[x] for x in how.reads])
         for output, tangent in zip(how.computes, found, strict=True):
             level.assign(results[output], tangent)
@@ -216,7 +216,8 @@ def _by_backward(level: Tangents, op: Any, args: Args, own_rule: Any = None) -> 
     """Run `op`, recorded. Its gradients are linear in `u`, and their gradient is the tangent."""
     is_enabled = state.enabled
     is_recorded = recording_edges(tensors_in(args)) is not None
-    inputs, tangents = [], []
+    inputs: list[Tensor] = []
+    tangents: list[Any] = []
 
     def track(value: Any) -> Any:
         if not level.has(value):

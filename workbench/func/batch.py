@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from workbench.autograd.function import Function
 from workbench.autograd.tangents import Tangents
-from workbench.core.base import Tensor, allocate, make_tensor
+from workbench.core.base import allocate, make_tensor
 from workbench.core.engine import BackwardPass
 from workbench.core.execution import copy_values, launch
 from workbench.core.graph import Node, next_order
@@ -27,6 +27,7 @@ from workbench.kernels.storage import Storage, TwinStorage
 from workbench.modes import Args, Keywords, Mode, Proceed, hiding, listening
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import Spec
+from workbench.tensor import Tensor
 
 
 class Examples(NamedTuple):
@@ -173,7 +174,7 @@ class Batch(Mode):
             )
         if function is vars(Function)["apply"].__func__ and args[0].vmap is not Function.vmap:
             return rules.run_own_rule(self, proceed, args, kwargs)
-        if function is vars(Tensor.public_class)["data"].fset:
+        if function is vars(Tensor)["data"].fset:
             self.hand_out(args[0])
         return proceed(*args, **kwargs)
 
@@ -183,8 +184,9 @@ class Batch(Mode):
         # Tangents belong to single examples, so forward mode goes on top whichever began first.
         levels = [mode for mode in listening("op") if isinstance(mode, Tangents)]
         with ExitStack() as stack:
-            for context in (hiding(Tangents), self, *reversed(levels)):
-                stack.enter_context(context)
+            stack.enter_context(hiding(Tangents))
+            for mode in (self, *reversed(levels)):
+                stack.enter_context(mode)
             stack.callback(recording.keep_informed, guard, False)
             recording.keep_informed(guard, True)
             yield
@@ -232,7 +234,7 @@ class _ReadGuard(recording.Recorder):
             self.batch._own.pop(storage.root(), None)
 
 
-class Escaped(Tensor.public_class):  # type: ignore[name-defined, misc]
+class Escaped(Tensor):
     """A batched tensor that has outlived its `vmap`."""
 
     __slots__ = ()

@@ -304,4 +304,4 @@ class _SharedWeights(Mode):
     def _is_shared(self, node: Any) -> bool:
         while node.order > self.batch.started and isinstance(getattr(node, "op", None), View):
             node = node.edges[0]
-        return node.order < self.batch.started
+        return bool(node.order < self.batch.started)

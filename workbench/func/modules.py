@@ -37,7 +37,7 @@ def functional_call(
     if len(values) != sum(map(len, dicts)):
         repeated = [name for name in values if sum(name in each for each in dicts) > 1]
         raise ValueError(f"functional_call: {repeated} appeared in multiple dictionaries")
-    own = dict(module.named_parameters(remove_duplicate=False))
+    own: dict[str, Tensor] = dict(module.named_parameters(remove_duplicate=False))
     own |= module.named_buffers(remove_duplicate=False)
     if tie_weights:
         values |= _tied(own, values)

@@ -169,11 +169,12 @@ def contraction_in(work: LoopWork) -> Contraction | None:
         return None
     type = program.inputs[0]
     has_bias = program.outputs[0].value is not _sum_of_products(type, False).outputs[0].value
-    batch, rows, columns, depth = groups = [], [], [], []  # type: ignore[var-annotated]
+    groups: list[list[Axis]] = [[], [], [], []]
+    batch, rows, columns, depth = groups
     for dim, size in enumerate(work.shape):
         a, b, bias, _ = steps = tuple(each[dim] for each in work.strides if each is not None)
         group = (
             depth if dim in work.reduced else rows if not (b or bias) else batch if a else columns
         )
         group.append(Axis(size, steps))
-    return Contraction(type, *map(tuple, groups), has_bias)  # type: ignore[call-arg]
+    return Contraction(type, tuple(batch), tuple(rows), tuple(columns), tuple(depth), has_bias)

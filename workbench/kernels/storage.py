@@ -46,7 +46,7 @@ class TwinStorage(Storage):
         self._twin: Storage = twin._twin if isinstance(twin, TwinStorage) else twin
 
     @property
-    def version(self) -> int:  # type: ignore[override]
+    def version(self) -> int:
         return self._twin.version
 
     @version.setter
