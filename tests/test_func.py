@@ -206,6 +206,8 @@ def test_pointwise_and_a_function_with_only_a_backward():
         jvp(Opaque.apply, (x,), (x,))
     with pytest.raises(NotImplementedError, match="unique"):
         jvp(wb.unique, (x,), (x,))
+    with pytest.raises(NotImplementedError, match="class weights"):
+        jvp(lambda w: nn.functional.cross_entropy(x, wb.arange(4) % 3, w), (x[0],), (x[1],))
     with pytest.raises(RuntimeError, match="dual_level"):
         forward_ad.make_dual(x, x)
 

@@ -13,7 +13,8 @@ NAMES = sorted(record.read_right_entries())
 IS_FULL = os.environ.get("WORKBENCH_FULL") == "1"
 # One for each rule that is not that of loops, and some others.
 CHOSEN = ["fft.rfft2", "linalg.lu", "linalg.solve", "scatter_reduce.amax", "sort", "matmul"]
-CHOSEN += random.Random(0).sample(NAMES, 14)
+CHOSEN += ["median", "linalg.eigvals", "as_strided.partial_views"]
+CHOSEN += random.Random(0).sample(NAMES, 8)
 
 
 @pytest.mark.parametrize("check", [transforms.vmap, transforms.jvp])

@@ -259,6 +259,12 @@ def _by_backward(level: Tangents, op: Any, args: Args, own_rule: Any = None) -> 
     return map_all_leaves(finish, result)
 
 
+def _eigen(level: Tangents, op: Any, args: Args) -> Any:
+    """The values' derivative needs the vectors, even if nobody else does."""
+    *others, with_vectors = args
+    return _by_backward(level, op, (*others, True))[: 2 if with_vectors else 1]
+
+
 def custom_function(level: Tangents, apply: Proceed, args: Args, kwargs: Keywords) -> Any:
     function = args[0]
     inputs = bound_arguments(function, args[1:], kwargs)
@@ -303,6 +309,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("index_put", "index_put_"), _put),
     **dict.fromkeys(("cat", "stack"), _join),
     **dict.fromkeys(("draw", "every_example", "nonzero", "searchsorted"), lambda _, op, x: op(*x)),
+    **dict.fromkeys(("linalg_eig", "linalg_eigh"), _eigen),
     "detach": _detach,
     "leave_vmap": _leave_vmap,
     "optimizer_update": _refuse,

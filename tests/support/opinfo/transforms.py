@@ -90,7 +90,12 @@ def vmap(entry, sample):
     ):
         raise NoOracle
     rest = len(tensors) - 1
-    _map(entry, sample, [True] * (1 + rest), 0 if entry.name.startswith("as_strided") else -1)
+    _map(
+        entry,
+        sample,
+        [True] * (1 + rest),
+        0 if entry.name.startswith(("as_strided", "view")) else -1,
+    )
     if rest:
         _map(entry, sample, [True] + [False] * rest, 0)
         _map(entry, sample, [False] + [True] * rest, 0)
@@ -146,7 +151,8 @@ def jvp(entry, sample):
         x.layout is not torch.strided for x in tensors
     ):
         raise NoOracle
-    method = _tangents
+    # PyTorch's forward formula lets the unused triangle count.
+    method = _tangents_by_backward if entry.name == "triangular_solve" else _tangents
     try:
         expected = method(theirs)
     except RuntimeError:

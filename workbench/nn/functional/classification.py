@@ -13,7 +13,7 @@ from workbench.kernels.faults import Fault
 from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.reducing import chosen_reduction, reduced
 from workbench.nn.teaching.losses import class_target_fix, fix_line
-from workbench.ops.composites import paired
+from workbench.ops.composites import every_example, paired, without_derivative
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
 
@@ -97,6 +97,8 @@ def _sample_losses(
         )
     if weight is not None and weight.requires_grad and state.enabled:
         raise RuntimeError(f"{function} is not differentiable with respect to its class weights")
+    if weight is not None:
+        without_derivative(weight, f"{function}'s class weights", weight)  # Forward mode raises.
     try:
         return PICK(
             (dim,),
@@ -107,6 +109,7 @@ def _sample_losses(
             ignore_index,
         )
     except IndexError:
+        target = every_example(target)
         used = target[target != ignore_index]
         wrong = used[(used < 0) | (used >= spec.shape[dim])]
         if not wrong.numel():

@@ -18,7 +18,7 @@ from workbench.nn.functional.classification import cross_entropy
 from workbench.nn.functional.linear import linear
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.teaching.losses import fix_line, target_fix, warn_if_paired
-from workbench.ops.composites import paired
+from workbench.ops.composites import every_example, paired
 from workbench.spec import shapes
 from workbench.tensor import Tensor
 
@@ -93,7 +93,7 @@ def binary_cross_entropy(
     except RuntimeError as error:
         if "allowed range" not in str(error):
             raise
-        name = "target" if _is_chance(input).all() else "input"
+        name = "target" if every_example(_is_chance(input)).all() else "input"
         raise RuntimeError(
             f"binary_cross_entropy: all elements of {name} should be between 0 and 1. For raw "
             "scores, use binary_cross_entropy_with_logits"

@@ -15,7 +15,7 @@ from workbench.core.op import routine
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, operand, where
 from workbench.kernels.program import Output, Program
-from workbench.ops.composites import expect_values, unnamed
+from workbench.ops.composites import every_example, expect_values, unnamed
 from workbench.ops.indexing.binary_search import bisect
 from workbench.ops.indexing.gathers import FLAT_TAKE, check_source, take
 from workbench.ops.indexing.selection import Selection
@@ -154,7 +154,8 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy of `input` whose elements under `mask` are those of `source`, taken in order."""
     target, marks = _lined_up(input, mask, "masked_scatter")
     given, ranks = check_source(input._spec, source, "masked_scatter"), _flat_mask(marks).cumsum(0)
-    needed = ranks[-1].item() if ranks.numel() and given.device is not META else 0
+    counts = every_example(ranks)[..., -1:]
+    needed = counts.max().item() if counts.numel() and given.device is not META else 0
     if needed > given.numel:
         raise RuntimeError(f"masked_scatter: the mask marks {needed} elements, more than {given}")
     if not given.numel:

@@ -12,7 +12,8 @@ from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import RowOp
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
-from workbench.ops.composites import length_along, named, unnamed
+from workbench.modes import listener
+from workbench.ops.composites import every_example, length_along, named, unnamed
 from workbench.ops.indexing.gathers import gather_own
 from workbench.ops.ordering.sorts import argsort, run_starts
 from workbench.ops.reduction.extremes import ValuesAndIndices, deliver_pair
@@ -102,7 +103,8 @@ def _overall_median(input: Tensor, function: str, skips_nan: bool) -> Tensor:
     flat = unnamed(input.detach()).flatten()
     (index,) = _MIDDLE((0,), False, argsort(flat), flat, skips_nan)
     value = gather_own(flat, 0, index)
-    if not input.requires_grad:
+    # A mode may be computing tangents.
+    if not (input.requires_grad or (input.is_floating_point() and listener("op"))):
         return value
     # Every element that equals the median gets an equal share of the gradient.
     ties = (input == value) | (input.isnan() & value.isnan())
@@ -154,7 +156,7 @@ def _fractions(input: Tensor, q: float | Tensor, function: str) -> Tensor:
     elif q.ndim > 1 or q.dtype is not spec.dtype:
         raise RuntimeError(f"{function}(): q must be 0-d or a vector, like {spec}; got {q._spec}")
     else:
-        is_valid = q.device is META or bool(((q >= 0) & (q <= 1)).all())
+        is_valid = q.device is META or bool(every_example((q >= 0) & (q <= 1)).all())
     if not is_valid:
         raise RuntimeError(f"{function}(): q must be in the range [0, 1]")
     return q
