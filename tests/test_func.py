@@ -1,5 +1,7 @@
 """Function transforms: what they refuse, and what they do beyond PyTorch."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -96,6 +98,14 @@ def test_what_cannot_be_mapped_raises(function, name):
     with pytest.raises(RuntimeError, match=name):
         vmap(function)(wb.randn(4, 3))
     assert not wb.modes.on_ops and not wb.modes.on_calls
+
+
+@pytest.mark.parametrize("transform", [vmap, jacfwd])
+def test_other_threads_and_traces_are_refused(transform):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="another thread"):
+        transform(lambda x: pool.submit(wb.sin, x).result())(wb.ones(3))
+    with pytest.raises(RuntimeError, match="cannot trace"):
+        wb.jit.trace(transform(wb.sin), wb.ones(3))
 
 
 def test_writes():

@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from workbench.autograd.tangents import Tangents
+from workbench.autograd.tangents import Tangents, ThreadGuard
 from workbench.core.base import Tensor, aligned_gradient, expect_tensor
+from workbench.core.op import routine
 from workbench.modes import hiding, listener
 from workbench.spec.dtypes import Kind
 from workbench.spec.strides import may_overlap
@@ -32,13 +33,18 @@ class UnpackedDualTensor(NamedTuple):
 @contextmanager
 def dual_level() -> Iterator[Tangents]:
     """The block in which dual tensors exist. Their tangents are dropped at its end."""
-    with Tangents() as level:
+    with Tangents() as level, ThreadGuard(level.has, "forward mode"):
         yield level
 
 
 def _innermost() -> Tangents | None:
     entry = listener("op", Tangents)
     return entry and entry.mode  # type: ignore[return-value]
+
+
+@routine("make_dual")
+def _announce(tensor: Tensor, tangent: Tensor) -> None:
+    """Pairing launches nothing, but a mode such as `jit.trace` must hear of it, to refuse."""
 
 
 def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
@@ -56,6 +62,7 @@ def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
     if tangent._spec.shape != spec.shape:
         raise RuntimeError(f"the tangent {given} does not have the shape of its primal {spec}")
     with hiding(level):
+        _announce(tensor, tangent)
         # Elements that share memory would have to share a tangent.
         is_shared = not spec.is_dense and may_overlap(spec.shape, spec.strides)
         dual = tensor.clone() if is_shared else level.without(tensor)

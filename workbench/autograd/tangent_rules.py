@@ -205,6 +205,10 @@ def _detach(level: Tangents, op: Any, args: Args) -> Any:
     return result
 
 
+def _no_tangent(level: Tangents, op: Any, args: Args) -> Any:
+    return op(*args)
+
+
 def _refuse(level: Tangents, op: Any, args: Args) -> Any:
     raise NotImplementedError(f"forward mode cannot follow {op.name}; detach() its operands")
 
@@ -308,7 +312,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("copy_", "fill_", "initialize", "random_"), _overwrite),
     **dict.fromkeys(("index_put", "index_put_"), _put),
     **dict.fromkeys(("cat", "stack"), _join),
-    **dict.fromkeys(("draw", "every_example", "nonzero", "searchsorted"), lambda _, op, x: op(*x)),
+    **dict.fromkeys(("draw", "every_example", "make_dual", "nonzero", "searchsorted"), _no_tangent),
     **dict.fromkeys(("linalg_eig", "linalg_eigh"), _eigen),
     "detach": _detach,
     "leave_vmap": _leave_vmap,

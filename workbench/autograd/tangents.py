@@ -6,9 +6,11 @@ reaches all the others, and what autograd saves keeps its tangent for the backwa
 
 from __future__ import annotations
 
+import threading
 import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from workbench.autograd import tangent_rules
 from workbench.autograd.function import Function
@@ -19,6 +21,8 @@ from workbench.core.grad_mode import enable_grad
 from workbench.core.graph import Leaf, ends_under
 from workbench.core.pytree import tensors_in
 from workbench.core.views import View, mark_untraceable, node_of, recording_edges
+from workbench.kernels import recording
+from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
 from workbench.modes import Args, Keywords, Mode, Proceed, hiding, listening
 from workbench.ops.composites import named, unnamed
@@ -159,3 +163,24 @@ class Tangents(Mode):
             if not any(map(self.has, tensors_in((args, kwargs)))):
                 return proceed(*args, **kwargs)
             return tangent_rules.custom_function(self, proceed, args, kwargs)
+
+
+class ThreadGuard(recording.Recorder):
+    """A mode is on in one thread only, so in its `with` block no other may use the mode's tensors.
+
+    It takes no launch over, and only hears of them.
+    """
+
+    def __init__(self, has: Callable[[object], bool], transform: str) -> None:
+        self.has, self.transform, self.thread = has, transform, threading.get_ident()
+
+    def __enter__(self) -> Self:
+        recording.keep_informed(self, True)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        recording.keep_informed(self, False)
+
+    def before_launch(self, kernel: Launch, operands: Sequence[Any]) -> None:
+        if threading.get_ident() != self.thread and any(map(self.has, operands)):
+            raise RuntimeError(f"{self.transform} cannot follow a tensor into another thread")

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, NoReturn
 
 from workbench.autograd.function import Function
-from workbench.autograd.tangents import Tangents
+from workbench.autograd.tangents import Tangents, ThreadGuard
 from workbench.core.base import allocate, make_tensor
 from workbench.core.engine import BackwardPass
 from workbench.core.execution import copy_values, launch
@@ -180,15 +180,13 @@ class Batch(Mode):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        guard = _ReadGuard(self)
         # Tangents belong to single examples, so forward mode goes on top whichever began first.
         levels = [mode for mode in listening("op") if isinstance(mode, Tangents)]
         with ExitStack() as stack:
             stack.enter_context(hiding(Tangents))
             for mode in (self, *reversed(levels)):
                 stack.enter_context(mode)
-            stack.callback(recording.keep_informed, guard, False)
-            recording.keep_informed(guard, True)
+            stack.enter_context(_ReadGuard(self))
             yield
 
     # Outside `running` a placeholder would pass for memory that holds values.
@@ -215,10 +213,11 @@ class Batch(Mode):
         self._sealed = []
 
 
-class _ReadGuard(recording.Recorder):
-    """It takes no launch over, and only hears of what else touches memory."""
+class _ReadGuard(ThreadGuard):
+    """It also hears of whatever touches memory without a kernel."""
 
     def __init__(self, batch: Batch) -> None:
+        super().__init__(batch.has, "vmap")
         self.batch = batch
 
     def before_access(self, storage: Storage | None, is_write: bool) -> None:

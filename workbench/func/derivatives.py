@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from workbench.autograd.forward_ad import make_dual
+from workbench.autograd.forward_ad import dual_level, make_dual
 from workbench.autograd.function import Function
 from workbench.autograd.tangents import Tangents
 from workbench.core import differentiation
@@ -183,7 +183,7 @@ def jvp(
         raise RuntimeError(f"jvp: the primals must be a tuple, not {type(primals).__name__}")
     leaves, structure = _tensors(primals, "jvp", "primals")
     directions = _like(tangents, structure, "jvp", "tangents")
-    with Tangents() as level:
+    with dual_level() as level:
         result = func(*structure.unflatten(map(make_dual, leaves, directions)))
     output, aux = _split_aux(result, has_aux, "jvp")
     outputs, layout = _tensors(output, "jvp", "outputs")
