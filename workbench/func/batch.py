@@ -20,7 +20,6 @@ from workbench.core.engine import BackwardPass
 from workbench.core.execution import copy_values, launch
 from workbench.core.graph import Node, next_order
 from workbench.func import rules
-from workbench.kernels import recording
 from workbench.kernels.backend import Launch
 from workbench.kernels.faults import fault_error
 from workbench.kernels.storage import Storage, TwinStorage

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from workbench.autograd.forward_ad import dual_level, make_dual
 from workbench.autograd.function import Function
-from workbench.autograd.tangents import Tangents
 from workbench.core import differentiation
 from workbench.core.base import Tensor, alias
 from workbench.core.generator import get_rng_state, set_rng_state

@@ -22,6 +22,9 @@ from support.opinfo.conversion import short_name
 # These have a derivative only along the symmetric matrices.
 _SYMMETRIC = {"cholesky", "linalg.cholesky", "linalg.cholesky_ex", "linalg.eigh"}
 _SYMMETRIC |= {"linalg.eigvalsh", "linalg.pinv.hermitian"}
+# PyTorch's tangents of these disagree with its own gradients: the first lets the unused triangle
+# count, and the second gives zeros.
+_FORWARD_IS_WRONG = {"triangular_solve", "scatter_reduce.prod"}
 # The entries of which some sample raises.
 REFUSED = {"vmap": "", "jvp": ""}
 
@@ -151,8 +154,7 @@ def jvp(entry, sample):
         x.layout is not torch.strided for x in tensors
     ):
         raise NoOracle
-    # PyTorch's forward formula lets the unused triangle count.
-    method = _tangents_by_backward if entry.name == "triangular_solve" else _tangents
+    method = _tangents_by_backward if entry.full_name in _FORWARD_IS_WRONG else _tangents
     try:
         expected = method(theirs)
     except RuntimeError:
