@@ -237,6 +237,14 @@ def test_tangents_of_parts_of_a_storage():
     assert_close(jvp(wb.sum, (wb.ones(()).expand(3),), (direction,))[1], direction.sum())
 
 
+def test_a_gradient_that_treats_zero_apart():
+    x = wb.rand(2, 3, names=("a", "b")) + 1
+    expected = x * x.log() + x
+    for function in (lambda x: wb.xlogy(x, x), lambda x: wb.xlogy(x, x.T)):
+        assert_close(jvp(function, (x,), (x,))[1], expected)
+        assert_close(wb.func.linearize(function, x)[1](x), expected)
+
+
 def test_functional_call():
     model = nn.Sequential(nn.Linear(2, 2, bias=False), nn.Linear(2, 2, bias=False))
     model[1].weight = original = model[0].weight

@@ -21,5 +21,5 @@ CHOSEN += random.Random(0).sample(NAMES, 8)
 @pytest.mark.parametrize("name", NAMES if IS_FULL else CHOSEN)
 def test_entry(name, check):
     failures = transforms.run(name, check, None if IS_FULL else 2).failures
-    may_refuse = name in transforms.REFUSED[check.__name__].split()
+    may_refuse = check is transforms.vmap and name in transforms.REFUSED.split()
     assert [str(x) for x in failures if x.verdict == "wrong" or not may_refuse] == []

@@ -19,7 +19,7 @@ from workbench.core.formula import Pointwise, RowOp
 from workbench.core.grad_mode import enable_grad, state
 from workbench.core.op import Routine
 from workbench.core.plan import Derived, apply_derived
-from workbench.core.primitive import Mutation
+from workbench.core.primitive import Mutation, Primitive
 from workbench.core.pytree import map_all_leaves, tensors_in
 from workbench.core.typed_formula import Mask, TypedFormula
 from workbench.core.views import recording_edges
@@ -83,6 +83,8 @@ def _transposed(formula: TypedFormula, needed: Mask) -> _Forward:
         if tangent is not None and (same := [i for i, x in enumerate(tangents) if x is tangent]):
             forwards.append((index, same[0]))
         elif tangent is not None:
+            # A gradient may treat 0 apart, as that of `xlogy` does, so take its slope at 1.
+            (tangent,) = substitute([tangent], {incoming: cast(1, out.dtype)})
             tangent = tangent if out.dtype.is_complex else scalar.real(tangent)
             found[index] = cast(tangent, dtypes.in_registers(out.dtype))
     if not found:
@@ -237,7 +239,9 @@ def _by_backward(level: Tangents, op: Any, args: Args, own_rule: Any = None) -> 
         outputs = [each for each in tensors_in(result) if each.requires_grad]
         found = own_rule(outputs, result) if own_rule and outputs else None
         if found is None and outputs:
-            u = [_zeros(each).requires_grad_() for each in outputs]
+            # At 1, as for formulas; but LAPACK's gradients check theirs, and 0 always passes.
+            start = 0 if isinstance(op, Primitive) else 1
+            u = [filled(x._spec.with_shape(x._spec.shape), start).requires_grad_() for x in outputs]
             gradients = grad(outputs, inputs, u, create_graph=True, allow_unused=True)
             pairs = [(x, t) for x, t in zip(gradients, tangents, strict=True) if x is not None]
             if own_rule and any(not x.requires_grad for x, _ in pairs):

@@ -17,7 +17,7 @@ from workbench.core.views import node_of, recording_edges
 from workbench.func.mapping import transformed, vmap
 from workbench.modes import Args, Keywords, Mode, Proceed
 from workbench.ops.composites import named, unnamed
-from workbench.ops.tensors.factories import eye, zeros_like
+from workbench.ops.tensors.factories import eye, ones_like, zeros_like
 from workbench.spec import names as name_rules
 from workbench.spec.dtypes import Kind
 
@@ -228,7 +228,7 @@ def linearize(func: Func, *primals: Any) -> tuple[Any, Func]:
     if unrecorded.has_run:
         return call.value, run_again
     # The backward pass is linear in its weights, so its own backward pass is the forward one.
-    back = _Recorded("linearize", call.pull_back, list(map(zeros_like, call.outputs)), False)
+    back = _Recorded("linearize", call.pull_back, list(map(ones_like, call.outputs)), False)
     back.is_nested = call.is_nested
 
     def push_forward(*tangents: Any) -> Any:

@@ -82,6 +82,8 @@ class Converter:
         return rebind(value, wb) if isinstance(value, types.FunctionType) else value
 
     def _keyword(self, key, value):
+        if key == "options" and self.library is wb:  # They only say how to split the work.
+            return None
         return self.device if key == "device" and self.device == "meta" else self(value)
 
     def _dtype(self, dtype):

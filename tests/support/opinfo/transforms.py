@@ -25,8 +25,13 @@ _SYMMETRIC |= {"linalg.eigvalsh", "linalg.pinv.hermitian"}
 # PyTorch's tangents of these disagree with its own gradients: the first lets the unused triangle
 # count, and the second gives zeros.
 _FORWARD_IS_WRONG = {"triangular_solve", "scatter_reduce.prod"}
-# The entries of which some sample raises.
-REFUSED = {"vmap": "", "jvp": ""}
+# `vmap` raises for some samples of these: a value is needed in Python, or a shared one is written.
+REFUSED = """
+allclose argwhere bincount cov equal histc histogram histogramdd index_put item
+linspace.tensor_overload logspace.tensor_overload masked_select narrow nn.functional.batch_norm
+nn.functional.ctc_loss nn.functional.embedding_bag nn.functional.instance_norm nn.functional.one_hot
+nonzero repeat_interleave tensor_split to_sparse unique unique_consecutive
+"""
 
 
 def _other_example(sample, call, mapped):
