@@ -23,8 +23,9 @@ from support.opinfo.conversion import short_name
 _SYMMETRIC = {"cholesky", "linalg.cholesky", "linalg.cholesky_ex", "linalg.eigh"}
 _SYMMETRIC |= {"linalg.eigvalsh", "linalg.pinv.hermitian"}
 # PyTorch's tangents of these disagree with its own gradients: the first lets the unused triangle
-# count, and the second gives zeros.
+# count, and the others give zeros.
 _FORWARD_IS_WRONG = {"triangular_solve", "scatter_reduce.prod"}
+_FORWARD_IS_WRONG |= {f"nn.functional.linear_cross_entropy.chunked{x}" for x in ("", "_none")}
 # `vmap` raises for some samples of these: a value is needed in Python, or a shared one is written.
 REFUSED = """
 allclose argwhere bincount cov equal histc histogram histogramdd index_put item
