@@ -58,6 +58,7 @@ torch._dynamo from .declarations: allow_in_graph=unchanged assume_constant_resul
 torch._dynamo from workbench.compiler: disable is_compiling reset
 torch._dynamo.utils from .declarations: is_compile_supported=no
 torch._utils from .internals: _element_size
+torch.autograd.profiler from workbench.profiler: EventList
 torch.backends.cpu from .internals: get_cpu_capability
 torch.backends.cuda from .declarations: enable_flash_sdp=ignore enable_math_sdp=ignore
     enable_mem_efficient_sdp=ignore
@@ -171,7 +172,7 @@ _ABSENT = {
     "pad the tensors, and pass a mask": "nested.*",
     "call the script as it is": "jit.freeze jit.optimize_for_inference",
     "subclass torch.utils.data.IterableDataset": "utils.data.IterDataPipe utils.data.datapipes.*",
-    "use torch.profiler.profile": "autograd.profiler.EventList autograd.profiler.emit_nvtx",
+    "use torch.profiler.profile": "autograd.profiler.emit_nvtx",
     "read the file with torch.jit.load": "PyTorchFileReader",
 }
 

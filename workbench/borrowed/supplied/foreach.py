@@ -25,11 +25,12 @@ def __getattr__(name: str) -> Callable[..., Any]:
     op, is_in_place = name.removeprefix("_foreach_").rstrip("_"), name.endswith("_")
     method = _METHODS.get(op, op) + "_" * is_in_place
 
-    def one(first: Any, *rest: Any, **options: Any) -> Any:
+    def one(first: Any, *others: Any, **options: Any) -> Any:
+        rest = list(others)
         if not isinstance(first, Tensor):  # Only `pow` takes a number first.
             return first ** rest[0]
         if op.startswith("addc") and len(rest) == 3:
-            rest, options = rest[:2], {"value": rest[2]}
+            options, rest = {"value": rest[-1]}, rest[:-1]
         if op == "norm":
             options = {"p" if key == "ord" else key: value for key, value in options.items()}
         return getattr(first, method)(*rest, **options)

@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.borrowed import placeholder
 from workbench.formats import pickling
-from workbench.formats.pickling import Call
+from workbench.formats.objects import Call
 
 
 def _release(version: object) -> tuple[int, ...]:

@@ -28,7 +28,7 @@ def _pairs(source: Any) -> Iterable[tuple[str, Any]]:
 class _ModuleSequence(Module):
     """Children in order, named "0", "1" and so on."""
 
-    _modules: dict[str, Module]  # type: ignore[assignment]
+    _modules: dict[str, Module]
 
     def _name_at(self, index: int) -> str:
         return list(self._modules)[_position(index, len(self))]

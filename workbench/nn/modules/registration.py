@@ -163,7 +163,7 @@ class HasMembers:
             self.register_parameter(name, self._as_parameter(name, value))
         elif isinstance(value, HasMembers):
             self._make_room("module", name)
-            self._modules[name] = value  # type: ignore[assignment]
+            self._modules[name] = value
         elif name in attributes.get("_modules", ()):
             self.add_module(name, value)
         elif isinstance(value, Buffer):
