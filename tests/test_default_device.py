@@ -52,6 +52,13 @@ def test_work_on_other_tensors_stays_where_they_are():
         assert repr(x[0]) == "tensor([1., 1.])"
 
 
+def test_sparse_tensors_load_where_they_were_saved():
+    wb.save([wb.eye(2).to_sparse(), wb.eye(2).to_sparse_csr()], file := io.BytesIO())
+    file.seek(0)
+    with wb.device("meta"):
+        assert all(wb.equal(x.to_dense(), wb.eye(2, device="cpu")) for x in wb.load(file))
+
+
 def test_compiled_code_follows_the_default():
     @wb.compile
     def make(x):

@@ -1,5 +1,7 @@
 """Transforms, the distributions built on others, and `rsample`'s gradients, against PyTorch."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -82,6 +84,11 @@ def test_a_stack_is_a_cat_of_single_slices():
     )
     y = stacked.sample()
     wb.testing.assert_close(stacked.log_prob(y), joined.log_prob(y))
+
+
+def test_a_transformed_distribution_can_be_pickled():
+    p, x = wb.distributions.Weibull(1.0, 2.0), wb.tensor(0.5)
+    assert pickle.loads(pickle.dumps(p)).log_prob(x) == p.log_prob(x)
 
 
 def test_a_cache_inverts_what_has_rounded():

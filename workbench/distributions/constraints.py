@@ -38,6 +38,11 @@ class Constraint:
             self.description, self.check = description, check
             self.event_dim, self.is_discrete = event_dim, is_discrete
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # Those defined here are pickled and copied by name, since registries know them by identity.
+        name = next((name for name in __all__ if globals()[name] is self), None)
+        return name or super().__reduce_ex__(protocol)
+
     def __repr__(self) -> str:
         return self.description or type(self).__name__
 

@@ -151,13 +151,15 @@ class TensorBuilder:
                 return PerChannelTensor(integers, scales, zero_points, record.axis or 0)
             case SparseRecord(values=Tensor() as values) if _are_indices(record.indices):
                 parts = record.indices, values.detach(), record.shape
-                made = sparse_coo_tensor(*parts, is_coalesced=record.is_coalesced)
+                with values.device:  # Whatever the default is.
+                    made = sparse_coo_tensor(*parts, is_coalesced=record.is_coalesced)
                 return made.requires_grad_(values.requires_grad)
             case CompressedRecord(starts=starts, places=places, values=Tensor() as values):
                 if _are_indices(starts) and _are_indices(places) and _is_stored_in_full(values):
-                    return sparse_compressed_tensor(
-                        *(starts, places, values.detach(), record.shape), layout=record.layout
-                    ).requires_grad_(values.requires_grad)
+                    with values.device:
+                        return sparse_compressed_tensor(
+                            *(starts, places, values.detach(), record.shape), layout=record.layout
+                        ).requires_grad_(values.requires_grad)
             case AttributesRecord(owner=Tensor() as tensor):
                 self.subclasses.append((tensor, record.kind))
                 return _with_attributes(tensor, record.attributes)
