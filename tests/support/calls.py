@@ -39,6 +39,8 @@ def _each(names, make):
 
 
 USUAL = {
+    "old": lambda x: (),
+    "callable": lambda x: abs,
     **_each(
         "A a abs anchor count elements input input1 logits obj points query rates real samples "
         "self tensor vector x x1 y data LU LU_data LD",
