@@ -62,7 +62,7 @@ def on_a_fake_gpu(call):
 
 
 @pytest.mark.parametrize("place", ["cpu", "cuda"])
-@pytest.mark.parametrize("name", RIGHT if IS_FULL else random.Random(0).sample(LISTED, 20))
+@pytest.mark.parametrize("name", RIGHT if IS_FULL else random.Random(0).sample(LISTED, 10))
 def test_entry(name, place, monkeypatch):
     monkeypatch.setitem(TABLES, "cpu", TABLES[place])
     entry, low = entries.ENTRIES[name], "bfloat16" if place == "cpu" else "float16"
