@@ -20,7 +20,7 @@ from workbench.core.execution import filled
 from workbench.core.grad_mode import enable_grad
 from workbench.core.graph import Leaf, ends_under
 from workbench.core.pytree import tensors_in
-from workbench.core.views import View, mark_untraceable, node_of, recording_edges
+from workbench.core.views import View, node_of, recording_edges, refuse_writes
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
@@ -107,9 +107,7 @@ class Tangents(Mode):
                 other._shadows[twin._storage] = other._shadows[tensor._storage]
         if recording_edges([tensor]):
             twin._node = tracked(tensor)._node
-            mark_untraceable(
-                twin, make_tensor(twin._storage, twin._address, twin._spec, twin._node)
-            )
+            refuse_writes(twin)
         return twin
 
     def copy_of(self, tensor: Tensor) -> Tensor | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from workbench.core.base import Tensor, TensorData, allocate, new
+from workbench.core.base import Tensor, TensorData, allocate, make_tensor, new
 from workbench.core.execution import filled
 from workbench.core.grad_mode import enable_grad, state
 from workbench.core.graph import Edges, Gradients, Node, fit, next_order, node_name
@@ -111,6 +111,12 @@ def mark_untraceable(tensor: Tensor, source: Tensor) -> None:
     """Note that `tensor` shows the memory of `source` by an unknown route, so refuse writes."""
     tensor._base = source if source._base is None else source._base
     tensor._base_node, tensor._base_version, tensor._steps = UNRECORDED, 0, tensor._spec
+
+
+def refuse_writes(tensor: Tensor) -> None:
+    """For a tensor that has a node, and shows memory whose owner's graph would miss a write."""
+    owner = make_tensor(tensor._storage, tensor._address, tensor._spec, tensor._node)
+    mark_untraceable(tensor, owner)
 
 
 def set_node(tensor: Tensor, node: Node | None) -> None:

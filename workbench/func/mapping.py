@@ -8,14 +8,14 @@ from typing import Any
 
 from workbench.autograd.tangent_rules import PRODUCTS
 from workbench.autograd.tangents import Tangents
-from workbench.core.base import Tensor, make_tensor
+from workbench.core.base import Tensor
 from workbench.core.engine import BackwardPass, run_node
 from workbench.core.generator import get_rng_state, set_rng_state
 from workbench.core.grad_mode import state
 from workbench.core.graph import Edges, Gradients, Node, ends_under
 from workbench.core.op import routine
 from workbench.core.pytree import PyTree, TreeSpec, tree_flatten, tree_structure
-from workbench.core.views import View, mark_untraceable, node_of
+from workbench.core.views import View, node_of, refuse_writes
 from workbench.func.batch import Batch
 from workbench.modes import Args, Keywords, Mode, Proceed, listener
 from workbench.ops.shapes.concatenation import cat
@@ -226,16 +226,12 @@ def _leave(tensors: Sequence[Tensor], batch: Batch) -> list[Tensor]:
     if state.enabled and any(roots):
         node = _MappedNode(batch, roots)
         for index, (result, tensor) in enumerate(zip(results, tensors, strict=True)):
-            if roots[index] is None:
-                continue
             # A write to the result must spoil what the graph has saved under the placeholder.
-            twin = result._storage.twin(tensor._storage)
-            own = node.output_node(index, result._spec)
-            results[index] = make_tensor(twin, result._address, result._spec, own)
-            if not batch.owns(tensor):  # It shows the memory of an input.
-                mark_untraceable(
-                    results[index], make_tensor(twin, result._address, result._spec, own)
-                )
+            result._storage = result._storage.twin(tensor._storage)
+            if roots[index] is not None:
+                result._node = node.output_node(index, result._spec)
+                if not batch.owns(tensor):  # It shows the memory of an input.
+                    refuse_writes(result)
     return results
 
 
