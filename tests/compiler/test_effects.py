@@ -341,3 +341,11 @@ def test_a_debugger_sees_every_call():
     finally:
         sys.settrace(None)
     assert (results, sum(lines)) == ([3, 3, 3], 3)
+
+
+def test_explain_shows_the_latest_call():
+    function, found = wb.compile(lambda x, by: x * (by or x.sum().item())), []
+    for by in (1, 0, 1, 0, 0, 1):
+        function(wb.ones(2), by)
+        found.append(function.explain().skips_python)
+    assert found == [True, False, True, False, False, True]

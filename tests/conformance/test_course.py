@@ -38,6 +38,8 @@ def is_feature(path):
     owner, _, name = path.rpartition(".")
     if hasattr(torch.nn.Module, name) and owner.endswith("Module"):
         return False
+    if re.match(r"wb\.profiler\.(EventList|FunctionEvent|profile\.)", path):
+        return False  # PyTorch has these in `autograd.profiler`, or on instances.
     return owner == "wb.Tensor" or not (owner.split(".")[-1][0].isupper() and is_pytorchs(owner))
 
 

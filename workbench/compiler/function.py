@@ -80,7 +80,7 @@ class CompiledFunction(Generic[Parameters, Result]):
 
     def _forget(self) -> None:
         self._kinds: OrderedDict[object, _Kind] = OrderedDict()  # The one last used comes last.
-        self._latest: Callable[..., Any] = lambda args, kwargs: _FIRST_CALL
+        self._latest: Callable[..., Any] = _no_variant
         self._runner = Runner(self._name, is_thrifty=True)
         self._report: Report | None = None
         self._split: tuple[Split, CompiledFunction[..., Any], CompiledFunction[..., Any]] | None
@@ -180,6 +180,7 @@ class CompiledFunction(Generic[Parameters, Result]):
             call.finish("the call ended")
         kind.is_worth_deferring = call.bytes_saved / (call.launches + 1) > BYTES_PER_LAUNCH
         obstacle = str(kind.obstacle or "it changes too often")
+        self._latest = _no_variant  # So that the next replay brings its own report back.
         self._report = Report(list(call.executables), list(call.cuts), obstacle)
         self._report.is_worthwhile = kind.is_worth_deferring or self._refuses_cuts
         self._check_cuts(self._report.cuts)
@@ -213,6 +214,7 @@ class CompiledFunction(Generic[Parameters, Result]):
             is_same = kind.obstacle is not None and kind.obstacle.line == obstacle.line
             kind.obstacle = Obstacle(str(obstacle), obstacle.line)  # Without its traceback.
             self._reasons.append(f"Traced because {reason}; its Python runs because {obstacle}.")
+            self._latest = _no_variant
             self._report = Report(trace.stretches(self._name), list(trace.cuts), str(obstacle))
             self._check_cuts(self._report.cuts)
             if is_same or not obstacle.is_change:  # A change may be a first call's setting up.
@@ -247,6 +249,10 @@ class CompiledFunction(Generic[Parameters, Result]):
 
 _NO_VARIANT = "no variant fits the call"
 _functions: weakref.WeakSet[CompiledFunction[..., Any]] = weakref.WeakSet()
+
+
+def _no_variant(args: Any, kwargs: Any) -> Miss:
+    return _FIRST_CALL
 
 
 def reset() -> None:
