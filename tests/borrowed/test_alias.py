@@ -98,8 +98,7 @@ def test_torch_is_workbench(python):
             return torch.special.expit(torch.nn.functional.relu(x)) + torch.pi
 
         compiled = torch.compile(step)
-        for _ in range(3):
-            compiled(torch.ones(2))
+        assert torch.allclose(step(torch.ones(2)), compiled(torch.ones(2)))
         assert "Its Python is skipped" in str(compiled.explain())
     """
     python("program.py", program=program)
