@@ -54,6 +54,15 @@ class Alias(ModuleType):
                 return
         super().__setattr__(name, value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """dill and cloudpickle, which send a function with its modules, know only plain modules."""
+        return _imported, (self.__name__,)
+
+
+def _imported(path: str) -> ModuleType:
+    as_torch()
+    return importlib.import_module(path)
+
 
 class Finder:
     """The finder and loader of `torch` and its submodules."""

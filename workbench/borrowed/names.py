@@ -14,6 +14,7 @@ from workbench.borrowed.supplied import foreach
 MOVED = {
     "torch._tensor": "workbench.tensor",
     "torch.functional": "workbench",
+    "torch.torch": "workbench",
     "torch.utils.data._utils": "workbench.utils.data",
 }
 
@@ -138,6 +139,7 @@ _ABSENT = {
         ao.* quantization.* nn.quantized.* nn.intrinsic.*
     """,
     "it is part of PyTorch's compiler; torch.compile works without it": """
+        SymBool SymFloat SymInt _C.Graph _C.Value _prims_common.* sym_float utils._sympy.*
         _dynamo.* _inductor.* _custom_ops.* _subclasses.* cuda.CUDAGraph cuda.graph
         cuda.StreamContext
     """,
