@@ -28,7 +28,7 @@ _FORWARD_IS_WRONG = {"triangular_solve", "scatter_reduce.prod"}
 _FORWARD_IS_WRONG |= {f"nn.functional.linear_cross_entropy.chunked{x}" for x in ("", "_none")}
 # `vmap` raises for some samples of these: a value is needed in Python, or a shared one is written.
 REFUSED = """
-allclose argwhere bincount cov equal histc histogram histogramdd index_put item
+__getitem__ allclose argwhere bincount cov equal histc histogram histogramdd index_put item
 linspace.tensor_overload logspace.tensor_overload masked_select narrow nn.functional.batch_norm
 nn.functional.ctc_loss nn.functional.embedding_bag nn.functional.instance_norm nn.functional.one_hot
 nonzero repeat_interleave tensor_split to_sparse unique unique_consecutive
