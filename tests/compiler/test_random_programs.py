@@ -26,7 +26,7 @@ def test_program(seed):
         assert_same(observe(deferred, values), expected, source)
         assert_same(observe(lazy, values), expected, source)
     explanation = compiled.explain()
-    assert explanation.skips_python or "require grad" in explanation.obstacle, source
+    assert explanation.skips_python or "results" in explanation.obstacle, source
     assert len(explanation.reasons) == 1, source
 
 

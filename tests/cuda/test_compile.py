@@ -115,21 +115,24 @@ def test_a_host_routine_between_two_graphs(cuda_or_driver):
 def observed_on_cuda(function, seed):
     """`programs.observe`, with the inputs on the GPU."""
     inputs = [x.detach().cuda().requires_grad_(x.requires_grad) for x in programs.inputs(seed)]
+    randn = wb.randn
     with (
         patch.object(programs, "inputs", lambda seed: inputs),
-        patch.object(wb, "randn", partial(wb.randn, device="cuda")),
+        # A GPU's random numbers are not the CPU's.
+        patch.object(wb, "rand_like", wb.ones_like),
+        patch.object(wb, "randn", lambda *size, **more: randn(*size, **more).cuda()),
     ):
         return programs.observe(function, seed)
 
 
 # These three need no float64 routine, which the mock could not run.
-@pytest.mark.filterwarnings("ignore:.*reads a tensor's values")
 @pytest.mark.parametrize("seed", range(60) if IS_FULL else (2, 5, 6))
 def test_random_program(cuda_or_driver, seed):
     function, source = programs.random_function(seed)
     compiled = wb.compile(function)
     for values in range(seed, seed + 3):
-        expected = programs.observe(function, values)
+        with patch.object(wb, "rand_like", wb.ones_like):
+            expected = programs.observe(function, values)
         found = observed_on_cuda(compiled, values)
         assert_close(found, expected, rtol=1e-9, atol=1e-9, msg=lambda text: f"{text}\n{source}")
 

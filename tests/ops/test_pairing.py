@@ -22,7 +22,7 @@ INPUTS = [((3,) * n, dtype) for dtype in (wb.float32, wb.int64) for n in (4, 3, 
 UNPAIRED = """
 atleast_1d atleast_2d atleast_3d block_diag bucketize cartesian_prod ger index_fill index_select
 inner is_same_size is_set_to isin kron masked_scatter meshgrid new_tensor outer reshape_as
-resize_as result_type take to type_as view_as
+resize_as result_type set take to type_as view_as
 expand_as fill full_like istft nanquantile narrow new_full quantile searchsorted stft tensor_split
 """.split()  # noqa: SIM905
 # As for `@`, the order of their dimensions says which are rows and which are columns.

@@ -182,7 +182,8 @@ class Guards:
             tests.append(f"len({x}.__dict__) == {source.attribute_count}")
         if source.keys is not None:
             tests.append(self._keys_test(x, source.keys, isinstance(value, dict)))
-        tests += [f"{names(name)} not in {x}.__dict__" for name in sorted(source.absent)]
+        absent = () if source.is_fixed else sorted(source.absent)
+        tests += [f"{names(name)} not in {x}.__dict__" for name in absent]
         is_held = (
             isinstance(value, Module | Optimizer) and source.lineage()[-1].owner is not Owner.CALL
         )
@@ -192,7 +193,7 @@ class Guards:
 
     def _keys_test(self, x: str, keys: list[Any], is_dict: bool) -> str:
         if not keys:
-            return f"not len({x})"
+            return f"not {x}" if is_dict else f"not len({x})"
         if not is_dict:
             return f"len({x}) == {len(keys)}"
         if all(type(key) is str for key in keys):

@@ -76,7 +76,9 @@ class _Writer:
         self._refuse_hidden_inputs({region.buffer for region in shown})
         located = guards.locate_inputs([*shown, *trace.gradient_regions])
         self.checks = guards.python_checks() + located
-        self.living = trace.living_buffers()
+        # The traced call's own graph holds more than this, but a replay has no such graph.
+        needed = {x.buffer for x in shown} | set(self.derivatives.saved if self.derivatives else ())
+        self.living = [x.number for x in trace.buffers if x.number in needed or not x.is_fresh]
         kept = (x for x in trace.buffers if x.kept and x.number not in guards.anchors)
         self.fixed = {buffer.number: buffer.address for buffer in kept}
         self.executable = Executable(trace, self.living, self.fixed, name)
@@ -116,7 +118,7 @@ class _Writer:
         words += [f"a{index}.address" for index in range(len(executable.arenas))]
         is_on_cpu = all(buffer.device is CPU for buffer in trace.buffers)
         start_over = partial(_start_over, trace.function, trace.actions, is_on_cpu)
-        yield f"if {names(executable.run)}({', '.join([*words, '*numbers'])}):"
+        yield f"if {names(executable.run)}({', '.join(words + ['*numbers'] * bool(trace.actions))}):"
         yield f"    return {names(start_over)}(before, args, kwargs)"
         yield from self._bumps()
         yield from self.results.construction()
