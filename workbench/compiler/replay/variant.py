@@ -31,6 +31,7 @@ from workbench.core.base import Tensor
 from workbench.core.execution import copy_values, duplicate
 from workbench.core.graph import Leaf
 from workbench.core.pytree import tensors_in
+from workbench.kernels.cpu.memory import release_spare_blocks
 from workbench.kernels.cuda.late_faults import take_late_fault
 from workbench.spec.devices import CPU, META
 
@@ -81,6 +82,7 @@ class _Writer:
         self.living = [x.number for x in trace.buffers if x.number in needed or not x.is_fresh]
         kept = (x for x in trace.buffers if x.kept and x.number not in guards.anchors)
         self.fixed = {buffer.number: buffer.address for buffer in kept}
+        release_spare_blocks()  # The traced call's, for which a replay has an arena.
         self.executable = Executable(trace, self.living, self.fixed, name)
 
     def _refuse_hidden_inputs(self, shown: set[int]) -> None:
@@ -118,7 +120,8 @@ class _Writer:
         words += [f"a{index}.address" for index in range(len(executable.arenas))]
         is_on_cpu = all(buffer.device is CPU for buffer in trace.buffers)
         start_over = partial(_start_over, trace.function, trace.actions, is_on_cpu)
-        yield f"if {names(executable.run)}({', '.join(words + ['*numbers'] * bool(trace.actions))}):"
+        words += ["*numbers"] if trace.actions else []
+        yield f"if {names(executable.run)}({', '.join(words)}):"
         yield f"    return {names(start_over)}(before, args, kwargs)"
         yield from self._bumps()
         yield from self.results.construction()
