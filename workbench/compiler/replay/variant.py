@@ -31,7 +31,7 @@ from workbench.core.base import Tensor
 from workbench.core.execution import copy_values, duplicate
 from workbench.core.graph import Leaf
 from workbench.core.pytree import tensors_in
-from workbench.kernels.cpu.memory import release_spare_blocks
+from workbench.kernels.cpu.host_memory import release_spare_blocks
 from workbench.kernels.cuda.late_faults import take_late_fault
 from workbench.spec.devices import CPU, META
 
