@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 from workbench.compiler.executable import Executable
 from workbench.compiler.tape import Buffer, Region, Step, Tape, describe_location
 from workbench.core.base import make_tensor
+from workbench.core.call_sites import warn_user
 from workbench.core.execution import copy_values, duplicate
-from workbench.core.places import warn_user
 from workbench.ir.graph import Location
 from workbench.kernels.backend import Launch
 from workbench.kernels.interrupts import uninterrupted

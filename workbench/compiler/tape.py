@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from workbench.core.base import Tensor
-from workbench.core.places import user_frame
+from workbench.core.call_sites import user_frame
 from workbench.ir.graph import Location
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.cuda.late_faults import take_late_fault

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor
+from workbench.core.call_sites import user_call_site
 from workbench.core.execution import copy_values, duplicate
 from workbench.core.grad_mode import state
 from workbench.core.graph import Leaf, Node, Saved, save
 from workbench.core.op import routine
-from workbench.core.places import user_place
 from workbench.core.views import (
     UNRECORDED,
     WriteThroughView,
@@ -134,7 +134,7 @@ def finish_write(target: Tensor, node: Node | None) -> None:
     storage.version += 1
     # Only the first write after a save can spoil it, so the others skip the look at the stack.
     if getattr(storage, "is_saved", False):
-        storage.overwritten = user_place()
+        storage.overwritten = user_call_site()
     storage.is_saved = node is not None  # A node may have saved the result of this very write.
     if node is None:
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from workbench.core.places import Place, warn_user
+from workbench.core.call_sites import CallSite, warn_user
 from workbench.spec.spec import Spec
 
 
@@ -12,7 +12,7 @@ class BroadcastWarning(UserWarning):
     """A loss compares tensors of different shapes, such as `[N, 1]` and `[N]`."""
 
 
-def describe_write(place: Place) -> str:
+def describe_write(place: CallSite) -> str:
     """For the error that a saved value has been overwritten."""
     writers = [code.co_qualname for code in place.calls]
     layer = next((name for name in writers if name.endswith(".forward")), None)

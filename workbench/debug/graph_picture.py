@@ -9,8 +9,8 @@ from functools import cache, reduce
 from typing import Any
 
 from workbench.core.base import TensorData, expect_tensor
+from workbench.core.call_sites import user_variables
 from workbench.core.graph import Leaf, Node, OutputOf
-from workbench.core.places import user_variables
 from workbench.debug.summary_numbers import node_behind, norm
 from workbench.display.diagram import Box, Diagram, Group, scopes
 from workbench.display.folding import Path, shared

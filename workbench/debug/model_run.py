@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.autograd import Function
+from workbench.core.call_sites import CallSite, user_call_site
 from workbench.core.generator import default_generator
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import Node
-from workbench.core.places import Place, user_place
 from workbench.core.pytree import dense_tensors, map_all_leaves
 from workbench.debug.summary_calls import Rehearsal, mixed_gradients
 from workbench.debug.summary_numbers import node_behind
@@ -47,7 +47,7 @@ class Step:
     kind: str  # A layer's class, or an op's name.
     parent: Step | None = None
     module: Module | None = None
-    place: Place | None = None
+    place: CallSite | None = None
     children: list[Step] = field(default_factory=list)
     reads: list[Value] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
@@ -268,7 +268,7 @@ class ModelRun(Mode):
                 if has_failed or not is_idle:
                     prefix = f"{self._open.name}:" if self._open.name else ":"
                     step = self._begin(prefix + name, name)
-                    step.place, step.has_failed = user_place(), has_failed
+                    step.place, step.has_failed = user_call_site(), has_failed
                     step.reads = [value for value in values if not value.name]
                     step.state = [value for value in values if value.name]
                     step.results = [self._keep(each, step) for each in made]

@@ -12,10 +12,10 @@ import numpy as np
 
 from workbench import optim
 from workbench.core.base import alias
+from workbench.core.call_sites import user_call_site
 from workbench.core.execution import duplicate
 from workbench.core.graph import Edges, Gradients, Node
 from workbench.core.host import to_array
-from workbench.core.places import user_place
 from workbench.core.pytree import dense_tensors
 from workbench.debug import nan_evidence as evidence
 from workbench.debug.nan_evidence import Finding
@@ -95,7 +95,7 @@ class find_nan(Watcher):
         targets = list(dense_tensors(args[:1] if writes else kw.get("out")))
         with hiding():
             inputs = _inputs(function, args, kw, targets)
-        call = Call(name, self._labels, user_place(), inputs)
+        call = Call(name, self._labels, user_call_site(), inputs)
         result = self._recorded(call, proceed, args, kw)
         if not name.startswith(_UNINITIALISED):
             with hiding():
@@ -237,7 +237,7 @@ class find_nan(Watcher):
         if not all(map(evidence.is_finite, dense_tensors(param._grad))):
             hint = "The gradient was not finite. Put the backward pass inside this block too."
         rows: Rows = [
-            ("at", user_place()),
+            ("at", user_call_site()),
             (part + self._name_of(param, number), found),
             ("parameter before", evidence.describe(old, found.index, shape)),
             *[

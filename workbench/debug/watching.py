@@ -14,10 +14,10 @@ from typing import Any, ClassVar, NamedTuple
 from workbench import modes, nn, optim
 from workbench.autograd import Function
 from workbench.core import dispatch
+from workbench.core.call_sites import CallSite
 from workbench.core.engine import BackwardPass, run_node
 from workbench.core.grad_mode import is_grad_enabled
 from workbench.core.graph import Edges, Gradients, Node, next_order
-from workbench.core.places import Place
 from workbench.core.pytree import dense_tensors
 from workbench.modes import Args, Keywords, Mode, Proceed
 from workbench.ops.pointwise import function_pairs, python_operators
@@ -49,7 +49,7 @@ class Call:
 
     op: str
     layers: tuple[str, ...] = ()  # Outermost first.
-    place: Place | None = None
+    place: CallSite | None = None
     inputs: Sequence[Any] = ()
 
 

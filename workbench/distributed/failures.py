@@ -8,7 +8,7 @@ import traceback
 from types import TracebackType
 from typing import Any
 
-from workbench.core.places import ipython_shell
+from workbench.core.call_sites import ipython_shell
 from workbench.distributed.library import launched_size, running_mpi
 from workbench.distributed.rendezvous import Coordinator, Notice
 

@@ -6,7 +6,7 @@ import sys
 from types import TracebackType
 from typing import Any
 
-from workbench.core.places import ipython_shell, is_library
+from workbench.core.call_sites import ipython_shell, is_library
 
 LONGEST_TEXT = 20_000
 

@@ -12,8 +12,8 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from workbench.core.base import Tensor
+from workbench.core.call_sites import warn_user
 from workbench.core.graph import Leaf
-from workbench.core.places import warn_user
 from workbench.nn.parameter import Parameter
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from workbench import cuda, debug, optim
+from workbench.core.call_sites import user_call_site
 from workbench.core.graph import Edges, Gradients, Node
-from workbench.core.places import user_place
 from workbench.core.pytree import dense_tensors
 from workbench.modes import Args, Keywords, Proceed, listening
 from workbench.profiler.events import EventList, FunctionEvent
@@ -59,7 +59,7 @@ class _Timeline(debug.profile):
         if self.has_shapes:
             event.input_shapes = [list(each._spec.shape) for each in dense_tensors(inputs)]
         if self.has_source:
-            event.stack = [str(user_place())]
+            event.stack = [str(user_call_site())]
         return self._timing(event)
 
     @contextmanager

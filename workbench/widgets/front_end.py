@@ -9,7 +9,7 @@ import importlib.util
 from html import escape
 from typing import Any
 
-from workbench.core.places import ipython_shell
+from workbench.core.call_sites import ipython_shell
 from workbench.display.markup import note
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"

@@ -5,7 +5,7 @@ import inspect
 import linecache
 import sys
 
-from workbench.core.places import ipython_shell, user_frame, user_variables
+from workbench.core.call_sites import ipython_shell, user_frame, user_variables
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 

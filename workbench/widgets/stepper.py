@@ -8,10 +8,10 @@ from dataclasses import replace
 from html import escape
 from typing import Any
 
+from workbench.core.call_sites import user_variables
 from workbench.core.differentiation import roots
 from workbench.core.engine import BackwardPass, own_handle
 from workbench.core.graph import Leaf, Node
-from workbench.core.places import user_variables
 from workbench.debug.graph_picture import autograd_diagram, gradient_note
 from workbench.debug.summary_numbers import norm
 from workbench.display.diagram import Diagram, Group

@@ -15,7 +15,7 @@ from enum import EnumType
 
 import numpy as np
 
-from workbench.core.places import LIBRARY_FOLDER
+from workbench.core.call_sites import LIBRARY_FOLDER
 
 _BUILTINS = """
 abs all any bool callable complex dict divmod enumerate filter float frozenset int isinstance

@@ -15,7 +15,7 @@ from typing import Any
 
 from workbench.compiler.replay import allow_list
 from workbench.compiler.replay.reachable import Reachable
-from workbench.core.places import is_library
+from workbench.core.call_sites import is_library
 
 _INSTALLED = ("<", *(sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib")))
 _DEPENDENCIES = sys.stdlib_module_names.union(

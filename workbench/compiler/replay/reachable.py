@@ -29,9 +29,9 @@ from workbench.compiler.replay.sources import (
     keys_of,
 )
 from workbench.core.base import Tensor
+from workbench.core.call_sites import is_library
 from workbench.core.dispatch import has_override
 from workbench.core.generator import Generator
-from workbench.core.places import is_library
 from workbench.nn.modules.hooks import CALL_TABLES
 from workbench.nn.modules.module import Module
 from workbench.nn.modules.registration import TABLES

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 
-from workbench.core.places import user_frame
+from workbench.core.call_sites import user_frame
 from workbench.ir.graph import Location
 from workbench.jit.errors import show
 

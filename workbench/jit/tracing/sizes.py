@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.core.places import is_library
+from workbench.core.call_sites import is_library
 from workbench.ir.graph import Value
 from workbench.jit.tracing.operator_graph import Builder
 from workbench.jit.tracing.reports import report_frozen, user_location

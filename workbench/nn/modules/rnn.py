@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.core.places import warn_user
+from workbench.core.call_sites import warn_user
 from workbench.modes import scope
 from workbench.nn import functional as F
 from workbench.nn.arguments import check_choice, expect_rank, widened, with_names

@@ -16,8 +16,8 @@ from types import FrameType
 from typing import Any
 
 from workbench.core import dispatch
+from workbench.core.call_sites import is_library
 from workbench.core.other_libraries import refuse_foreign
-from workbench.core.places import is_library
 from workbench.nn.modules.container import Sequential
 from workbench.nn.modules.module import Module
 from workbench.nn.teaching.layers import Lesson, diagnose, product

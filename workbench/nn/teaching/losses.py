@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from workbench.core.base import Tensor, expect_tensor
+from workbench.core.call_sites import warn_user
 from workbench.core.pitfalls import BroadcastWarning, is_column_and_row, pairing_advice
-from workbench.core.places import warn_user
 from workbench.spec import shapes
 from workbench.spec.spec import Spec
 

@@ -13,8 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from workbench.core.call_sites import ipython_shell
 from workbench.core.grad_mode import no_grad
-from workbench.core.places import ipython_shell
 from workbench.tensor import Tensor
 from workbench.utils.tensorboard import summaries
 from workbench.utils.tensorboard.embeddings import write_embedding

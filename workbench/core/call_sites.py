@@ -9,14 +9,14 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-LIBRARY_FOLDER = __file__.removesuffix("places.py")[: -len("core/")]
+LIBRARY_FOLDER = __file__.removesuffix("call_sites.py")[: -len("core/")]
 
 
 def is_library(code: CodeType) -> bool:
     return code.co_filename.startswith(LIBRARY_FOLDER)
 
 
-class Place(NamedTuple):
+class CallSite(NamedTuple):
     """The user's innermost frame, and the library's functions that it led to, innermost first."""
 
     code: CodeType
@@ -48,14 +48,14 @@ def user_frame() -> FrameType:
     return frame
 
 
-def user_place() -> Place:
+def user_call_site() -> CallSite:
     """The line outside this library that is running now."""
     # In one loop of its own, since every in-place op under autograd asks.
     frame, calls = sys._getframe(1), []
     while (code := frame.f_code).co_filename.startswith(LIBRARY_FOLDER) and frame.f_back:
         calls.append(code)
         frame = frame.f_back
-    return Place(code, frame.f_lasti, calls)
+    return CallSite(code, frame.f_lasti, calls)
 
 
 def user_variables() -> dict[str, Any]:
@@ -66,7 +66,7 @@ def user_variables() -> dict[str, Any]:
 
 def warn_user(message: str, category: type[Warning]) -> None:
     """Warn at the user's own line, however many of the library's calls lie between."""
-    warnings.warn(message, category, stacklevel=len(user_place().calls) + 1)
+    warnings.warn(message, category, stacklevel=len(user_call_site().calls) + 1)
 
 
 def ipython_shell() -> Any:
