@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from workbench.core import namespaces, promotion
-from workbench.core.base import Operand, Tensor
+from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.dispatch import public_partial
 from workbench.core.formula import Pointwise
 from workbench.kernels import scalar
@@ -72,6 +72,8 @@ def _unary(op: Pointwise, input: Tensor, *, out: Tensor | None = None) -> Tensor
 
 
 def _binary(op: Pointwise, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+    if not isinstance(input, Tensor):
+        expect_tensor(other, op.name, "other")  # One of the two may be a number.
     return op.binary(input, other, out)
 
 

@@ -38,7 +38,7 @@ LEFT_OUT = {
     # For an empty tensor PyTorch leaves out a check of its other arguments, and may then crash.
     *("cholesky", "histogramdd", "index_fill", "ldl_solve", "lu_solve", "lu_unpack"),
     # No derivative for some operand, or no values to compare.
-    *("chalf", "gammainc", "gammaincc", "igamma", "igammac", "zeta", "new"),
+    *("chalf", "gammainc", "gammaincc", "igamma", "igammac", "zeta", "new", "set"),
 }
 LABELS = [
     label

@@ -60,8 +60,11 @@ def test_no_op_of_the_library_is_missing():
         if not operator_table.exists(f"aten::{prefix}{name}")
         and not operator_table.exists(f"prim::{name}")
     }
-    # A script must not reach files, and none of the rest is an op on tensors.
-    assert missing <= {"save", "Generator", "seed", "initial_seed", "_version", "get_num_threads"}
+    # A script must not reach files, and has no storages or streams. The rest are no ops on tensors.
+    assert missing <= {
+        *("save", "set_", "record_stream", "Generator", "seed", "initial_seed", "_version"),
+        *("get_num_threads", "get_autocast_dtype"),
+    }
 
 
 def test_dtypes_have_pytorchs_codes():

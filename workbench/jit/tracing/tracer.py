@@ -92,7 +92,8 @@ class Tracer(Recorder):
 
     def op(self, op: Any, args: Args) -> Any:
         """Only a function without an operator gets this far."""
-        if any(map(self.knows, tensors_in(args))) or _has_size(args):
+        is_marker = op.name == "every_example"  # Outside `vmap` it returns its argument.
+        if not is_marker and (any(map(self.knows, tensors_in(args))) or _has_size(args)):
             raise refusal("this call, for which TorchScript has no operator")
         return op(*args)
 
