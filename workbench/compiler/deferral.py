@@ -29,6 +29,7 @@ LONGEST_STRETCH = 1000
 # It is also cut once its inputs take this much memory, which it keeps alive.
 MOST_BYTES_HELD = 512 << 20
 GREW_LONG = "the trace grew long"
+HELD_MUCH = "the trace held much memory"
 CHECK = "a kernel checks its operands' values"
 
 
@@ -65,7 +66,7 @@ class Deferring(Tape):
     def cut_if_heavy(self) -> None:
         # The largest is left out, because a slice of a data set holds all of it.
         if self._bytes_held - self._largest_held > MOST_BYTES_HELD:
-            self.cut("the trace held much memory")
+            self.cut(HELD_MUCH)
 
     def held(self, kernel: Launch, operands: Sequence[Any]) -> list[Any]:
         """The operands as the tape keeps them. Numbers may be others on the next run."""

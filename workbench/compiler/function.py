@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from workbench.compiler.control import call_as
-from workbench.compiler.deferral import CHECK, DeferredCall
+from workbench.compiler.deferral import CHECK, GREW_LONG, HELD_MUCH, DeferredCall
 from workbench.compiler.replay.guards import SHARED_MEMORY, Miss, family
 from workbench.compiler.replay.trace import Obstacle, Trace
 from workbench.compiler.replay.variant import Variant
@@ -188,7 +188,7 @@ class CompiledFunction(Generic[Parameters, Result]):
 
     def _check_cuts(self, cuts: list[Cut]) -> None:
         for cut in cuts if self._refuses_cuts else ():
-            if cut.cause != CHECK and not cut.cause.startswith("the trace"):
+            if cut.cause not in (CHECK, GREW_LONG, HELD_MUCH):
                 raise RuntimeError(f"wb.compile({self._name}, fullgraph=True): {cut}")
 
     def _trace(self, kind: _Kind, reason: str, args: Any, kwargs: Any, separates: bool) -> Any:
