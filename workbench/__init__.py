@@ -11,7 +11,7 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from workbench import autograd, modes
-from workbench.core import namespaces as _namespaces
+from workbench.core import namespaces as _namespaces, return_types
 from workbench.core.default_device import get_default_device, set_default_device
 from workbench.core.generator import (
     Generator,
@@ -348,7 +348,7 @@ __all__ = [
     "float16", "float32", "float64", "get_default_dtype", "get_num_threads", "get_rng_state",
     "half", "iinfo", "inf", "inference_mode", "initial_seed", "int", "int8", "int16", "int32",
     "int64", "is_grad_enabled", "is_inference_mode_enabled", "layout", "long", "manual_seed",
-    "modes", "get_default_device", "set_default_device",
+    "modes", "return_types", "get_default_device", "set_default_device",
     "memory_format", "nan", "newaxis", "no_grad", "per_tensor_affine", "pi", "preserve_format",
     "promote_types", "qint8", "qint32", "qscheme", "quint8", "seed", "set_default_dtype",
     "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "short",

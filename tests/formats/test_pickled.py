@@ -95,3 +95,21 @@ def test_functions_classes_and_results_are_found_after_their_modules_move():
     assert (len(named) > 1000, wrong) == (True, ["linalg.cross", "linalg.multi_dot"])
     assert results["x.max(0)"].indices.tolist() == [0, 1]
     assert pickle.loads(pickle.dumps(named)) == named
+
+
+@pytest.mark.parametrize(
+    "path",
+    """
+    extremes.MinAndMax factorizations.USV factorizations.Reflectors floating_point.Parts
+    factorizations.TriangularSolution histograms.Histogram matrices.determinants.SignAndLog
+    matrices.eigen.Eigen matrices.elimination.LUFactors matrices.elimination.LUFactorsAndInfo
+    matrices.elimination.PLU matrices.least_squares.LeastSquares matrices.orthogonal.QR
+    matrices.singular.SVD matrices.solving.SolveResult matrices.solving.InverseResult
+    matrices.symmetric.CholeskyResult matrices.symmetric.LDLFactors
+    matrices.symmetric.LDLFactorsAndInfo
+    """.split(),  # noqa: SIM905
+)
+def test_the_first_releases_named_results_are_found(path):
+    module, _, name = path.rpartition(".")
+    found = pickle.loads(f"cworkbench.ops.{module}\n{name}\n.".encode())
+    assert found is getattr(wb.return_types, name)

@@ -39,7 +39,7 @@ _PLAIN_PACKAGES = tuple(
     f"workbench.{name}." for name in ("amp", "distributions", "nn", "optim", "utils")
 )
 # Of these, only named tuples such as the result of `max`, and enums such as `memory_format`.
-_RESULT_PACKAGES = ("workbench.linalg", "workbench.ops.", "workbench.spec.")
+_RESULT_PACKAGES = ("workbench.core.return_types", "workbench.spec.")
 _OP_PACKAGES = ("workbench.ops.", "workbench.nn.functional.")
 _REBUILT_BASES = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler, Tensor)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
+from workbench.core import return_types
 from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
+from workbench.core.return_types import USV, Reflectors, TriangularSolution
 from workbench.ops.composites import paired, unnamed
 from workbench.ops.matrices import (
     batches,
@@ -22,28 +23,6 @@ from workbench.ops.matrices import (
 from workbench.ops.matrices.batches import Outs, matrices, named
 from workbench.ops.randomness.random_tensors import randn
 from workbench.spec import dtypes
-
-
-class USV(NamedTuple):
-    """A singular value decomposition, `U @ diag(S) @ V.mH`."""
-
-    U: Tensor
-    S: Tensor
-    V: Tensor
-
-
-class Reflectors(NamedTuple):
-    """`R` with the Householder vectors below its diagonal, and their scales."""
-
-    a: Tensor
-    tau: Tensor
-
-
-class TriangularSolution(NamedTuple):
-    """A solution, and a copy of the matrix."""
-
-    solution: Tensor
-    cloned_coefficient: Tensor
 
 
 @public
@@ -65,9 +44,9 @@ def det(input: Tensor) -> Tensor:
 
 
 @public
-def slogdet(input: Tensor, *, out: Outs = None) -> determinants.SignAndLog:
+def slogdet(input: Tensor, *, out: Outs = None) -> return_types.SignAndLog:
     """The determinant's sign and the logarithm of its magnitude: `linalg.slogdet`."""
-    return determinants.slogdet(input, out=out)
+    return return_types.slogdet(*determinants.slogdet(input, out=out))
 
 
 @public
@@ -138,7 +117,7 @@ def triangular_solve(
         unitriangular=unitriangular,
     )
     copy = batches.by_columns(A.expand(*x.shape[:-2], *A.shape[-2:])).clone()
-    return batches.deliver_all(TriangularSolution, (x, copy), out)
+    return batches.deliver_all(return_types.triangular_solve, (x, copy), out)
 
 
 @public
@@ -149,16 +128,16 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Outs 
     """
     if compute_uv:
         U, S, Vh = singular.svd(input, full_matrices=not some)
-        return batches.deliver_all(USV, (U, S, Vh.mH), out)
+        return batches.deliver_all(return_types.svd, (U, S, Vh.mH), out)
     S, batch = singular.svdvals(input), input.shape[:-2]
     U, V = (named(input.new_zeros(*batch, n, n), [input], None, None) for n in input.shape[-2:])
-    return batches.deliver_all(USV, (U, S, V.mT), out)
+    return batches.deliver_all(return_types.svd, (U, S, V.mT), out)
 
 
 @public
-def qr(input: Tensor, some: bool = True, *, out: Outs = None) -> orthogonal.QR:
+def qr(input: Tensor, some: bool = True, *, out: Outs = None) -> return_types.QR:
     """`linalg.qr`, in mode "reduced" if `some` and otherwise "complete"."""
-    return orthogonal.qr(input, "reduced" if some else "complete", out=out)
+    return return_types.qr(*orthogonal.qr(input, "reduced" if some else "complete", out=out))
 
 
 @public
@@ -166,7 +145,7 @@ def geqrf(input: Tensor, *, out: Outs = None) -> Reflectors:
     """The QR factorization in the packed form that `orgqr` and `ormqr` take. It has no gradient."""
     packed, scales = orthogonal.REFLECTORS(matrices(input, "geqrf"))
     results = named(packed, [input], *input.names[-2:]), named(scales, [input], None)
-    return batches.deliver_all(Reflectors, results, out)
+    return batches.deliver_all(return_types.geqrf, results, out)
 
 
 @public
@@ -222,7 +201,7 @@ def lu_unpack(
     unpack_pivots: bool = True,
     *,
     out: Outs = None,
-) -> elimination.PLU:
+) -> return_types.PLU:
     """`P`, `L` and `U` from the results of `linalg.lu_factor`. What is not unpacked is empty."""
     packed = matrices(LU_data, "lu_unpack", any_dtype=True)
     P, L, U = (packed.new_zeros(0) for _ in range(3))
@@ -230,7 +209,7 @@ def lu_unpack(
         P = elimination.permutation(LU_data, LU_pivots, "lu_unpack")
     if unpack_data:
         L, U = elimination.named_triangles(LU_data)
-    return batches.deliver_all(elimination.PLU, (P, L, U), out)
+    return batches.deliver_all(return_types.lu_unpack, (P, L, U), out)
 
 
 def _leading(a: Tensor, rank: int, iterations: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
+from workbench.core import return_types
 from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.core.return_types import SignAndLog
 from workbench.ops.composites import every_example
 from workbench.ops.host_routines import on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Grads, Outs, Pair, matrices, named, result_spec
 from workbench.ops.matrices.singular import svd
 from workbench.ops.matrices.solving import INVERT
-
-
-class SignAndLog(NamedTuple):
-    """A determinant as `sign * exp(logabsdet)`."""
-
-    sign: Tensor
-    logabsdet: Tensor
 
 
 def _determinant(a: Tensor) -> Tensor:
@@ -71,4 +64,6 @@ SIGN_AND_LOG = Primitive("linalg_slogdet", _sign_and_log, a=_sign_and_log_gradie
 def slogdet(A: Tensor, *, out: Outs = None) -> SignAndLog:
     """The determinant's sign and the logarithm of its magnitude, which does not overflow."""
     results = SIGN_AND_LOG(matrices(A, "linalg.slogdet", square=True))
-    return batches.deliver_all(SignAndLog, [named(each, [A]) for each in results], out)
+    return batches.deliver_all(
+        return_types.linalg_slogdet, [named(each, [A]) for each in results], out
+    )

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from workbench.core import return_types
 from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.core.return_types import Eigen
 from workbench.core.views import recording_edges
 from workbench.ops.composites import every_example
 from workbench.ops.host_routines import Array, on_host
@@ -26,13 +28,6 @@ from workbench.ops.matrices.batches import (
 )
 from workbench.ops.matrices.solving import SOLVE
 from workbench.spec.dtypes import dtype
-
-
-class Eigen(NamedTuple):
-    """Eigenvalues, and a unit eigenvector for each as the columns of a matrix."""
-
-    eigenvalues: Tensor
-    eigenvectors: Tensor
 
 
 def converge(function: str, routine: Callable[..., Any], array: Array, **options: Any) -> Any:
@@ -100,9 +95,9 @@ def _is_upper(UPLO: str, function: str) -> bool:
     return UPLO in "Uu"
 
 
-def _named_pair(results: tuple[Tensor, ...], A: Tensor, out: Outs) -> Eigen:
+def _named_pair(kind: type[Eigen], results: tuple[Tensor, ...], A: Tensor, out: Outs) -> Eigen:
     pair = named(results[0], [A], None), named(results[1], [A], A.names[-2], None)
-    return batches.deliver_all(Eigen, pair, out)
+    return batches.deliver_all(kind, pair, out)
 
 
 @public
@@ -112,7 +107,8 @@ def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> Eigen:
     Only the lower triangle is read, or the upper one with `UPLO="U"`.
     """
     a = matrices(input, "linalg.eigh", square=True)
-    return _named_pair(HERMITIAN(a, _is_upper(UPLO, "linalg.eigh"), True), input, out)
+    results = HERMITIAN(a, _is_upper(UPLO, "linalg.eigh"), True)
+    return _named_pair(return_types.linalg_eigh, results, input, out)
 
 
 @public
@@ -151,7 +147,8 @@ GENERAL = Primitive("linalg_eig", _general, a=_general_gradient)
 @public
 def eig(input: Tensor, *, out: Outs = None) -> Eigen:
     """The eigenvalues and eigenvectors of any square matrix: complex, and in no special order."""
-    return _named_pair(GENERAL(matrices(input, "linalg.eig", square=True), True), input, out)
+    results = GENERAL(matrices(input, "linalg.eig", square=True), True)
+    return _named_pair(return_types.linalg_eig, results, input, out)
 
 
 @public

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from workbench.core import op
+from workbench.core import op, return_types
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.core.return_types import PLU, LUFactors, LUFactorsAndInfo
 from workbench.ops.composites import paired, unnamed
 from workbench.ops.host_routines import Array
 from workbench.ops.matrices import batches
@@ -19,29 +18,6 @@ from workbench.ops.shapes.concatenation import cat
 from workbench.ops.shapes.views import broadcast_tensors
 from workbench.ops.tensors.factories import arange, eye
 from workbench.spec import dtypes
-
-
-class LUFactors(NamedTuple):
-    """`L` and `U` packed in one matrix, and the row that each step exchanged, counted from 1."""
-
-    LU: Tensor
-    pivots: Tensor
-
-
-class LUFactorsAndInfo(NamedTuple):
-    """`LUFactors`, and for each matrix 0 or the position of its first zero pivot."""
-
-    LU: Tensor
-    pivots: Tensor
-    info: Tensor
-
-
-class PLU(NamedTuple):
-    """A permutation, a lower triangle with ones on its diagonal, and an upper triangle."""
-
-    P: Tensor
-    L: Tensor
-    U: Tensor
 
 
 def pivot_column(packed: Tensor, pivots: Tensor, function: str) -> Tensor:
@@ -144,13 +120,14 @@ def lu_factor_ex(
     if check_errors:
         batches.check_info(info, A, "linalg.lu_factor", SINGULAR)
     results = named(packed, [A], *A.names[-2:]), named(pivots, [A], None), named(info, [A])
-    return batches.deliver_all(LUFactorsAndInfo, results, out)
+    return batches.deliver_all(return_types.linalg_lu_factor_ex, results, out)
 
 
 @public
 def lu_factor(A: Tensor, *, pivot: bool = True, out: Outs = None) -> LUFactors:
     """The LU factorization in the packed form that `lu_solve` takes."""
-    return batches.deliver_all(LUFactors, lu_factor_ex(A, pivot=pivot, check_errors=True)[:2], out)
+    results = lu_factor_ex(A, pivot=pivot, check_errors=True)
+    return batches.deliver_all(return_types.linalg_lu_factor, results[:2], out)
 
 
 @public
@@ -158,7 +135,7 @@ def lu(A: Tensor, *, pivot: bool = True, out: Outs = None) -> PLU:
     """`P`, `L` and `U` with `P @ L @ U == A`, for any matrix."""
     packed, pivots, _ = lu_factor_ex(A, pivot=pivot)
     results = permutation(packed, pivots, "linalg.lu"), *named_triangles(packed)
-    return batches.deliver_all(PLU, results, out)
+    return batches.deliver_all(return_types.linalg_lu, results, out)
 
 
 @public

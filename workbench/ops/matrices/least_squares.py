@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from workbench.core import return_types
 from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.primitive import Primitive
+from workbench.core.return_types import LeastSquares
 from workbench.kernels.interrupts import import_whole
 from workbench.ops.composites import every_example
 from workbench.ops.host_routines import Array
@@ -20,15 +22,6 @@ from workbench.spec import dtypes
 from workbench.spec.limits import finfo
 
 _DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
-
-
-class LeastSquares(NamedTuple):
-    """A solution and facts about it. A fact that the driver does not work out is empty."""
-
-    solution: Tensor
-    residuals: Tensor
-    rank: Tensor
-    singular_values: Tensor
 
 
 def _fit(a: Tensor, b: Tensor, rcond: float, driver: str) -> tuple[Tensor, ...]:
@@ -104,4 +97,4 @@ def lstsq(
     x = batches.named_solution(x, input, B)
     rank = rank.new_zeros(0) if driver == "gels" else named(rank, [input, B])
     results = x.squeeze(-1) if is_vector else x, residuals, rank, values
-    return batches.deliver_all(LeastSquares, results, out)
+    return batches.deliver_all(return_types.linalg_lstsq, results, out)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
+from workbench.core import return_types
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.core.return_types import QR
 from workbench.ops.composites import paired, unnamed
 from workbench.ops.host_routines import Array, on_host
 from workbench.ops.matrices import batches
@@ -18,13 +18,6 @@ from workbench.ops.matrices.elimination import triangles
 from workbench.ops.matrices.solving import SUBSTITUTE
 from workbench.ops.shapes.concatenation import cat
 from workbench.ops.tensors.factories import eye
-
-
-class QR(NamedTuple):
-    """Orthonormal columns, and an upper triangle."""
-
-    Q: Tensor
-    R: Tensor
 
 
 def _factor(a: Tensor, mode: str) -> tuple[Tensor, ...]:
@@ -71,7 +64,8 @@ def qr(A: Tensor, mode: str = "reduced", *, out: Outs = None) -> QR:
         raise RuntimeError(f"linalg.qr: mode must be 'reduced', 'complete' or 'r', got {mode!r}")
     Q, R = FACTOR(a, mode)
     Q = Q if mode == "r" else named(Q, [A], A.names[-2], None)
-    return batches.deliver_all(QR, (Q, named(R, [A], None, A.names[-1])), out)
+    R = named(R, [A], None, A.names[-1])
+    return batches.deliver_all(return_types.linalg_qr, (Q, R), out)
 
 
 def _reflectors(a: Tensor) -> tuple[Tensor, ...]:

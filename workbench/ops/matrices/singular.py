@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from workbench.core import return_types
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.core.return_types import SVD
 from workbench.core.views import recording_edges
 from workbench.ops.composites import unnamed
 from workbench.ops.host_routines import Array, on_host
@@ -19,14 +21,6 @@ from workbench.spec.limits import finfo
 from workbench.spec.spec import Dims, Spec
 
 Tolerance: TypeAlias = "float | Tensor | None"
-
-
-class SVD(NamedTuple):
-    """Orthonormal columns, descending singular values, and orthonormal rows."""
-
-    U: Tensor
-    S: Tensor
-    Vh: Tensor
 
 
 def _values_spec(spec: Spec) -> Spec:
@@ -89,7 +83,7 @@ def svd(
     U, S, Vh = DECOMPOSE(a, bool(full_matrices))
     rows, columns = A.names[-2:]
     results = named(U, [A], rows, None), named(S, [A], None), named(Vh, [A], None, columns)
-    return batches.deliver_all(SVD, results, out)
+    return batches.deliver_all(return_types.linalg_svd, results, out)
 
 
 @public

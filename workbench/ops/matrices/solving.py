@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from workbench.core import return_types
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.core.return_types import InverseResult, SolveResult
 from workbench.kernels.interrupts import import_whole
 from workbench.ops.composites import unnamed
 from workbench.ops.host_routines import Array, on_host
@@ -20,20 +22,6 @@ from workbench.ops.matrices.batches import Outs, Pair, column_major, matrices, n
 from workbench.spec.spec import Spec
 
 SINGULAR = "is singular: diagonal element {} of its triangular factor is zero"
-
-
-class SolveResult(NamedTuple):
-    """A solution, and for each matrix 0 or the position of its first zero pivot."""
-
-    result: Tensor
-    info: Tensor
-
-
-class InverseResult(NamedTuple):
-    """An inverse, and for each matrix 0 or the position of its first zero pivot."""
-
-    inverse: Tensor
-    info: Tensor
 
 
 def solution_spec(a: Tensor, b: Tensor) -> Spec:
@@ -102,7 +90,8 @@ def solve_ex(
     A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False, out: Outs = None
 ) -> SolveResult:
     """`solve`, where a singular matrix gives NaN and a nonzero `info` in place of an error."""
-    return batches.deliver_all(SolveResult, _solution(A, B, left, check_errors), out)
+    results = _solution(A, B, left, check_errors)
+    return batches.deliver_all(return_types.linalg_solve_ex, results, out)
 
 
 @public
@@ -112,7 +101,7 @@ def inv_ex(A: Tensor, *, check_errors: bool = False, out: Outs = None) -> Invers
     if check_errors:
         batches.check_info(info, A, "linalg.inv", SINGULAR)
     results = named(inverse, [A], A.names[-1], A.names[-2]), named(info, [A])
-    return batches.deliver_all(InverseResult, results, out)
+    return batches.deliver_all(return_types.linalg_inv_ex, results, out)
 
 
 @public

@@ -2,42 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from workbench.core import return_types
 from workbench.core.base import Tensor
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
+from workbench.core.return_types import CholeskyResult, LDLFactors, LDLFactorsAndInfo
 from workbench.ops.host_routines import Array, on_host
 from workbench.ops.matrices import batches
 from workbench.ops.matrices.batches import Outs, Pair, column_major, matrices, named
 from workbench.ops.matrices.elimination import pivot_column
 from workbench.ops.matrices.solving import SINGULAR, SUBSTITUTE, solution_spec
 from workbench.spec import dtypes
-
-
-class CholeskyResult(NamedTuple):
-    """A factor, and for each matrix 0 or the order of its first minor that is not positive."""
-
-    L: Tensor
-    info: Tensor
-
-
-class LDLFactors(NamedTuple):
-    """`L` and `D` packed in one matrix, and the row exchanges, as LAPACK's `sytrf` gives them."""
-
-    LD: Tensor
-    pivots: Tensor
-
-
-class LDLFactorsAndInfo(NamedTuple):
-    """`LDLFactors`, and for each matrix 0 or the position of the first zero in `D`."""
-
-    LD: Tensor
-    pivots: Tensor
-    info: Tensor
 
 
 def _cholesky_arrays(a: Array) -> tuple[Array, Array]:
@@ -88,7 +68,7 @@ def cholesky_ex(
         batches.check_info(info, input, "linalg.cholesky", problem)
     last = (None, input.names[-1]) if upper else (input.names[-2], None)
     factor = named(factor, [input], *last)
-    return batches.deliver_all(CholeskyResult, (factor, named(info, [input])), out)
+    return batches.deliver_all(return_types.linalg_cholesky_ex, (factor, named(info, [input])), out)
 
 
 @public
@@ -149,14 +129,14 @@ def ldl_factor_ex(
     if check_errors:
         batches.check_info(info, input, "linalg.ldl_factor", SINGULAR)
     results = named(packed, [input], None, None), named(pivots, [input], None), named(info, [input])
-    return batches.deliver_all(LDLFactorsAndInfo, results, out)
+    return batches.deliver_all(return_types.linalg_ldl_factor_ex, results, out)
 
 
 @public
 def ldl_factor(input: Tensor, *, hermitian: bool = False, out: Outs = None) -> LDLFactors:
     """`L @ D @ L.mT` for a symmetric matrix that need not be definite. It has no gradient."""
     results = ldl_factor_ex(input, hermitian=hermitian, check_errors=True)
-    return batches.deliver_all(LDLFactors, results[:2], out)
+    return batches.deliver_all(return_types.linalg_ldl_factor, results[:2], out)
 
 
 def _check_block_pivots(pivots: list[int]) -> None:

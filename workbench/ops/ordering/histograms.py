@@ -6,11 +6,12 @@ import builtins
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from workbench.core import mutation
+from workbench.core import mutation, return_types
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
+from workbench.core.return_types import Histogram
 from workbench.ops.composites import (
     expect_floats,
     expect_values,
@@ -25,13 +26,6 @@ from workbench.spec import dtypes
 from workbench.spec.devices import META
 from workbench.spec.dtypes import Kind
 from workbench.spec.limits import finfo
-
-
-class Histogram(NamedTuple):
-    """The total in each bin, and the bins' edges: one tensor, or one for each dimension."""
-
-    hist: Tensor
-    bin_edges: Any
 
 
 def _totals(bins: Tensor, count: int, weights: Tensor | None) -> Tensor:
@@ -163,7 +157,7 @@ def histogramdd(
             totals = totals / laid_along(edge.diff(), dim, len(edges))
     result = totals.to(spec.dtype).contiguous()
     inputs = [points] if weight is None else [points, weight]
-    return Histogram(without_derivative(result, "histogram", *inputs), tuple(edges))
+    return return_types.histogramdd(without_derivative(result, "histogram", *inputs), tuple(edges))
 
 
 @public
@@ -187,4 +181,4 @@ def histogram(
     weights = None if weight is None else paired(weight, spec, "histogram").flatten()
     totals, (edges,) = histogramdd(input.reshape(spec.numel, 1), choice, range, weights, density)
     first, second = out or (None, None)
-    return Histogram(mutation.deliver(totals, first), mutation.deliver(edges, second))
+    return return_types.histogram(mutation.deliver(totals, first), mutation.deliver(edges, second))

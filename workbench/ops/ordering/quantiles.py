@@ -6,17 +6,18 @@ import math
 import operator
 from typing import overload
 
-from workbench.core import mutation, promotion
+from workbench.core import mutation, promotion, return_types
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import RowOp
+from workbench.core.return_types import ValuesAndIndices
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.modes import listener
 from workbench.ops.composites import every_example, length_along, named, unnamed
 from workbench.ops.indexing.gathers import gather_own
 from workbench.ops.ordering.sorts import argsort, run_starts
-from workbench.ops.reduction.extremes import ValuesAndIndices, deliver_pair
+from workbench.ops.reduction.extremes import deliver_pair
 from workbench.spec import dtypes, names as name_rules
 from workbench.spec.devices import META
 from workbench.spec.spec import Dim
@@ -34,14 +35,14 @@ def _ranking(input: Tensor, dim: Dim, function: str) -> tuple[Tensor, int]:
 
 
 def _chosen(
-    input: Tensor, at: int, indices: Tensor, keepdim: bool, out: Pair | None
+    function: str, input: Tensor, at: int, indices: Tensor, keepdim: bool, out: Pair | None
 ) -> ValuesAndIndices:
     """The result for `indices` of size 1 along `at`."""
     indices = indices.contiguous()
     values = gather_own(input, at, indices)
     if not keepdim or not input.ndim:
         values, indices = values.squeeze(at), indices.squeeze(at)
-    return deliver_pair(values, indices, out)
+    return deliver_pair(getattr(return_types, function), values, indices, out)
 
 
 @public
@@ -52,7 +53,7 @@ def kthvalue(
     order, at = _ranking(input, dim, "kthvalue")
     if not 1 <= operator.index(k) <= order.shape[at]:
         raise RuntimeError(f"kthvalue: k={k} is out of range for dimension {at} of {input._spec}")
-    return _chosen(input, at, order.narrow_copy(at, k - 1, 1), keepdim, out)
+    return _chosen("kthvalue", input, at, order.narrow_copy(at, k - 1, 1), keepdim, out)
 
 
 _RUN_LENGTH = RowOp(
@@ -70,7 +71,7 @@ def mode(
     order, at = _ranking(input, dim, "mode")
     starts = run_starts(input.detach().gather(at, order), at)
     end_of_longest = _RUN_LENGTH((at,), True, starts)[0].argmax(at, keepdim=True)
-    return _chosen(input, at, order.gather(at, end_of_longest), keepdim, out)
+    return _chosen("mode", input, at, order.gather(at, end_of_longest), keepdim, out)
 
 
 def _middle(order: Expr, x: Expr, skips_nan: Expr) -> Expr:
@@ -94,7 +95,8 @@ def _median(
     if dim is None:
         return _overall_median(input, function, skips_nan)
     order, at = _ranking(input, dim, function)
-    return _chosen(input, at, _MIDDLE((at,), True, order, input, skips_nan)[0], keepdim, out)
+    (middle,) = _MIDDLE((at,), True, order, input, skips_nan)
+    return _chosen(function, input, at, middle, keepdim, out)
 
 
 def _overall_median(input: Tensor, function: str, skips_nan: bool) -> Tensor:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.core import mutation, promotion
+from workbench.core import mutation, promotion, return_types
 from workbench.core.base import Operand, Tensor, allocate, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.execution import copy_values, filled, launch, signatures
@@ -14,6 +14,7 @@ from workbench.core.formula import Pointwise, RowOp
 from workbench.core.host import expect_operand
 from workbench.core.op import routine
 from workbench.core.promotion import common_dtype
+from workbench.core.return_types import ValuesAndIndices
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import Expr, cast, where
@@ -23,7 +24,7 @@ from workbench.ops.composites import expect_values, length_along, named, unnamed
 from workbench.ops.indexing.binary_search import bisect
 from workbench.ops.indexing.gathers import gather_own
 from workbench.ops.indexing.masks import true_positions
-from workbench.ops.reduction.extremes import ValuesAndIndices, deliver_pair
+from workbench.ops.reduction.extremes import deliver_pair
 from workbench.ops.shapes.concatenation import cat
 from workbench.ops.tensors.factories import counting
 from workbench.spec import dtypes
@@ -102,7 +103,8 @@ def sort(
     """The elements in order along `dim`, and where each came from. NaN counts as the largest."""
     dim = dim if axis is None else axis
     order = argsort(input, dim, descending)
-    return deliver_pair(gather_own(input, input._spec.dim(dim), order), order, out)
+    values = gather_own(input, input._spec.dim(dim), order)
+    return deliver_pair(return_types.sort, values, order, out)
 
 
 def _next_in_order(key: Expr, last_key: Expr, last_place: Expr) -> tuple[Expr, Expr]:
@@ -166,7 +168,7 @@ def topk(
     else:
         order = argsort(input, at, largest)
         order = order.narrow_copy(at, 0, k) if spec.ndim else order
-    return deliver_pair(gather_own(input, at, order), order, out)
+    return deliver_pair(return_types.topk, gather_own(input, at, order), order, out)
 
 
 @public

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
-from workbench.core import mutation, promotion
+from workbench.core import mutation, promotion, return_types
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
+from workbench.core.return_types import Parts
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, encode, node, where
 from workbench.spec import dtypes
@@ -162,16 +162,9 @@ def _split_exponent(x: Expr) -> tuple[Expr, Expr]:
 FREXP = Pointwise("frexp", promotion.floats, _split_exponent)
 
 
-class Parts(NamedTuple):
-    """The result of `frexp`."""
-
-    mantissa: Tensor
-    exponent: Tensor
-
-
 @public
 def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> Parts:
     """Split each element into `mantissa * 2**exponent`, with `0.5 <= abs(mantissa) < 1`."""
     expect_tensor(input, "frexp")
     pairs = zip(FREXP.all_outputs(input), out or (None, None), strict=True)
-    return Parts(*(mutation.deliver(result, target) for result, target in pairs))
+    return return_types.frexp(*(mutation.deliver(result, target) for result, target in pairs))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, overload
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
 
-from workbench.core import mutation, promotion
+from workbench.core import mutation, promotion, return_types
 from workbench.core.base import Tensor
 from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import Pointwise, RowOp
+from workbench.core.return_types import MinAndMax, ValuesAndIndices
 from workbench.kernels import rows
 from workbench.kernels.expression import Expr, where
 from workbench.ops.pointwise.conditionals import MAXIMUM, MINIMUM
@@ -15,19 +17,15 @@ from workbench.ops.reduction.sums import reduced_dims
 from workbench.ops.tensors.from_data import as_tensor
 from workbench.spec.spec import Dim, Dims
 
-
-class ValuesAndIndices(NamedTuple):
-    """Chosen elements, and their positions along the dimension that they were chosen from."""
-
-    values: Tensor
-    indices: Tensor
+Pair = tuple[Tensor, Tensor]
+Result = TypeVar("Result")
 
 
 def deliver_pair(
-    values: Tensor, indices: Tensor, out: tuple[Tensor, Tensor] | None
-) -> ValuesAndIndices:
+    kind: Callable[[Tensor, Tensor], Result], values: Tensor, indices: Tensor, out: Pair | None
+) -> Result:
     first, second = out or (None, None)
-    return ValuesAndIndices(mutation.deliver(values, first), mutation.deliver(indices, second))
+    return kind(mutation.deliver(values, first), mutation.deliver(indices, second))
 
 
 class _Extreme:
@@ -38,6 +36,7 @@ class _Extreme:
             return rows.first_position(rows.is_chosen(x, fold.total(x)))
 
         self.name, self.elementwise = name, elementwise
+        self.result = getattr(return_types, name)
         # Ties share the gradient here, but in `located` it all goes to the index that is returned.
         self.value = RowOp(f"a{name}", promotion.ordered, lambda x: fold.total(x))
         self.overall = RowOp(
@@ -64,7 +63,7 @@ class _Extreme:
         if dim is None:
             return mutation.deliver(_choose(self.overall, input, None, False)[0], out)
         values, indices = _choose(self.located, input, [dim], keepdim)
-        return deliver_pair(values, indices, out)
+        return deliver_pair(self.result, values, indices, out)
 
 
 def _choose(op: RowOp, input: Tensor, dim: Dims, keepdim: bool) -> list[Tensor]:
@@ -161,13 +160,6 @@ def min(
     return _MIN.call(input, dim if axis is None else axis, keepdim or keepdims, other, out)
 
 
-class MinAndMax(NamedTuple):
-    """The smallest and the largest values."""
-
-    min: Tensor
-    max: Tensor
-
-
 _BOTH = RowOp("aminmax", promotion.ordered, lambda x: (rows.min(x), rows.max(x)))
 
 
@@ -181,4 +173,4 @@ def aminmax(
 ) -> MinAndMax:
     """`amin` and `amax` in one pass, along `dim` or over everything."""
     lowest, highest = _choose(_BOTH, input, dim, keepdim)
-    return MinAndMax(*deliver_pair(lowest, highest, out))
+    return deliver_pair(return_types.aminmax, lowest, highest, out)

@@ -7,15 +7,16 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.core import mutation, promotion
+from workbench.core import mutation, promotion, return_types
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import RowOp
 from workbench.core.primitive import Primitive
+from workbench.core.return_types import ValuesAndIndices
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.ops.composites import laid_along, paired, unnamed
-from workbench.ops.reduction.extremes import ValuesAndIndices, deliver_pair
+from workbench.ops.reduction.extremes import Pair, deliver_pair
 from workbench.ops.reduction.sums import required_dim
 from workbench.ops.shapes.concatenation import cat
 from workbench.spec import dtypes
@@ -166,11 +167,11 @@ _LAST_RECORD = RowOp(
 
 
 def _records(
-    op: RowOp, input: Tensor, dim: Dim, out: tuple[Tensor, Tensor] | None
+    kind: type[ValuesAndIndices], op: RowOp, input: Tensor, dim: Dim, out: Pair | None
 ) -> ValuesAndIndices:
     at, values = expect_tensor(input, op.__name__).dim(dim), input.detach()
     indices = _LAST_RECORD((at,), True, values, op((at,), True, values)[0])[0]
-    return deliver_pair(input.gather(at, indices), indices, out)
+    return deliver_pair(kind, input.gather(at, indices), indices, out)
 
 
 @public
@@ -178,7 +179,7 @@ def cummax(
     input: Tensor, dim: Dim, *, out: tuple[Tensor, Tensor] | None = None
 ) -> ValuesAndIndices:
     """The largest element so far along `dim`, and where it last occurred."""
-    return _records(_RUNNING_MAX, input, dim, out)
+    return _records(return_types.cummax, _RUNNING_MAX, input, dim, out)
 
 
 @public
@@ -186,7 +187,7 @@ def cummin(
     input: Tensor, dim: Dim, *, out: tuple[Tensor, Tensor] | None = None
 ) -> ValuesAndIndices:
     """The smallest element so far along `dim`, and where it last occurred."""
-    return _records(_RUNNING_MIN, input, dim, out)
+    return _records(return_types.cummin, _RUNNING_MIN, input, dim, out)
 
 
 def _part(tensor: Tensor, dim: int, start: int | None, stop: int | None) -> Tensor:
