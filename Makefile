@@ -24,7 +24,7 @@ endif
 PARALLEL := --numprocesses logical --maxprocesses 4
 
 # It needs transformers, so it runs in the libraries' environment.
-BORROWED_LESSON := notebooks/19_fine_tuning.ipynb
+BORROWED_LESSON := notebooks/29_borrowed_models.ipynb
 EXECUTE := -m nbconvert --to notebook --execute --inplace \
 	--ExecutePreprocessor.record_timing=False \
 	--ExecutePreprocessor.store_widget_state=False \

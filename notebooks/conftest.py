@@ -12,7 +12,7 @@ os.environ["TQDM_DISABLE"] = "1"
 
 
 def pytest_runtest_setup(item):
-    if item.path.name == "18_several_processes.ipynb":
+    if item.path.name == "28_several_processes.ipynb":
         need_mpi()
-    if item.path.name == "19_fine_tuning.ipynb" and not importlib.util.find_spec("transformers"):
+    if item.path.name == "29_borrowed_models.ipynb" and not importlib.util.find_spec("transformers"):
         pytest.skip("`make libraries` runs this lesson")

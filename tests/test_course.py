@@ -25,7 +25,7 @@ def test_a_lesson_is_indexed_has_outputs_and_ends_in_an_exercise(lesson):
 
 def test_a_changed_result_fails(tmp_path):
     pytest.importorskip("nbval")
-    notebook = json.loads((ROOT / "notebooks" / "16_your_own_op.ipynb").read_text())
+    notebook = json.loads((ROOT / "notebooks" / "26_your_own_op.ipynb").read_text())
     cell = next(cell for cell in notebook["cells"] if cell["cell_type"] == "code")
     cell["source"] = "".join(cell["source"]).replace("height.max()", "height.max() + 1")
     (tmp_path / "changed.ipynb").write_text(json.dumps({**notebook, "cells": [cell]}))
