@@ -1,0 +1,1 @@
+"""The exercises of each lesson, with their solutions: read on only if you want to see those."""
