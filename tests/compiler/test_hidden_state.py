@@ -273,3 +273,33 @@ def test_definitions_after_a_split():
     for plain in (annotated, used_by_an_earlier_closure):
         function = wb.compile(plain)
         wb.testing.assert_close([function(x) for _ in range(5)], [plain(x)] * 5)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "expected"),
+    [(nn.functional, "linear", 7), (nn.functional, "relu", 7), (nn.Linear, "forward", 7)],
+)
+def test_a_patch_to_what_a_layer_calls_is_noticed(monkeypatch, owner, name, expected):
+    model = nn.Sequential(nn.Linear(1, 1), nn.ReLU())
+    compiled = wb.compile(lambda x: model(x).detach())
+    thrice(compiled, wb.ones(1))
+    assert compiled.explain().skips_python
+    monkeypatch.setattr(owner, name, lambda *args, **kwargs: wb.full((1,), 7.0))
+    assert compiled(wb.ones(1)).item() == expected
+
+
+def test_a_method_of_one_tensor_is_noticed():
+    compiled, x = wb.compile(lambda x: x.relu()), wb.ones(1)
+    thrice(compiled, x)
+    x.relu = lambda: wb.zeros(1)
+    assert compiled(x).item() == 0
+
+
+def test_a_new_name_of_a_function_is_noticed():
+    def helper():
+        pass
+
+    compiled = wb.compile(lambda x: x * len(helper.__name__))
+    thrice(compiled, wb.ones(1))
+    helper.__name__ = "f"
+    assert compiled(wb.ones(1)).item() == 1

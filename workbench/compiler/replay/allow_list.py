@@ -65,7 +65,7 @@ def is_written_in_python(kind: type) -> bool:
     return not any(isinstance(member, _WRITTEN_IN_C) for member in members)
 
 
-_HARMLESS_DUNDERS = {"__class__", "__name__", "__init__", "__call__", "__len__", "__getitem__"}
+_HARMLESS_DUNDERS = {"__class__", "__init__", "__call__", "__len__", "__getitem__"}
 # These show how a tensor is stored or recorded, or lead to objects that no name leads to.
 _REVEALING = """
 _base _version _storage _address _node _grad _leaf grad_fn retains_grad storage untyped_storage
@@ -95,6 +95,8 @@ _ENTRIES = (
 )
 # What else may run below those.
 _INTERNALS = ("core/", "kernels/", "nn/arguments.py", "nn/teaching/", "optim/", "compiler/", "amp/")
+# The machinery beneath the ops, which the compiler is built from too.
+_MACHINERY = ("core/", "kernels/", "spec/", "compiler/", "modes.py")
 _SETTINGS = ("set_default_", "set_autocast_", "state_dict", "register_", "retain_grad")
 
 
@@ -109,6 +111,11 @@ def may_run(file: str, function: str, is_entry: bool) -> bool:
     if is_entry:
         return name.startswith(_ENTRIES) and not any(word in function for word in _SETTINGS)
     return name.startswith((*_ENTRIES, *_INTERNALS, "modes.py"))
+
+
+def is_patchable(file: str) -> bool:
+    """Whether it holds layers, ops or the like, whose callees a program may well replace."""
+    return not file.removeprefix(LIBRARY_FOLDER).replace("\\", "/").startswith(_MACHINERY)
 
 
 def describe(kind: type) -> str:

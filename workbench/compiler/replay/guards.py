@@ -19,6 +19,7 @@ from workbench.compiler.replay.sources import (
 )
 from workbench.compiler.replay.trace import Obstacle, Trace, is_hooked
 from workbench.compiler.tape import regions, spans_collide
+from workbench.core import conjugates
 from workbench.core.base import Tensor
 from workbench.core.graph import Leaf
 from workbench.core.views import node_of
@@ -28,6 +29,7 @@ from workbench.optim.optimizer import Optimizer
 from workbench.spec.spec import Spec
 
 SHARED_MEMORY = "the tensors that it uses share memory in another way"
+CONJUGATE = "a view from conj() must be kept in step with one of its tensors"
 
 
 class Miss(NamedTuple):
@@ -124,6 +126,11 @@ class Guards:
                 lines += self._check(source)
         lines += [self._unless(test, f"{x} was changed") for test, x in trace.state.conditions]
         lines += [self._unless(f"{names(holds)}()", why) for holds, why in trace.requirements]
+        patched = "a function of the library was replaced"
+        lines += [self._unless(test, patched) for test in trace.state.library.tests(names)]
+        tensors = f"[{', '.join(source.name for source in self.tensors)}]"
+        is_linked = f"{names(conjugates.links)} and {names(conjugates.any_is_linked)}({tensors})"
+        lines.append(self._unless(f"not ({is_linked})", CONJUGATE))
         lines += self._identity_checks()
         gone = names(Miss("something that it uses was deleted"))
         errors = "(AttributeError, LookupError, TypeError, ValueError)"

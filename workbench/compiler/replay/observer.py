@@ -88,6 +88,8 @@ class Observer:
         if is_library(code):
             if not allow_list.may_run(code.co_filename, code.co_qualname, is_entry):
                 self.refuse(f"it calls {code.co_qualname.partition('.<')[0]}")
+            elif allow_list.is_patchable(code.co_filename):
+                self.state.library.add(code, frame.f_globals)
         elif self.state.knows(code):
             self._depth += 1
             self._report(frame, None)

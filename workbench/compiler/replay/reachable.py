@@ -18,6 +18,7 @@ from typing import Any
 
 from workbench.compiler.replay import allow_list
 from workbench.compiler.replay.codegen import Namespace
+from workbench.compiler.replay.library_code import LibraryCode
 from workbench.compiler.replay.sources import (
     CONTAINERS,
     MISSING,
@@ -58,6 +59,7 @@ class Reachable:
         self.outermost: types.CodeType | None = None
         # Tests of the functions and classes that were reached, each with the label of its subject.
         self.conditions: list[tuple[str, str]] = []
+        self.library = LibraryCode()
         self._objects: list[Source] = []
         self._classes: dict[type, str] = {}
         self._codes: dict[int, types.CodeType] = {}
@@ -262,6 +264,9 @@ class Reachable:
         elif isinstance(value, Optimizer):
             wanted |= {"param_groups", "_pre_hooks", "_post_hooks"}
             wanted |= set() if isinstance(value, FusedOptimizer) else {"state"}
+        elif isinstance(value, Tensor) and source.owner is not Owner.OPTIMIZER:
+            wanted |= {name for name in vars(value) if hasattr(type(value), name)}
+            source.attribute_count = len(vars(value))  # A new one could hide a method.
         elif _has_settings(value) or (is_record(value) and source.owner is Owner.CALL):
             wanted |= vars(value).keys()
             source.attribute_count = len(vars(value))

@@ -22,11 +22,12 @@ from typing import Any
 from workbench.compiler.control import call_as
 from workbench.compiler.executable import Executable
 from workbench.compiler.replay.gradient import CompiledNode, Derivatives
-from workbench.compiler.replay.guards import Guards, node_expression
+from workbench.compiler.replay.guards import CONJUGATE, Guards, node_expression
 from workbench.compiler.replay.results import Results
 from workbench.compiler.replay.sources import Owner, Source
 from workbench.compiler.replay.trace import Action, Obstacle, Trace
 from workbench.compiler.report import Report
+from workbench.core import conjugates
 from workbench.core.base import Tensor
 from workbench.core.execution import copy_values, duplicate
 from workbench.core.graph import Leaf
@@ -71,6 +72,10 @@ class _Writer:
         for source in trace.state.options_passed_at_run_time():
             source.is_checked = False
         self.guards = guards = Guards(trace, moving)
+        outliving = [*tensors_in(result), *(source.value for source in guards.tensors)]
+        outliving += [x for each in trace.state.sources if isinstance(x := each.read(), Tensor)]
+        if conjugates.any_is_linked(outliving):
+            raise Obstacle(CONJUGATE)
         self.results = results = Results(trace, guards, result)
         self.derivatives = Derivatives(trace, results, name) if results.outputs else None
         shown = [region for _, region in results.made]
