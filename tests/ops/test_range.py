@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+import workbench.nn.functional as F
 
 VALUES = [[1, 2, 1.5, 1.75], [-1, 0.5, 2, 1.25], [1.5, 1, -0.5, 2]]
 # Each op, and the power of its input's scale by which its result grows.
@@ -154,3 +155,24 @@ def test_a_scattered_mean_of_the_largest_values(dtype):
     x, index = wb.full((3,), wb.finfo(dtype).max, dtype=dtype), wb.tensor([0, 0, 1])
     assert x.scatter_reduce(0, index, x, "mean").equal(x)
     assert x.index_reduce(0, index, x, "mean", include_self=False).equal(x)
+
+
+FIRST = wb.zeros(16, dtype=wb.int64)
+MEANS = {
+    "avg_pool": lambda x: F.avg_pool2d(x.view(1, 4, 4), 2),
+    "adaptive_avg_pool": lambda x: F.adaptive_avg_pool2d(x.view(1, 4, 4), 3),
+    "smooth_l1_loss": lambda x: F.smooth_l1_loss(x, 0 * x),
+    "nll_loss": lambda x: F.nll_loss(-x[:, None], FIRST),
+    "kl_div": lambda x: F.kl_div(-x[:, None], 1 + 0 * x[:, None], reduction="batchmean"),
+    "scatter_reduce": lambda x: x[:1].scatter_reduce(0, FIRST, x, "mean"),
+    "embedding_bag": lambda x: F.embedding_bag(FIRST[None], x[:, None]),
+    "trapezoid": lambda x: wb.trapezoid(x[:2]),
+}
+
+
+@pytest.mark.parametrize("dtype", [wb.float32, wb.float64])
+@pytest.mark.parametrize("name", MEANS)
+def test_a_mean_of_nearly_the_largest_float_is_that_float(name, dtype):
+    large = 0.9 * wb.finfo(dtype).max
+    result = MEANS[name](wb.full((16,), large, dtype=dtype))
+    assert (result / large).flatten().tolist() == pytest.approx([1] * result.numel())

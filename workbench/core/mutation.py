@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from workbench.core import conjugates
 from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor
 from workbench.core.call_sites import user_call_site
 from workbench.core.execution import copy_values, duplicate
@@ -136,13 +137,14 @@ def finish_write(target: Tensor, node: Node | None) -> None:
     if getattr(storage, "is_saved", False):
         storage.overwritten = user_call_site()
     storage.is_saved = node is not None  # A node may have saved the result of this very write.
-    if node is None:
-        return
-    base = target._base
-    if base is None or base._storage is not target._storage:
-        set_node(target, node)
-    else:
-        set_node(base, WriteThroughView(target, base, node))
+    if node is not None:
+        base = target._base
+        if base is None or base._storage is not target._storage:
+            set_node(target, node)
+        else:
+            set_node(base, WriteThroughView(target, base, node))
+    if conjugates.links:
+        conjugates.follow(storage, node is not None)
 
 
 def check_result_fits(result: Spec, target: Spec, function: str) -> None:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import errno
+import gc
 import sys
 from multiprocessing import context, heap, reduction
 from typing import Any
 
 import numpy as np
 
+from workbench.core import conjugates
 from workbench.core.base import Tensor, make_tensor
+from workbench.core.execution import copy_values
 from workbench.core.subclasses import leaf_of_class
 from workbench.kernels import recording
 from workbench.kernels.storage import Storage
 from workbench.spec.devices import CPU
-from workbench.spec.spec import make_spec
+from workbench.spec.dtypes import uint8
+from workbench.spec.spec import contiguous_spec, make_spec
 
 
 def allocate_shared(nbytes: int) -> Storage:
@@ -33,6 +37,33 @@ def allocate_shared(nbytes: int) -> Storage:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
         return allocate_shared(nbytes)
     return _storage_over(arena, nbytes)
+
+
+def move(tensor: Tensor) -> None:
+    """Move a tensor's block to shared memory, with every other tensor that shows it."""
+    users, old = _users(tensor), tensor._storage.root()
+    new, whole = allocate_shared(old.nbytes), contiguous_spec((old.nbytes,), uint8, CPU)
+    copy_values(make_tensor(new, new.address, whole), make_tensor(old, old.address, whole))
+    moved: dict[Storage, Storage] = {}
+    for user in users:
+        # A graph may have saved the old values, and must still hear of writes.
+        user._storage = moved.setdefault(user._storage, new.twin(user._storage))
+        user._address += new.address - old.address
+    for link in tuple(conjugates.links.values()):
+        source, conjugate = (new if root is old else root for root in link.roots)
+        link.roots = source, conjugate
+
+
+def _users(tensor: Tensor) -> list[Tensor]:
+    """Nothing lists a block's views, which keeps them cheap, so ask the garbage collector."""
+    root = tensor._storage.root()
+    # That reads the whole heap, so not if the tensor, `root` and this call are all that hold it.
+    if root is tensor._storage and sys.getrefcount(root) <= 3:
+        return [tensor]
+    holders = gc.get_referrers(root)
+    if twins := [x for x in holders if Storage in type(x).__mro__ and x.root() is root]:
+        holders += gc.get_referrers(*twins)
+    return [*{id(x): x for x in [tensor, *holders] if Tensor in type(x).__mro__}.values()]
 
 
 def _storage_over(arena: heap.Arena, nbytes: int) -> Storage:

@@ -61,7 +61,7 @@ def _transform(
         case "rfft":
             return fourier.REAL_TO_HALF(x, dims, norm)
         case "ihfft":
-            return fourier.REAL_TO_HALF(x, dims, fourier.OPPOSITE_NORM[norm]).conj()
+            return fourier.REAL_TO_HALF(x, dims, fourier.OPPOSITE_NORM[norm]).conj_physical()
         case "irfft":
             return fourier.HALF_TO_REAL(x, dims, norm, lengths[-1])
         case "hfft":

@@ -16,7 +16,7 @@ from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, constant, where
 
 # No row has this many elements, so a sum of elements that are divided by it cannot overflow.
-_HEADROOM = 2.0**40
+HEADROOM = 2.0**40
 
 
 def _power_of_two(share: float, like: Expr) -> Expr:
@@ -42,9 +42,9 @@ def mean(x: Expr, count: Expr) -> Expr:
     """The row's sum over `count`."""
     total = rows.sum(x)
     overflowed = ~(_largest_part(total) < math.inf)
-    reduced = rows.sum_if(overflowed, scalar.scale(x, 1 / _HEADROOM))
+    reduced = rows.sum_if(overflowed, scalar.scale(x, 1 / HEADROOM))
     average = over(where(overflowed, reduced, total), count)
-    return where(overflowed, scalar.scale(average, _HEADROOM), average)
+    return where(overflowed, scalar.scale(average, HEADROOM), average)
 
 
 def factor_for(square: Expr) -> Expr:

@@ -189,7 +189,7 @@ class TensorBuilder:
             if record.dtype not in (None, flat.dtype):
                 whole = flat.view(dtypes.uint8)
                 flat = whole[: len(whole) - len(whole) % record.dtype.itemsize].view(record.dtype)
-            flat = flat.conj() if record.is_conjugated else flat
+            flat = flat.conj_physical() if record.is_conjugated else flat
             self.elements[key] = -flat if record.is_negated else flat
         flat = self.elements[key]
         record.check_within(len(flat))

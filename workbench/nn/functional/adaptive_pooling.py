@@ -60,7 +60,7 @@ def adaptive_average(dims: int, input: Tensor, output_size: OutputSize) -> Tenso
         values = result.index_select(dim, minimum(positions, ends - 1).flatten())
         inside = (positions < ends).view(*positions.shape, *[1] * (input.ndim - dim - 1))
         values = where(inside, values.unflatten(dim, positions.shape), 0)
-        result = values.sum(dim + 1) / inside.sum(1)
+        result = (values / inside.sum(1, keepdim=True)).sum(dim + 1)
     return with_names(result.to(input.dtype), input.names)
 
 

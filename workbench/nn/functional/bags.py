@@ -93,12 +93,14 @@ def embedding_bag(
     if padding_idx is not None:
         bags = bags.masked_fill(indices == padding_idx % rows, count)
     spread = bags.unsqueeze(1).expand(-1, features)
+    if mode == "mean":  # Before the sum, which might overflow.
+        sizes = bags.new_zeros(count + 1).scatter_add(0, bags, ones_like(bags))
+        vectors = vectors.double() / sizes[bags].unsqueeze(1)
     if mode == "max":
         result = _maxima(vectors, spread, count + 1)
     else:
         result = vectors.new_zeros(count + 1, features).scatter_add(0, spread, vectors)
     if mode == "mean":
-        sizes = bags.new_zeros(count + 1).scatter_add(0, bags, ones_like(bags))
-        result = result / sizes.clamp_min(1).unsqueeze(1)
+        result = result.to(weight.dtype)
     result = narrowed(result[:count].clone(), weight, per_sample_weights)
     return with_names(result, (input.names[0] if input.ndim == 2 else None, weight.names[1]))

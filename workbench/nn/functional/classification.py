@@ -13,6 +13,7 @@ from workbench.kernels.faults import Fault
 from workbench.nn.arguments import narrowed, widened
 from workbench.nn.functional.reducing import chosen_reduction, reduced
 from workbench.nn.teaching.losses import class_target_fix, fix_line
+from workbench.ops import rescaling
 from workbench.ops.composites import every_example, paired, without_derivative
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
@@ -43,7 +44,7 @@ PICK = RowOp(
     per_row=["target", "ignored"],
 )
 WEIGHTED_MEAN = RowOp(
-    "nll_loss", promotion.floats, lambda loss, weight: rows.sum(loss) / rows.sum(weight)
+    "nll_loss", promotion.floats, lambda loss, weight: rescaling.mean(loss, rows.sum(weight))
 )
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+import weakref
 
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.execution import duplicate
 from workbench.core.formula import Pointwise, RowOp
-from workbench.kernels import rows, scalar
+from workbench.kernels import recording, rows, scalar
 from workbench.kernels.expression import Expr, where
+from workbench.kernels.storage import Storage
 from workbench.nn.arguments import with_names
 from workbench.ops import rescaling
 from workbench.ops.composites import paired, unnamed
@@ -175,17 +177,30 @@ def _shaped(value: Operand, *shape: int) -> Operand:
     return value if value._spec.shape == shape else value.reshape(shape)
 
 
+# Running statistics of a half type, in float32: a small step would round to no step at all.
+_unrounded: weakref.WeakKeyDictionary[Storage, dict[tuple[int, Spec], Tensor]]
+_unrounded = weakref.WeakKeyDictionary()
+
+
 def _track(
     running: Tensor | None, statistic: Tensor, momentum: float, correction: float = 1
 ) -> None:
-    if running is not None:
-        # Through `data`, as in PyTorch: a statistic is no part of the graph.
-        _MOVING_AVERAGE.in_place(
-            unnamed(running.data),
-            unnamed(statistic.detach()),
-            1.0 - momentum,
-            float(momentum * correction),
-        )
+    if running is None:
+        return
+    # Through `data`, as in PyTorch: a statistic is no part of the graph.
+    average = stored = unnamed(running.data)
+    if stored.dtype in dtypes.HALVES:
+        places = _unrounded.setdefault(stored._storage.root(), {})
+        if (place := (stored._address, stored._spec)) not in places:
+            with recording.recording_with(None):  # A replay must not make it afresh.
+                places[place] = stored.float()
+        average = places[place]
+        # Where the two differ, something else has written to the statistic since.
+        average.copy_(average.where(average.to(stored.dtype) == stored, stored))
+    shares = 1.0 - momentum, float(momentum * correction)
+    _MOVING_AVERAGE.in_place(average, unnamed(statistic.detach()), *shares)
+    if average is not stored:
+        stored.copy_(average)
 
 
 @public

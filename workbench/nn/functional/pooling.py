@@ -14,6 +14,7 @@ from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
+from workbench.ops import rescaling
 from workbench.ops.indexing.selection import Selection, spread_gradient
 from workbench.ops.linear.convolutions import Sliding, padded
 from workbench.ops.shapes.slices import AS_STRIDED
@@ -172,8 +173,9 @@ ZERO_PAD: Primitive[Tensor] = Primitive(
 
 
 def _divided(x: Expr, divisor: Expr) -> Expr:
-    total = rows.sum(x)
-    return total / divisor if x.dtype.is_floating_point else scalar.quotient(total, divisor)
+    if not x.dtype.is_floating_point:
+        return scalar.quotient(rows.sum(x), divisor)
+    return rescaling.mean(x, divisor)
 
 
 AVERAGES = {
@@ -181,6 +183,7 @@ AVERAGES = {
         f"avg_pool{dims}d",
         promotion.real_numbers,
         _divided,
+        gradient=lambda grad, out, x, divisor: grad / divisor,
         settings=["divisor"],
         per_row=["divisor"],
     )

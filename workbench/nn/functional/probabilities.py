@@ -19,6 +19,7 @@ from workbench.nn.functional.linear import linear
 from workbench.nn.functional.reducing import Loss, chosen_reduction, reduced
 from workbench.nn.teaching.losses import fix_line, target_fix, warn_if_paired
 from workbench.ops.composites import every_example, paired
+from workbench.ops.shapes.views import broadcast_tensors
 from workbench.spec import shapes
 from workbench.tensor import Tensor
 
@@ -174,8 +175,11 @@ def kl_div(
     loss = KL_DIV_OF_LOGS if log_target else KL_DIV
     reduction = chosen_reduction(size_average, reduce, reduction)
     if reduction == "batchmean":
-        total = loss("sum", widened(input), target)
-        return narrowed(total / (input.shape[0] if input.ndim else 1), input, target)
+        samples, terms = input.shape[0] if input.ndim else 1, broadcast_tensors(input, target)[0]
+        if not terms.numel():
+            return loss("sum", input, target) / samples
+        average = loss("mean", widened(input), target)  # The sum might overflow.
+        return narrowed(average * (terms.numel() / samples), input, target)
     if reduction == "mean":
         warnings.warn(
             "kl_div: 'mean' also divides by the number of classes; 'batchmean' does not",

@@ -13,6 +13,7 @@ from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels import rows
 from workbench.kernels.expression import Expr
 from workbench.nn.arguments import check_choice, narrowed, widened
+from workbench.ops import rescaling
 
 REDUCTIONS = ("none", "mean", "sum")
 
@@ -32,6 +33,10 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
     """The losses as they are, their mean or their sum."""
     check_choice(reduction, REDUCTIONS, "reduction")
     return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+
+
+def _mean(losses: Expr) -> Expr:
+    return rescaling.mean(losses, rows.length(losses))
 
 
 class Loss:
@@ -57,7 +62,7 @@ class Loss:
 
         options: dict[str, Any] = {"settings": settings, "node": node}
         self.each = Pointwise(name, promotion.floats, formula, **options)
-        self.totals = {"mean": folded(rows.mean), "sum": folded(rows.sum)}
+        self.totals = {"mean": folded(_mean), "sum": folded(rows.sum)}
 
     def __call__(self, reduction: str, input: Tensor, *others: Operand) -> Tensor:
         spec = input._spec

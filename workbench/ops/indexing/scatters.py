@@ -11,6 +11,7 @@ from workbench.core.base import Operand, Tensor, aligned, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.primitive import Mutation
 from workbench.kernels import rows
+from workbench.ops import rescaling
 from workbench.ops.composites import laid_along, length_along, named, paired, unnamed
 from workbench.ops.indexing.gathers import (
     check_source,
@@ -118,8 +119,11 @@ def _reduce_into(
         return result
     itself = input.new_full(spec.shape, include_self, dtype=dtypes.bool)
     counts = _count(itself, selection, True).clamp_(min=1)
-    rounding = "floor" if spec.dtype.kind is Kind.INTEGER else None
-    return result.div(counts, rounding_mode=rounding).to(spec.dtype)
+    if spec.dtype.kind is Kind.INTEGER:
+        return result.div(counts, rounding_mode="floor").to(spec.dtype)
+    # No dtype is wider than this one, so where the sum overflows, use that of smaller terms.
+    shrunk = op.on_copy(start / rescaling.HEADROOM, selection, values / rescaling.HEADROOM)
+    return (result / counts).where(result.isfinite(), shrunk / counts * rescaling.HEADROOM)
 
 
 def _scatter_arguments(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from workbench.core import mutation, promotion
+from workbench.core import conjugates, mutation, promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
@@ -64,20 +64,22 @@ def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 @public
 def conj(input: Tensor) -> Tensor:
-    """The complex conjugate, as a new tensor. A real tensor is returned as it is."""
-    return CONJ.unary(input) if expect_tensor(input, "conj").dtype.is_complex else input
+    """The complex conjugate, as a view. A real tensor is returned as it is."""
+    is_complex = expect_tensor(input, "conj").dtype.is_complex
+    return conjugates.linked(input, CONJ.unary) if is_complex else input
 
 
 @public
 def resolve_conj(input: Tensor) -> Tensor:
-    """The tensor itself: `conj` computes its result at once, so nothing is left to resolve."""
-    return input
+    """A copy of a view that `conj` made, and any other tensor itself."""
+    return input.clone() if is_conj(input) else input
 
 
 @public
 def conj_physical(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The complex conjugate, as `conj` gives it."""
-    return mutation.deliver(conj(input), out)
+    """The complex conjugate, as a new tensor. A real tensor is returned as it is."""
+    is_complex = expect_tensor(input, "conj_physical").dtype.is_complex
+    return mutation.deliver(CONJ.unary(input) if is_complex else input, out)
 
 
 @public
@@ -88,8 +90,8 @@ def conj_physical_(input: Tensor) -> Tensor:
 
 @public
 def is_conj(input: Tensor) -> bool:
-    """Always false, because a conjugate is computed at once and not marked for later."""
-    return False
+    """Whether it is a view that `conj` made."""
+    return input.dtype.is_complex and conjugates.is_conjugate(input)
 
 
 @public

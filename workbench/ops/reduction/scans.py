@@ -248,7 +248,7 @@ def _areas(
         if x.shape[at] != length:
             raise RuntimeError(f"{function}: {x._spec} is not one x for each sample of {spec}")
         widths = _widths(x, at)
-    return (_part(y, at, 1, None) + _part(y, at, None, -1)) * widths / 2, at
+    return (_part(y, at, 1, None) / 2 + _part(y, at, None, -1) / 2) * widths, at
 
 
 @public

@@ -219,17 +219,13 @@ def is_shared(self: Tensor) -> bool:
 def share_memory_(self: Tensor) -> Tensor:
     """Move this tensor to memory that it shares with processes that are forked, or are sent it.
 
-    Views that exist already stay behind, and `pickle` still makes a copy.
+    Its views move with it. `pickle` still makes a copy.
     """
     from workbench.core import shared_memory
 
     shared_memory.send_by_handle(type(self))
     if self.is_cpu and not is_shared(self):
-        old, whole = self._storage, copies.whole_storage(self)
-        storage = shared_memory.allocate_shared(old.nbytes)
-        copy_values(make_tensor(storage, storage.address, whole._spec), whole)
-        address = storage.address + self._address - old.address
-        mutation.set_data(self, make_tensor(storage, address, self._spec))
+        shared_memory.move(self)
     return self
 
 
