@@ -8,8 +8,16 @@ from collections.abc import Sequence
 
 from workbench import doctor
 from workbench.borrowed import check, placeholder, run
+from workbench.course import handouts, mark
 
-COMMANDS = {"run": run, "check": check, "placeholder": placeholder, "doctor": doctor}
+COMMANDS = {
+    "run": run,
+    "check": check,
+    "placeholder": placeholder,
+    "doctor": doctor,
+    "handouts": handouts,
+    "mark": mark,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
+from workbench.core.call_sites import ipython_shell
+
 Item = TypeVar("Item")
 
 _PATIENCE_SECONDS = 2.0
@@ -18,7 +20,7 @@ def with_progress(items: Sequence[Item], name: str) -> Iterator[Item]:
     `TQDM_DISABLE=1` in the environment turns it off.
     """
     started, bar = time.perf_counter(), None
-    is_wanted = not os.environ.get("TQDM_DISABLE")  # tqdm's own notebook bar ignores it.
+    is_wanted = not os.environ.get("TQDM_DISABLE")  # tqdm reads it only when it is imported.
     try:
         for done, item in enumerate(items):
             if bar is None and is_wanted and time.perf_counter() - started > _PATIENCE_SECONDS:
@@ -32,6 +34,26 @@ def with_progress(items: Sequence[Item], name: str) -> Iterator[Item]:
 
 
 def _bar(description: str, done: int, total: int) -> Any:
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
-    return tqdm(desc=description, initial=done, total=total, unit="kernel", leave=False)
+    where = {"file": _CellLine(), "ncols": 88} if hasattr(ipython_shell(), "kernel") else {}
+    return tqdm(desc=description, initial=done, total=total, unit="kernel", leave=False, **where)
+
+
+class _CellLine:
+    """A terminal's line, as a notebook's output that starts empty and ends empty.
+
+    A saved notebook keeps an output's last state, and nbval compares its first. So neither sees
+    the bar, as they would see a widget's text or standard error.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        self._output = display({}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        line = text.strip()  # tqdm ends by writing blanks over the bar.
+        self._output.update({"text/plain": line} if line else {}, raw=True)
