@@ -6,13 +6,26 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from workbench import system
+
 
 @cache
 def processor() -> tuple[str, str]:
     """Its name and features. Numba's variables for choosing another one apply here too."""
-    name = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
-    features = "" if name == "generic" else llvm.get_host_cpu_features().flatten()
-    return name, os.environ.get("NUMBA_CPU_FEATURES", features)
+    chosen = os.environ.get("NUMBA_CPU_NAME")
+    # LLVM calls a processor that is newer than itself generic too, but does find its features.
+    features = "" if chosen == "generic" else llvm.get_host_cpu_features().flatten()
+    return chosen or llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", features)
+
+
+@cache
+def cache_sizes() -> tuple[int, int]:
+    """The bytes in a core's first-level data cache, and in its share of the second level."""
+    caches = {each.level: each for each in system.data_caches()}
+    if not {1, 2} <= caches.keys():
+        return 32 << 10, 512 << 10
+    cores = max(caches[2].threads // caches[1].threads, 1)
+    return caches[1].nbytes, caches[2].nbytes // cores
 
 
 @cache
