@@ -51,6 +51,10 @@ def lanes(work: Contraction) -> int:
 def _tiles() -> tuple[Tile, ...]:
     from workbench.kernels.cpu.processor import vector_registers
 
+    if vector_registers() == (32, 16):
+        # NEON. A laptop's core has four multipliers that each take four cycles, so a step with
+        # under 16 totals only waits. These costs come from that, and were not measured.
+        return Tile(8, 1, 15), Tile(8, 2, 16.5), Tile(6, 4, 24), Tile(1, 8, 15)
     if vector_registers()[0] >= 32:
         return Tile(8, 1, 10), Tile(8, 2, 16.5), Tile(6, 4, 24), Tile(1, 4, 5)
     return Tile(8, 1, 11), Tile(6, 2, 12), Tile(1, 4, 8)

@@ -1,7 +1,7 @@
 """Explicit SIMD vectors for Numba code, and blocks: tuples of them that stay in registers.
 
 LLVM splits a vector wider than a register into several. A load or store touches only the first
-`count` lanes, and is a plain one if the compiler can see that those are all.
+`count` lanes. If that is a constant it needs no mask, which NEON lacks.
 """
 
 from typing import Any
@@ -56,6 +56,13 @@ def _places(builder: Any, address: Any, offsets: Any, type: Any) -> list[Any]:
 
 
 @intrinsic(prefer_literal=True)
+def known_or(typing: Any, known: Any, other: Any) -> Any:
+    """`known or other`, which stays a constant if it is `known`."""
+    index = 0 if known.literal_value else 1
+    return (known, int64)[index](known, int64), lambda _, __, ___, values: values[index]
+
+
+@intrinsic(prefer_literal=True)
 def look_up(typing: Any, table: Any, first: Any, stop: Any, count: Any) -> Any:
     """A tuple of `count` entries from `first` on. Those from `stop` on repeat the last."""
 
@@ -89,6 +96,12 @@ def load(typing: Any, address: Any, offsets: Any, count: Any, element: Any, lane
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         type, name = context.get_value_type(vector), f"llvm.masked.load.{_suffix(vector)}.p0"
+        if isinstance(count, types.Literal):
+            short = ir.VectorType(type.element, count.literal_value)
+            places = _places(builder, values[0], values[1], short)
+            order = [min(lane, short.count) for lane in range(vector.lanes)]
+            rows = [_shuffle(builder, builder.load(p, align=1), short(None), order) for p in places]
+            return cgutils.pack_array(builder, rows)
         rest = [_Lane(1), _mask(builder, values[2], vector.lanes), type(None)]
         places = _places(builder, values[0], values[1], type)
         return cgutils.pack_array(
@@ -99,7 +112,7 @@ def load(typing: Any, address: Any, offsets: Any, count: Any, element: Any, lane
     return block(int64, types.unliteral(offsets), int64, element, lanes), generate
 
 
-@intrinsic
+@intrinsic(prefer_literal=True)
 def store(typing: Any, address: Any, offsets: Any, count: Any, block: Any) -> Any:
     """The inverse of `load`. Where an offset repeats, the first of its rows is what remains."""
 
@@ -107,8 +120,12 @@ def store(typing: Any, address: Any, offsets: Any, count: Any, block: Any) -> An
         rows, name = cgutils.unpack_tuple(builder, values[3]), _suffix(block.dtype)
         rest = [_Lane(1), _mask(builder, values[2], block.dtype.lanes)]
         places = _places(builder, values[0], values[1], rows[0].type)
-        for pair in reversed(list(zip(rows, places, strict=True))):
-            declare(builder, f"llvm.masked.store.{name}.p0", ir.VoidType(), [*pair, *rest])
+        for row, place in reversed(list(zip(rows, places, strict=True))):
+            if isinstance(count, types.Literal):
+                short = _shuffle(builder, row, row, list(range(count.literal_value)))
+                builder.store(short, builder.bitcast(place, short.type.as_pointer()), align=1)
+            else:
+                declare(builder, f"llvm.masked.store.{name}.p0", ir.VoidType(), [row, place, *rest])
 
     return types.void(int64, offsets, int64, block), generate
 

@@ -155,10 +155,12 @@ class Layout:
         kernels = [0] * (max(widths) + 1)
         for width in widths:
             height, vectors, _ = tile_for(self.plan.tile, -(-width // self.lanes))
-            # Where masks cost nothing, one kernel can serve every width.
-            masks_out = width < vectors * self.lanes or processor.has_mask_registers()
-            masks_b = masks_out and (processor.masks_lanes() or not self.plan.packs_b)
-            variant = self.plan.work.dtype.name, height, vectors * self.lanes, masks_b, masks_out
+            # Where masks cost nothing, one kernel can serve every width. NEON has none, and would
+            # branch on each lane, so there each width has a kernel of its own.
+            is_narrow = width < vectors * self.lanes
+            masks = processor.has_mask_registers() or (is_narrow and processor.masks_lanes())
+            known_width = None if masks else width
+            variant = self.plan.work.dtype.name, height, vectors * self.lanes, known_width
             kernels[width] = loader.handwritten("tiles", "make_tile", *variant)
         self.add(abi.TILE_KERNELS, kernels)
 

@@ -12,6 +12,7 @@ from workbench.kernels.cpu.intrinsics import advance
 from workbench.kernels.cpu.simd import (
     add,
     filled,
+    known_or,
     load,
     look_up,
     multiply_add,
@@ -20,21 +21,23 @@ from workbench.kernels.cpu.simd import (
 )
 
 
-def make_tile(type_name: str, height: int, lanes: int, masks_b: bool, masks_out: bool) -> Any:
-    """`out = a @ b` for one panel of `b`, a tile at a time: so many totals as fit the registers."""
-    element = getattr(types, type_name)
+def make_tile(type_name: str, height: int, lanes: int, known_width: int | None) -> Any:
+    """`out = a @ b` for one panel of `b`, a tile at a time: so many totals as fit the registers.
+
+    The panel fills `known_width` of the lanes. Without one, the kernel is told at each call.
+    """
+    element, fixed = getattr(types, type_name), known_width or 0
 
     def tile(layout: Any, job: Any, stop: int, depth: int) -> int:
         a, b, bias, out = job[abi.A], job[abi.B], job[abi.BIAS], job[abi.OUT]
         a_steps = advance(layout, layout[abi.STEP_OFFSETS_A])
         b_steps = advance(layout, layout[abi.STEP_OFFSETS_B])
-        b_width = job[abi.WIDTH] if masks_b else lanes
-        width = job[abi.WIDTH] if masks_out else lanes
+        width = known_or(fixed, job[abi.WIDTH])
         for row in range(job[abi.FIRST_ROW], stop, height):
             a_rows = look_up(advance(layout, layout[abi.ROW_OFFSETS_A]), row, stop, height)
             totals = filled(element(0), height, lanes)
             for k in range(depth):
-                b_row = load(b, (b_steps[k],), b_width, element, lanes)
+                b_row = load(b, (b_steps[k],), width, element, lanes)
                 totals = multiply_add(a + a_steps[k], a_rows, b_row, totals)
             out_rows = look_up(advance(layout, layout[abi.ROW_OFFSETS_OUT]), row, stop, height)
             if job[abi.ACCUMULATES]:
