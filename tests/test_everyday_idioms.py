@@ -63,7 +63,6 @@ def test_long_import_paths(path):
 @pytest.mark.parametrize(
     ("path", "advice"),
     [
-        ("optim.Rprop", "nearest"),
         ("hub.load", "load_state_dict_from_url"),
         ("distributions.ExponentialFamily", "$"),
     ],

@@ -52,6 +52,10 @@ class Mode:
     def allocated(self, storage: Any) -> None:
         """`storage` is new, and holds no values yet."""
 
+    def saved_tensor(self, tensor: Any) -> Callable[[], Any]:
+        """Autograd needs a tensor again later. It keeps this hook's result, and calls it then."""
+        return lambda: tensor
+
     def __enter__(self) -> Self:
         if hasattr(self, "__torch_function__") and type(self).call is Mode.call:
             raise TypeError("a mode with __torch_function__ must derive from TorchFunctionMode")
@@ -67,6 +71,7 @@ class Mode:
 on_calls: set[object] = set()
 on_ops: set[object] = set()
 _LEVELS = {"call": on_calls, "scope": on_calls, "op": on_ops, "launch": on_ops, "allocated": on_ops}
+_LEVELS["saved_tensor"] = on_ops
 
 
 @functools.cache

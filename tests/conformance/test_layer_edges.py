@@ -105,3 +105,19 @@ def test_an_empty_batch(name):
                 output.sum().backward()
             assert not any(each.grad.any() for each in layer.parameters() if each.grad is not None)
             assert all(each.isfinite().all() for each in layer.buffers())
+
+
+@pytest.mark.parametrize("batch", [(), (9,)])
+def test_adaptive_softmax(batch):
+    def results(library):
+        library.manual_seed(0)
+        layer = library.nn.AdaptiveLogSoftmaxWithLoss(16, 12, [2, 7], 2.0, head_bias=True)
+        x, rows = library.randn(*batch, 16, requires_grad=True), library.randn(30, 16) * 9
+        output, loss = layer(x, library.randint(12, batch))
+        loss.backward()
+        found = output, loss, x.grad, layer.log_prob(rows), layer.predict(rows)
+        return repr(layer), [wb.tensor(each.detach().numpy()) for each in found]
+
+    (text, ours), (expected_text, theirs) = results(wb), results(torch)
+    assert text == expected_text
+    wb.testing.assert_close(ours, theirs)

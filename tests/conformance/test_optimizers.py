@@ -27,6 +27,8 @@ FIRST_ORDER = [
     ("Adagrad", {}),
     ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.5, "weight_decay": 0.1}),
     ("Adadelta", {"rho": 0.8, "weight_decay": 0.1, "maximize": True}),
+    ("Rprop", {"etas": (0.3, 1.5), "step_sizes": (0.01, 0.2), "maximize": True}),
+    ("ASGD", {"lambd": 0.1, "t0": 3, "weight_decay": 0.1, "maximize": True}),
 ]
 
 
@@ -92,6 +94,33 @@ def test_training_goes_on_in_the_other_library(name, options, first, second):
     advance(first, params, optimizer, range(5, 9), "float32")
     advance(second, moved, successor, range(5, 9), "float32")
     assert_same(moved, convert(params, torch))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shapes"),
+    [
+        ("Adafactor", {}, [(4,), (3, 5), (2, 3, 4)]),
+        ("Adafactor", {"weight_decay": 0.1, "d": 1.2, "maximize": True}, [(), (3, 5)]),
+        ("Muon", {}, [(3, 5), (6, 2)]),
+        ("Muon", {"nesterov": False, "adjust_lr_fn": "match_rms_adamw"}, [(3, 5), (6, 2)]),
+    ],
+)
+def test_optimizers_of_matrices(name, options, shapes):
+    results = []
+    for library in (wb, torch):
+        library.manual_seed(0)
+        params = [library.randn(shape, requires_grad=True) for shape in shapes]
+        optimizer = getattr(library.optim, name)(params, lr=0.1, **options)
+        for _ in range(5):
+            for param in params:
+                param.grad = library.randn_like(param)
+            optimizer.step()
+        results.append((params, optimizer.state_dict()))
+    (params, state), (expected, expected_state) = results
+    # Muon's step is worked out in bfloat16.
+    assert_same(params, expected, 2e-2 if name == "Muon" else 1e-5)
+    assert_same(state["state"], expected_state["state"])
+    assert state["param_groups"] == expected_state["param_groups"]
 
 
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "LBFGS"])

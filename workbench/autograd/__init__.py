@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from workbench.autograd import forward_ad, functional
+from workbench.autograd import forward_ad, functional, graph
 from workbench.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from workbench.autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from workbench.autograd.function import Function, FunctionCtx
@@ -25,6 +25,7 @@ __all__ = [
     "grad",
     "gradcheck",
     "gradgradcheck",
+    "graph",
     "no_grad",
     "set_detect_anomaly",
     "set_grad_enabled",

@@ -27,6 +27,7 @@ _FILES = {
     "torch.nn.parallel": "data_parallel distributed",
     "torch.optim": """
         adadelta adagrad adam adamax adamw asgd lbfgs nadam optimizer radam rmsprop rprop sgd
+        sparse_adam
     """,
     "torch.utils.data": "dataloader dataset distributed sampler",
     "torch.utils.data._utils": "collate worker",
@@ -164,9 +165,6 @@ _ABSENT = {
     "iterate over the DataLoader itself": """
         utils.data.dataloader._BaseDataLoaderIter
         utils.data.dataloader._MultiProcessingDataLoaderIter
-    """,
-    "use torch.utils.checkpoint to save memory": """
-        autograd.graph.save_on_cpu autograd.graph.saved_tensors_hooks
     """,
     "annotate with list[int]": """
         jit.annotations.BroadcastingList2 jit.annotations.BroadcastingList3

@@ -18,7 +18,9 @@ from workbench.core.graph import (
     RemovableHandle,
     add_hook,
     fit,
+    restore,
 )
+from workbench.core.plan import FormulaNode
 
 
 class GradFunction:
@@ -71,6 +73,17 @@ class GradFunction:
         node.hooks[handle.id] = note
         node.after_accumulating[handle.id] = lambda leaf: hook((), (arrived.pop(),))
         return handle
+
+    def __getattr__(self, name: str) -> Any:
+        """`_saved_self`, `_saved_other` and `_saved_result`, where the step needs that value."""
+        node, role = vars(self).get("_node"), name.removeprefix("_saved_")
+        if node is not None and role != name and role in ("self", "other", "result"):
+            number = {"self": 0, "result": len(node.edges)}.get(role, 1)
+            if isinstance(node, FormulaNode) and number in node.saved_values():
+                saved = node.saved_values()[number]
+                origin = node.edges[number] if role != "result" else node if node.spec else None
+                return restore(saved, origin, node, named=True) if type(saved) is tuple else saved
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __repr__(self) -> str:
         return f"<{self.name()}>"

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from workbench.core.base import Tensor, make_tensor
 from workbench.core.pitfalls import describe_write
 from workbench.kernels.storage import Storage
+from workbench.modes import listener, on_ops
 from workbench.spec.spec import Spec
 
 Edges: TypeAlias = "Sequence[Node | None]"
@@ -144,9 +145,32 @@ def node_name(op: str) -> str:
 Saved: TypeAlias = tuple[Storage, int, Spec, int]
 
 
+class _Packed:
+    """Stands for the storage of a tensor that a mode has saved in a way of its own."""
+
+    version = None
+
+    def __init__(self, storage: Storage, unpack: Callable[[], Tensor]) -> None:
+        self.original, self.unpack = weakref.ref(storage), unpack
+
+    def saved(self, spec: Spec, version: int) -> Saved:
+        tensor = self.unpack()
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"an unpack hook must return a Tensor, not {type(tensor).__name__}")
+        if tensor.shape != spec.shape:
+            raise RuntimeError(f"an unpack hook has returned {tensor._spec} in place of {spec}")
+        tensor = tensor.detach().to(spec.device, spec.dtype)
+        # A copy is safe from later writes to the original.
+        version = version if tensor._storage is self.original() else tensor._storage.version
+        return tensor._storage, tensor._address, tensor._spec.with_names(spec.names), version
+
+
 def save(tensor: Tensor) -> Saved:
-    storage = tensor._storage
+    storage: Any = tensor._storage
     storage.is_saved = True
+    if on_ops and (entry := listener("saved_tensor")):
+        packed: Any = _Packed(storage, entry.send("saved_tensor", tensor))
+        return packed, 0, tensor._spec, storage.version
     return storage, tensor._address, tensor._spec, storage.version
 
 
@@ -154,6 +178,8 @@ def restore(saved: Saved, origin: Node | None, user: Node, named: bool = False) 
     """A saved tensor, joined to the node it came from for higher derivatives."""
     storage, address, spec, version = saved
     if storage.version != version:
+        if isinstance(storage, _Packed):
+            return restore(storage.saved(spec, version), origin, user, named)
         raise RuntimeError(
             "one of the variables needed for gradient computation has been modified by an inplace "
             f"operation: the {spec} that {user.name} saved is at version {storage.version}; "

@@ -8,9 +8,6 @@ from pathlib import Path
 from types import ModuleType
 
 _WAYS_ROUND = {
-    "ASGD": "use SGD with optim.swa_utils.AveragedModel",
-    "Rprop": "RMSprop is the nearest",
-    "SparseAdam": "use Adam, with dense gradients",
     "fx": "wb.jit.trace gives a graph",
     "load": "hub.load runs downloaded code; build the model, and use load_state_dict_from_url",
     "onnx": "save the state_dict, and export it from PyTorch",

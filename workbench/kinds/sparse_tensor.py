@@ -177,6 +177,11 @@ class SparseTensor(CompoundTensor):
         """The same values, cut off from the autograd graph."""
         return self._with_values(self._values())
 
+    def detach_(self) -> Self:
+        """In-place `detach`."""
+        self._entries = self._values()
+        return self
+
     def clone(self) -> SparseTensor:
         """A copy in memory of its own. Gradients flow through it."""
         return self._with_values(self._entries.clone(), "CloneBackward0")

@@ -36,6 +36,7 @@ from workbench.nn.modules.activation import (
     Tanhshrink as Tanhshrink,
     Threshold as Threshold,
 )
+from workbench.nn.modules.adaptive import AdaptiveLogSoftmaxWithLoss as AdaptiveLogSoftmaxWithLoss
 from workbench.nn.modules.attention import MultiheadAttention as MultiheadAttention
 from workbench.nn.modules.batchnorm import (
     BatchNorm1d as BatchNorm1d,

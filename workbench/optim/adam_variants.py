@@ -1,15 +1,13 @@
-"""Adamax (Kingma and Ba, 2015), NAdam (Dozat, 2016) and RAdam (Liu and others, 2020)."""
+"""Adamax (Kingma and Ba, 2015), NAdam (Dozat, 2016), RAdam (Liu and others, 2020), SparseAdam."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from workbench.core.base import Tensor
-from workbench.core.grad_mode import enable_grad, no_grad
 from workbench.kernels.expression import where
 from workbench.kernels.scalar import maximum, sqrt
 from workbench.ops.pointwise.complex_numbers import view_as_real
-from workbench.ops.tensors.from_data import tensor
 from workbench.optim.adam import adam_coefficients, checked_betas
 from workbench.optim.fused import (
     FusedOptimizer,
@@ -19,8 +17,8 @@ from workbench.optim.fused import (
     descent_gradient,
     filled_like,
 )
-from workbench.optim.optimizer import Closure, Group, Optimizer, Params, check_not_negative
-from workbench.spec import dtypes
+from workbench.optim.optimizer import Group, Params, check_not_negative
+from workbench.optim.plain import PlainOptimizer, State, host_number
 
 
 def _defaults(betas: tuple[float, float], flags: dict[str, Any], **numbers: float) -> Group:
@@ -106,8 +104,8 @@ class RAdam(FusedOptimizer):
         return {**adam_coefficients(group, step), "trust": trust**0.5}
 
 
-class NAdam(Optimizer):
-    """Adam with Nesterov's momentum, which grows slowly. Its step is made of ordinary ops."""
+class NAdam(PlainOptimizer):
+    """Adam with Nesterov's momentum, which grows slowly."""
 
     def __init__(
         self,
@@ -120,32 +118,16 @@ class NAdam(Optimizer):
         decoupled_weight_decay: bool = False,
         **flags: Any,
     ) -> None:
-        if flags.get("differentiable"):
-            raise NotImplementedError("differentiable=True is not supported: write out the update")
         defaults = _defaults(
             betas, flags, lr=lr, eps=eps, weight_decay=weight_decay, momentum_decay=momentum_decay
         )
         super().__init__(params, {**defaults, "decoupled_weight_decay": decoupled_weight_decay})
 
-    def _state_dtype(self, param: Tensor) -> dtypes.dtype:
-        return dtypes.in_registers(param.dtype)
-
-    def step(self, closure: Closure | None = None) -> Any:
-        """Update each parameter that has a gradient. Returns what `closure`, if any, returns."""
-        with enable_grad():
-            loss = None if closure is None else closure()
-        with no_grad():
-            for group in self.param_groups:
-                for param in group["params"]:
-                    if param.grad is not None:
-                        self._advance(param, self.state[param], group)
-        return loss
-
-    def _advance(self, param: Any, state: dict[str, Any], group: Group) -> None:
+    def _advance(self, param: Tensor, grad: Tensor, state: State, group: Group) -> None:
         if not state:
-            state.update(step=tensor(0.0, device="cpu"), mu_product=tensor(1.0, device="cpu"))
+            state.update(step=host_number(0), mu_product=host_number(1))
             state.update(exp_avg=filled_like(param, 0), exp_avg_sq=filled_like(param, 0))
-        tensors = param, param.grad, state["exp_avg"], state["exp_avg_sq"]
+        tensors = param, grad, state["exp_avg"], state["exp_avg_sq"]
         param, grad, mean, square = (view_as_real(x) if x.is_complex() else x for x in tensors)
         step = state["step"].add_(1).item()
         v = Values(**adam_coefficients(group, step))
@@ -154,9 +136,47 @@ class NAdam(Optimizer):
             for each in (step, step + 1)
         )
         product = state["mu_product"].mul_(now).real.item()
-        grad = v.sign * grad.to(mean.dtype)
         grad = grad + v.weight_decay * param if v.weight_decay else grad
         mean.lerp_(grad, v.grad_share)
         square.lerp_(grad * grad, v.square_share)
         ahead = (1 - now) / (1 - product) * grad + coming / (1 - product * coming) * mean
         param.copy_(v.shrink * param - group["lr"] * ahead / (square.sqrt() * v.unbias + v.eps))
+
+
+def _sparse_adam(v: Values) -> None:
+    grad = v.sign * v.grad
+    v.exp_avg += v.grad_share * (grad - v.exp_avg)
+    v.exp_avg_sq += v.square_share * (grad * grad - v.exp_avg_sq)
+    v.param -= v.step_size / v.unbias * v.exp_avg / (sqrt(v.exp_avg_sq) + v.eps)
+
+
+class SparseAdam(FusedOptimizer):
+    """Adam for `Embedding(sparse=True)`: only the rows that were looked up move, or age."""
+
+    _update = _sparse_adam
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        maximize: bool = False,
+    ) -> None:
+        check_not_negative(lr=lr, eps=eps)
+        defaults = {"lr": lr, "betas": checked_betas(betas), "eps": eps, "maximize": maximize}
+        super().__init__(params, defaults)
+
+    def _plan_group(self, group: Group, *plan: Any) -> None:
+        if any(param.grad is not None and not param.grad.is_sparse for param in group["params"]):
+            raise RuntimeError("SparseAdam does not support dense gradients; use Adam for those")
+        super()._plan_group(group, *plan)
+
+    def _skips_unlisted(self, group: Group) -> bool:
+        return True
+
+    def _buffers(self, group: Group) -> Names:
+        return "exp_avg", "exp_avg_sq"
+
+    def _coefficients(self, group: Group, step: float) -> dict[str, float]:
+        return adam_coefficients(group | {"weight_decay": 0, "decoupled_weight_decay": False}, step)

@@ -62,6 +62,9 @@ class Adagrad(FusedOptimizer):
         start = self.defaults["initial_accumulator_value"]
         return filled_like(param, complex(start, start) if param.dtype.is_complex else float(start))
 
+    def _skips_unlisted(self, group: Group) -> bool:
+        return not group["weight_decay"]
+
     def _buffers(self, group: Group) -> Names:
         return ("sum",)
 

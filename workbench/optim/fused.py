@@ -10,11 +10,11 @@ import itertools
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 from types import SimpleNamespace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NoReturn, TypeAlias
 
 from workbench.core.base import Tensor
 from workbench.core.execution import common_device, filled, launch
-from workbench.core.grad_mode import enable_grad
+from workbench.core.grad_mode import enable_grad, no_grad
 from workbench.core.mutation import finish_write
 from workbench.core.op import routine
 from workbench.core.views import repeats_elements
@@ -36,6 +36,8 @@ from workbench.spec.strides import preserve_format
 Values: TypeAlias = SimpleNamespace
 Formula: TypeAlias = Callable[[Values], None]
 Names: TypeAlias = tuple[str, ...]
+# A tensor, some positions in it, and a copy of what is there, which is to be written back.
+Gathered: TypeAlias = tuple[Tensor, tuple[Tensor, ...], Tensor]
 
 # `state["step"]` is a tensor, as in PyTorch, but it is read and written without a kernel.
 _COUNTER = contiguous_spec((), dtypes.float32, CPU)
@@ -54,7 +56,7 @@ class FusedOptimizer(Optimizer):
     _counts_steps: ClassVar[bool] = True
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
-        if defaults["differentiable"]:
+        if defaults.get("differentiable"):
             raise NotImplementedError("differentiable=True is not supported: write out the update")
         super().__init__(params, defaults)
 
@@ -65,6 +67,10 @@ class FusedOptimizer(Optimizer):
     def _coefficients(self, group: Group, step: float) -> dict[str, float]:
         """They reach the kernel as arguments, so that changing one compiles nothing."""
         raise NotImplementedError
+
+    def _skips_unlisted(self, group: Group) -> bool:
+        """Whether a step leaves alone the elements that a sparse gradient does not list."""
+        refuse_sparse(self)
 
     def _state_dtype(self, param: Tensor) -> dtypes.dtype:
         return dtypes.in_registers(param.dtype)
@@ -85,8 +91,9 @@ class FusedOptimizer(Optimizer):
                 recorder.before_gradient(param, is_read=True)
         work: list[Any] = []
         new_state: dict[Tensor, dict[str, Any]] = {}
+        gathered: list[Gathered] = []
         for group in self.param_groups:
-            self._plan_group(group, work, new_state)
+            self._plan_group(group, work, new_state, gathered)
         for param, entry in new_state.items():
             self.state[param].update(entry)
         if recorder is not None and recorder.is_replayed:
@@ -100,6 +107,8 @@ class FusedOptimizer(Optimizer):
                 finish_write(tensor, None)
             if counter is not None:
                 counter.value += 1
+        for whole, positions, part in gathered:
+            whole.detach()[positions] = part
         if recorder is not None:
             recorder.end_of_step()
         return loss
@@ -134,7 +143,9 @@ class FusedOptimizer(Optimizer):
         recorder.require(is_unchanged, "the optimizer's options or step counts changed")
         return recorder.each_call(advance, retreat)
 
-    def _plan_group(self, group: Group, work: list[Any], new_state: dict[Tensor, Any]) -> None:
+    def _plan_group(
+        self, group: Group, work: list[Any], new_state: dict[Tensor, Any], gathered: list[Gathered]
+    ) -> None:
         formula, buffers, counts_steps = (
             type(self)._update,
             self._buffers(group),
@@ -173,7 +184,23 @@ class FusedOptimizer(Optimizer):
             for tensor in written:
                 if not tensor._storage.writable:
                     raise RuntimeError(f"step: {tensor._spec} is over read-only memory")
+            if grad._is_compound:
+                grad, written = self._dense_parts(group, grad, written, gathered)
+                specs = (grad._spec, *map(_spec_of, written))
             work.append((launches[specs], grad, written, setting, counter, grad._address))
+
+    @no_grad()
+    def _dense_parts(
+        self, group: Group, grad: Any, written: list[Tensor], gathered: list[Gathered]
+    ) -> tuple[Tensor, list[Tensor]]:
+        """For a sparse gradient, the usual kernel runs on copies of the rows that it lists."""
+        if not self._skips_unlisted(group) or not grad.sparse_dim():
+            return grad.to_dense(), written
+        grad = grad.to_sparse().coalesce()
+        positions = tuple(grad.indices())
+        parts = [whole[positions] for whole in written]
+        gathered += zip(written, itertools.repeat(positions), parts)
+        return grad.values(), parts
 
     def _completed(self, entry: dict[str, Any], param: Tensor, buffers: Names) -> dict[str, Any]:
         """A parameter's state with whatever it lacks, and its step count in the form used here."""
@@ -188,6 +215,13 @@ class FusedOptimizer(Optimizer):
                 )
             complete[name] = self._new_buffer(param) if buffer is None else buffer
         return complete
+
+
+def refuse_sparse(optimizer: Optimizer) -> NoReturn:
+    raise RuntimeError(
+        f"{type(optimizer).__name__} does not support sparse gradients; use SparseAdam, SGD or "
+        "Adagrad, or make the embedding with sparse=False"
+    )
 
 
 def filled_like(param: Tensor, value: dtypes.Number) -> Tensor:

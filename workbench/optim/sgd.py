@@ -1,8 +1,9 @@
-"""Stochastic gradient descent."""
+"""Stochastic gradient descent, and Rprop, which follows only the gradient's sign."""
 
 from __future__ import annotations
 
 from workbench.kernels.expression import where
+from workbench.kernels.scalar import maximum, minimum, sign
 from workbench.optim.fused import (
     FusedOptimizer,
     Names,
@@ -60,6 +61,9 @@ class SGD(FusedOptimizer):
         }
         super().__init__(params, defaults)
 
+    def _skips_unlisted(self, group: Group) -> bool:
+        return not (group["momentum"] or group["weight_decay"])
+
     def _buffers(self, group: Group) -> Names:
         return ("momentum_buffer",) if group["momentum"] else ()
 
@@ -71,4 +75,58 @@ class SGD(FusedOptimizer):
             # The sum starts as the first gradient, whole.
             "grad_share": 1 if step == 1 else 1 - group["dampening"],
             "nesterov": group["nesterov"],
+        }
+
+
+def _rprop(v: Values) -> None:
+    grad = v.sign * v.grad
+    agreement = grad * v.prev
+    size = where(v.is_first, v.lr, v.step_size)
+    size *= where(agreement > 0, v.growth, where(agreement < 0, v.shrinkage, 1))
+    v.step_size = minimum(maximum(size, v.least), v.most)
+    v.prev = where(agreement < 0, 0, grad)  # After an overshoot, wait for one step.
+    v.param -= sign(v.prev) * v.step_size
+
+
+class Rprop(FusedOptimizer):
+    """Give each element a step size, which grows while its gradient keeps its sign.
+
+    It suits whole batches, whose gradients have no noise (Riedmiller and Braun, 1993).
+    """
+
+    _update = _rprop
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50),
+        *,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        check_not_negative(lr=lr)
+        if not 0 < etas[0] < 1 < etas[1]:
+            raise ValueError(f"Invalid etas: {etas}; they must be in (0, 1), and above 1")
+        flags = {
+            "foreach": foreach,
+            "maximize": maximize,
+            "differentiable": differentiable,
+            "capturable": capturable,
+        }
+        super().__init__(params, {"lr": lr, "etas": etas, "step_sizes": step_sizes, **flags})
+
+    def _buffers(self, group: Group) -> Names:
+        return "prev", "step_size"
+
+    def _coefficients(self, group: Group, step: float) -> dict[str, float]:
+        limits = *group["etas"], *group["step_sizes"]
+        return {
+            **dict(zip(("shrinkage", "growth", "least", "most"), limits, strict=True)),
+            "sign": -1 if group["maximize"] else 1,
+            "lr": group["lr"],
+            "is_first": step == 1,
         }

@@ -49,6 +49,7 @@ def check_parameters(optimizer: Optimizer, reached: tuple[Leaf, ...]) -> bool:
     if not stale and len(idle) == len(own) and _are_successors(new, reached, own):
         stale = list(own.values())
         grads = [param._grad for param in stale if param._grad is not None]
+        grads = [grad._values() if grad.is_sparse else grad for grad in grads]  # type: ignore[attr-defined]
         # These are left over, or assigned by hand. The next step tells which.
         if grads and not _are_unchanged(optimizer, grads):
             return False

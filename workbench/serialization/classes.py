@@ -101,9 +101,10 @@ def _pytorch_names() -> dict[Any, str]:
         is_layer = isinstance(value, type) and value.__module__.startswith("workbench.nn.modules.")
         if is_layer and not name.startswith("Lazy"):
             names[value] = f"{pytorch_path(value)}.{name}"
+    files = {"SparseAdam": "sparse_adam", "Adafactor": "_adafactor", "Muon": "_muon"}
     for name in optim.__all__:
         if isinstance(value := getattr(optim, name), type):
-            names[value] = f"torch.optim.{name.lower()}.{name}"
+            names[value] = f"torch.optim.{files.get(name, name.lower())}.{name}"
     for name in optim.lr_scheduler.__all__:
         names.setdefault(getattr(optim.lr_scheduler, name), f"torch.optim.lr_scheduler.{name}")
     for prefix, space in (("torch.nn.functional", nn.functional), ("torch", _library())):

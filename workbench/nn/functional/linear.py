@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 
 from workbench.core.base import Tensor, allocate, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.grad_mode import no_grad
+from workbench.core.graph import Derivative, Gradients, Leaf
 from workbench.core.primitive import Primitive
-from workbench.core.views import recording_edges
 from workbench.kernels.backend import Launch
 from workbench.kernels.geometry import Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
+from workbench.kinds.sparse_tensor import SparseTensor
 from workbench.nn.arguments import widened
 from workbench.ops.indexing.selection import TAKE, Selection, checked_index, spread_gradient
 from workbench.ops.linear.matrix_products import (
@@ -108,6 +110,15 @@ def _embedding_gradient(
     return result
 
 
+def _sparse_gradient(table: Spec, rows: Tensor, padding: int | None, grad: Tensor) -> Gradients:
+    """One entry for each lookup. Those of the same row add up, as in any sparse tensor."""
+    rows, values = rows.flatten(), grad.reshape(rows.numel(), table.shape[1]).clone()
+    if padding is not None:
+        is_kept = rows != padding % table.shape[0]
+        rows, values = rows[is_kept], values[is_kept]
+    return (SparseTensor(rows.long().unsqueeze(0), values, table.shape, False),)
+
+
 EMBEDDING: Primitive[Tensor] = Primitive(
     "embedding",
     lambda weight, selection, padding, by_frequency: TAKE.forward(weight, selection),
@@ -128,6 +139,7 @@ def embedding(
     """The rows of `weight` that `input` lists. The row `padding_idx` gets no gradient.
 
     With `max_norm`, those rows of `weight` are first scaled down, in place, to at most that norm.
+    With `sparse`, `weight.grad` is a sparse tensor, which holds only those rows.
     """
     spec, table = expect_tensor(input, "embedding"), expect_tensor(weight, "embedding", "weight")
     if table.ndim != 2 or spec.dtype.name not in ("int64", "int32"):
@@ -139,10 +151,8 @@ def embedding(
         and not -table.shape[0] <= operator.index(padding_idx) < table.shape[0]
     ):
         raise AssertionError(f"padding_idx {padding_idx} must be within the rows of {table}")
-    if sparse and recording_edges([weight]):
-        raise NotImplementedError(
-            "embedding: sparse gradients are not implemented; use sparse=False"
-        )
+    if sparse and scale_grad_by_freq:
+        raise RuntimeError("embedding: scale_grad_by_freq is not supported with sparse gradients")
     rows = checked_index(input, table, 0, trailing=1)
     if max_norm is not None:
         with no_grad():
@@ -153,6 +163,10 @@ def embedding(
             weight[index] = shortened.to(table.dtype)
     selection = Selection((rows,), (0,), (*spec.shape, table.shape[1]), (*[None] * spec.ndim, 1))
     result = EMBEDDING(weight, selection, padding_idx, scale_grad_by_freq)
+    # Other ops' derivatives take only dense gradients, so a computed weight gets one of those.
+    if sparse and result.requires_grad and isinstance(weight._node, Leaf):
+        derivative = partial(_sparse_gradient, table, rows, padding_idx)
+        result._node = Derivative("EmbeddingBackward0", [weight._node], result._spec, derivative)
     if spec.names:
         result._spec = result._spec.with_names(name_rules.tidy((*spec.names, weight.names[1])))
     return result

@@ -14,6 +14,7 @@ _PACKAGE = "workbench.nn.modules"
 
 # The classes whose file has another name in PyTorch, as patterns.
 _ELSEWHERE = {
+    "AdaptiveLogSoftmaxWithLoss": "adaptive",
     "MultiheadAttention": "activation",
     "LazyBatchNorm*": "batchnorm",
     "ChannelShuffle": "channelshuffle",
