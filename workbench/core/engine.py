@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
+from workbench import system
 from workbench.core.base import Tensor, alias, aligned_gradient, allocate, make_tensor
 from workbench.core.execution import converted
 from workbench.core.grad_mode import state
@@ -25,11 +25,7 @@ from workbench.spec.strides import contiguous_format, preserve_format
 
 # Several threads may send gradients to one leaf, and kernels run without the GIL.
 _accumulating = threading.RLock()
-os.register_at_fork(
-    before=_accumulating.acquire,
-    after_in_parent=_accumulating.release,
-    after_in_child=_accumulating.release,
-)
+system.hold_during_fork(_accumulating)
 
 
 class BackwardPass:
@@ -130,7 +126,8 @@ class BackwardPass:
                 node.release()
 
     def share(self, tensors: Iterable[Tensor | None]) -> None:
-        self.shared.update(id(tensor._storage) for tensor in tensors if tensor is not None)
+        dense = [each for each in tensors if each is not None and not each._is_compound]
+        self.shared.update(id(tensor._storage) for tensor in dense)
 
     def run_hooks(self, node: Node, grad: Tensor) -> Tensor:
         assert node.spec is not None
@@ -165,6 +162,9 @@ class BackwardPass:
         if grad._spec is not spec:  # The tensor may have been given other data since.
             grad = fit(grad, spec)
         with _accumulating:
+            if grad._is_compound or (tensor._grad is not None and tensor._grad._is_compound):
+                tensor._grad = grad.clone() if tensor._grad is None else tensor._grad + grad
+                return
             if tensor._grad is not None:
                 tensor._grad = tensor._grad + grad if state.enabled else tensor._grad.add_(grad)
                 return
@@ -192,6 +192,8 @@ def own_handle(grad: Tensor, names: Names = None) -> Tensor:
     Kernels trust a gradient's shape, so a `squeeze_` on one side must not show on the other.
     Inside the engine it has no names, so that derivatives can be written by position.
     """
+    if grad._is_compound:  # That of a sparse embedding.
+        return grad
     spec = grad._spec if grad._spec.names == names else grad._spec.with_names(names)
     return make_tensor(grad._storage, grad._address, spec, node_of(grad))
 

@@ -5,13 +5,13 @@ A kernel that moves a generator's state keeps the GIL, so two threads never get 
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from workbench import system
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import host_memory, loops, pool
 from workbench.kernels.interrupts import uninterrupted
@@ -27,9 +27,7 @@ _FROM_WORDS: dict[str, Callable[..., Any]] = {
 }
 _numpy_calls_left = loops.TINY_CALLS
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+system.hold_during_fork(_lock)
 
 
 @uninterrupted()  # It may be the first to import the compiler.
