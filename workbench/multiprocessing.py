@@ -8,9 +8,11 @@ from __future__ import annotations
 import multiprocessing
 import time
 import traceback
-from collections.abc import Callable
-from multiprocessing import connection
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from workbench import system
+from workbench.core import spawning
 
 __all__ = [
     "ProcessContext",
@@ -70,7 +72,7 @@ class ProcessContext:
             ]
             pipes = [each for each in self._errors if not each.closed]
             left = None if deadline is None else max(deadline - time.monotonic(), 0)
-            if not connection.wait([*running, *pipes], left):
+            if not system.wait([*running, *pipes], left):
                 return False
 
     def _report(self, index: int) -> str | None:
@@ -110,14 +112,16 @@ def start_processes(
     """Run `fn(index, *args)` in `nprocs` processes. Without `join`, return at once."""
     context: Any = multiprocessing.get_context(start_method)
     group = ProcessContext([], [])
-    try:
+
+    def calls() -> Iterator[tuple[Any, ...]]:
         for index in range(nprocs):
             ours, theirs = context.Pipe(duplex=False)
-            process = context.Process(target=_run, args=(fn, index, args, theirs), daemon=daemon)
-            process.start()
-            theirs.close()
-            group.processes.append(process)
             group._errors.append(ours)
+            with theirs:
+                yield fn, index, args, theirs
+
+    try:
+        group.processes += spawning.start(context, _run, calls(), daemon)
         if not join:
             return group
         group.join()

@@ -78,6 +78,41 @@ def allow_more_open_files() -> bool:
     return most > soft
 
 
+def sendable(arena: Any) -> Any:
+    """What unpickles as a `multiprocessing.heap.Arena`, in a process that is running already."""
+    if sys.platform == "win32":
+        return _ArenaByName(arena)
+    return arena
+
+
+if sys.platform == "win32":
+    import _winapi
+
+    class _ArenaByName:
+        """The name would open new memory if the sender let go first, so a handle goes along."""
+
+        def __init__(self, arena: Any) -> None:
+            self.arena = arena
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            from multiprocessing.reduction import DupHandle
+
+            handle = _winapi.OpenFileMapping(_winapi.FILE_MAP_READ, False, self.arena.name)
+            try:
+                kept = DupHandle(handle, _winapi.FILE_MAP_READ)
+            finally:
+                _winapi.CloseHandle(handle)
+            return _open_arena, (type(self.arena), (self.arena.size, self.arena.name), kept)
+
+    def _open_arena(kind: Any, state: tuple[int, str], kept: Any) -> Any:
+        handle, arena = kept.detach(), object.__new__(kind)
+        try:
+            arena.__setstate__(state)
+        finally:
+            _winapi.CloseHandle(handle)
+        return arena
+
+
 # The processor
 
 
@@ -185,7 +220,7 @@ def open_to_read(path: str | os.PathLike[str]) -> IO[bytes]:
         to_read, share_all, existing = 0x8000_0000, 7, 3
         handle = -1 if "\0" in name else create(name, to_read, share_all, None, existing, 0, None)
         if handle != -1:  # Otherwise Python tries, and raises its usual error.
-            return open(msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT), "rb")
+            return os.fdopen(msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT), "rb")
     return Path(path).open("rb")
 
 

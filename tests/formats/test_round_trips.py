@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 import sys
+import threading
 import zipfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 import workbench as wb
 from support.checkpoints import loaded, plain, sample, saved
 from support.shared_files import shared_file
+from workbench import system
 
 
 def fixture(name):
@@ -195,9 +197,37 @@ def test_mapping_a_file(tmp_path, name):
     before = path.read_bytes()
     assert mapped["y"].add_(1).tolist() == [2, 2, 2]
     assert path.read_bytes() == before
-    if sys.platform != "win32":  # Which does not let a mapped file be replaced.
-        wb.save(mapped, path)
-        assert wb.load(path)["y"].tolist() == mapped["y"].tolist() == [2, 2, 2]
+    wb.save(mapped, path)
+    assert wb.load(path)["y"].tolist() == mapped["y"].tolist() == [2, 2, 2]
+    wb.save({"x": marker * 0}, path)
+    assert mapped["x"].tobytes().lower() == b"marker"
+    del mapped
+    wb.save({}, path)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_saving_over_a_file_that_another_program_has_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(system, "SECONDS_TO_RETRY", 0)
+    path = tmp_path / "modèle à 10%.pt"
+    wb.save("old", path)
+    with path.open("rb") as file:
+        if sys.platform == "win32":
+            with pytest.raises(PermissionError, match="is open in .* The new file is ") as caught:
+                wb.save("new", path)
+            assert wb.load(path) == "old"
+            path = str(caught.value).partition("The new file is ")[2]
+        else:
+            wb.save("new", path)
+        assert (wb.load(file), wb.load(path)) == ("old", "new")
+
+
+def test_saving_waits_for_a_scanner(tmp_path):
+    wb.save("old", tmp_path / "a.pt")
+    scanner = threading.Timer(0.1, (tmp_path / "a.pt").open("rb").close)
+    scanner.start()
+    wb.save("new", tmp_path / "a.pt")
+    scanner.join()
+    assert wb.load(tmp_path / "a.pt") == "new"
 
 
 def test_what_cannot_be_mapped_is_read(tmp_path):

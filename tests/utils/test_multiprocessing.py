@@ -36,6 +36,47 @@ def test_new_processes_write_to_shared_tensors(tmp_path):
     assert output.strip() == "[[1.0], [2.0]] [[0.0, 7.0], [0.0, 7.0]] [0.0, 0.0] [1.0, 1.0]"
 
 
+SCRIPT = """
+import torch
+from torch.utils.data import DataLoader
+print("imported", flush=True)
+SCALE = 2
+
+class Doubles:
+    def __len__(self):
+        return 3
+
+    def __getitem__(self, index):
+        return torch.tensor(index * globals()["SCALE"] if IS_GUARDED else index * SCALE)
+
+IS_GUARDED = {is_guarded}
+if {condition}:
+    shift = 10
+    def collate(samples):
+        return torch.stack(samples) + shift
+
+    options = dict(num_workers=1, collate_fn=collate, multiprocessing_context="spawn")
+    print([batch.tolist() for batch in DataLoader(Doubles(), 2, **options)])
+"""
+
+
+@pytest.mark.parametrize("is_guarded", [False, True])
+def test_workers_import_only_a_script_that_has_a_guard(tmp_path, is_guarded):
+    script, condition = tmp_path / "mon élève.py", '__name__ == "__main__"' if is_guarded else True
+    script.write_text(SCRIPT.format(is_guarded=is_guarded, condition=condition))
+    command = [sys.executable, "-m", "workbench", "run", script]
+    lines = subprocess.check_output(command, text=True, timeout=600).splitlines()
+    assert lines == ["imported"] * (1 + is_guarded) + ["[[10, 12], [14]]"]
+
+
+def test_a_shared_tensor_outlives_its_senders_copy():
+    ours, theirs = mp.Pipe()
+    with ours, theirs:
+        ours.send(wb.arange(3).share_memory_())
+        received = theirs.recv()
+    assert received.is_shared() and received.tolist() == [0, 1, 2]
+
+
 def fail(index, is_abrupt):
     if index == 0:
         time.sleep(60)

@@ -3,19 +3,20 @@
 import multiprocessing
 import os
 import random
-import signal
 import threading
 
 import numpy as np
 import pytest
 
 import workbench as wb
+from workbench import system
 from workbench.utils.data import DataLoader, IterableDataset, TensorDataset, get_worker_info
 
 
-@pytest.fixture(autouse=True)
-def no_worker_is_left():
-    yield
+@pytest.fixture(autouse=True, params=sorted({system.START_METHOD, "spawn"}))
+def start_method(request, monkeypatch):
+    monkeypatch.setattr(system, "START_METHOD", request.param)
+    yield request.param
     assert not multiprocessing.active_children()
 
 
@@ -96,8 +97,8 @@ def test_error_arrives_in_its_place_with_its_traceback():
 
 
 def test_dead_worker_is_reported():
-    dataset = dataset_of(lambda _: os.kill(os.getpid(), signal.SIGKILL), 4)
-    with pytest.raises(RuntimeError, match="exited unexpectedly with code -9"):
+    dataset = dataset_of(lambda _: os._exit(9), 4)
+    with pytest.raises(RuntimeError, match="exited unexpectedly with code 9"):
         list(DataLoader(dataset, num_workers=2))
 
 
@@ -107,7 +108,49 @@ def test_stuck_worker_times_out():
         list(DataLoader(dataset, num_workers=1, timeout=0.05))
 
 
-def test_spawned_workers():
+def test_workers_keep_the_default_dtype(request):
+    request.addfinalizer(lambda: wb.set_default_dtype(wb.float32))
+    wb.set_default_dtype(wb.float64)
+    (sample,) = DataLoader(dataset_of(lambda _: wb.tensor(0.1), 1), None, num_workers=1)
+    assert sample.item() == 0.1
+
+
+def test_workers_write_to_shared_memory(start_method):
+    seen, total = wb.zeros(4).share_memory_(), multiprocessing.get_context(start_method).Value("i")
+
+    def note(index):
+        with total.get_lock():
+            total.value += index
+        return seen[index].add_(1).item()
+
+    assert list(DataLoader(dataset_of(note, 4), None, num_workers=2)) == [1] * 4
+    assert (seen.tolist(), total.value) == ([1] * 4, 6)
+
+
+def test_large_data_sets_and_requests_do_not_block():
+    values = wb.arange(3_000_000)
+    loader = DataLoader(TensorDataset(values), 500_000, num_workers=1)
+    assert wb.equal(wb.cat([batch for (batch,) in loader]), values)
+
+
+def test_a_data_set_that_cannot_be_sent_is_explained(start_method):
+    class Fragile(list):
+        def __reduce__(self):
+            return int, ("no number",)
+
+    lock = threading.Lock()
+    locked = DataLoader(dataset_of(lambda _: lock.locked(), 1), None, num_workers=2)
+    fragile = DataLoader(Fragile([7]), None, num_workers=2)
+    if start_method == "fork":
+        assert [*locked, *fragile] == [False, 7]
+        return
+    with pytest.raises(TypeError, match=r"(?s)lock.*each global"):
+        iter(locked)
+    with pytest.raises(RuntimeError, match=r"(?s)could not load.*no number"):
+        iter(fragile)
+
+
+def test_a_chosen_context():
     loader = DataLoader(
         TensorDataset(wb.arange(3)), 2, num_workers=1, multiprocessing_context="spawn"
     )

@@ -5,11 +5,12 @@ from __future__ import annotations
 import errno
 import gc
 import sys
-from multiprocessing import context, heap, reduction
+from multiprocessing import heap, reduction
 from typing import Any
 
 import numpy as np
 
+from workbench import system
 from workbench.core import conjugates
 from workbench.core.base import Tensor, make_tensor
 from workbench.core.execution import copy_values
@@ -25,16 +26,9 @@ def allocate_shared(nbytes: int) -> Storage:
     try:
         arena = heap.Arena(max(nbytes, 1))
     except OSError as error:
-        if sys.platform == "win32" or error.errno != errno.EMFILE:
-            raise
-        import resource
-
         # Each block keeps files open, and the usual limit is too low for a large model.
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if soft == hard:
+        if error.errno != errno.EMFILE or not system.allow_more_open_files():
             raise
-        most = 4 * soft if hard == resource.RLIM_INFINITY else min(4 * soft, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
         return allocate_shared(nbytes)
     return _storage_over(arena, nbytes)
 
@@ -85,11 +79,10 @@ def send_by_handle(kind: type) -> None:
 
 def _reduce(tensor: Tensor) -> Any:
     arena, spec, storage = arena_of(tensor), tensor._spec, tensor._storage
-    # Windows can pass the handle only to a process that is starting.
-    if arena is None or (sys.platform == "win32" and context.get_spawning_popen() is None):
+    if arena is None:
         return tensor.__reduce_ex__(4)
     recording.before_access(storage)
-    place = arena, storage.nbytes, tensor._address - storage.address
+    place = system.sendable(arena), storage.nbytes, tensor._address - storage.address
     layout = spec.shape, spec.strides, spec.dtype, CPU, spec.names
     return _rebuild, (type(tensor), *place, layout, tensor.requires_grad), vars(tensor) or None
 

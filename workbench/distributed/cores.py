@@ -5,13 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from workbench.kernels.cpu import pool
-
-
-def allowed_cores() -> frozenset[int]:
-    """The cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return frozenset(os.sched_getaffinity(0))
-    return frozenset(range(os.cpu_count() or 1))
+from workbench.system import allowed_cores
 
 
 def fair_share(mine: frozenset[int], everyone: Sequence[frozenset[int]], limit: int) -> int:

@@ -1,13 +1,13 @@
 """What happens when one rank raises: a script's job ends, and a notebook's other ranks raise."""
 
 import os
-import signal
 import sys
 import time
 import traceback
 from types import TracebackType
 from typing import Any
 
+from workbench import system
 from workbench.core.call_sites import ipython_shell
 from workbench.distributed.library import launched_size, running_mpi
 from workbench.distributed.rendezvous import Coordinator, Notice
@@ -44,7 +44,7 @@ def end_job_on_exception() -> None:
             if mpi is not None:
                 mpi.COMM_WORLD.Abort(1)
             # Until MPI has started, MPICH's launcher ends a job only for a death by signal.
-            os.kill(process, signal.SIGKILL)
+            system.kill_this_process()
 
     sys.excepthook = show_and_abort
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench import system
 from workbench.distributed import cores, failures
 from workbench.distributed.library import check_one_world, load_mpi
 from workbench.distributed.rendezvous import Coordinator, Notice
@@ -33,7 +34,7 @@ class ProcessGroup:
         self._coordinator, self._mpi, self._timeout = coordinator, coordinator.mpi, timeout
         self._call = "init_process_group()"
         host = self._mpi.Get_processor_name()
-        seat = host, cores.allowed_cores()
+        seat = host, system.allowed_cores()
         with coordinator.rendezvous(Notice.JOIN, self._call, seat, timeout) as seats:
             self._channel, request = self._mpi.COMM_WORLD.Idup()
             coordinator.finish(request, self._channel, self._call, timeout)

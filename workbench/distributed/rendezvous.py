@@ -16,6 +16,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from workbench import system
+
 # Engines start a cell at slightly different times, so one whose last cell failed gets this long
 # to show that it has gone on to the next.
 SECONDS_TO_RESUME = 2.0
@@ -213,7 +215,7 @@ class Coordinator:
             if may_sleep and waited > SECONDS_TO_SPIN:
                 time.sleep(0.0005)
             else:
-                os.sched_yield()
+                system.yield_processor()
 
     def _listen(self) -> None:
         misses, status = 0, self._status

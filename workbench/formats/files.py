@@ -14,6 +14,7 @@ from typing import IO
 
 import numpy as np
 
+from workbench import system
 from workbench.formats.errors import FormatError
 from workbench.formats.records import Bytes
 
@@ -79,7 +80,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield draft
         draft.chmod(mode)  # The safetensors package puts a private file in the draft's place.
         with draft.open("r+b") as file:
-            os.fsync(file.fileno())  # Or a power cut could keep the new name and lose the data.
-        draft.replace(target)
-    finally:
+            system.flush_to_disk(file)  # Or a power cut could keep the new name and lose the data.
+        system.replace(draft, target)
+    except system.FileInUse as error:
+        raise PermissionError(f"{error}, so it is as it was. The new file is {draft}") from None
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise

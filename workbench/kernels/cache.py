@@ -13,13 +13,13 @@ import logging  # noqa: F401 (see `lock`)
 import os
 import re
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
+from workbench import system
 from workbench.kernels.interrupts import uninterrupted
 from workbench.spec.caching import planning
 
@@ -27,7 +27,7 @@ DEFAULT_MIB = 512
 _BLOCK_BYTES = 4096
 _CHECKSUM_BYTES = 32
 _NAME = re.compile("[0-9a-f]{40}")
-# How code begins: ELF, which cubins are too; Mach-O; and the comment at the head of PTX.
+# How code begins: ELF, on Windows and in cubins too; Mach-O; and the comment at the head of PTX.
 _MAGIC_NUMBERS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"//\n")
 _SECONDS_BETWEEN_NOTES = 3600
 
@@ -39,7 +39,7 @@ _room: dict[Path, int] = {}
 # inherits a compiler that another thread was halfway through. Numba logs as it compiles, so a fork
 # must take this lock before that of `logging`: the handler that was registered last runs first.
 lock = threading.RLock()
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+system.hold_during_fork(lock)
 
 
 @contextlib.contextmanager
@@ -91,11 +91,20 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         _make_room(path.parent, _on_disk(_CHECKSUM_BYTES + len(content)), limit)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder) / path.name
-            draft.write_bytes(_checksum(key, content) + content)
-            draft.replace(path)
+        _write_whole(path, _checksum(key, content) + content)
     return content
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    # On Windows, `tempfile` would try one name after another for hours in a read-only folder.
+    draft = path.parent / f"tmp{os.urandom(8).hex()}" / path.name
+    draft.parent.mkdir()
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+        draft.parent.rmdir()
 
 
 def _checksum(key: str, content: bytes) -> bytes:

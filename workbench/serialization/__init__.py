@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+from workbench import system
 from workbench.core.host import to_array
 from workbench.formats.allowed import find_allowed
 from workbench.formats.checkpoint import read_checkpoint, write_checkpoint
@@ -102,7 +103,7 @@ def load(
     find = partial(find_allowed, build=build, find_other=find_other)
     reader = Reader(build, find, encoding, adopt_module)
     if isinstance(f, str | os.PathLike):
-        with naming_file(f), Path(f).open("rb") as file:
+        with naming_file(f), system.open_to_read(f) as file:
             result = read_checkpoint(file, reader, bool(mmap))
     else:
         result = read_checkpoint(checked_file(f, "seek"), reader, bool(mmap))

@@ -1,6 +1,5 @@
 """Numba functions to object code that runs without Numba. Imported only on a cache miss."""
 
-import ctypes
 import math
 import re
 from typing import Any
@@ -63,18 +62,17 @@ def _with_loop_hints(text: str) -> str:
     return "\n".join([head, *notes])
 
 
-def object_code(function: Any, symbol: str, signature: Any = KERNEL) -> bytes:
-    """Compile `function` and export it under the name `symbol`."""
-    compiled = translate(function, signature.args, signature.return_type, exported=True)
+def object_code(function: Any, symbol: str, signature: Any = KERNEL) -> tuple[bytes, list[str]]:
+    """Compile `function` under the name `symbol`. Also gives the C functions that it calls."""
+    entry, texts = translate(function, signature)
     # Numba keeps the C wrapper apart from the function, for its own error handling.
     module, *others = (
-        llvm.parse_assembly(_with_loop_hints(text.replace(" noinline", "")))
-        for text in compiled.library.texts
+        llvm.parse_assembly(_with_loop_hints(text.replace(" noinline", ""))) for text in texts
     )
     for other in others:
         module.link_in(other)
     for value in (*module.functions, *module.global_variables):
-        if value.name == compiled.fndesc.llvm_cfunc_wrapper_name:
+        if value.name == entry:
             value.name = symbol
         elif not value.is_declaration:
             # LLVM can then see that no callee raises, and drop Numba's handlers.
@@ -82,14 +80,11 @@ def object_code(function: Any, symbol: str, signature: Any = KERNEL) -> bytes:
     machine = target_machine()
     tuning = llvm.PipelineTuningOptions(3)
     # Other kernels spell out their vectors, or have only short loops.
-    has_hints = any('@"hint ' in text for text in compiled.library.texts)
+    has_hints = any('@"hint ' in text for text in texts)
     tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = has_hints
     tuning.slp_vectorization = False
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
-    # LLVM aborts the process on a symbol that it cannot find, so look for each one first.
-    for value in module.functions:
-        is_external = value.is_declaration and not value.name.startswith("llvm.")
-        if is_external and not hasattr(ctypes.pythonapi, value.name):
-            raise RuntimeError(f"the kernel calls {value.name}, which exists only inside Numba")
-    return bytes(machine.emit_object(module))
+    declared = (value.name for value in module.functions if value.is_declaration)
+    called = [name for name in declared if not name.startswith("llvm.")]
+    return bytes(machine.emit_object(module)), called

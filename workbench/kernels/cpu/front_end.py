@@ -2,6 +2,9 @@
 
 Numba would go on to optimise and assemble each function, and each one that it calls, for its own
 use. That takes as long as the rest together, and `compiler.py` does it once for the whole kernel.
+
+This alone of the CPU's files goes beyond Numba's extension API. It uses four of its internals:
+`compile_extra`, `Flags`, `CodeLibrary` and `cpu_target`.
 """
 
 from collections.abc import Callable
@@ -9,12 +12,14 @@ from functools import cache
 from types import FunctionType
 from typing import Any
 
+import numba
 from numba import types
 from numba.core import cgutils, codegen, compiler, registry
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from workbench.kernels.cpu.intrinsics import larger, smaller
+
+NEWEST_TESTED = 0, 68
 
 # Numba's own versions of these are Python functions, which it would have to compile first.
 _BUILT_INS = {"min": smaller, "max": larger, "int": types.int64}
@@ -28,12 +33,12 @@ class _Modules(codegen.CodeLibrary):  # type: ignore[misc]
         self.texts: dict[str, None] = {}
 
     def add_ir_module(self, module: Any) -> None:
-        self.texts[cgutils.normalize_ir_text(str(module))] = None
+        self.texts[str(module)] = None
 
     def add_linking_library(self, library: Any) -> None:
         if isinstance(library, _Modules):
             self.texts |= library.texts
-        elif library is not rtsys.library:  # That one manages arrays, and kernels have none.
+        elif library.name != "nrt":  # That one manages arrays, and kernels have none.
             self.texts[library.get_llvm_str()] = None
 
     def finalize(self) -> None:
@@ -45,7 +50,22 @@ class _Modules(codegen.CodeLibrary):  # type: ignore[misc]
     get_function = get_llvm_str = get_asm_str = _unavailable
 
 
-def translate(
+def translate(function: Any, signature: Any) -> tuple[str, list[str]]:
+    """The name of a C function that does what `function` does, and the modules that define it."""
+    try:
+        compiled = _compile(function, signature.args, signature.return_type, exported=True)
+        return compiled.fndesc.llvm_cfunc_wrapper_name, list(compiled.library.texts)
+    except Exception as error:
+        if numba.version_info.short > NEWEST_TESTED:
+            newest = ".".join(map(str, NEWEST_TESTED))
+            error.add_note(
+                f"Numba {numba.__version__} is newer than any that workbench was tested with. "
+                f"Try `pip install 'numba=={newest}.*'`."
+            )
+        raise
+
+
+def _compile(
     function: Any, arguments: tuple[Any, ...], result: Any = None, *, exported: bool = False
 ) -> Any:
     """Numba's record of `function` for these types. An `exported` one can be called from C."""
@@ -67,7 +87,7 @@ def routine(function: Callable[..., Any]) -> Any:
 
     @cache
     def translated(*arguments: Any) -> Any:
-        return translate(function, arguments)
+        return _compile(function, arguments)
 
     def call(typing: Any, *args: Any) -> Any:
         callee = translated(*map(types.unliteral, args))

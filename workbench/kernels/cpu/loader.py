@@ -15,6 +15,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from workbench import system
 from workbench.kernels import cache as disk, listing
 from workbench.kernels.cpu.processor import processor, target_machine
 from workbench.kernels.printer import define
@@ -38,12 +39,26 @@ def _toolchain() -> str:
     return repr((versions, llvm.get_process_triple(), processor(), support))
 
 
-_SUPPORT = ("compiler", "front_end", "intrinsics", "processor")
+_SHARED = ("abi", "runtime", "simd")  # What handwritten kernels import.
+_SUPPORT = ("compiler", "front_end", "intrinsics", "loader", "processor")
 
 
 @cache
 def _sources(module: str) -> str:
-    return disk.fingerprint(*(_FOLDER / f"{name}.py" for name in (module, "abi", "simd")))
+    return disk.fingerprint(*(_FOLDER / f"{name}.py" for name in (module, *_SHARED)))
+
+
+def _link(name: str) -> None:
+    """Tell LLVM where a C function is. It aborts the process on one that it cannot find, and on
+    Windows its own search could end in any of several C libraries."""
+    address = system.c_function(name)
+    if address is None:
+        raise RuntimeError(f"the kernel calls {name}, which is not in Python or the C library")
+    llvm.add_symbol(name, address)
+
+
+def _packed(code: bytes, called: list[str]) -> bytes:
+    return code + b"\0" + " ".join(called).encode()
 
 
 def _load(description: str, build: Callable[[str], bytes]) -> int:
@@ -53,8 +68,10 @@ def _load(description: str, build: Callable[[str], bytes]) -> int:
         if description not in _addresses:  # Another thread may have been first.
             key = _toolchain() + description
             symbol = "workbench_" + hashlib.sha256(key.encode()).hexdigest()[:32]
-            code = disk.cached(key, lambda: build(symbol))
+            code, _, called = disk.cached(key, lambda: build(symbol)).rpartition(b"\0")
             engine = _engine()
+            for name in called.decode().split():
+                _link(name)
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
             _addresses[description] = engine.get_function_address(symbol)
@@ -67,7 +84,7 @@ def generated(source: str) -> int:
     def build(symbol: str) -> bytes:
         from workbench.kernels.cpu import compiler
 
-        return compiler.object_code(define(source, compiler.VOCABULARY), symbol)
+        return _packed(*compiler.object_code(define(source, compiler.VOCABULARY), symbol))
 
     listing.note(source)
     return _load(source, build)
@@ -84,6 +101,6 @@ def handwritten(module: str, maker: str, *arguments: object) -> int:
 
         made = getattr(importlib.import_module(f"{__package__}.{module}"), maker)(*arguments)
         function, *signature = made if isinstance(made, tuple) else (made,)
-        return compiler.object_code(function, symbol, *signature)
+        return _packed(*compiler.object_code(function, symbol, *signature))
 
     return _load(repr((_sources(module), maker, arguments)), build)

@@ -1,15 +1,14 @@
 """The one pool of threads that runs all parallel work, and launches bound to it."""
 
 import array
-import contextlib
 import ctypes
 import operator
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any, cast
 
+from workbench import system
 from workbench.kernels import cache as disk
 from workbench.kernels.cpu import abi
 from workbench.spec.caching import clear_plans
@@ -41,16 +40,7 @@ def _permanent_words(count: int) -> ctypes.Array[ctypes.c_int64]:
 
 def _default_threads() -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "")
-    if requested.isdecimal():
-        return int(requested)
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    # A container such as Binder's sees all the host's cores, but may use only a few cores' time.
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, -(-quota // period))
-    return cores
+    return int(requested) if requested.isdecimal() else system.usable_cores()
 
 
 _pool = _permanent_words(abi.POOL_WORDS)
@@ -99,7 +89,7 @@ def _after_fork() -> None:
         _start_workers()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+system.after_fork(_after_fork)
 
 
 @cache

@@ -6,7 +6,6 @@ Each returns a status, and raises `CudaError` unless that is zero.
 from __future__ import annotations
 
 import ctypes
-import sys
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cache
@@ -14,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from workbench import system
 from workbench.spec import dtypes
 
 Pointer, DeviceAddress = c_void_p, c_uint64
@@ -124,7 +124,7 @@ class CudaError(RuntimeError):
 
 def load_driver() -> Any:
     try:
-        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return ctypes.CDLL(system.CUDA_DRIVER)
     except OSError:
         raise RuntimeError("no NVIDIA driver is installed") from None
 

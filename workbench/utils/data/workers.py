@@ -1,7 +1,7 @@
 """Processes that prepare batches while the main one trains.
 
-They are forked, so they inherit a data set that was defined in a notebook cell, which a fresh
-interpreter could not import. Each answers its requests in order, over a pipe of its own.
+On Linux they are forked, and elsewhere spawned. Each answers its requests in order, over a pipe of
+its own.
 """
 
 from __future__ import annotations
@@ -17,15 +17,17 @@ import threading
 import time
 import traceback
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
 import numpy as np
 
+from workbench import system
 from workbench.core.generator import manual_seed
 from workbench.kernels.cpu.pool import set_num_threads
+from workbench.spec.dtypes import dtype, get_default_dtype, set_default_dtype
 from workbench.utils.data.fetching import Fetcher
 
 # How long workers get to finish their batches, and what they print, before they are killed.
@@ -61,21 +63,24 @@ class Workers:
         prepare: Callable[[int], None] | None,
         context: Any,
     ) -> None:
+        from workbench.core import spawning
+
         if context is None or isinstance(context, str):
-            context = multiprocessing.get_context(context or "fork")
+            context = multiprocessing.get_context(context or system.START_METHOD)
         self.epoch = 0
         self._processes: list[Any] = []
         self._pipes: list[Connection] = []
         self.close = weakref.finalize(self, _stop, os.getpid(), self._processes, self._pipes)
-        for number in range(count):
-            ours, theirs = context.Pipe()
-            info = WorkerInfo(number, count, seed + number, fetcher.dataset)
-            process = context.Process(target=_serve, args=(theirs, fetcher, info, prepare))
-            process.daemon = True
-            with theirs:
-                process.start()
-            self._processes.append(process)
-            self._pipes.append(ours)
+
+        def calls() -> Iterator[tuple[Any, ...]]:
+            for number in range(count):
+                ours, theirs = context.Pipe()
+                self._pipes.append(ours)
+                info = WorkerInfo(number, count, seed + number, fetcher.dataset)
+                with theirs:  # Closed before the next fork, so that only one worker has this end.
+                    yield theirs, fetcher, info, prepare, get_default_dtype()
+
+        self._processes += spawning.start(context, _serve, calls(), daemon=True)
 
     def ask(self, worker: int, request: Any) -> None:
         with contextlib.suppress(ConnectionError):  # `answer` reports a worker that has died.
@@ -99,7 +104,7 @@ class Workers:
 
     def _receive(self, worker: int, timeout: float) -> bytes:
         pipe, process = self._pipes[worker], self._processes[worker]
-        ready = wait([pipe, process.sentinel], timeout or None)
+        ready = system.wait([pipe, process.sentinel], timeout or None)
         if not ready:
             raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
         if pipe in ready:
@@ -126,35 +131,48 @@ def _stop(owner: int, processes: list[Any], pipes: list[Connection]) -> None:
 
 
 def _serve(
-    pipe: Connection, fetcher: Fetcher, info: WorkerInfo, prepare: Callable[[int], None] | None
+    pipe: Connection,
+    fetcher: Fetcher,
+    info: WorkerInfo,
+    prepare: Callable[[int], None] | None,
+    default_dtype: dtype,
 ) -> None:
     global _info
     _info = info
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # A notebook's stop button signals us too.
     set_num_threads(1)
+    set_default_dtype(default_dtype)
     # Otherwise all workers would augment their samples with the same random numbers.
     manual_seed(info.seed)
     random.seed(info.seed)
     high, low = divmod(info.seed - info.id, 2**32)
     np.random.seed(np.random.SeedSequence([info.id, low, high, 0]).generate_state(4))  # noqa: NPY002
 
-    # Sending waits until the main process reads, so a thread does it while the next batch is made.
-    outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    # A send waits for its reader once the pipe is full, which on Windows is at 8 KiB. So threads
+    # tend both directions while a batch is made.
+    inbox, outbox = queue.SimpleQueue[bytes](), queue.SimpleQueue[bytes]()
+    threading.Thread(target=_receive_all, args=(inbox, pipe), daemon=True).start()
     threading.Thread(target=_send_all, args=(outbox, pipe), daemon=True).start()
-    parent: Any = multiprocessing.parent_process()
     started = None
-    with contextlib.suppress(EOFError, ConnectionError):
-        while parent.sentinel not in wait([pipe, parent.sentinel]) and (message := pipe.recv()):
-            epoch, request = message
-            try:
-                if started is None and prepare is not None:
-                    prepare(info.id)
-                if started != epoch:
-                    fetcher.restart()
-                    started = epoch
-                outbox.put(pickle.dumps((epoch, fetcher(request), None), pickle.HIGHEST_PROTOCOL))
-            except Exception as error:
-                outbox.put(pickle.dumps((epoch, None, _portable(error, info.id))))
+    while message := pickle.loads(inbox.get()):
+        epoch, request = message
+        try:
+            if started is None and prepare is not None:
+                prepare(info.id)
+            if started != epoch:
+                fetcher.restart()
+                started = epoch
+            outbox.put(pickle.dumps((epoch, fetcher(request), None), pickle.HIGHEST_PROTOCOL))
+        except Exception as error:
+            outbox.put(pickle.dumps((epoch, None, _portable(error, info.id))))
+
+
+def _receive_all(inbox: queue.SimpleQueue[bytes], pipe: Connection) -> None:
+    parent: Any = multiprocessing.parent_process()
+    with contextlib.suppress(EOFError, OSError):
+        while parent.sentinel not in wait([pipe, parent.sentinel]):
+            inbox.put(pipe.recv_bytes())
+    inbox.put(pickle.dumps(None))
 
 
 def _send_all(outbox: queue.SimpleQueue[bytes], pipe: Connection) -> None:
