@@ -5,23 +5,24 @@ PYTHON ?= python3
 # Further extras to install for `test` and `conformance`, such as `EXTRAS=cuda`.
 EXTRAS ?=
 DEVICE ?= cpu
+NUMBA ?= 0.62
+# Where `test-windows` and `test-arm` keep those systems' Pythons and kernels.
+EMULATED ?= .venv/emulated
+
+TOOL := $(PYTHON) tools/run.py --venv '$(VENV)'
+needs = $(addprefix install-,$(1))
 
 ifeq ($(VENV),)
 RUN := $(PYTHON)
-needs =
 else
 RUN := $(VENV)/bin/python
-STAMPS := $(VENV)/.stamps
-needs = $(addprefix $(STAMPS)/,$(1))
+LIBRARIES := $(VENV)/libraries/installed
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 endif
 
 ifeq ($(FULL),1)
 export WORKBENCH_FULL := 1
 endif
-
-# Every worker has a kernel thread pool of its own, so more than a few only compete.
-PARALLEL := --numprocesses logical --maxprocesses 4
 
 # It needs transformers, so it runs in the libraries' environment.
 BORROWED_LESSON := notebooks/29_borrowed_models.ipynb
@@ -30,28 +31,38 @@ EXECUTE := -m nbconvert --to notebook --execute --inplace \
 	--ExecutePreprocessor.store_widget_state=False \
 	--CoalesceStreamsPreprocessor.enabled=True
 
-.PHONY: help lab test test-browser conformance libraries check bench test-cuda gpu-report notebooks clean
+.PHONY: help lab test test-windows test-arm test-numba test-browser conformance libraries check
+.PHONY: bench test-cuda gpu-report notebooks clean
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' Makefile
 
-lab: $(call needs,lab) ## Open the tour in JupyterLab
-	$(RUN) -m jupyterlab --allow-root --LabApp.default_url=/lab/tree/notebooks/01_tour.ipynb
+lab: ## Open the tour in JupyterLab
+	$(TOOL) lab
 
-test: $(call needs,lab dev $(EXTRAS)) ## Run the tests and the notebooks, without PyTorch
-	$(RUN) -m pytest $(PARALLEL) tests --ignore tests/conformance --ignore tests/browser
-	$(RUN) -m pytest $(PARALLEL) --dist loadscope --nbval notebooks
+test: $(call needs,$(EXTRAS)) ## Run the tests and the notebooks, without PyTorch
+	$(TOOL) test
+
+test-windows: $(call needs,dev) ## Run a sample of the tests under Wine; FULL=1 runs a real share
+	$(RUN) tools/emulate.py --folder '$(EMULATED)' windows
+
+test-arm: $(call needs,dev) ## Run a sample of the tests on an emulated Arm processor; takes FULL=1
+	$(RUN) tools/emulate.py --folder '$(EMULATED)' arm
+
+test-numba: ## Run the kernels' tests on the oldest Numba that is allowed; takes NUMBA=0.65
+	$(PYTHON) tools/run.py --venv '$(or $(VENV),.venv)/numba-$(NUMBA)' --extras 'dev numba==$(NUMBA).*' \
+		test tests/kernels
 
 test-browser: $(call needs,lab dev browser) ## Drive JupyterLab in Chromium, found on PATH
 	$(RUN) -m pytest tests/browser
 
-conformance: $(call needs,dev torch $(EXTRAS)) ## Compare with PyTorch; FULL=1 runs every case
-	$(RUN) -m pytest $(PARALLEL) tests/conformance
+conformance: ## Compare with PyTorch; FULL=1 runs every case
+	$(TOOL) --extras 'dev torch $(EXTRAS)' test tests/conformance
 
 # The libraries have an environment of their own, without PyTorch.
-libraries: $(call needs,torch libraries) ## Run other libraries on workbench; FULL=1 runs them all
+libraries: $(call needs,torch) $(LIBRARIES) ## Run other libraries on workbench; FULL=1 runs them all
 	WORKBENCH_PYTORCH="$$($(RUN) -c 'import site; print(site.getsitepackages()[0])')" \
 		$(VENV)/libraries/bin/python -m pytest --nbval tests/libraries $(BORROWED_LESSON)
 
@@ -75,7 +86,7 @@ test-cuda: $(call needs,dev cuda) ## Run the GPU tests
 gpu-report: $(call needs,dev cuda torch) ## Run the doctor, GPU tests and benchmarks in ten minutes
 	$(RUN) tools/gpu_report.py
 
-notebooks: $(call needs,lab mpi libraries) ## Execute the notebooks and save their outputs in place
+notebooks: $(call needs,lab mpi) $(LIBRARIES) ## Execute the notebooks and save their outputs in place
 	TQDM_DISABLE=1 $(RUN) $(EXECUTE) $(filter-out $(BORROWED_LESSON),$(wildcard notebooks/*.ipynb))
 	PATH="$(abspath $(VENV))/libraries/bin:$$PATH" TQDM_DISABLE=1 python $(EXECUTE) $(BORROWED_LESSON)
 
@@ -83,26 +94,12 @@ clean: ## Remove build products and tool caches; the environment stays
 	rm -rf build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
 	find benchmarks notebooks tests workbench -name __pycache__ -prune -exec rm -rf {} +
 
-ifneq ($(VENV),)
-$(VENV)/bin/pip:
-	$(PYTHON) -m venv $(VENV)
+install-%:
+	@$(TOOL) --extras '$*' install
 
-$(call needs,lab dev browser cuda mpi): $(STAMPS)/%: pyproject.toml | $(VENV)/bin/pip
-	$(RUN) -m pip install --quiet --editable '.[$*]'
-	@mkdir -p $(@D) && touch $@
-
-$(STAMPS)/libraries: tests/libraries/requirements.txt pyproject.toml
+$(VENV)/libraries/installed: tests/libraries/requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)/libraries
 	$(VENV)/libraries/bin/pip install --quiet --no-compile --editable .
 	$(VENV)/libraries/bin/python -m workbench placeholder
 	$(VENV)/libraries/bin/pip install --quiet --no-compile --requirement $<
-	@mkdir -p $(@D) && touch $@
-
-$(STAMPS)/jax: Makefile | $(VENV)/bin/pip
-	$(RUN) -m pip install --quiet jax
-	@mkdir -p $(@D) && touch $@
-
-$(STAMPS)/torch: Makefile | $(VENV)/bin/pip
-	$(RUN) -m pip install --quiet torch==2.13.0 expecttest
-	@mkdir -p $(@D) && touch $@
-endif
+	@touch $@
