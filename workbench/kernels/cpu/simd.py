@@ -49,6 +49,11 @@ def _suffix(vector: Vector) -> str:
     return f"v{vector.lanes}{kind}{vector.element.bitwidth}"
 
 
+def _count_type(count: Any) -> Any:
+    """Numba finds an intrinsic's code by its signature, so that must show a constant."""
+    return count if isinstance(count, types.Literal) else int64
+
+
 def _places(builder: Any, address: Any, offsets: Any, type: Any) -> list[Any]:
     start = builder.inttoptr(address, ir.IntType(8).as_pointer())
     places = (builder.gep(start, [offset]) for offset in cgutils.unpack_tuple(builder, offsets))
@@ -109,7 +114,7 @@ def load(typing: Any, address: Any, offsets: Any, count: Any, element: Any, lane
         )
 
     block = types.UniTuple(vector, len(offsets))
-    return block(int64, types.unliteral(offsets), int64, element, lanes), generate
+    return block(int64, types.unliteral(offsets), _count_type(count), element, lanes), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -127,7 +132,7 @@ def store(typing: Any, address: Any, offsets: Any, count: Any, block: Any) -> An
             else:
                 declare(builder, f"llvm.masked.store.{name}.p0", ir.VoidType(), [row, place, *rest])
 
-    return types.void(int64, offsets, int64, block), generate
+    return types.void(int64, offsets, _count_type(count), block), generate
 
 
 @intrinsic
