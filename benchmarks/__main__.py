@@ -10,11 +10,13 @@ from contextlib import closing
 from benchmarks import ceilings, report
 from benchmarks.comparison import Comparison, compare
 from benchmarks.options import REFERENCE, make_parser, positive_float, positive_int
+from benchmarks.real_models import REAL_MODELS
 from benchmarks.transforms import TRANSFORMS
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, copy
 
-CASES = WORKLOADS | TRANSFORMS
+CASES = WORKLOADS | REAL_MODELS | TRANSFORMS
+GROUPS = {"eleven": list(WORKLOADS), "twelve": list(REAL_MODELS)}
 
 
 def parse_options() -> argparse.Namespace:
@@ -22,10 +24,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--only",
         nargs="+",
-        choices=CASES,
-        default=list(WORKLOADS),
+        choices=[*GROUPS, *CASES],
+        default=["eleven"],
         metavar="NAME",
-        help=f"any of {', '.join(CASES)}",
+        help=f"any of {', '.join([*GROUPS, *CASES])}",
     )
     parser.add_argument(
         "--scale",
@@ -52,7 +54,7 @@ def main() -> None:
         closing(Worker(options.library, options.device, options.scale)) as subject,
         closing(Worker(REFERENCE, options.device, options.scale)) as reference,
     ):
-        for name in options.only:
+        for name in (each for given in options.only for each in GROUPS.get(given, [given])):
             try:
                 comparison = compare(CASES[name], subject, reference, options.rounds)
             except Exception:

@@ -9,6 +9,7 @@ from benchmarks.context import Tensor
 from benchmarks.workloads import Workload
 
 RESULT_TOLERANCE = 2e-5
+HALF_TOLERANCE = 3e-2
 LOSS_TOLERANCE = 1e-3
 # Rounding can tip a ReLU or a maximum the other way, which visibly moves the gradients.
 GRADIENT_TOLERANCE = 1e-2
@@ -31,7 +32,9 @@ class Observation:
 def observe(workload: Workload, first_result: Tensor) -> dict[str, Observation]:
     """What to compare, for a workload that has run exactly once."""
     if workload.model is None:
-        return {"result": _record(first_result, RESULT_TOLERANCE)}
+        is_half = first_result.element_size() == 2
+        result = first_result.float() if is_half else first_result
+        return {"result": _record(result, HALF_TOLERANCE if is_half else RESULT_TOLERANCE)}
     observations = {"first loss": _record(first_result, RESULT_TOLERANCE)}
     for name, parameter in workload.model.named_parameters():
         observations[f"{name}.grad"] = _record(parameter.grad, GRADIENT_TOLERANCE, GRADIENT_FLOOR)

@@ -108,7 +108,7 @@ def rnn(context: Context) -> Workload:
 
 def small_mlp(context: Context, is_logged: bool = False) -> Workload:
     batch, width = context.size(64), context.size(32)
-    return _training_step(
+    return training_step(
         context,
         f"step, 2-{width}-{width}-2, batch {batch}",
         models.mlp(context.library, [2, width, width, 2], context.library.nn.Tanh),
@@ -125,7 +125,7 @@ def logged_mlp(context: Context) -> Workload:
 
 def mlp(context: Context) -> Workload:
     batch, features, width = context.size(128), context.size(784), context.size(256)
-    return _training_step(
+    return training_step(
         context,
         f"step, {features}-{width}-10, batch {batch}",
         models.mlp(context.library, [features, width, 10], context.library.nn.ReLU),
@@ -137,7 +137,7 @@ def mlp(context: Context) -> Workload:
 def cnn(context: Context) -> Workload:
     batch, side = context.size(64), max(4, context.size(28))
     first, second = context.size(16), context.size(32)
-    return _training_step(
+    return training_step(
         context,
         f"step, {first} and {second} channels, {batch} x {side} x {side}",
         models.cnn(context.library, side, (first, second), classes=10),
@@ -152,7 +152,7 @@ def cnn(context: Context) -> Workload:
 def gpt(context: Context) -> Workload:
     depth, heads, vocabulary = 4, 4, 65
     batch, length, width = context.size(12), context.size(64), heads * context.size(32)
-    return _training_step(
+    return training_step(
         context,
         f"step, width {width}, context {length}, batch {batch}",
         models.gpt(
@@ -189,12 +189,12 @@ def _with_gradients(on_data: int, on_activations: int) -> int:
     return 2 * on_data + 3 * on_activations
 
 
-def _training_step(
+def training_step(
     context: Context,
     description: str,
     model: Module,
     make_batch: Callable[[], tuple[Tensor, Tensor]],
-    multiply_adds: int,
+    multiply_adds: int | None = None,
     is_logged: bool = False,
 ) -> Workload:
     model = context.initialize(model)

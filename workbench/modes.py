@@ -33,6 +33,9 @@ class Mode:
     `with self:` turns it on again.
     """
 
+    # Whether it has a rule for each simple op, and so wants fused ops taken apart into those.
+    is_transform = False
+
     def call(self, function: Any, args: Args, kwargs: Keywords) -> Any:
         """A public function or method, such as `linear`, as the program called it."""
         return function(*args, **kwargs)
@@ -127,6 +130,10 @@ def listener(hook: str, kind: type[Mode] = Mode) -> Entry | None:
 def listening(hook: str) -> list[Mode]:
     """All such modes, innermost first."""
     return [entry.mode for entry in _thread.stack if hook in entry.hooks and not entry.is_hidden]
+
+
+def is_transforming() -> bool:
+    return any(entry.mode.is_transform and not entry.is_hidden for entry in _thread.stack)
 
 
 @contextmanager

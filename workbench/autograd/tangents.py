@@ -75,6 +75,8 @@ class _Shadow:
 class Tangents(Mode):
     """One level of forward mode. What it computes is itself seen by the levels outside it."""
 
+    is_transform = True
+
     def __init__(self) -> None:
         self._shadows: weakref.WeakKeyDictionary[Storage, _Shadow] = weakref.WeakKeyDictionary()
 

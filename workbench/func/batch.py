@@ -45,6 +45,8 @@ def _with_batch(spec: Spec, size: int, stride: int) -> Spec:
 
 
 class Batch(Mode):
+    is_transform = True
+
     def __init__(self, size: int, randomness: str) -> None:
         self.batch_size, self.randomness = size, randomness
         self.started = next_order()

@@ -135,13 +135,18 @@ def prepare_contraction(place: device, work: Contraction, name: str = "matmul") 
         return _described(
             ProductWork(place, given, name), partial(backend.contraction, place, work)
         )
+    return prepare_loop(*loop_for(place, work))
+
+
+def loop_for(place: device, work: Contraction) -> LoopWork:
+    """A contraction as a plain loop that sums products."""
     axes = (*work.batch, *work.rows, *work.columns, *work.depth)
-    return prepare_loop(
+    return LoopWork(
         place,
         _sum_of_products(work.dtype, work.has_bias),
         tuple(axis.size for axis in axes),
-        [tuple(axis.strides[each] for axis in axes) for each in range(4)],
-        range(len(axes) - len(work.depth), len(axes)),
+        tuple(tuple(axis.strides[each] for axis in axes) for each in range(4)),
+        tuple(range(len(axes) - len(work.depth), len(axes))),
     )
 
 

@@ -68,6 +68,7 @@ AXES: Final = 7
     # The rest are plain numbers.
     EPILOGUE_KERNEL,
     HAS_BIAS,
+    ADDS,  # Whether the product is added to what the result holds.
     IS_SWAPPED,  # Whether this is `out.T = b.T @ a.T`, so that the bias goes by rows.
     ROWS,
     COLUMNS,
@@ -83,7 +84,7 @@ AXES: Final = 7
     SCRATCH_BIAS,
     SCRATCH_BYTES,
     CONTRACTION_HEADER,
-) = range(33)
+) = range(34)
 STRIP_ROWS: Final = 48
 
 # A list of axes is their number, then each one's size and what a step along it adds to a corner.

@@ -43,8 +43,10 @@ def suits(work: Contraction) -> bool:
     return run_length(side, matrix) > max(run_length(work.depth, matrix), 3)
 
 
-def contraction(place: device, work: Contraction) -> Launch:
-    return bind(arrangements(work)[0])
+def contraction(place: device, work: Contraction, accumulates: bool = False) -> Launch:
+    """If it `accumulates`, the result's rows or columns must be dense."""
+    plan = next(each for each in arrangements(work) if not (accumulates and each.unpacks))
+    return bind(plan, accumulates=accumulates)
 
 
 def with_epilogue(work: Contraction, loop: Loop) -> Launch | None:
@@ -84,7 +86,9 @@ def _as_rows(axis: Axis, columns: int) -> Axes:
     return Axis(columns, axis.strides), Axis(axis.size // columns, between)
 
 
-def bind(plan: Arrangement, epilogue: tuple[Loop, list[int]] | None = None) -> Launch:
+def bind(
+    plan: Arrangement, epilogue: tuple[Loop, list[int]] | None = None, accumulates: bool = False
+) -> Launch:
     """A launch that follows this plan, and then a loop that has this layout."""
     from workbench.kernels.cpu import loader
     from workbench.kernels.cpu.tables import Layout, cut
@@ -112,6 +116,7 @@ def bind(plan: Arrangement, epilogue: tuple[Loop, list[int]] | None = None) -> L
     across = cut(work.columns, round_up(-(-columns // column_blocks), width), width)
 
     layout, is_float = Layout(plan, down, across, slabs), [False] * 4
+    layout.words[abi.ADDS] = accumulates
     if epilogue is not None:
         layout.add(abi.EPILOGUE, epilogue[1])
         layout.words[abi.EPILOGUE_KERNEL] = loader.handwritten("products", "make_epilogue")

@@ -112,7 +112,8 @@ def make_blocks() -> Any:
                 for top in range(0, rows, STRIP_ROWS):
                     bottom, spare = min(top + STRIP_ROWS, rows), scratch + layout[abi.SCRATCH_A]
                     job[A] = _move(layout, abi.PACK_A, slab[A], spare, top, bottom, depth)
-                    job[abi.FIRST_ROW], job[abi.ACCUMULATES], left = top, number, 0
+                    job[abi.FIRST_ROW], left = top, 0
+                    job[abi.ACCUMULATES] = number + layout[abi.ADDS]
                     while left < columns:
                         width = min(layout[layout[abi.PANEL_WIDTHS] + left], columns - left)
                         job[B] = b + layout[layout[abi.COLUMN_OFFSETS_B] + left]

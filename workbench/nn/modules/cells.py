@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import add
 from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
 from workbench.core.formula import Pointwise
-from workbench.kernels.expression import Expr
+from workbench.kernels.cpu.recurrence import Cell
+from workbench.kernels.expression import Expr, where
 from workbench.kernels.scalar import sigmoid, tanh
 from workbench.modes import scope
 from workbench.nn import functional as F
@@ -43,17 +45,24 @@ def _gru(
 LSTM_GATES = Pointwise("lstm_cell", promotion.floats_or_complex, _lstm)
 GRU_GATES = Pointwise("gru_cell", promotion.floats_or_complex, _gru)
 
-# For each kind of network: its number of gates, and its step.
-MODES: dict[str, tuple[int, Step]] = {
-    "RNN_TANH": (1, lambda x, h, state: [(x + h).tanh()]),
-    "RNN_RELU": (1, lambda x, h, state: [(x + h).relu()]),
-    "LSTM": (4, lambda x, h, state: LSTM_GATES.all_outputs(*(x + h).chunk(4, -1), state[1])),
-    "GRU": (3, lambda x, h, state: [GRU_GATES(*x.chunk(3, -1), *h.chunk(3, -1), state[0])]),
+# For each kind of network, its step on tensors...
+STEPS: dict[str, Step] = {
+    "RNN_TANH": lambda x, h, state: [(x + h).tanh()],
+    "RNN_RELU": lambda x, h, state: [(x + h).relu()],
+    "LSTM": lambda x, h, state: LSTM_GATES.all_outputs(*(x + h).chunk(4, -1), state[1]),
+    "GRU": lambda x, h, state: [GRU_GATES(*x.chunk(3, -1), *h.chunk(3, -1), state[0])],
+}
+# ...and on one unit, for the kernel that runs a whole sequence.
+CELLS = {
+    "RNN_TANH": Cell(1, 1, lambda x, h, state: [tanh(x[0] + h[0])]),
+    "RNN_RELU": Cell(1, 1, lambda x, h, state: [where(x[0] + h[0] <= 0, 0, x[0] + h[0])]),
+    "LSTM": Cell(4, 2, lambda x, h, state: _lstm(*map(add, x, h), state[1])),
+    "GRU": Cell(3, 1, lambda x, h, state: [_gru(*x, *h, state[0])]),
 }
 
 
 def plain_mode(nonlinearity: str) -> str:
-    """The key in `MODES` of the network without gates."""
+    """The key in `CELLS` of the network without gates."""
     check_choice(nonlinearity, ("tanh", "relu"), "nonlinearity")
     return f"RNN_{nonlinearity.upper()}"
 
@@ -109,7 +118,7 @@ class RNNCellBase(Module):
     ) -> None:
         super().__init__()
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
-        rows = MODES[self.mode][0] * hidden_size
+        rows = CELLS[self.mode].gates * hidden_size
         self.weight_ih = new_parameter((rows, input_size), device, dtype)
         self.weight_hh = new_parameter((rows, hidden_size), device, dtype)
         for name in "bias_ih", "bias_hh":
@@ -133,7 +142,7 @@ class RNNCellBase(Module):
     def _step(self, input: Tensor, state: State) -> State:
         from_input = F.linear(input, self.weight_ih, self.bias_ih)
         from_hidden = F.linear(state[0], self.weight_hh, self.bias_hh)
-        return MODES[self.mode][1](from_input, from_hidden, state)
+        return STEPS[self.mode](from_input, from_hidden, state)
 
     def extra_repr(self) -> str:
         text = f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")

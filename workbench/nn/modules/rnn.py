@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from workbench.nn import functional as F
 from workbench.nn.arguments import check_choice, expect_rank, widened, with_names
 from workbench.nn.functional.dropouts import check_probability
 from workbench.nn.modules.cells import (
-    MODES,
+    CELLS,
     State,
     check_features,
     final_state,
@@ -19,6 +20,7 @@ from workbench.nn.modules.cells import (
     plain_mode,
 )
 from workbench.nn.modules.module import Module
+from workbench.nn.modules.recurrence import run_layer
 from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.nn.utils.rnn import PackedSequence
@@ -47,7 +49,7 @@ class RNNBase(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
-        check_choice(mode, MODES, "mode")
+        check_choice(mode, CELLS, "mode")
         check_probability(dropout)
         if min(input_size, hidden_size, num_layers) <= 0:
             raise ValueError(
@@ -60,7 +62,7 @@ class RNNBase(Module):
         self.mode, self.input_size, self.hidden_size = mode, input_size, hidden_size
         self.num_layers, self.bias, self.batch_first = num_layers, bias, batch_first
         self.dropout, self.bidirectional, self.proj_size = float(dropout), bidirectional, proj_size
-        rows, width = MODES[mode][0] * hidden_size, proj_size or hidden_size
+        rows, width = CELLS[mode].gates * hidden_size, proj_size or hidden_size
         for layer in range(num_layers):
             inputs = input_size if layer == 0 else width * len(self._suffixes(layer))
             shapes: dict[str, tuple[int, ...]] = {
@@ -181,24 +183,28 @@ class RNNBase(Module):
             rows, state = widened(rows), [widened(each) for each in state]
         weight_ih, weight_hh, bias_ih, bias_hh, weight_hr = weights
         assert weight_ih is not None and weight_hh is not None
-        step, order = MODES[self.mode][1], -1 if suffix.endswith("reverse") else 1
         if self.mode != "GRU" and bias_ih is not None and bias_hh is not None:
             # Only a GRU's gates tell the two biases apart, so add them once and for all steps.
             bias_ih, bias_hh = bias_ih + bias_hh, None
-        outputs, batch = [], sizes[0]
+        outputs, batch, order = [], sizes[0], -1 if suffix.endswith("reverse") else 1
         # The inputs do not depend on the state, so one product serves all steps.
-        for from_input in F.linear(rows, weight_ih, bias_ih).split(sizes)[::order]:
-            # Sequences that do not reach this step come last, and keep their state.
-            size = from_input.shape[0]
+        from_input = F.linear(rows, weight_ih, bias_ih)
+        # Each stretch of steps that the same sequences reach is run at once.
+        shapes = [(len(list(steps)), size) for size, steps in itertools.groupby(sizes)]
+        parts = from_input.split([a * b for a, b in shapes]) if shapes[1:] else [from_input]
+        for part, shape in list(zip(parts, shapes, strict=True))[::order]:
+            # Sequences that do not reach this far come last, and keep their state.
+            size, hidden = shape[1], (weight_hh, bias_hh, weight_hr)
             active = state if size == batch else [each[:size] for each in state]
-            active = step(from_input, F.linear(active[0], weight_hh, bias_hh), active)
-            if weight_hr is not None:
-                active = [F.linear(active[0], weight_hr), active[1]]
-            outputs.append(active[0])
+            output, *active = run_layer(
+                self.mode, part.unflatten(0, shape), hidden, active, order < 0
+            )
+            outputs.append(output.flatten(0, 1))
             if size < batch:
                 active = [cat([new, old[size:]]) for new, old in zip(active, state, strict=True)]
             state = active
-        return cat(outputs[::order]).to(dtype), [each.to(dtype) for each in state]
+        joined = cat(outputs[::order]) if shapes[1:] else outputs[0]
+        return joined.to(dtype), [each.to(dtype) for each in state]
 
     def extra_repr(self) -> str:
         usual = {

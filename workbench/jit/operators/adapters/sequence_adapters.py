@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.jit.operators.operator_registry import ADAPTERS, adapts, define
 from workbench.nn import functional as F
-from workbench.nn.modules.cells import MODES
+from workbench.nn.modules.cells import CELLS, STEPS
 from workbench.nn.modules.rnn import RNNBase
 from workbench.nn.utils import rnn
 from workbench.tensor import Tensor
@@ -30,7 +30,7 @@ class _Network(RNNBase):
         vars(self).update(
             zip([kind + suffix for suffix in suffixes for kind in kinds], weights, strict=True),
             input_size=weights[0].size(1),
-            hidden_size=weights[0].size(0) // MODES[mode][0],
+            hidden_size=weights[0].size(0) // CELLS[mode].gates,
             proj_size=weights[1].size(1) if projects else 0,
         )
 
@@ -51,11 +51,11 @@ def _cell(mode: str, input: Tensor, hx: Any, w_ih: Tensor, w_hh: Tensor, *biases
         specs = [each._spec for each in state]
         raise RuntimeError(f"the hidden state {specs} does not suit the input {input._spec}")
     products = F.linear(input, w_ih, biases[0]), F.linear(state[0], w_hh, biases[1])
-    new = MODES[mode][1](*products, state)
+    new = STEPS[mode](*products, state)
     return tuple(new) if mode == "LSTM" else new[0]
 
 
-for _mode in MODES:
+for _mode in CELLS:
     ADAPTERS[_mode.lower()] = partial(_recurrent, _mode)
     ADAPTERS[f"{_mode.lower()}_cell"] = partial(_cell, _mode)
 ADAPTERS["pad_sequence"] = rnn.pad_sequence
