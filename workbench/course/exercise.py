@@ -90,6 +90,9 @@ class Exercise:
     def judge(self, answer: Any, seed: int) -> Verdict:
         """The verdict on the inputs that `seed` gives."""
         hints = tuple(self.hints)
+        if not callable(answer):
+            message = f"Give `check` the function itself, `{self.name}`, and not what it returns."
+            return Verdict(self.name, "wrong", message)
         for trial in range(self.trials):
             with _seeded(seed + trial):
                 inputs = self.inputs(trial)
