@@ -144,6 +144,7 @@ def main() -> int:
     environment = os.environ | system.environment
     environment["WORKBENCH_CACHE_DIR"] = system.path(folder / "kernels")
     environment["PYTHONPATH"] = system.path(ROOT)
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Parsing is slow under an emulator.
     # Here that chooses more files. Each still samples its own big matrices.
     is_full = environment.pop("WORKBENCH_FULL", "") == "1"
     shares = tomllib.loads(SHARES.read_text("utf-8"))
