@@ -32,7 +32,7 @@ EXECUTE := -m nbconvert --to notebook --execute --inplace \
 	--CoalesceStreamsPreprocessor.enabled=True
 
 .PHONY: help lab test test-windows test-arm test-numba test-browser conformance libraries check
-.PHONY: bench test-cuda gpu-report notebooks clean
+.PHONY: bench test-cuda gpu-report notebooks site clean
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
 
@@ -89,6 +89,9 @@ gpu-report: $(call needs,dev cuda torch) ## Run the doctor, GPU tests and benchm
 notebooks: $(call needs,lab mpi) $(LIBRARIES) ## Execute the notebooks and save their outputs in place
 	TQDM_DISABLE=1 $(RUN) $(EXECUTE) $(filter-out $(BORROWED_LESSON),$(wildcard notebooks/*.ipynb))
 	PATH="$(abspath $(VENV))/libraries/bin:$$PATH" TQDM_DISABLE=1 python $(EXECUTE) $(BORROWED_LESSON)
+
+site: $(call needs,site) ## Build the course and the manual into build/site
+	$(RUN) tools/build_site.py
 
 clean: ## Remove build products and tool caches; the environment stays
 	rm -rf build dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

@@ -84,7 +84,7 @@ class Arm:
         self.python = [self.home / "usr" / "bin" / "python"]
         self.environment = {"QEMU_LD_PREFIX": str(self.home), "QEMU_CPU": "neoverse-n1"}
         # QEMU shows the host's /proc/cpuinfo, in which LLVM finds no Arm processor.
-        self.environment |= {"NUMBA_CPU_NAME": "neoverse-n1", "NUMBA_CPU_FEATURES": ""}
+        self.environment |= {"NUMBA_CPU_NAME": "neoverse-n1", "NUMBA_CPU_FEATURES": "+neon"}
 
     def path(self, path: Path) -> str:
         return str(path)
