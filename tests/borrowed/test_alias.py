@@ -70,11 +70,11 @@ def test_torch_is_workbench(python):
         wb.backends.cudnn.benchmark = False
         assert not torch.backends.cudnn.benchmark
 
-        class Tracer(torch.fx.Tracer):
-            graph: torch.fx.Graph | None
+        class Tracer(torch.export.Dim):
+            graph: torch.export.ExportedProgram | None
 
-        assert not isinstance(1, torch.fx.Proxy)
-        for use in (Tracer, torch.onnx.export, lambda: list(torch.fx.node.Node)):
+        assert not isinstance(1, torch.SymInt)
+        for use in (Tracer, torch.onnx.export, lambda: list(torch.fx.experimental.Node)):
             with pytest.raises(NotImplementedError, match=r"workbench has no torch\\S+: \\w+"):
                 use()
         with pytest.raises(ModuleNotFoundError):

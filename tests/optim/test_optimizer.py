@@ -125,8 +125,8 @@ def test_bad_state_is_refused_before_any_parameter_changes(bad, message):
 def test_sparse_gradient_is_refused_before_any_parameter_changes():
     good, other = parameter([1.0], [1.0]), parameter([1.0, 1.0])
     other._grad = wb.ones(2).to_sparse()
-    with pytest.raises(NotImplementedError, match="sparse"):
-        SGD([good, other]).step()
+    with pytest.raises(RuntimeError, match="sparse"):
+        wb.optim.Adam([good, other]).step()
     assert good.item() == 1
 
 

@@ -37,7 +37,6 @@ _LIBRARIES = {
         (f"torchvision.ops.{name}" for name in _VISION_OPS.split()),
         f"{_NEEDS_LIBTORCH}; of these ops there are only nms and roi_align",
     ),
-    "torchvision.models.feature_extraction": "it needs torch.fx; use forward hooks",
     "torchvision.models.quantization": "models cannot be quantized; use the float model",
     "torch_xla": "there is no back end for TPUs; use the device 'cpu' or 'cuda'",
     "triton": "its kernels take PyTorch's tensors; write the op with @workbench.pointwise",

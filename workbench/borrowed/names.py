@@ -14,6 +14,8 @@ from workbench.borrowed.supplied import foreach
 MOVED = {
     "torch._tensor": "workbench.tensor",
     "torch.functional": "workbench",
+    "torch.fx": "workbench.borrowed.fx",
+    "torch.fx._symbolic_trace": "workbench.borrowed.fx.tracer",
     "torch.torch": "workbench",
     "torch.utils.data._utils": "workbench.utils.data",
 }
@@ -81,8 +83,6 @@ torch.distributed from .declarations: is_available=yes is_torchelastic_launched=
 torch.distributed.tensor from .internals: Partial Placement Replicate Shard
 torch.distributed.tensor.placement_types from .internals: Partial Placement Replicate Shard
 torch.functional from workbench.nn: F=functional
-torch.fx from .declarations: wrap=unchanged
-torch.fx._symbolic_trace from .declarations: is_fx_tracing=no
 torch.hub from .internals: HASH_REGEX _get_torch_home
 torch.hub from urllib.parse: urlparse
 torch.jit from .declarations: _overload_method=unchanged _script_if_tracing=unchanged
@@ -132,8 +132,8 @@ torch.xpu from .declarations: device_count=zero manual_seed=ignore manual_seed_a
 # Names that libraries import, subclass or test for, and that raise when they are used. `a.*` is all
 # that is below `a`.
 _ABSENT = {
-    "symbolic tracing is not implemented; use forward hooks for features, or torch.jit.trace": """
-        fx.* export.*
+    "of the tracers there are only torch.fx.symbolic_trace and torch.jit.trace": """
+        fx._pytree.* fx.experimental.* fx.passes.* export.*
     """,
     "save the state_dict, and export the model from PyTorch": "onnx.* utils.mobile_optimizer.*",
     "models cannot be quantized, only tensors; use the float model": """

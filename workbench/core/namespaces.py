@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 _WAYS_ROUND = {
-    "fx": "wb.jit.trace gives a graph",
+    "fx": "it is torch.fx, after wb.as_torch(); wb.jit.trace also gives a graph",
     "load": "hub.load runs downloaded code; build the model, and use load_state_dict_from_url",
     "onnx": "save the state_dict, and export it from PyTorch",
     "range": "use wb.arange, which leaves out the end",

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from workbench.core.dispatch import has_override
 from workbench.core.grad_mode import set_grad_enabled
 from workbench.distributions import Dirichlet
 from workbench.nn import functional
@@ -29,9 +30,12 @@ ParamsT: TypeAlias = Any
 required = object()  # The default of an optimizer's setting that has none.
 
 
-def _assert(condition: Any, message: str) -> None:
+def _assert(condition: Any, message: str) -> Any:
+    if has_override(type(condition)) and not isinstance(condition, Tensor):  # A proxy of `fx`.
+        return condition.__torch_function__(_assert, (type(condition),), (condition, message))
     if not condition:
         raise AssertionError(message)
+    return None
 
 
 def _check_with(error: type[Exception], cond: Any, message: Any = None) -> None:
