@@ -234,3 +234,16 @@ def test_workers_are_seeded_alike(is_persistent):
         return [*loader, *loader]
 
     assert_same_draws(run, calls=1)
+
+
+@pytest.mark.parametrize("count", [1, 2, 50])
+@pytest.mark.parametrize("shape", [(1,), (7,), (5, 27), (1024,), (1025,)])
+def test_few_weights_give_the_same_choices_in_one_kernel(shape, count):
+    def choices(library, function):
+        library.manual_seed(count)
+        weights = library.rand(shape).sub(0.3).relu()
+        weights[..., len(shape) - 1] += 0.1
+        return [function(weights, count, True).tolist() for _ in range(3)], library.rand(1).item()
+
+    wanted = choices(torch, torch.multinomial)
+    assert choices(wb, wb.multinomial) == choices(wb, wb.compile(wb.multinomial)) == wanted

@@ -133,7 +133,7 @@ def test_numpy_and_the_kernels_draw_alike(monkeypatch, skipped):
         draws = ("words", skipped), ("words", 700), ("pairs", 700), ("words_below", 700, 77)
         monkeypatch.setattr(random_stream, "_numpy_calls_left", calls_left)
         for (name, count, *given), out in zip(draws, outputs, strict=True):
-            random_stream.draw(name, count, len(given)).run(state, out.data_ptr(), *given)
+            random_stream.draw(name, count, len(given)).run(int(state), out.data_ptr(), *given)
         found.append((outputs.tolist(), state.in_numpy().random_raw(700).tolist()))
     assert found[0] == found[1]
 

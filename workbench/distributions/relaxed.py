@@ -29,11 +29,10 @@ def _noise(source: Chance | Choice, sample_shape: Sequence[int]) -> Tensor:
     return off_the_ends(source._param.new_empty(source._extended_shape(sample_shape)).uniform_())
 
 
-class LogitRelaxedBernoulli(Chance):
-    """The logit of an outcome of `RelaxedBernoulli`."""
+class _Tempered:
+    """Puts a temperature before the arguments of a `Chance` or a `Choice`."""
 
-    has_rsample = True
-    support = constraints.real
+    _param: Tensor
 
     def __init__(
         self,
@@ -42,8 +41,15 @@ class LogitRelaxedBernoulli(Chance):
         logits: Any = None,
         validate_args: bool | None = None,
     ) -> None:
-        super().__init__(probs, logits, validate_args)
+        super().__init__(probs, logits, validate_args)  # type: ignore[call-arg]
         self.temperature = broadcast_all(temperature, self._param.new_ones(()))[0]
+
+
+class LogitRelaxedBernoulli(_Tempered, Chance):
+    """The logit of an outcome of `RelaxedBernoulli`."""
+
+    has_rsample = True
+    support = constraints.real
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return (self.logits + _noise(self, sample_shape).logit()) / self.temperature
@@ -53,21 +59,11 @@ class LogitRelaxedBernoulli(Chance):
         return self.temperature.log() + F.logsigmoid(gap) + F.logsigmoid(-gap)
 
 
-class ExpRelaxedCategorical(Choice):
+class ExpRelaxedCategorical(_Tempered, Choice):
     """The logarithm of an outcome of `RelaxedOneHotCategorical`."""
 
     has_rsample, has_enumerate_support, _gives_vectors = True, False, True
     support = constraints.real_vector
-
-    def __init__(
-        self,
-        temperature: Any,
-        probs: Any = None,
-        logits: Any = None,
-        validate_args: bool | None = None,
-    ) -> None:
-        super().__init__(probs, logits, validate_args)
-        self.temperature = broadcast_all(temperature, self._param.new_ones(()))[0]
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         scores = self.logits - (-_noise(self, sample_shape).log()).log()
@@ -85,6 +81,18 @@ class ExpRelaxedCategorical(Choice):
 
 class _Relaxed(TransformedDistribution):
     base_dist: LogitRelaxedBernoulli | ExpRelaxedCategorical
+    _base: Any
+    _transform: Any
+
+    def __init__(
+        self,
+        temperature: Any,
+        probs: Any = None,
+        logits: Any = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        base = self._base(temperature, probs, logits, validate_args)
+        super().__init__(base, self._transform(), validate_args)
 
     @property
     def temperature(self) -> Tensor:
@@ -105,31 +113,14 @@ class _Relaxed(TransformedDistribution):
 class RelaxedBernoulli(_Relaxed):
     """Numbers between 0 and 1 that tend to `Bernoulli`'s as the temperature falls."""
 
-    def __init__(
-        self,
-        temperature: Any,
-        probs: Any = None,
-        logits: Any = None,
-        validate_args: bool | None = None,
-    ) -> None:
-        base = LogitRelaxedBernoulli(temperature, probs, logits, validate_args)
-        super().__init__(base, SigmoidTransform(), validate_args)
+    _base, _transform = LogitRelaxedBernoulli, SigmoidTransform
 
 
 class RelaxedOneHotCategorical(_Relaxed):
     """The Gumbel-softmax distribution: shares that tend to be one-hot as the temperature falls."""
 
     support = constraints.simplex
-
-    def __init__(
-        self,
-        temperature: Any,
-        probs: Any = None,
-        logits: Any = None,
-        validate_args: bool | None = None,
-    ) -> None:
-        base = ExpRelaxedCategorical(temperature, probs, logits, validate_args)
-        super().__init__(base, ExpTransform(), validate_args)
+    _base, _transform = ExpRelaxedCategorical, ExpTransform
 
 
 class ContinuousBernoulli(Chance):

@@ -9,6 +9,8 @@ import numpy as np
 WORDS = 624
 # Positions before the first draw. At the second, only `words[0]` has been set yet: to the seed.
 UNUSED, JUST_SEEDED = WORDS + 1, WORDS + 2
+# The most that `multinomial` draws from in one kernel, which keeps their sums on its stack.
+FEW_WEIGHTS = 1024
 
 
 class TwisterState(ctypes.Structure):

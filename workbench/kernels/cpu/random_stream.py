@@ -15,7 +15,7 @@ from workbench import system
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import host_memory, loops, pool
 from workbench.kernels.interrupts import uninterrupted
-from workbench.kernels.twister_state import TwisterState
+from workbench.kernels.twister_state import FEW_WEIGHTS, TwisterState
 from workbench.kernels.work import OpaqueWork
 
 # What NumPy can do too, so that a first cell does not wait for the compiler. It cannot keep the
@@ -31,7 +31,7 @@ system.hold_during_fork(_lock)
 
 
 @uninterrupted()  # It may be the first to import the compiler.
-def _bound(maker: tuple[str, ...], layout: list[int], operands: int) -> Callable[..., int]:
+def _bound(maker: tuple[Any, ...], layout: list[int], operands: int) -> Callable[..., int]:
     global _numpy_calls_left
     from workbench.kernels.cpu import loader
 
@@ -41,13 +41,16 @@ def _bound(maker: tuple[str, ...], layout: list[int], operands: int) -> Callable
 
 
 def draw(name: str, count: int, parameters: int) -> Launch:
-    """`run(state, out, *parameters)` fills `out` and moves the state on. No recorder gets it."""
+    """`run(state, out, *parameters)` takes addresses, fills `out` and moves the state on.
 
-    def run_until_hot(state: TwisterState, out: int, *given: Any) -> int:
+    No recorder gets it."""
+
+    def run_until_hot(address: int, out: int, *given: Any) -> int:
         global _numpy_calls_left
         with _lock:
             if _numpy_calls_left and count <= loops.TINY_ELEMENTS and name in _FROM_WORDS:
                 _numpy_calls_left -= 1
+                state = TwisterState.from_address(address)
                 twister = state.in_numpy()
                 values = _FROM_WORDS[name](twister.random_raw, count, *given)
                 host_memory.read(None, out, values.nbytes)[:] = values.view(np.uint8)
@@ -56,7 +59,7 @@ def draw(name: str, count: int, parameters: int) -> Launch:
                 state.assign(after)
                 return 0
         launch.run = _bound(("make_draw", name), [count, False], 2 + parameters)
-        return launch.run(state, out, *given)
+        return launch.run(address, out, *given)
 
     launch = Launch(run_until_hot)
     return launch
@@ -71,3 +74,8 @@ def reserved_draw(name: str, count: int, parameters: int) -> Launch:
     """`draw` from such a copy, which stays as it is. So it may run at any time, and again."""
     run = _bound(("make_draw", name), [count, True], 2 + parameters)
     return Launch(run, OpaqueWork("random_bits", (1,)))
+
+
+def choices(rows: int, length: int, count: int) -> Callable[..., int]:
+    """`run(state, out, weights)` is `multinomial`. It draws nothing from impossible weights."""
+    return _bound(("make_choices", FEW_WEIGHTS), [rows, length, count], 3)

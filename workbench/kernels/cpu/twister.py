@@ -418,3 +418,42 @@ def make_reserve() -> Any:
         return 0
 
     return reserve
+
+
+@routine
+def _first_to_arrive(state: Any, weights: Any, length: int) -> int:
+    winner, best = 0, -1.0
+    for i in range(length):
+        speed = float64(weights[i]) / float64(float32(-log1p(-max(_uniform(state), 2.0**-54))))
+        if speed > best:
+            winner, best = i, speed
+    return winner
+
+
+def make_choices(most: int) -> Any:
+    def choices(layout: Any, operands: Any, start: int, stop: int) -> int:
+        rows, length, count = layout[0], layout[1], layout[2]
+        state, out = pointer(operands[0], int64), pointer(operands[1], int64)
+        weights, shares = pointer(operands[2], float32), stack(float32, most)
+        for row in range(rows):
+            first, total = row * length, float32(0)
+            for i in range(first, first + length):
+                total += where(weights[i] >= 0, weights[i], float32(math.nan))
+                shares[i] = total
+            if not 0 < total < math.inf:
+                return 1
+            for i in range(first, first + length):
+                shares[i] /= total
+        for at in range(rows * count):
+            first = at // count * length
+            if count == 1:
+                out[at] = _first_to_arrive(state, advance(weights, first), length)
+                continue
+            point, low, size = _uniform(state), first, length
+            while size > 1:  # A binary search for the first share past the point.
+                low += where(shares[low + size // 2 - 1] <= point, size // 2, 0)
+                size -= size // 2
+            out[at] = low - first
+        return 0
+
+    return choices

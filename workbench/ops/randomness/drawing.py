@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from ctypes import addressof
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from workbench.core import mutation
-from workbench.core.base import Operand, Tensor, allocate
+from workbench.core.base import Operand, Tensor, allocate, allocators
 from workbench.core.execution import (
     Signature,
     converted,
@@ -32,6 +34,7 @@ from workbench.kernels.expression import Expr, cast, operand
 from workbench.kernels.faults import fault_error
 from workbench.kernels.program import Output, Program
 from workbench.kernels.twister_state import TwisterState
+from workbench.modes import on_ops
 from workbench.ops.tensors.copies import zero_gradient
 from workbench.spec import dtypes, shapes
 from workbench.spec.caching import PlanTable, plan_cache
@@ -105,6 +108,26 @@ class _Plan:
         self.raw = spec_like(spec, source.dtype, spec.device, preserve_format)
         first = int if self.is_keyed else self.raw
         self.kernel = prepared(program, spec.shape, first, *given, self.draft or spec)
+        self.given, self.allocate_raw = given, allocators[self.raw]
+        self.is_direct = not self.is_keyed and source.words is not None
+        # The formula may overwrite the raw numbers, if they take just the room of the elements.
+        self.is_in_place = self.raw.strides == spec.strides and self.raw.nbytes == spec.nbytes
+        self.is_finished = self.is_in_place and formula is as_it_is and source.dtype is spec.dtype
+
+    def run(self, target: Tensor, generator: Generator | None, *words: Any) -> Tensor:
+        """The draw when no mode is watching. A small one spends most of its time in Python."""
+        raw = address = target._address
+        if not self.is_in_place:
+            storage = self.allocate_raw()
+            raw = storage.address
+        state = addressof((generator or default_generator)._twister)
+        self.fill.run(state, raw, *words[: self.source.parameters])
+        if not self.is_finished and (status := self.kernel.run(raw, *words, address)):
+            raise self.failure(status)
+        return target
+
+    def failure(self, status: int) -> Exception:
+        return fault_error(status, f"{self.program.name} of {describe(self.given)}")
 
     # The back end is imported when first used, like any other.
 
@@ -148,13 +171,13 @@ def _raw_numbers(plan: _Plan, twister: TwisterState, given: Sequence[Any]) -> Te
         given = [converted(each, plan.raw) for each in given]
         for each in given:
             recording.before_access(each._storage)
-        with recording.recording_with(None):
+        with recording.recording_with(None) if on_ops else nullcontext():
             raw = allocate(plan.raw)
-            launch(plan.fill, twister, raw, *given)  # type: ignore[arg-type]
+            launch(plan.fill, addressof(twister), raw, *given)
         return raw
     raw, recorder = allocate(plan.raw), recording.current()
     if recorder is None:
-        plan.fill.run(twister, raw._address, *given)
+        plan.fill.run(addressof(twister), raw._address, *given)
     else:
         reserve, fill = plan.in_two_steps
         turn = _Turn(twister, reserve)
@@ -170,15 +193,44 @@ def _key(spec: Spec, generator: Generator) -> int:
     return recorder.each_call(lambda: [generator._next_key()], generator._take_back)[0]  # type: ignore[no-any-return]
 
 
-@routine("draw")
+def direct_plan(spec: Spec, source: Source, formula: Formula, *given: Signature) -> _Plan | None:
+    """For a factory to keep: what `fill` would run if no mode were watching."""
+    plan = _plans[source, formula, spec, given]
+    return plan if plan.is_direct else None
+
+
 def fill(
     target: Tensor,
     source: Source,
     formula: Formula,
     generator: Generator | None,
     parameters: Sequence[Operand],
-) -> None:
+) -> Tensor:
     """`draw` for a new tensor, which needs no checks before a write."""
+    if not on_ops:
+        given: list[Signature] = []
+        words: list[Any] = []
+        for each in parameters:
+            if isinstance(each, Tensor):
+                given.append(each._spec)
+                words.append(each._address)
+            else:
+                given.append(type(each))
+                words.append(each)
+        if (plan := _plans[source, formula, target._spec, tuple(given)]).is_direct:
+            return plan.run(target, generator, *words)
+    _fill(target, source, formula, generator, parameters)
+    return target
+
+
+@routine("draw")
+def _fill(
+    target: Tensor,
+    source: Source,
+    formula: Formula,
+    generator: Generator | None,
+    parameters: Sequence[Operand],
+) -> None:
     plan = _plans[source, formula, target._spec, signatures(parameters)]
     generator = generator or default_generator
     first: Operand
@@ -188,12 +240,12 @@ def fill(
         first = _raw_numbers(plan, generator._twister, parameters[: source.parameters])
     draft = target if plan.draft is None else allocate(plan.draft)
     if status := launch(plan.kernel, first, *parameters, draft):
-        raise fault_error(status, f"{plan.program.name} of {describe(signatures(parameters))}")
+        raise plan.failure(status)
     if draft is not target:
         copy_values(target, draft)
 
 
-DRAW = Mutation("random", fill, target=zero_gradient)
+DRAW = Mutation("random", _fill, target=zero_gradient)
 
 
 def draw(
@@ -204,6 +256,13 @@ def draw(
     *parameters: Operand,
 ) -> Tensor:
     """Fill `target` with samples. Tensors among the parameters must broadcast to it."""
+    given = signatures(parameters)
+    if not (on_ops or target._node or target._base is not None or Spec in map(type, given)):
+        plan = _plans[source, formula, target._spec, given]
+        if plan.is_direct and plan.draft is None:
+            mutation.check_writable(target, "random_")
+            mutation.finish_write(plan.run(target, generator, *parameters), None)
+            return target
     safe = list(parameters)
     for index, each in enumerate(parameters):
         if not isinstance(each, Tensor):

@@ -9,12 +9,13 @@ from typing import Any
 
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor
-from workbench.core.dispatch import public
+from workbench.core.dispatch import public, public_partial
 from workbench.core.execution import copy_values
 from workbench.core.generator import Generator
 from workbench.kernels import noise, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.kernels.faults import Fault
+from workbench.modes import on_ops
 from workbench.ops.composites import paired, with_zero_derivative
 from workbench.ops.pointwise.complex_numbers import view_as_real
 from workbench.ops.randomness import drawing
@@ -22,7 +23,7 @@ from workbench.ops.randomness.drawing import Source, as_it_is, bits_for, draw, f
 from workbench.ops.tensors.copies import check_fill_value
 from workbench.ops.tensors.factories import blank, blank_like, finish
 from workbench.spec import dtypes, shapes
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU, DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind
 from workbench.spec.kinds import layout as Layout
@@ -146,7 +147,10 @@ def bernoulli(
 ) -> Tensor:
     """Ones with the probabilities in `input`, or with probability `p`, and zeros."""
     result = blank_like(input, None, None, contiguous_format)
-    bernoulli_(result, input if p is None else p, generator=generator)
+    if p is None:
+        fill(result, bits_for(input._spec.dtype), _checked_bernoulli, generator, (input,))
+    else:
+        bernoulli_(result, p, generator=generator)
     return mutation.deliver(with_zero_derivative(result, "bernoulli", [input]), out)
 
 
@@ -209,18 +213,28 @@ _EXACT_BITS = {
 }
 
 
+def _standard_plan(key: tuple[drawing.Formula, Spec]) -> Any:
+    formula, spec = key
+    way = _uniform_way if formula is _uniform else _normal_way
+    return spec.dtype.is_floating_point and drawing.direct_plan(spec, *way(spec), float, float)
+
+
+_standard_plans: PlanTable[Any] = PlanTable(_standard_plan)
+
+
 def _standard(blank: Tensor, formula: drawing.Formula, generator: Generator | None) -> Tensor:
     """`uniform_()` or `normal_()` for a new tensor."""
     spec = blank._spec
+    if not on_ops and (plan := _standard_plans[formula, spec]):
+        return plan.run(blank, generator, 0.0, 1.0)  # type: ignore[no-any-return]
     if not spec.dtype.is_floating_point:
         return (uniform_ if formula is _uniform else normal_)(blank, generator=generator)
     source, formula = (_uniform_way if formula is _uniform else _normal_way)(spec)
-    fill(blank, source, formula, generator, (0.0, 1.0))
-    return blank
+    return fill(blank, source, formula, generator, (0.0, 1.0))
 
 
-@public
-def rand(
+def _of_size(
+    formula: drawing.Formula,
     *sizes: ShapeLike,
     size: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
@@ -232,9 +246,12 @@ def rand(
     pin_memory: bool = False,
     generator: Generator | None = None,
 ) -> Tensor:
-    """Numbers spread evenly over `[0, 1)`."""
     result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(_standard(result, _uniform, generator), requires_grad, out, layout)
+    return finish(_standard(result, formula, generator), requires_grad, out, layout)
+
+
+rand = public_partial("rand", _of_size, _uniform, "Numbers spread evenly over `[0, 1)`.")
+randn = public_partial("randn", _of_size, _normal, "Numbers from the standard normal distribution.")
 
 
 @public
@@ -253,24 +270,6 @@ def rand_like(
     """`rand` with the shape, names, dtype and device of `tensor`."""
     result = blank_like(tensor, dtype, device, memory_format)
     return finish(_standard(result, _uniform, generator), requires_grad, layout=layout)
-
-
-@public
-def randn(
-    *sizes: ShapeLike,
-    size: ShapeLike | None = None,
-    dtype: DTypeLike | None = None,
-    layout: Layout | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-    names: NamesLike = None,
-    out: Tensor | None = None,
-    pin_memory: bool = False,
-    generator: Generator | None = None,
-) -> Tensor:
-    """Numbers from the standard normal distribution."""
-    result = blank(sizes if size is None else (size,), dtype, device, names, out)
-    return finish(_standard(result, _normal, generator), requires_grad, out, layout)
 
 
 @public
@@ -315,8 +314,8 @@ def randint(
     result = blank(
         (size,), dtype or (None if out is not None else dtypes.int64), device, names, out
     )
-    source, *span = _range(result._spec.dtype, operator.index(first), operator.index(stop))
-    fill(result, source, _integer, generator, span)
+    source, count, first = _range(result._spec.dtype, operator.index(first), operator.index(stop))
+    fill(result, source, _integer, generator, (count, first))
     return finish(result, requires_grad, out, layout)
 
 
@@ -360,9 +359,10 @@ def randperm(
     """The numbers from 0 to `n - 1` in a random order."""
     result = blank((n,), dtype or (None if out is not None else dtypes.int64), device, names, out)
     type = result._spec.dtype
-    if n - 1 > 2 ** _EXACT_BITS.get(type, 63):
-        raise RuntimeError(f"randperm: {type.name} cannot hold every number below {n}")
-    check_fill_value(max(n - 1, 0), type)
+    if type is not dtypes.int64:
+        if n - 1 > 2 ** _EXACT_BITS.get(type, 63):
+            raise RuntimeError(f"randperm: {type.name} cannot hold every number below {n}")
+        check_fill_value(max(n - 1, 0), type)
     source = drawing.PERMUTATION if n < 2**32 // 20 else drawing.LONG_PERMUTATION
     if result._spec.device is CPU:
         fill(result, source, as_it_is, generator, ())

@@ -4,28 +4,34 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
+from ctypes import addressof
 from typing import Any
 
 from workbench.core import mutation, promotion
-from workbench.core.base import Operand, Tensor
+from workbench.core.base import Operand, Tensor, allocate
 from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.core.formula import Pointwise, RowOp
-from workbench.core.generator import Generator
+from workbench.core.generator import Generator, default_generator
 from workbench.kernels import noise, rows, scalar
 from workbench.kernels.expression import Expr, Scalar, cast, where
 from workbench.kernels.faults import Fault
+from workbench.kernels.twister_state import FEW_WEIGHTS
+from workbench.modes import on_ops
 from workbench.ops.composites import expect_floats, holds, named, unnamed, with_zero_derivative
 from workbench.ops.indexing.binary_search import bisect
-from workbench.ops.randomness.drawing import NORMALS, PAIRS, Source, draw
+from workbench.ops.randomness.drawing import NORMALS, PAIRS, Source, draw, fill
 from workbench.ops.randomness.random_tensors import normal_, rand
 from workbench.ops.tensors.factories import blank, blank_like, finish
 from workbench.spec import dtypes, names as name_rules
+from workbench.spec.caching import PlanTable
 from workbench.spec.devices import CPU, DeviceLike
 from workbench.spec.dtypes import DTypeLike, Kind, float64
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike
+from workbench.spec.spec import Spec, contiguous_spec
 from workbench.spec.strides import contiguous_format, preserve_format
 
 
@@ -190,7 +196,7 @@ def poisson(rates: Tensor, /, generator: Generator | None = None) -> Tensor:
     """For each rate, how many events occur when that many are expected."""
     expect_floats(rates, "poisson")
     result = blank_like(rates, None, None, contiguous_format)
-    draw(result, _POISSON, _poisson, generator, rates)
+    fill(result, _POISSON, _poisson, generator, (rates,))
     return with_zero_derivative(result, "poisson", [rates])
 
 
@@ -246,6 +252,18 @@ _USABLE_TOTAL = Pointwise(
 )
 
 
+def _plan_choices(key: tuple[Spec, int]) -> tuple[Spec, Callable[..., int]]:
+    """The same draw as one kernel, for so few weights that Python would take most of the time."""
+    from workbench.kernels.cpu import random_stream
+
+    (*rows, length), count = key[0].shape, key[1]
+    result = contiguous_spec((*rows, count), dtypes.int64, CPU)
+    return result, random_stream.choices(math.prod(rows), length, count)
+
+
+_few_choices: PlanTable[tuple[Spec, Callable[..., int]]] = PlanTable(_plan_choices)
+
+
 @public
 def multinomial(
     input: Tensor,
@@ -264,6 +282,14 @@ def multinomial(
         raise RuntimeError(
             f"multinomial: cannot draw {count} samples {how} replacement from {spec}"
         )
+    is_few = 0 < spec.numel <= FEW_WEIGHTS and count <= FEW_WEIGHTS and (replacement or count == 1)
+    is_plain = spec.device is CPU and spec.dtype is dtypes.float32 and not (on_ops or spec.names)
+    if is_few and is_plain and spec.is_contiguous:
+        result_spec, run = _few_choices[spec, count]
+        result = allocate(result_spec)
+        state = addressof((generator or default_generator)._twister)
+        if not run(state, result._address, input._address):  # If it fails, what follows says why.
+            return mutation.deliver(result, out)
     rates = unnamed(input.detach())
     # PyTorch's rounding decides some draws. It has none for more positions than float32 can count.
     is_single = spec.dtype is dtypes.float32 and spec.device is CPU and spec.shape[-1] <= 2**24
