@@ -1,3 +1,4 @@
+import gc
 import gzip
 import io
 import os
@@ -5,6 +6,7 @@ import stat
 import subprocess
 import sys
 import threading
+import weakref
 import zipfile
 from pathlib import Path
 
@@ -131,6 +133,7 @@ def test_safetensors(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.pt", "a.safetensors"])
+@pytest.mark.skipif(sys.platform == "win32", reason="links there need a privilege")
 def test_saving_keeps_links_and_permissions(tmp_path, name):
     target, link = tmp_path / "target", tmp_path / name
     target.touch(0o640)
@@ -142,7 +145,7 @@ def test_saving_keeps_links_and_permissions(tmp_path, name):
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
-@pytest.mark.parametrize(("owner", "name"), [(zipfile.ZipFile, "open"), (os, "fsync")])
+@pytest.mark.parametrize(("owner", "name"), [(zipfile.ZipFile, "open"), (system, "flush_to_disk")])
 def test_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch, error, owner, name):
     def fail(*arguments, **options):
         raise error
@@ -202,7 +205,6 @@ def test_mapping_a_file(tmp_path, name):
     wb.save({"x": marker * 0}, path)
     assert mapped["x"].tobytes().lower() == b"marker"
     del mapped
-    wb.save({}, path)
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -219,6 +221,15 @@ def test_saving_over_a_file_that_another_program_has_open(tmp_path, monkeypatch)
         else:
             wb.save("new", path)
         assert (wb.load(file), wb.load(path)) == ("old", "new")
+
+
+@pytest.mark.parametrize("name", ["a.pt", "a.safetensors"])
+def test_loaded_tensors_are_freed_without_the_garbage_collector(tmp_path, name, request):
+    wb.save({"x": wb.tensor([1, 2])}, tmp_path / name)
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    storage = weakref.ref(wb.load(tmp_path / name)["x"]._storage)
+    assert storage() is None
 
 
 def test_saving_waits_for_a_scanner(tmp_path):

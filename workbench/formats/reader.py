@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, Any
+
+import numpy as np
 
 from workbench.formats.allowed import Build, usual_spelling
 from workbench.formats.errors import FormatError
@@ -65,7 +68,9 @@ class Storages(dict[str, StorageRecord]):
         if not are_extents((count,)):
             raise ValueError("a storage has an impossible size")
         type = storage_type(storage_class)
-        record: StorageRecord = StorageRecord(type, count, location, lambda: self.read(key, record))
+        # No record may lead back to itself: a cycle would keep the file mapped after its tensors.
+        layout = StorageRecord(type, count, location, partial(np.empty, 0, np.uint8))
+        record = replace(layout, read=partial(self.read, key, layout))
         known = self.setdefault(key, record)
         if not count:  # PyTorch lets empty storages of different types share a key.
             return record
