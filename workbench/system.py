@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import hashlib
 import os
 import signal
 import struct
@@ -250,23 +249,23 @@ def replace(source: Path, target: Path) -> None:
         source.replace(target)
 
 
-def _replaced_on_windows(source: Path, target: Path) -> bool:
-    """A file from `open_to_read` cannot be replaced, but it can be moved out of the way."""
-    label = f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:8]}"
-    try:
-        source.replace(target)
-    except PermissionError:
-        aside = target.with_name(f"{label}.{os.urandom(4).hex()}.replaced")
+if sys.platform == "win32":
+
+    def _replaced_on_windows(source: Path, target: Path) -> bool:
+        """A file from `open_to_read` cannot be replaced, but it can be moved out of the way."""
+        with contextlib.suppress(PermissionError):
+            source.replace(target)
+            return True
+        aside = target.with_name(f".{os.urandom(8).hex()}.replaced")
         try:
             target.rename(aside)
             source.rename(target)
         except (PermissionError, FileExistsError, FileNotFoundError):
             return False
         finally:
-            with contextlib.suppress(OSError):  # This succeeds only if the new file is not there.
-                aside.rename(target)
-    # One that is still mapped may refuse, and goes at a later save.
-    for old in target.parent.glob(f"{label}.*.replaced"):
-        with contextlib.suppress(OSError):
-            old.unlink()
-    return True
+            with contextlib.suppress(OSError):
+                if target.exists():  # Windows deletes it when its last reader lets go.
+                    os.close(os.open(aside, os.O_RDONLY | os.O_TEMPORARY))
+                else:
+                    aside.rename(target)
+        return True

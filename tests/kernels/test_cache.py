@@ -89,6 +89,7 @@ def test_a_bad_size_is_named(monkeypatch, size):
         is_compiled("key")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can fork safely")
 def test_a_fork_waits_for_a_compile_that_logs():
     """Numba logs as it compiles, and `logging` too takes a lock around `fork`."""
     script = """if True:

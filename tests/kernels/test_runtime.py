@@ -89,6 +89,7 @@ def test_calls_from_several_python_threads():
 
 @pytest.mark.usefixtures("four_threads")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can fork safely")
 def test_fork_while_another_thread_computes():
     expected, stop = [work(seed) for seed in range(3)], threading.Event()
 

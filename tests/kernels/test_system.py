@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+import workbench.nn.functional as F
 from workbench import system
 from workbench.kernels.cpu import loader, processor
 
@@ -39,6 +40,13 @@ def test_narrow_panels(type):
     for width in (2, 3, 7, 13):
         a, b = (rng.integers(-4, 5, shape).astype(type) for shape in [(50, 40), (40, width)])
         np.testing.assert_array_equal(wb.from_numpy(a) @ wb.from_numpy(b), a @ b)
+
+
+def test_a_transposing_copy_of_part_of_a_block():
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-4, 5, s).astype(np.float32) for s in [(2, 3, 8, 8), (8, 3, 4, 4)])
+    expected = np.einsum("nciajb,ocab->noij", x.reshape(2, 3, 2, 4, 2, 4), w)
+    np.testing.assert_array_equal(F.conv2d(wb.tensor(x), wb.tensor(w), stride=4), expected)
 
 
 @pytest.mark.parametrize(

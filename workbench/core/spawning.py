@@ -48,6 +48,8 @@ def start(
                 with theirs, _main_hidden_unless_guarded():
                     process.start()
             processes.append(process)
+            if parcels and parcels[-1].error:
+                raise parcels[-1].error
         # A send waits for its reader, so only now: the processes do their imports side by side.
         for step in (_Parcel.send, _Parcel.check):
             for parcel, process in zip(parcels, processes, strict=False):
@@ -127,6 +129,7 @@ class _Parcel:
 
     def __init__(self, call: object, pipe: Any) -> None:
         self.call, self.pipe, self.content = call, pipe, io.BytesIO()
+        self.error: Exception | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Locks and shared memory can be pickled only now, while the process is being started."""
@@ -138,7 +141,9 @@ class _Parcel:
                 "A new process gets a copy of its data set or function, and of each global that "
                 "their code uses. Open files and connections inside that code instead."
             )
-            raise
+            # Windows has made the process by now. If `start` raised, it would be left running, and
+            # would take a handle from this one by a number that has come to mean another.
+            self.error = error
         return tuple, ()
 
     def send(self) -> None:
