@@ -63,6 +63,10 @@ def absolute_gradient(
     return X.T @ signs / len(y), signs.mean()
 
 
+def _doubled(*given: wb.Tensor) -> Any:
+    return 2 * best_rate.reference(*given)
+
+
 @exercise(
     inputs=_problem,
     rtol=1e-3,
@@ -71,11 +75,7 @@ def absolute_gradient(
         "Differentiate the sum of `(e - rate * u) ** 2` by `rate`, and set that to zero.",
         "You get `(e * u).sum() == rate * (u * u).sum()`. And `g` is `2 / n * X.T @ e`.",
     ],
-    mistakes={
-        "That is twice too large. Has your gradient lost its factor of 2?": (
-            lambda X, y, w: 2 * best_rate.reference(X, y, w)
-        )
-    },
+    mistakes={"That is twice too large. Has your gradient lost its factor of 2?": _doubled},
 )
 def best_rate(X: wb.Tensor, y: wb.Tensor, w: wb.Tensor) -> float:
     errors = X @ w - y
