@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.system import START_METHOD
 
 
 def test_count_offset_and_shape():
@@ -103,11 +104,11 @@ def test_views_have_one_storage():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_shared_memory_shows_a_forked_process_s_writes():
+def test_shared_memory_shows_another_process_s_writes():
     x = wb.arange(4)[1:]
     assert not x.is_shared()
     assert x.share_memory_().data.is_shared()
-    child = multiprocessing.get_context("fork").Process(target=x.add_, args=(10,))
+    child = multiprocessing.get_context(START_METHOD).Process(target=x.add_, args=(10,))
     child.start()
     child.join()
     assert x.tolist() == [11, 12, 13]

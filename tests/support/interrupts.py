@@ -5,6 +5,7 @@ both, so it can send a real signal at the n-th of them.
 """
 
 import inspect
+import os
 import random
 import signal
 import sys
@@ -15,7 +16,7 @@ def interrupt(function, moment, inside=""):
 
     Gives how many such moments passed. The signal must come out as a `KeyboardInterrupt`.
     """
-    passed, place, ignored = 0, None, []
+    passed, place, ignored, inside = 0, None, [], inside.replace("/", os.sep)
 
     def count(frame, event, _):
         nonlocal passed, place
