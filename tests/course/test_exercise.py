@@ -27,6 +27,11 @@ def unanswered(x):
     raise NotImplementedError
 
 
+def unfinished(x):
+    result = right(x)  # noqa: F841
+    raise NotImplementedError
+
+
 def broken(x):
     return x.exp() / x.exp().sum(1)
 
@@ -56,6 +61,10 @@ def overwriting(x):
         (lambda x: shortcut(x), "without `softmax`"),
         (lambda x: x.exp() / (x.exp() @ wb.ones(x.size(1), 1)), "without `@`"),
         (lambda x: wb.cat([right(row[None]) for row in x]), "without a Python loop"),
+        (unfinished, "Put a `return` in its place"),
+        (lambda x: x.max(1), "take its `.values`"),
+        (lambda x: right(x - x.max(1, keepdim=True)), "take its `.values`"),
+        (lambda x: x.max(1).exp(), "take its `.values`"),
         (lambda x, y: x, "It raised TypeError"),
         (wb.ones(2), "Give `check` the function itself"),
         (chances, "Give `check` the function itself"),
@@ -104,3 +113,8 @@ def test_marking_raises_and_tries_unseen_inputs(monkeypatch):
     for answer in (by_heart, unanswered):
         with pytest.raises(WrongAnswer):
             chances.check(answer)
+
+
+def test_a_small_input_is_spelled_out():
+    total = exercise(inputs=lambda trial: (wb.tensor([[1, 2.5]]),), hints=[])(lambda x: x.sum())
+    assert "`x`, a tensor of shape [1, 2]: [[1, 2.5]]." in total.check(wb.mean).message

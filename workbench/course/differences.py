@@ -13,6 +13,8 @@ from workbench.tensor import Tensor
 
 # Wide enough for any order of float32 sums, and far narrower than a mistake.
 RTOL, ATOL = 1e-4, 1e-5
+MOST_SPELLED_OUT = 24
+PAIR_ADVICE = "Along a dimension, `max` and `min` give a pair: take its `.values` or `.indices`."
 
 
 class WrongAnswer(AssertionError):
@@ -49,6 +51,8 @@ def require_close(
         for index, pair in enumerate(zip(actual, expected, strict=True)):
             require_close(pair[0], pair[1], f"item {index} of {what}", rtol, atol)
     elif isinstance(expected, Tensor):
+        is_pair = isinstance(actual, tuple) and hasattr(actual, "indices")
+        require(not is_pair, f"Expected one tensor as {what}. {PAIR_ADVICE}")
         require(isinstance(actual, Tensor), f"Expected a tensor as {what}, not {describe(actual)}.")
         _require_same_tensor(actual, expected, what, rtol, atol)
     elif isinstance(expected, Number):
@@ -99,6 +103,19 @@ def describe(value: Any) -> str:
     if value is None or isinstance(value, Number | str):
         return repr(value)
     return f"a value of type {type(value).__name__}"
+
+
+def spelled_out(value: Any) -> str:
+    """With a small tensor's values, so that the learner can work the example by hand."""
+    if not isinstance(value, Tensor) or value.numel() > MOST_SPELLED_OUT:
+        return describe(value)
+
+    def written(item: Any) -> str:
+        if isinstance(item, list):
+            return f"[{', '.join(map(written, item))}]"
+        return f"{item:.3g}" if isinstance(item, float | complex) else str(item)
+
+    return f"{describe(value)}: {written(value.tolist())}"
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:

@@ -6,6 +6,7 @@ import contextlib
 import copy
 import inspect
 import os
+import re
 import secrets
 import traceback
 import zlib
@@ -17,11 +18,12 @@ from typing import Any
 import workbench as wb
 from workbench.course.differences import (
     ATOL,
+    PAIR_ADVICE,
     RTOL,
     WrongAnswer,
-    describe,
     require,
     require_close,
+    spelled_out,
     tensors_in,
 )
 from workbench.course.rules import require_rules
@@ -105,8 +107,7 @@ class Exercise:
                 self._compare(actual, expected)
             except NotImplementedError as error:
                 if not error.args:
-                    message = "Not answered yet. Put your code in place of the `raise` line."
-                    return Verdict(self.name, "unanswered", message, hints)
+                    return Verdict(self.name, "unanswered", _unanswered(error), hints)
                 message, comparison = _report(error), None
             except WrongAnswer as error:
                 message, comparison = str(error), error.comparison
@@ -116,7 +117,7 @@ class Exercise:
             else:
                 continue
             if self.observe is call and inputs:
-                named = zip(self._parameters(inputs), map(describe, inputs), strict=True)
+                named = zip(self._parameters(inputs), map(spelled_out, inputs), strict=True)
                 message += "\nIt was given: " + "; ".join(f"`{a}`, {b}" for a, b in named) + "."
             return Verdict(self.name, "wrong", message, hints, comparison)
         return Verdict(self.name, "right", f"Right, in {self.trials} of {self.trials} trials.")
@@ -209,9 +210,18 @@ def _seeded(seed: int) -> Iterator[None]:
         yield
 
 
+def _unanswered(error: NotImplementedError) -> str:
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if len(frame.f_code.co_varnames) > frame.f_code.co_argcount:
+        return "Not finished: it still reaches the `raise` line. Put a `return` in its place."
+    return "Not answered yet. Put your code in place of the `raise` line."
+
+
 def _report(error: Exception) -> str:
     """The error, and the last line of the learner's own code that it came through."""
     message = f"It raised {type(error).__name__}: {error}"
+    if re.search(r"\b(min|max)['\"]|not (min|max)$|return_types", message):
+        message += f"\n{PAIR_ADVICE}"
     library = Path(wb.__file__).parent
     frames = traceback.extract_tb(error.__traceback__)
     own = [x.line for x in frames if x.line and not Path(x.filename).is_relative_to(library)]
