@@ -1,7 +1,9 @@
 """How far each training step raises resident memory, on Linux, each in a process of its own."""
 
+import ctypes
 import multiprocessing
 import re
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -17,15 +19,25 @@ def _megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
+def rise(run: Callable[[], object]) -> float:
+    """How many megabytes resident memory rises by while `run` runs."""
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory that was freed earlier would be reused unseen.
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = _megabytes("VmRSS")
+    run()
+    return _megabytes("VmHWM") - before
+
+
 def peak(build: Builder, library: str) -> float:
     # A small copy goes first, so that loading the library's code is not counted.
     build(Context(library, "cpu", scale=0.3)).run()
     workload = build(Context(library, "cpu"))
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = _megabytes("VmRSS")
-    for _ in range(STEPS):
-        workload.run()
-    return _megabytes("VmHWM") - before
+
+    def train() -> None:
+        for _ in range(STEPS):
+            workload.run()
+
+    return rise(train)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Time single ops off the workloads' path, and list all that take over 3 x PyTorch's time."""
+"""List the single ops that take over 3 x PyTorch's time, or over 1.25 x its memory."""
 
 import argparse
 import importlib
@@ -19,21 +19,24 @@ import numpy as np
 
 from benchmarks import sweep_cases
 from benchmarks.options import REFERENCE, positive_float
+from benchmarks.peak_memory import rise
 from benchmarks.report import duration
 from benchmarks.sweep_cases import DTYPES, LAYOUTS, SIZES, Case, Tensor
 from workbench.kernels.cache import compile_seconds
+from workbench.kernels.cpu.host_memory import release_spare_blocks
 
 SAMPLE_SECONDS = 0.001
 MOST_SAMPLES = 5
 SECONDS_PER_CASE = 0.04
 SLOW_SECONDS = 0.1  # A call this long needs no warming up.
+MEMORY_LIMIT, SPARE_MEGABYTES = 1.25, 8
 OTHER_PARTS = {
     "calls": sweep_cases.calls,
     "shapes": sweep_cases.shapes,
     "products": sweep_cases.products,
     "layers": sweep_cases.layers,
 }
-PARTS = [*SIZES, *OTHER_PARTS, "scaling"]
+PARTS = [*SIZES, *OTHER_PARTS, "scaling", "memory"]
 
 
 @lru_cache(maxsize=16)
@@ -75,8 +78,8 @@ def _common_names(library: Any) -> dict[str, Any]:
     return {"wb": library, "F": nn.functional, "lstm": nn.LSTM(64, 64), "gru": nn.GRU(64, 64)}
 
 
-def _callable(library: Any, case: Case) -> Callable[[], object] | None:
-    """What to time; None for the backward pass of a statement that has none."""
+def _forward(library: Any, case: Case) -> tuple[Callable[[], Any], list[Any]]:
+    """The statement as a function, and the tensors that it has gradients for."""
     first = case.tensors[0]
     recipes = dict(zip("xyz", case.tensors, strict=False))
     recipes["gain"] = Tensor(first.shape[-1:], dtype=first.dtype)
@@ -89,10 +92,15 @@ def _callable(library: Any, case: Case) -> Callable[[], object] | None:
     names = _common_names(library) | leaves
     if used & {"mask", "rows", "places", "labels"}:
         names |= _indices(library, *first.shape)
-    forward = eval(f"lambda: {case.statement}", names)
+    return eval(f"lambda: {case.statement}", names), list(leaves.values())
+
+
+def _callable(library: Any, case: Case) -> Callable[[], object] | None:
+    """What to time; None for the backward pass of a statement that has none."""
+    forward, inputs = _forward(library, case)
     if not case.backward:
         return forward
-    result, inputs = forward(), list(leaves.values())
+    result = forward()
     if not result.requires_grad:
         return None
     gradient = library.ones_like(result)
@@ -118,6 +126,20 @@ def _measure(name: str, cases: list[Case], threads: int, cpu_time: bool) -> list
     clock = time.process_time if cpu_time else time.perf_counter
     runs = (_callable(library, case) for case in cases)
     return [run and _seconds(run, clock) for run in runs]
+
+
+def _megabytes(name: str, case: Case) -> float:
+    """The memory that a statement adds at its peak, with its backward pass if the case has one."""
+    library = importlib.import_module(name)
+    forward, inputs = _forward(library, case)
+
+    def run() -> None:
+        result = forward()
+        if result.requires_grad:
+            library.autograd.grad(result, inputs, library.ones_like(result))
+
+    release_spare_blocks()
+    return rise(run)
 
 
 class Sweep:
@@ -169,6 +191,29 @@ class Sweep:
                 ours, theirs = map(duration, times[case])
                 print(f"{ratios[case]:6.2f} x {ours:>9} {theirs:>9}  {case}", flush=True)
 
+    def run_memory(self) -> None:
+        def compare(case: Case) -> list[float]:
+            runs = [pool.submit(_megabytes, name, case) for name, pool in self.processes.items()]
+            return [run.result() for run in runs]
+
+        def is_over(ours: float, theirs: float) -> bool:
+            return ours > MEMORY_LIMIT * theirs + SPARE_MEGABYTES
+
+        print("\nmemory: workbench's peak, PyTorch's peak, and the case")
+        started, peaks = time.perf_counter(), []
+        for case in filter(self.is_chosen, sweep_cases.memory()):
+            ours, theirs = compare(case)
+            if is_over(ours, theirs):  # The first run may have loaded the compiler.
+                ours, theirs = compare(case)
+            peaks.append((ours, theirs))
+            if is_over(ours, theirs) or self.options.all:
+                print(f"{ours:7.0f} MB {theirs:7.0f} MB  {case}", flush=True)
+        print(
+            f"{len(peaks)} cases in {time.perf_counter() - started:.0f} s; "
+            f"{sum(itertools.starmap(is_over, peaks))} take over {MEMORY_LIMIT} x PyTorch's memory "
+            f"plus {SPARE_MEGABYTES} MB"
+        )
+
     def run_scaling(self) -> None:
         print("\nscaling: the time of 10^7 elements over that of 10^6, which the caches hold;")
         print(f"then the speed-up on {self.threads} threads at 10^2, 10^4, 10^6 and 10^7 elements")
@@ -212,6 +257,8 @@ def main() -> None:
     for part in options.parts:
         if part == "scaling":
             sweep.run_scaling()
+        elif part == "memory":
+            sweep.run_memory()
         elif part in SIZES:
             sweep.run_part(part, sweep_cases.single_ops(part, options.crossed))
         else:

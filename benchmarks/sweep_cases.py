@@ -158,6 +158,44 @@ def calls() -> Iterator[Case]:
     return (Case(statement, (Tensor((8, 8)),)) for statement in statements)
 
 
+# Ops that are made of several others, and so may hold intermediates.
+COMPOSITES = [
+    *("x.median()", "x.nanmedian(0).values", "x.kthvalue(9).values", "x.mode().values"),
+    *("x.argsort(0)", "x.view(-1).topk(100).values", "x.quantile(0.3, 1)", "x.histc()"),
+    *("x.cumprod(1)", "x.cummax(1).values", "x.logcumsumexp(1)", "x.prod(1)", "x.diff()"),
+    *("wb.trapezoid(x)", "wb.dist(x, y)", "x.renorm(2, 0, 1)", "x.norm(3, 1)", "x.triu()"),
+    *("x.masked_select(mask)", "x.masked_scatter(mask, y)", "x.take(places)", "x.flip(0, 1)"),
+    *("x.index_select(0, rows)", "x.scatter(1, places, y)", "x.repeat_interleave(2, 1)"),
+    *("x.scatter_reduce(1, places, y, 'amax')", "x.scatter_reduce(1, places, y, 'mean')"),
+    *("wb.bucketize(x, wb.linspace(1, 2, 99))", "places.view(-1).bincount()", "places.unique()"),
+    *("wb.isin(places, rows)", "wb.isclose(x, y)", "x.lerp(y, 0.3)", "x.nan_to_num()"),
+    *("F.normalize(x)", "F.cosine_similarity(x, y)", "F.pairwise_distance(x, y)", "F.glu(x)"),
+    *("F.l1_loss(x, y)", "F.huber_loss(x, y)", "F.kl_div(x, y, reduction='sum')"),
+    *("F.binary_cross_entropy_with_logits(x, y)", "F.nll_loss(x, labels)"),
+    *("F.multi_margin_loss(x, labels)", "F.multilabel_soft_margin_loss(x, y)"),
+    "F.multilabel_margin_loss(x, places.where(wb.arange(x.shape[1]) < 5, -1))",
+    *("F.hinge_embedding_loss(x, y.detach()) + y[0, 0]", "F.triplet_margin_loss(x, y, y)"),
+    *("F.cosine_embedding_loss(x, y, labels)", "F.one_hot(labels)", "F.rms_norm(x, gain.shape)"),
+]
+
+
+def memory() -> Iterator[Case]:
+    """Every op on ten times the 10^6 elements of a usual layer; then those that work on pairs."""
+    x = Tensor(SIZES["large"])
+    for statement in FOR_ALL_DTYPES + FOR_FLOATS + COMPOSITES:
+        yield from _both_ways(statement, x, x)
+    points = Tensor((2000, 64))
+    for p in ("1", "2", "float('inf')"):
+        yield from _both_ways(f"wb.cdist(x, y, {p})", points, points)
+        yield from _both_ways(f"F.pdist(x, {p})", points)
+    for mode in ("sum", "mean", "max"):
+        statement = f"F.embedding_bag(places, x, mode={mode!r})"
+        yield from _both_ways(statement, Tensor((10_000, 100)))
+    matrices = Tensor((200_000, 4, 4))
+    for statement in ("wb.linalg.solve(x + wb.eye(4), y)", "(x + wb.eye(4)).inverse()", "x.det()"):
+        yield from _both_ways(statement, matrices, matrices)
+
+
 # For the check that time grows with size as it should, and shrinks with threads.
 SCALED = [
     *("x + y", "x.exp()", "x.sum()", "x.sum(0)", "x.softmax(1)", "x.t().contiguous()", "x[rows]"),
