@@ -136,7 +136,7 @@ def _megabytes(name: str, case: Case) -> float:
     def run() -> None:
         result = forward()
         if result.requires_grad:
-            library.autograd.grad(result, inputs, library.ones_like(result))
+            library.autograd.grad(result, inputs, library.ones_like(result), allow_unused=True)
 
     release_spare_blocks()
     return rise(run)

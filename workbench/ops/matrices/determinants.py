@@ -12,7 +12,7 @@ from workbench.core.primitive import Primitive
 from workbench.core.return_types import SignAndLog
 from workbench.ops.composites import every_example
 from workbench.ops.host_routines import on_host
-from workbench.ops.matrices import batches
+from workbench.ops.matrices import batches, small
 from workbench.ops.matrices.batches import Grads, Outs, Pair, matrices, named, result_spec
 from workbench.ops.matrices.singular import svd
 from workbench.ops.matrices.solving import INVERT
@@ -20,6 +20,8 @@ from workbench.ops.matrices.solving import INVERT
 
 def _determinant(a: Tensor) -> Tensor:
     spec = result_spec(a._spec, a._spec.shape[:-2])
+    if small.are_small(a):
+        return small.run("determinant", [a], [spec], False)[0]
     return on_host(lambda array: [np.linalg.det(array)], [a], [spec])[0]
 
 
@@ -47,6 +49,8 @@ def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
 def _sign_and_log(a: Tensor) -> tuple[Tensor, ...]:
     spec, batch = a._spec, a._spec.shape[:-2]
     results = result_spec(spec, batch), result_spec(spec, batch, spec.dtype.to_real())
+    if small.are_small(a):
+        return small.run("determinant", [a], results, True)
     return on_host(np.linalg.slogdet, [a], results)
 
 

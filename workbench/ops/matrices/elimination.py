@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from workbench.core import op, return_types
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
@@ -10,8 +12,8 @@ from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.core.return_types import PLU, LUFactors, LUFactorsAndInfo
 from workbench.ops.composites import paired, unnamed
-from workbench.ops.host_routines import Array
-from workbench.ops.matrices import batches
+from workbench.ops.host_routines import Array, on_host
+from workbench.ops.matrices import batches, small
 from workbench.ops.matrices.batches import Outs, Pair, matrices, named, result_spec
 from workbench.ops.matrices.solving import SINGULAR, SUBSTITUTE
 from workbench.ops.shapes.concatenation import cat
@@ -42,16 +44,17 @@ def row_order(packed: Tensor, pivots: Tensor, function: str) -> Tensor:
 
 @op.routine("pivot_rows")
 def _pivot_rows(column: Tensor, rows: int, function: str) -> Tensor:
-    def follow(exchanges: Array) -> list[list[int]]:
-        order = list(range(rows))
-        for step, pivot in enumerate(exchanges[:, 0].tolist()):
-            if not 1 <= pivot <= rows:
-                raise RuntimeError(f"{function}: pivots must be from 1 to {rows}, got {pivot}")
-            order[step], order[pivot - 1] = order[pivot - 1], order[step]
-        return [order]
+    def follow(exchanges: Array) -> list[Array]:
+        pivots = exchanges.reshape(-1, exchanges.shape[-2])
+        if (wrong := pivots[(pivots < 1) | (pivots > rows)]).size:
+            raise RuntimeError(f"{function}: pivots must be from 1 to {rows}, got {wrong[0]}")
+        order, each = np.tile(np.arange(rows), (len(pivots), 1)), np.arange(len(pivots))
+        for step, others in enumerate(pivots.T - 1):
+            order[each, step], order[each, others] = order[each, others], order[each, step]
+        return [order.reshape(spec.shape)]
 
     spec = result_spec(column._spec, (*column._spec.shape[:-2], rows), dtypes.int64)
-    return batches.each_matrix(follow, [column], [spec])[0]
+    return on_host(follow, [column], [spec])[0]
 
 
 def _take_rows(matrix: Tensor, order: Tensor) -> Tensor:
@@ -84,6 +87,8 @@ def _eliminate(a: Tensor) -> tuple[Tensor, ...]:
     spec = a._spec
     pivots = result_spec(spec, (*spec.shape[:-2], min(spec.shape[-2:])), dtypes.int32)
     results = batches.column_major(spec, spec.shape), pivots, batches.status_spec(spec)
+    if small.are_small(a):
+        return small.run("factor", [a], results)
     return batches.each_matrix(routine, [a], results)
 
 

@@ -17,7 +17,7 @@ from workbench.core.return_types import InverseResult, SolveResult
 from workbench.kernels.interrupts import import_whole
 from workbench.ops.composites import unnamed
 from workbench.ops.host_routines import Array, on_host
-from workbench.ops.matrices import batches
+from workbench.ops.matrices import batches, small
 from workbench.ops.matrices.batches import Outs, Pair, column_major, matrices, named
 from workbench.spec.spec import Spec
 
@@ -49,11 +49,16 @@ def _solve_arrays(a: Array, b: Array | None = None) -> tuple[Array, Array]:
 
 
 def _solve(a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
-    return on_host(_solve_arrays, [a, b], [solution_spec(a, b), batches.status_spec(a._spec)])
+    results = solution_spec(a, b), batches.status_spec(a._spec)
+    if small.are_small(a, b):
+        return small.run("solve", [a, b], results, False)
+    return on_host(_solve_arrays, [a, b], results)
 
 
 def _invert(a: Tensor) -> tuple[Tensor, ...]:
     results = column_major(a._spec, a._spec.shape), batches.status_spec(a._spec)
+    if small.are_small(a):
+        return small.run("solve", [a], results, True)
     return on_host(_solve_arrays, [a], results)
 
 
@@ -111,6 +116,8 @@ def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def _substitute(a: Tensor, b: Tensor, upper: bool, unit: bool) -> Tensor:
+    if small.are_small(a, b):
+        return small.run("substitute", [a, b], [solution_spec(a, b)], upper, unit)[0]
     trsm: Any = import_whole("scipy.linalg").get_blas_funcs("trsm", dtype=a.dtype.numpy)
 
     def routine(triangle: Array, sides: Array) -> list[Array]:

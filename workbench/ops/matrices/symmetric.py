@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from workbench.core import return_types
-from workbench.core.base import Tensor
+from workbench.core.base import Tensor, alias
 from workbench.core.dispatch import public
 from workbench.core.mutation import deliver
 from workbench.core.primitive import Primitive
 from workbench.core.return_types import CholeskyResult, LDLFactors, LDLFactorsAndInfo
 from workbench.ops.host_routines import Array, on_host
-from workbench.ops.matrices import batches
+from workbench.ops.matrices import batches, small
 from workbench.ops.matrices.batches import Outs, Pair, column_major, matrices, named
 from workbench.ops.matrices.elimination import pivot_column
 from workbench.ops.matrices.solving import SINGULAR, SUBSTITUTE, solution_spec
@@ -42,6 +42,11 @@ def _cholesky(a: Tensor, upper: bool) -> tuple[Tensor, ...]:
         return lower.mT, info
 
     results = column_major(a._spec, a._spec.shape), batches.status_spec(a._spec)
+    if small.are_small(a) and not upper:
+        return small.run("cholesky", [a], results)
+    if small.are_small(a):
+        lower, info = small.run("cholesky", [a.mT], [a._spec.with_shape(a._spec.shape), results[1]])
+        return alias(lower, results[0]), info
     return on_host(transposed if upper else _cholesky_arrays, [a], results)
 
 
