@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import workbench as wb
+from workbench.ops.ordering.ranks import Ranks, _order_by_keys, indices_of
 
 ODD_VALUES = np.array([math.nan, math.inf, -math.inf, 0.0, -0.0, 1, -1, 2.5], np.float32)
 
@@ -125,3 +126,60 @@ def test_topk_of_long_rows_is_the_start_of_a_stable_sort(shape, dim, k, largest)
         for part, whole in zip(found, expected, strict=True):
             wb.testing.assert_close(part, whole.narrow(dim, 0, k), rtol=0, atol=0, equal_nan=True)
             assert part.names == x.names
+
+
+def rows_of_every_kind(rng, dtype, length):
+    """Spread out, full of ties, in order, in reverse, all equal, and at the ends of the range."""
+    if np.issubdtype(dtype, np.floating):
+        spread, odd = rng.normal(size=length) * 100, rng.choice(ODD_VALUES, length)
+    else:
+        limits = np.iinfo(dtype)
+        spread = rng.integers(limits.min, limits.max, length, dtype, endpoint=True)
+        odd = rng.choice(np.array([limits.min, 0, 1, limits.max], dtype), length)
+    ties, ordered = rng.integers(0, 4, length), np.sort(spread)
+    return np.stack(
+        [x.astype(dtype) for x in (spread, odd, ties, ordered, ordered[::-1], ties * 0)]
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int64, np.uint8])
+@pytest.mark.parametrize("length", [1, 7, 41, 700, 5000])
+def test_every_rank_agrees_with_a_stable_sort(rng, dtype, length):
+    data = rows_of_every_kind(rng, dtype, length)
+    order, numbers = np.argsort(data, kind="stable"), (data == data).sum(1)
+    backwards = length - 1 - np.argsort(data[:, ::-1], kind="stable")[:, ::-1]
+    each = np.arange(len(data))
+    for x in (wb.tensor(data).t(), wb.tensor(data.T.copy())):
+        assert_array_equal(x.argsort(0).t(), order)
+        assert_array_equal(x.sort(0).values.t(), np.sort(data))
+        for k in {1, min(5, length), length // 3 + 1, length}:
+            assert_array_equal(x.topk(k, 0, largest=False).indices.t(), order[:, :k])
+            assert_array_equal(x.topk(k, 0).indices.t(), backwards[:, :k])
+            assert_array_equal(x.kthvalue(k, 0).indices, order[:, k - 1])
+        middle = np.maximum(numbers - 1, 0) // 2
+        assert_array_equal(x.nanmedian(0).indices, order[each, middle])
+        rank = np.where(numbers == length, middle, numbers)
+        assert_array_equal(x.median(0).indices, order[each, rank])
+
+
+@pytest.mark.parametrize(
+    "shape", [(), (0,), (5,), (3, 0), (4, 1), (3, 4, 5), (2, 1, 3, 2)], ids=str
+)
+@pytest.mark.parametrize("share", [0, 0.4, 1])
+def test_nonzero_lists_coordinates_in_order(rng, shape, share):
+    mask = np.asarray(rng.random(shape) < share)
+    assert_array_equal(wb.tensor(mask).nonzero(), np.argwhere(mask))
+    assert_array_equal(
+        wb.tensor(mask).float().permute([*range(len(shape))][::-1]).nonzero(), np.argwhere(mask.T)
+    )
+
+
+def test_the_mode_of_many_rows(rng):
+    data = rng.integers(0, 5, (3, 4000, 30))
+    assert_array_equal(wb.tensor(data).mode().values, stats.mode(data, axis=2).mode)
+
+
+@pytest.mark.parametrize("ranks", [(3, 0, True), (100, 0, True), (1, 17), (1, "median")], ids=str)
+def test_the_way_of_other_devices_finds_the_same_ranks(rng, ranks):
+    x = wb.tensor(rows_of_every_kind(rng, np.float32, 5000))
+    assert_array_equal(_order_by_keys(x, 1, Ranks(*ranks)), indices_of(x, 1, Ranks(*ranks)))

@@ -134,6 +134,14 @@ def _sort(batch: Batch, op: Any, args: Args) -> Any:
     return alias(order, order._spec.with_names(keys._spec.names))
 
 
+def _rank(batch: Batch, op: Any, args: Args) -> Any:
+    input, at, *settings = args
+    if not batch.has(input):
+        return op(*args)
+    indices = batch.one(op(batch.all(input), at + 1, *settings)[0])
+    return [alias(indices, indices._spec.with_names(input._spec.names))]
+
+
 def _draw(batch: Batch, op: Any, args: Args) -> Any:
     target, source, formula, generator, parameters = args
     spec, varies = target._spec, any(map(batch.has, parameters))
@@ -188,6 +196,7 @@ _RULES: dict[str, Rule] = {
     "every_example": _every_example,
     "pivot_rows": _on_stacks,
     "random_": _draw,
+    "rank": _rank,
 }
 
 

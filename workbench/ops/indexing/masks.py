@@ -6,15 +6,21 @@ import math
 import operator
 from typing import Literal, overload
 
+import numpy as np
+
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor, restride
 from workbench.core.dispatch import public
-from workbench.core.execution import execute
+from workbench.core.execution import execute, launch
 from workbench.core.formula import Pointwise
+from workbench.core.host import to_array
 from workbench.core.op import routine
 from workbench.kernels import scalar
+from workbench.kernels.backend import Launch
+from workbench.kernels.cpu import sorting
 from workbench.kernels.expression import Expr, operand, where
 from workbench.kernels.program import Output, Program
+from workbench.kernels.work import OpaqueWork
 from workbench.ops.composites import every_example, expect_values, unnamed
 from workbench.ops.indexing.binary_search import bisect
 from workbench.ops.indexing.gathers import FLAT_TAKE, check_source, take
@@ -23,10 +29,11 @@ from workbench.ops.reduction.scans import RUNNING_SUM
 from workbench.ops.shapes.concatenation import stack
 from workbench.ops.tensors.factories import arange, ones_like
 from workbench.spec import dtypes, shapes
+from workbench.spec.caching import plan_cache
 from workbench.spec.devices import CPU, META
 from workbench.spec.dtypes import Kind
 from workbench.spec.shapes import Shape, ShapeLike
-from workbench.spec.spec import contiguous_spec
+from workbench.spec.spec import Spec, contiguous_spec
 
 # Each true element stores its position at its rank among them; the others go to a spare slot.
 _SLOT = where(operand(0, dtypes.bool), operand(1, dtypes.int64) - 1, operand(2, dtypes.int64))
@@ -46,17 +53,47 @@ def _flat_mask(input: Tensor) -> Tensor:
     return flat if flat._spec.dtype is dtypes.bool else flat.ne(0)
 
 
+@plan_cache
+def _compactor(shape: Shape) -> Launch:
+    return Launch(sorting.compact(shape).run, OpaqueWork("nonzero", (1,)))
+
+
 @routine("nonzero")
-def true_positions(input: Tensor, function: str) -> Tensor:
-    """Where the non-zero elements are in the flattened tensor."""
+def _true_places(input: Tensor, function: str, is_flat: bool) -> Tensor:
+    """The positions of the non-zero elements in the flattened tensor, or their coordinates."""
     spec = expect_tensor(input, function)
     expect_values(spec, function)
-    mask = _flat_mask(input)
+    mask = input if spec.is_contiguous and spec.dtype is dtypes.bool else _flat_mask(input)
+    if spec.device is not CPU:
+        flat = _by_running_count(_flat_mask(mask))
+        return flat if is_flat else stack(_coordinates(flat, spec.shape), 1)
+    count, shape = int(np.count_nonzero(to_array(mask))), (spec.numel,) if is_flat else spec.shape
+    whole, result = _table_specs(count, 0 if is_flat else spec.ndim)
+    table = allocate(whole)
+    if count:
+        launch(_compactor(shape), mask, table, count)
+    return alias(table, result)
+
+
+@plan_cache
+def _table_specs(count: int, columns: int) -> tuple[Spec, Spec]:
+    """A table with the spare row that the kernel needs, and without. A vector has no columns."""
+    row = (columns,) if columns else ()
+    whole = contiguous_spec((count + 1, *row), dtypes.int64, CPU)
+    return whole, whole.with_shape((count, *row))
+
+
+def _by_running_count(mask: Tensor) -> Tensor:
     (ranks,) = RUNNING_SUM((0,), True, mask)
-    count = ranks[-1].item() if spec.numel else 0
-    flat = allocate(contiguous_spec((count + 1,), dtypes.int64, spec.device))
+    count = ranks[-1].item() if mask._spec.numel else 0
+    flat = allocate(contiguous_spec((count + 1,), dtypes.int64, mask._spec.device))
     execute(_COMPACT, mask._spec.shape, mask, ranks, count, restride(flat, (), ()))
     return restride(flat, (count,), (1,))
+
+
+def true_positions(input: Tensor, function: str) -> Tensor:
+    """Where the non-zero elements are in the flattened tensor."""
+    return _true_places(input, function, True)
 
 
 def _split_position(flat: Expr, size: Expr) -> tuple[Expr, Expr]:
@@ -89,11 +126,11 @@ def nonzero(
     """The indices of the non-zero elements: one row each, or one tensor for each dimension."""
     if as_tuple and out is not None:
         raise TypeError("nonzero() does not take `out` together with as_tuple=True")
-    positions = _coordinates(true_positions(input, "nonzero"), input._spec.shape)
     if as_tuple:
-        return tuple(positions)
-    table = stack(positions, 1)
-    return mutation.deliver(table if input._spec.ndim else table[:, :0].detach(), out)
+        return tuple(_coordinates(true_positions(input, "nonzero"), input._spec.shape))
+    if not expect_tensor(input, "nonzero").ndim:
+        return mutation.deliver(true_positions(input, "nonzero").unsqueeze(1)[:, :0].detach(), out)
+    return mutation.deliver(_true_places(input, "nonzero", False), out)
 
 
 @public

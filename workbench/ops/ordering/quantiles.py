@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import overload
+from typing import Literal, overload
 
 from workbench.core import mutation, promotion, return_types
 from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import RowOp
 from workbench.core.return_types import ValuesAndIndices
-from workbench.kernels import rows, scalar
-from workbench.kernels.expression import Expr, where
+from workbench.kernels import rows
+from workbench.kernels.expression import where
 from workbench.modes import listener
 from workbench.ops.composites import every_example, length_along, named, unnamed
 from workbench.ops.indexing.gathers import gather_own
-from workbench.ops.ordering.sorts import argsort, run_starts
+from workbench.ops.ordering.ranks import Ranks, ranked
+from workbench.ops.ordering.sorts import run_starts, sort
 from workbench.ops.reduction.extremes import deliver_pair
+from workbench.ops.shapes.blocks import in_blocks
 from workbench.spec import dtypes, names as name_rules
 from workbench.spec.devices import META
 from workbench.spec.spec import Dim
@@ -25,24 +27,12 @@ from workbench.spec.spec import Dim
 Pair = tuple[Tensor, Tensor]
 
 
-def _ranking(input: Tensor, dim: Dim, function: str) -> tuple[Tensor, int]:
-    """The indices that sort `input`, with at least one dimension, and the position of `dim`."""
+def _position(input: Tensor, dim: Dim, function: str) -> int:
     spec = expect_tensor(input, function)
     at = spec.dim(dim)
     if not length_along(spec, at):
         raise IndexError(f"{function}(): there is no element to choose along {at} of {spec}")
-    return argsort(input if spec.ndim else input.unsqueeze(0), at), at
-
-
-def _chosen(
-    function: str, input: Tensor, at: int, indices: Tensor, keepdim: bool, out: Pair | None
-) -> ValuesAndIndices:
-    """The result for `indices` of size 1 along `at`."""
-    indices = indices.contiguous()
-    values = gather_own(input, at, indices)
-    if not keepdim or not input.ndim:
-        values, indices = values.squeeze(at), indices.squeeze(at)
-    return deliver_pair(getattr(return_types, function), values, indices, out)
+    return at
 
 
 @public
@@ -50,10 +40,10 @@ def kthvalue(
     input: Tensor, k: int, dim: Dim = -1, keepdim: bool = False, *, out: Pair | None = None
 ) -> ValuesAndIndices:
     """The `k`-th smallest element along `dim`, counting from 1, and its index."""
-    order, at = _ranking(input, dim, "kthvalue")
-    if not 1 <= operator.index(k) <= order.shape[at]:
+    at = _position(input, dim, "kthvalue")
+    if not 1 <= (k := operator.index(k)) <= length_along(input._spec, at):
         raise RuntimeError(f"kthvalue: k={k} is out of range for dimension {at} of {input._spec}")
-    return _chosen("kthvalue", input, at, order.narrow_copy(at, k - 1, 1), keepdim, out)
+    return deliver_pair(return_types.kthvalue, *ranked(input, at, Ranks(1, k - 1), keepdim), out)
 
 
 _RUN_LENGTH = RowOp(
@@ -68,43 +58,37 @@ def mode(
     input: Tensor, dim: Dim = -1, keepdim: bool = False, *, out: Pair | None = None
 ) -> ValuesAndIndices:
     """The most frequent element along `dim`, the smallest on a tie, and where it last occurs."""
-    order, at = _ranking(input, dim, "mode")
-    starts = run_starts(input.detach().gather(at, order), at)
-    end_of_longest = _RUN_LENGTH((at,), True, starts)[0].argmax(at, keepdim=True)
-    return _chosen("mode", input, at, order.gather(at, end_of_longest), keepdim, out)
+    at = _position(input, dim, "mode")
 
+    def place(block: Tensor) -> Tensor:
+        values, order = sort(block, at)
+        end_of_longest = _RUN_LENGTH((at,), True, run_starts(values, at))[0].argmax(at, True)
+        return order.gather(at, end_of_longest)
 
-def _middle(order: Expr, x: Expr, skips_nan: Expr) -> Expr:
-    """The index of the median, among the indices that sort the row."""
-    # NaN sorts last, so the first one has the rank that counts the other elements.
-    count = rows.count(~scalar.isnan(x))
-    middle = scalar.maximum(count - 1, 0) >> 1
-    rank = where(skips_nan | (count == rows.length(count)), middle, count)
-    return rows.sum(where(rows.position() == rank, order, 0))
-
-
-_MIDDLE = RowOp(
-    "median", promotion.ordered, _middle, own_dtype=["order", "skips_nan"], per_row=["skips_nan"]
-)
+    indices = in_blocks(place, input.detach() if input.ndim else input.detach().unsqueeze(0), at)
+    values = gather_own(input, at, indices)
+    if not keepdim or not input.ndim:
+        values, indices = values.squeeze(at), indices.squeeze(at)
+    return deliver_pair(return_types.mode, values, indices, out)
 
 
 def _median(
-    input: Tensor, dim: Dim | None, keepdim: bool, out: Pair | None, skips_nan: bool
+    input: Tensor,
+    dim: Dim | None,
+    keepdim: bool,
+    out: Pair | None,
+    function: Literal["median", "nanmedian"],
 ) -> Tensor | ValuesAndIndices:
-    function = "nanmedian" if skips_nan else "median"
     if dim is None:
-        return _overall_median(input, function, skips_nan)
-    order, at = _ranking(input, dim, function)
-    (middle,) = _MIDDLE((at,), True, order, input, skips_nan)
-    return _chosen(function, input, at, middle, keepdim, out)
+        return _overall_median(input, function)
+    found = ranked(input, _position(input, dim, function), Ranks(1, function), keepdim)
+    return deliver_pair(getattr(return_types, function), *found, out)
 
 
-def _overall_median(input: Tensor, function: str, skips_nan: bool) -> Tensor:
+def _overall_median(input: Tensor, function: Literal["median", "nanmedian"]) -> Tensor:
     if not expect_tensor(input, function).numel:
         return input.sum().to(input.dtype) * (math.nan if input.is_floating_point() else 0)
-    flat = unnamed(input.detach()).flatten()
-    (index,) = _MIDDLE((0,), False, argsort(flat), flat, skips_nan)
-    value = gather_own(flat, 0, index)
+    value, _ = ranked(unnamed(input.detach()).flatten(), 0, Ranks(1, function), keepdim=False)
     # A mode may be computing tangents.
     if not (input.requires_grad or (input.is_floating_point() and listener("op"))):
         return value
@@ -129,7 +113,7 @@ def median(
     out: Pair | None = None,
 ) -> Tensor | ValuesAndIndices:
     """The middle element, the lower of two, or NaN if there is one; along `dim`, with indices."""
-    return _median(input, dim if axis is None else axis, keepdim, out, skips_nan=False)
+    return _median(input, dim if axis is None else axis, keepdim, out, "median")
 
 
 @overload
@@ -143,7 +127,7 @@ def nanmedian(
     input: Tensor, dim: Dim | None = None, keepdim: bool = False, *, out: Pair | None = None
 ) -> Tensor | ValuesAndIndices:
     """The `median` of the elements that are not NaN."""
-    return _median(input, dim, keepdim, out, skips_nan=True)
+    return _median(input, dim, keepdim, out, "nanmedian")
 
 
 _ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "round"}

@@ -2,73 +2,25 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+import operator
 from typing import Any
 
-from workbench.core import mutation, promotion, return_types
-from workbench.core.base import Operand, Tensor, allocate, expect_tensor
+from workbench.core import mutation, return_types
+from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.dispatch import public
-from workbench.core.execution import copy_values, filled, launch, signatures
-from workbench.core.formula import Pointwise, RowOp
+from workbench.core.execution import copy_values, filled, signatures
 from workbench.core.host import expect_operand
-from workbench.core.op import routine
 from workbench.core.promotion import common_dtype
 from workbench.core.return_types import ValuesAndIndices
-from workbench.kernels import rows, scalar
-from workbench.kernels.backend import Launch, backend_for
-from workbench.kernels.expression import Expr, cast, where
-from workbench.kernels.faults import fault_error
-from workbench.kernels.work import OpaqueWork
 from workbench.ops.composites import expect_values, length_along, named, unnamed, without_derivative
 from workbench.ops.indexing.binary_search import bisect
 from workbench.ops.indexing.gathers import gather_own
 from workbench.ops.indexing.masks import true_positions
+from workbench.ops.ordering.ranks import SORT_KEY, Ranks, indices_of, ranked
 from workbench.ops.reduction.extremes import deliver_pair
 from workbench.ops.shapes.concatenation import cat
-from workbench.ops.tensors.factories import counting
 from workbench.spec import dtypes
-from workbench.spec.caching import plan_cache
-from workbench.spec.spec import Dim, Spec, contiguous_spec
-
-_LAST_KEY = 2**63 - 1  # Only an int64 element can have this key.
-_MOST_SEARCHES = 12
-# Grouping is for when it spares at least half of the sorting, and there is much to sort.
-_LEAST_PER_CHOICE, _LEAST_GROUPED = 16, 1 << 14
-
-
-def _sort_key(x: Expr, descending: Expr) -> Expr:
-    """An int64 that orders as `x` does, with NaN last, so that one kernel sorts every dtype."""
-    if x.dtype.is_floating_point:
-        size = cast(
-            scalar.reinterpret(abs(x), dtypes.int64 if x.dtype is dtypes.float64 else dtypes.int32),
-            dtypes.int64,
-        )
-        key = where(scalar.isnan(x), _LAST_KEY - 1, where(x < 0, -size, size))
-    else:
-        key = cast(x, dtypes.int64)
-    return where(descending, ~key, key)
-
-
-SORT_KEY = Pointwise("sort", promotion.ordered, _sort_key, own_dtype=["descending"])
-
-
-@plan_cache
-def _sorter(keys: Spec) -> Launch:
-    length = keys.shape[-1]
-    sorter = backend_for(keys.device).sort(keys.device, keys.numel // length, length)
-    return Launch(sorter.run, OpaqueWork("sort", (0, 1)))
-
-
-@routine("argsort")
-def _sort_rows(keys: Tensor) -> Tensor:
-    spec = keys._spec
-    order = allocate(spec)
-    if not spec.ndim or not spec.numel:
-        order.zero_()
-    elif status := launch(_sorter(spec), keys, order):
-        raise fault_error(status, f"sort of {spec}")
-    return order
+from workbench.spec.spec import Dim, contiguous_spec
 
 
 @public
@@ -83,11 +35,7 @@ def argsort(
     """The indices that sort `input` along `dim`. Equal elements always keep their order."""
     spec = expect_tensor(input, "argsort")
     at = spec.dim(dim if axis is None else axis)
-    is_last = at >= spec.ndim - 1
-    keys = SORT_KEY.binary(input if is_last else input.detach().movedim(at, -1), bool(descending))
-    keys = keys.contiguous()
-    order = _sort_rows(keys)
-    return order if is_last else order.movedim(-1, at).contiguous().detach()
+    return indices_of(input, at, Ranks(length_along(spec, at), 0, bool(descending)))
 
 
 @public
@@ -101,47 +49,10 @@ def sort(
     out: tuple[Tensor, Tensor] | None = None,
 ) -> ValuesAndIndices:
     """The elements in order along `dim`, and where each came from. NaN counts as the largest."""
-    dim = dim if axis is None else axis
-    order = argsort(input, dim, descending)
-    values = gather_own(input, input._spec.dim(dim), order)
-    return deliver_pair(return_types.sort, values, order, out)
-
-
-def _next_in_order(key: Expr, last_key: Expr, last_place: Expr) -> tuple[Expr, Expr]:
-    is_later = (key > last_key) | ((key == last_key) & (rows.position() > last_place))
-    least = rows.min(where(is_later, key, _LAST_KEY))
-    return least, rows.first_position(is_later & (key == least))
-
-
-_NEXT = RowOp("topk", promotion.ordered, _next_in_order, per_row=["last_key", "last_place"])
-
-
-def _first_few(input: Tensor, count: int, at: int, descending: bool) -> Tensor:
-    """The start of `argsort`, by looking `count` times for the key that follows the last one."""
-    keys, found = SORT_KEY(input.detach(), descending), []
-    last: Sequence[Operand] = ~_LAST_KEY, -1
-    for _ in range(count):
-        last = _, place = _NEXT((at,), True, keys, *last)
-        found.append(place)
-    return cat(found, at).contiguous()
-
-
-def _first_of_groups(input: Tensor, count: int, at: int, descending: bool) -> Tensor:
-    """The start of `argsort`. It lies in the `count` groups whose own first keys come first.
-
-    So of `n` keys, only about `2 * sqrt(n * count)` are sorted.
-    """
-    keys = SORT_KEY(unnamed(input.detach()).movedim(at, -1), descending)
-    width = math.isqrt(keys.shape[-1] // count)
-    if spare := -keys.shape[-1] % width:  # Coming last, these lose every tie.
-        keys = cat([keys, keys.new_full((*keys.shape[:-1], spare), _LAST_KEY)], -1)
-    groups = argsort(keys.unflatten(-1, (-1, width)).amin(-1)).narrow(-1, 0, count)
-    places = (sort(groups).values.unsqueeze(-1) * width + counting((width,), keys.device)).flatten(
-        -2
-    )
-    chosen = argsort(gather_own(keys, keys.ndim - 1, places)).narrow_copy(-1, 0, count)
-    order = gather_own(places, keys.ndim - 1, chosen).movedim(-1, at)
-    return named(order.contiguous().detach(), input._spec.names)
+    spec = expect_tensor(input, "sort")
+    at = spec.dim(dim if axis is None else axis)
+    found = ranked(input, at, Ranks(length_along(spec, at), 0, bool(descending)))
+    return deliver_pair(return_types.sort, *found, out)
 
 
 @public
@@ -160,15 +71,8 @@ def topk(
     length = length_along(spec, at)
     if not 0 <= k <= length:
         raise RuntimeError(f"topk: k={k} is out of range for dimension {dim} of {spec}")
-    # A search is much quicker than a sort, but has a fixed cost, and finds only one element.
-    if 0 < k <= min(_MOST_SEARCHES, spec.numel // 512):
-        order = _first_few(input, k, at, bool(largest))
-    elif k and length >= _LEAST_PER_CHOICE * k and spec.numel >= _LEAST_GROUPED:
-        order = _first_of_groups(input, k, at, bool(largest))
-    else:
-        order = argsort(input, at, largest)
-        order = order.narrow_copy(at, 0, k) if spec.ndim else order
-    return deliver_pair(return_types.topk, gather_own(input, at, order), order, out)
+    found = ranked(input, at, Ranks(operator.index(k), 0, bool(largest)))
+    return deliver_pair(return_types.topk, *found, out)
 
 
 @public
