@@ -319,6 +319,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("draw", "every_example", "make_dual", "nonzero", "searchsorted"), _no_tangent),
     **dict.fromkeys(("linalg_eig", "linalg_eigh"), _eigen),
     "detach": _detach,
+    "embedding_bag": _product,
     "leave_vmap": _leave_vmap,
     "optimizer_update": _refuse,
 }

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
 from workbench.core.dispatch import public
-from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
+from workbench.nn.arguments import check_choice, expect_rank, narrowed, with_names
 from workbench.nn.functional.linear import embedding
 from workbench.ops.composites import paired, unnamed
-from workbench.ops.pointwise.conditionals import where
-from workbench.ops.shapes.concatenation import cat
-from workbench.ops.tensors.factories import arange, ones_like, zeros
+from workbench.ops.indexing.row_sums import ADD_ROWS, Route, max_rows
+from workbench.ops.indexing.selection import PUT_ADDING, TAKE, Selection, checked_index
+from workbench.ops.tensors.factories import counting, ones_like, zeros
 from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
@@ -23,7 +21,8 @@ def _bag_of_each_index(
     if (offsets is None) != (spec.ndim == 2) or (offsets is not None and offsets.ndim != 1):
         raise ValueError(f"embedding_bag needs 1D offsets for 1D input and none for 2D, got {spec}")
     if offsets is None:
-        return arange(spec.numel, device=spec.device) // max(spec.shape[1], 1), spec.shape[0]
+        bags = counting((spec.shape[0], 1), spec.device)
+        return bags.expand(spec.shape).reshape(spec.numel), spec.shape[0]
     starts = [0] * len(offsets) if offsets.is_meta else offsets.tolist()
     if (
         starts != sorted(starts)
@@ -35,19 +34,22 @@ def _bag_of_each_index(
         )
     marks = zeros(spec.numel + 1, dtype=dtypes.int64, device=spec.device)
     later = unnamed(offsets)[1:].long()
-    bags = marks.scatter_add(0, later, ones_like(later)).cumsum(0)[:-1]
+    bags = marks.scatter_add_(0, later, ones_like(later)).cumsum(0)[:-1]
     return bags, len(starts) - include_last_offset
 
 
-def _maxima(vectors: Tensor, bags: Tensor, count: int) -> Tensor:
-    """The first largest value of each feature in each bag; an empty bag gives 0."""
-    best = vectors.new_full((count, vectors.shape[1]), -math.inf)
-    best = best.scatter_reduce(0, bags, vectors.detach(), "amax")
-    none = len(vectors)  # The row of zeros that is added below.
-    rows = arange(none, device=vectors.device).unsqueeze(1)
-    candidates = where((vectors == best.gather(0, bags)) | vectors.isnan(), rows, none)
-    first = bags.new_full(best.shape, none).scatter_reduce(0, bags, candidates, "amin")
-    return cat([vectors, vectors.new_zeros(1, vectors.shape[1])]).gather(0, first)
+def _counts(places: Tensor, size: int) -> Tensor:
+    """How often each number below `size` occurs in a column, but at least 1."""
+    selection = Selection((places,), (0,), places._spec.shape, (None, 1))
+    return PUT_ADDING.in_place(places.new_zeros(size, 1), selection, 1).clamp_(min=1)
+
+
+def _means(table: Tensor, route: Route, bags: Tensor) -> Tensor:
+    """Terms are divided by a power of two first, which changes no digit, so their sum fits."""
+    sizes = _counts(bags, route.rows + 1).double()
+    scales = (-sizes.log2().ceil()).exp2().to(dtypes.in_registers(table.dtype).to_real())
+    factors = TAKE(scales, Selection((bags,), (0,), bags._spec.shape, (None, 1)))
+    return ADD_ROWS(table, factors, route).div_((sizes * scales)[:-1].to(scales.dtype))
 
 
 @public
@@ -70,7 +72,7 @@ def embedding_bag(
     `padding_idx` is left out of every bag.
     """
     check_choice(mode, ("sum", "mean", "max"), "mode")
-    rows, features = expect_rank(weight, (2,), "embedding_bag's weight", ValueError).shape
+    rows = expect_rank(weight, (2,), "embedding_bag's weight", ValueError).shape[0]
     if mode == "max" and (scale_grad_by_freq or sparse):
         raise ValueError("embedding_bag: mode 'max' supports neither scale_grad_by_freq nor sparse")
     if per_sample_weights is not None:
@@ -82,25 +84,25 @@ def embedding_bag(
     if per_sample_weights is not None and mode != "sum":
         raise NotImplementedError(f"per_sample_weights needs mode='sum', got mode={mode!r}")
     bags, count = _bag_of_each_index(input, offsets, include_last_offset)
-    indices = unnamed(input).flatten()
-    vectors = unnamed(
-        embedding(indices, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
-    )
-    vectors = widened(vectors)
-    if per_sample_weights is not None:
-        vectors = vectors * unnamed(per_sample_weights).reshape(-1, 1)
-    # Whatever is left out goes to one more bag, which is dropped at the end.
+    indices, table = unnamed(input).flatten(), unnamed(weight)
+    # This checks the arguments as `embedding` does, and shortens the rows that are too long.
+    used = indices[:0] if max_norm is None else indices
+    used = used.unique() if len(used) > rows and not used.is_meta else used
+    embedding(used, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+    sources, bags = checked_index(indices, table._spec, 0, trailing=1), bags.unsqueeze(1)
+    # Whatever is left out is in one more bag, which is not computed.
     if padding_idx is not None:
-        bags = bags.masked_fill(indices == padding_idx % rows, count)
-    spread = bags.unsqueeze(1).expand(-1, features)
-    if mode == "mean":  # Before the sum, which might overflow.
-        sizes = bags.new_zeros(count + 1).scatter_add(0, bags, ones_like(bags))
-        vectors = vectors.double() / sizes[bags].unsqueeze(1)
-    if mode == "max":
-        result = _maxima(vectors, spread, count + 1)
+        bags = bags.masked_fill(sources == padding_idx % rows, count)
+    is_whole = padding_idx is None and not include_last_offset and count
+    targets = bags if is_whole else bags.masked_fill(bags == count, -1)
+    route = Route(sources, targets, count, _counts(sources, rows) if scale_grad_by_freq else None)
+    if mode == "max" and count and len(sources):
+        result = max_rows(table, route)
+    elif mode == "mean":
+        result = _means(table, route, bags)
+    elif per_sample_weights is None:
+        result = ADD_ROWS(table, table.new_ones(()), route)
     else:
-        result = vectors.new_zeros(count + 1, features).scatter_add(0, spread, vectors)
-    if mode == "mean":
-        result = result.to(weight.dtype)
-    result = narrowed(result[:count].clone(), weight, per_sample_weights)
+        result = ADD_ROWS(table, unnamed(per_sample_weights).reshape(-1, 1), route)
+    result = narrowed(result, weight, per_sample_weights)
     return with_names(result, (input.names[0] if input.ndim == 2 else None, weight.names[1]))

@@ -4,16 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from workbench.core import promotion
 from workbench.core.dispatch import public
+from workbench.core.formula import RowOp
+from workbench.core.primitive import Primitive
+from workbench.kernels import expression, recording, rows, scalar
+from workbench.kernels.expression import Expr, cast
+from workbench.kernels.faults import Fault
 from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
 from workbench.nn.functional.vectors import in_units, pairwise_distance
 from workbench.nn.teaching.losses import warn_if_paired
-from workbench.ops.composites import expect_floats, paired, unnamed
+from workbench.ops import rescaling
+from workbench.ops.composites import every_example, expect_floats, paired, unnamed
+from workbench.ops.indexing.selection import PUT, PUT_ADDING, TAKE, Selection, checked_index
 from workbench.ops.pointwise.conditionals import minimum, where
 from workbench.ops.pointwise.transcendental import hypot
 from workbench.ops.reduction.statistics import norm
-from workbench.ops.tensors.factories import zeros_like
+from workbench.ops.tensors.factories import counting, ones_like
+from workbench.spec import dtypes
 from workbench.tensor import Tensor
 
 
@@ -145,6 +154,26 @@ def _score_rows(input: Tensor, function: str) -> Tensor:
     return widened(unnamed(input)).reshape(shape)
 
 
+def _multi_margin(power: int) -> RowOp:
+    def formula(x: Expr, label: Expr, margin: Expr) -> Expr:
+        is_own = rows.position() == label
+        excess = margin - rows.sum(expression.where(is_own, x, 0)) + x
+        excess = expression.where(is_own | (excess <= 0), 0, excess)
+        return rescaling.mean(excess if power == 1 else excess * excess, rows.length(x))
+
+    return RowOp(
+        "multi_margin_loss",
+        promotion.floats,
+        formula,
+        own_dtype=["label"],
+        settings=["margin"],
+        per_row=["label", "margin"],
+    )
+
+
+_MULTI_MARGIN = {power: _multi_margin(power) for power in (1, 2)}
+
+
 @public
 def multi_margin_loss(
     input: Tensor,
@@ -172,13 +201,67 @@ def multi_margin_loss(
     labels = unnamed(
         paired(target, input._spec, "multi_margin_loss's target", range(input.ndim - 1))
     ).reshape(-1, 1)
-    excess = (margin - scores.gather(1, labels) + scores).relu().scatter(1, labels, 0)
-    losses = (excess**p).mean(1)
+    labels = checked_index(labels, scores._spec, 1, error=RuntimeError)
+    (losses,) = _MULTI_MARGIN[p]((1,), True, scores, labels, margin)
+    losses = losses.squeeze(1)
     if weight is not None:
         weight = paired(weight, input._spec, "multi_margin_loss's weight", [-1])
         losses = losses * unnamed(weight).index_select(0, labels[:, 0])
     losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.view(target.shape)
     return narrowed(reduced(losses, reduction), input, weight)
+
+
+def _listed(label: Expr) -> Expr:
+    """How many labels come before the first -1."""
+    classes = rows.length(rows.position())
+    are_known = (rows.min(label) >= -1) & (rows.max(label) < classes)
+    count = scalar.minimum(rows.first_position(label < 0), classes)
+    return scalar.require(are_known, Fault.INDEX, count)
+
+
+def _hinge(other: Expr, own: Expr, is_other: Expr, is_listed: Expr) -> Expr:
+    return expression.where(is_other & is_listed, scalar.maximum(1 - own + other, 0), 0)
+
+
+def _pull(other: Expr, own: Expr, is_other: Expr, is_listed: Expr, grad: Expr) -> Expr:
+    """The size of the gradient, summed over the classes on one side of the pairs."""
+    return cast(rows.count(_hinge(other, own, is_other, is_listed) > 0), grad.dtype) * grad
+
+
+_LISTED = RowOp("multilabel_margin_loss", promotion.int_to_long, _listed)
+_MASKS = ["is_other", "is_listed"]
+_HINGE_SUM = RowOp(
+    "multilabel_margin_loss",
+    promotion.floats,
+    lambda other, own, is_other, is_listed: rows.sum(_hinge(other, own, is_other, is_listed)),
+    own_dtype=_MASKS,
+)
+_PULL = RowOp(
+    "multilabel_margin_loss_backward", promotion.floats, _pull, own_dtype=_MASKS, per_row=["grad"]
+)
+
+
+def _pairs(scores: Tensor, listed: Selection, is_listed: Tensor, is_other: Tensor) -> list[Tensor]:
+    """Views as `[batch, listed class, other class]`, which row ops sum without laying them out."""
+    others = scores.unsqueeze(1).expand(-1, listed.shape[1], -1)
+    own = TAKE(scores, listed).unsqueeze(2)
+    return [others, own, is_other.unsqueeze(1), is_listed.unsqueeze(2)]
+
+
+def _hinges(scores: Tensor, listed: Selection, is_listed: Tensor, is_other: Tensor) -> Tensor:
+    pairs = _pairs(scores, listed, is_listed, is_other)
+    return _HINGE_SUM((1, 2), False, *pairs)[0] / scores.shape[1]
+
+
+def _hinges_gradient(
+    grad: Tensor, scores: Tensor, listed: Selection, is_listed: Tensor, is_other: Tensor
+) -> Tensor:
+    pairs, share = _pairs(scores, listed, is_listed, is_other), grad[:, None] / scores.shape[1]
+    (of_others,), (of_own,) = (_PULL((dim,), False, *pairs, share) for dim in (1, 2))
+    return PUT_ADDING.in_place(of_others, listed, -of_own)
+
+
+_HINGES = Primitive("multilabel_margin_loss", _hinges, scores=_hinges_gradient)
 
 
 @public
@@ -204,10 +287,21 @@ def multilabel_margin_loss(
         target, input._spec, "multilabel_margin_loss's target", (*range(input.ndim - 1), None)
     )
     labels = unnamed(target).reshape(scores.shape)
-    is_listed = (labels < 0).cumsum(1) == 0
-    labels = labels.masked_fill(labels == -1, 0)
-    is_other = zeros_like(labels).scatter_add(1, labels, is_listed.to(labels.dtype)) == 0
-    excess = (1 - scores.gather(1, labels).unsqueeze(2) + scores.unsqueeze(1)).relu()
-    losses = where(is_listed.unsqueeze(2) & is_other.unsqueeze(1), excess, 0).sum(1).mean(1)
+    if labels.dtype not in (dtypes.int64, dtypes.int32):
+        raise RuntimeError(f"multilabel_margin_loss: expected an int64 target, got {target._spec}")
+    try:
+        (counts,) = _LISTED((1,), True, labels)
+    except IndexError:
+        raise RuntimeError(
+            f"multilabel_margin_loss: a target is out of bounds for the classes of {input._spec}"
+        ) from None
+    # The work follows the longest list, unless that cannot be read now.
+    if counts.numel() and not (counts.is_meta or recording.current()):
+        labels = labels[:, : int(every_example(counts).max())]
+    is_listed = counting(labels.shape[1:], labels.device) < counts
+    labels = labels.where(is_listed, labels[:, :1]).clamp_(0, scores.shape[1] - 1).long()
+    listed = Selection((labels,), (1,), labels._spec.shape, (0, None))
+    is_other = PUT.in_place(ones_like(scores, dtype=dtypes.bool), listed, False)
+    losses = _HINGES(scores, listed, is_listed, is_other)
     losses = with_names(losses, input.names[:1]) if input.ndim == 2 else losses.squeeze(0)
     return narrowed(reduced(losses, reduction), input)

@@ -10,10 +10,10 @@ from workbench.core.dispatch import public
 from workbench.nn.arguments import expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import linear
 from workbench.ops.composites import paired, unnamed
+from workbench.ops.linear import distances
 from workbench.ops.reduction.statistics import norm
 from workbench.ops.reduction.sums import reduced_dims
 from workbench.ops.rescaling import UNIT
-from workbench.ops.shapes.concatenation import cat
 from workbench.ops.shapes.views import broadcast_tensors
 from workbench.ops.tensors.attributes import result_type
 from workbench.spec import dtypes
@@ -71,12 +71,12 @@ def pairwise_distance(
 @public
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The `p`-norm distance between every two rows: (0, 1), (0, 2), ... (1, 2), and so on."""
-    count = expect_rank(input, (2,), "pdist").shape[0]
-    if p < 0:
+    spec = expect_rank(input, (2,), "pdist")
+    if not p >= 0:
         raise RuntimeError(f"pdist only supports non-negative p values, got {p}")
-    rows = unnamed(input)
-    distances = [norm(rows[i : i + 1] - rows[i + 1 :], p, 1) for i in range(max(count, 1))]
-    return cat(distances)
+    if spec.dtype.kind < Kind.FLOAT:
+        raise RuntimeError(f"pdist needs floating point, got {spec}")
+    return distances.WITHIN(unnamed(input), float(p) if spec.shape[1] else 1.0)
 
 
 @public

@@ -8,19 +8,16 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.core import mutation, promotion
+from workbench.core import mutation
 from workbench.core.base import Tensor, aligned, expect_tensor
 from workbench.core.dispatch import public
-from workbench.core.formula import Pointwise
 from workbench.core.mutation import deliver
-from workbench.kernels import scalar
-from workbench.kernels.expression import Expr, where
 from workbench.ops.composites import unnamed
+from workbench.ops.linear import distances
 from workbench.ops.linear.contractions import sum_of_products
 from workbench.ops.linear.matrix_products import check_factors, outer, zeroed
 from workbench.ops.matrices.batches import common_batch, matrices, named
-from workbench.ops.rescaling import UNIT
-from workbench.ops.shapes.concatenation import cat, stack
+from workbench.ops.shapes.concatenation import stack
 from workbench.spec import dtypes, names as name_rules, shapes
 from workbench.spec.dtypes import Kind, Number
 from workbench.spec.spec import Dim, describe
@@ -136,7 +133,6 @@ _ROWS_WITHOUT_PRODUCT = {
     "use_mm_for_euclid_dist": -1,
     "donot_use_mm_for_euclid_dist": math.inf,
 }
-_DIFFERENCES_AT_ONCE = 1 << 22
 
 
 def cross_along(
@@ -204,31 +200,6 @@ def addr_(
     return mutation.apply_in_place(addr, self, vec1, vec2, beta=beta, alpha=alpha)
 
 
-def _distance(dot: Expr, a_squared: Expr, b_squared: Expr, a_unit: Expr, b_unit: Expr) -> Expr:
-    """From the products of two points that were each divided by their unit."""
-    unit = scalar.maximum(a_unit, b_unit)
-    a, b = a_unit / unit, b_unit / unit
-    squared = a_squared * a * a + b_squared * b * b - 2 * dot * a * b
-    # The root has no slope at 0; as for any norm, we take 0.
-    return where(squared <= 0, 0, scalar.sqrt(squared) * unit)
-
-
-_DISTANCE = Pointwise("cdist", promotion.floats, _distance)
-
-
-def _distances_by_product(a: Tensor, b: Tensor) -> Tensor:
-    """By `|a - b|**2 = |a|**2 - 2 a.b + |b|**2`, which is quick but inexact for close points."""
-    if b.numel():
-        # Far from the origin all points are close. Move it to the nearest corner of their box.
-        low, high = b.detach().aminmax(dim=-2, keepdim=True)
-        corner = (low.clamp(min=0) + high.clamp(max=0)).nan_to_num(0, 0, 0)
-        a, b = a - corner, b - corner
-    a_unit, b_unit = (UNIT((x.ndim - 1,), True, x.detach())[0] for x in (a, b))
-    a, b = a / a_unit, b / b_unit
-    a_squared, b_squared = ((x * x).sum(-1, keepdim=True) for x in (a, b))
-    return _DISTANCE(a @ b.mT, a_squared, b_squared.mT, a_unit, b_unit.mT)
-
-
 @public
 def cdist(
     x1: Tensor,
@@ -242,7 +213,7 @@ def cdist(
     points that are close. `compute_mode="donot_use_mm_for_euclid_dist"` keeps them.
     """
     a, b = (matrices(x, "cdist", any_dtype=True) for x in (x1, x2))
-    batch = common_batch("cdist", x1, x2)
+    common_batch("cdist", x1, x2)
     if compute_mode not in _ROWS_WITHOUT_PRODUCT:
         raise ValueError(f"cdist: {compute_mode!r} is not one of {list(_ROWS_WITHOUT_PRODUCT)}")
     if not a.is_floating_point() or a.shape[-1] != b.shape[-1] or not p >= 0:
@@ -254,11 +225,7 @@ def cdist(
     if not a.shape[-1] or (
         p == 2 and max(a.shape[-2], b.shape[-2]) > _ROWS_WITHOUT_PRODUCT[compute_mode]
     ):
-        result = _distances_by_product(a, b)
+        result = distances.by_product(a, b)
     else:
-        rows = _DIFFERENCES_AT_ONCE // (math.prod((*batch, *b.shape[-2:])) or 1)
-        blocks = [
-            (block.unsqueeze(-2) - b.unsqueeze(-3)).norm(p, -1) for block in a.split(rows or 1, -2)
-        ]
-        result = cat(blocks, -2) if blocks[1:] else blocks[0].contiguous()
+        result = distances.BY_DIFFERENCES(a, b, float(p))
     return named(result.to(x1.dtype), [x1, x2], x1.names[-2], x2.names[-2])

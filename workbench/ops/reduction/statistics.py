@@ -207,6 +207,11 @@ _COMMON_NORMS = {
 }
 
 
+def norm_op(order: float) -> RowOp:
+    """The op for `x, order`."""
+    return _COMMON_NORMS.get(order, _P_NORM)
+
+
 @public
 def norm(
     input: Tensor,
@@ -228,7 +233,7 @@ def norm(
         input._spec.shape[each] == 0 for each in dims if input.ndim
     ):
         raise RuntimeError(f"the {order}-norm of nothing is undefined, for {input._spec}")
-    return mutation.deliver(_COMMON_NORMS.get(order, _P_NORM)(dims, keepdim, source, order)[0], out)
+    return mutation.deliver(norm_op(order)(dims, keepdim, source, order)[0], out)
 
 
 @public
