@@ -48,6 +48,11 @@ FOR_FLOATS = [
     *("F.layer_norm(x, gain.shape, gain, gain)", "F.batch_norm(x, None, None, gain, gain, True)"),
     *("F.cross_entropy(x, labels)", "F.mse_loss(x, y)", "F.embedding(rows, x)"),
 ]
+FACTORING = [
+    *("wb.linalg.solve_ex(x, y)[0]", "wb.linalg.inv_ex(x)[0]", "x.det()", "x.slogdet()[1]"),
+    *("wb.linalg.cholesky(x + 30 * wb.eye(x.shape[-1]))", "wb.linalg.lu_factor_ex(x)[0]"),
+    "wb.linalg.solve_triangular(x, y, upper=True)",
+]
 SIZES = {"small": (10, 10), "medium": (100, 100), "large": (2500, 4000)}
 LAYOUTS = ("contiguous", "transposed", "sliced", "broadcast")
 DTYPES = ("float32", "float64", "int64")
@@ -87,13 +92,17 @@ def shapes() -> Iterator[Case]:
     for statement in reductions + others:
         for shape in [(300_000, 3), (100_000, 10), (3, 300_000), (1, 1_000_000)]:
             yield from _both_ways(statement, Tensor(shape))
+    for statement in ("x.sort().values", "x.topk(50).values", "x.cumsum(1)"):  # As in sampling.
+        yield from _both_ways(statement, Tensor((4, 50_000)))
+    yield from _both_ways("x.index_add(0, rows, x.index_select(0, rows))", Tensor((50_000, 32)))
+    yield from _both_ways("F.embedding_bag(places, x)", Tensor((5000, 64)))
     for statement in ("x + y", "x.exp()", "x.sum(1)", "x.softmax(1)", "x.float()"):
         for dtype in ("float16", "bfloat16"):
             yield from _both_ways(statement, *[Tensor((1000, 1000), dtype=dtype)] * 2)
 
 
 def products() -> Iterator[Case]:
-    """Small, odd, skinny, large and batched matrix products."""
+    """Small, odd, skinny, large and batched products; small factorizations, and distances."""
     sizes = [(8, 48, 48), (64, 2, 32), (64, 32, 32), (128, 256, 10), (127, 255, 129)]
     sizes += [(128, 784, 256), (768, 128, 512), (1000, 1000, 1000), (100_000, 3, 3)]
     sizes += [(3, 100_000, 3), (2000, 1, 2000), (1, 768, 3072), (3072, 768, 1), (8, 768, 3072)]
@@ -112,6 +121,11 @@ def products() -> Iterator[Case]:
             x, y = Tensor((batch, rows, depth)), Tensor((batch, depth, columns), layout)
             yield from _both_ways("x @ y", x, y)
     yield from _both_ways("x @ y", Tensor((1_000_000,)), Tensor((1_000_000,)))
+    for statement, (batch, size) in itertools.product(FACTORING, [(4096, 4), (500, 11)]):
+        yield from _both_ways(statement, *[Tensor((batch, size, size))] * 2)
+    for statement in ("wb.cdist(x, y, 1)", "wb.cdist(x, y)", "F.pdist(x)"):
+        for shape in [(1000, 3), (500, 64)]:
+            yield from _both_ways(statement, Tensor(shape), Tensor(shape))
 
 
 def layers() -> Iterator[Case]:
@@ -174,7 +188,7 @@ COMPOSITES = [
     *("F.binary_cross_entropy_with_logits(x, y)", "F.nll_loss(x, labels)"),
     *("F.multi_margin_loss(x, labels)", "F.multilabel_soft_margin_loss(x, y)"),
     "F.multilabel_margin_loss(x, places.where(wb.arange(x.shape[1]) < 5, -1))",
-    *("F.hinge_embedding_loss(x, y.detach()) + y[0, 0]", "F.triplet_margin_loss(x, y, y)"),
+    *("F.hinge_embedding_loss(x, y)", "F.triplet_margin_loss(x, y, y)"),
     *("F.cosine_embedding_loss(x, y, labels)", "F.one_hot(labels)", "F.rms_norm(x, gain.shape)"),
 ]
 
@@ -192,7 +206,7 @@ def memory() -> Iterator[Case]:
         statement = f"F.embedding_bag(places, x, mode={mode!r})"
         yield from _both_ways(statement, Tensor((10_000, 100)))
     matrices = Tensor((200_000, 4, 4))
-    for statement in ("wb.linalg.solve(x + wb.eye(4), y)", "(x + wb.eye(4)).inverse()", "x.det()"):
+    for statement in FACTORING:
         yield from _both_ways(statement, matrices, matrices)
 
 

@@ -183,3 +183,13 @@ def test_the_mode_of_many_rows(rng):
 def test_the_way_of_other_devices_finds_the_same_ranks(rng, ranks):
     x = wb.tensor(rows_of_every_kind(rng, np.float32, 5000))
     assert_array_equal(_order_by_keys(x, 1, Ranks(*ranks)), indices_of(x, 1, Ranks(*ranks)))
+
+
+def test_counting_and_searching_a_block_at_a_time(rng):
+    data, edges = rng.integers(0, 50, (2, 150_001)), np.arange(0, 50, 7)
+    x = wb.tensor(data, names=("row", None))
+    assert_array_equal(wb.tensor(data.ravel()).bincount(), np.bincount(data.ravel()))
+    assert_array_equal(wb.tensor(data).float().histc(50, 0, 50), np.bincount(data.ravel()))
+    found = wb.bucketize(x, wb.tensor(edges))
+    assert_array_equal(found, np.searchsorted(edges, data))
+    assert found.names == x.names

@@ -79,3 +79,21 @@ def test_resize_keeps_the_elements_that_were_in_memory():
     assert x.resize_(1000)[:6].tolist() == [0, 1, 2, 3, 4, 5]
     with pytest.raises(RuntimeError, match="cannot resize"):
         wb.ones(2, requires_grad=True).resize_(3)
+
+
+@pytest.mark.parametrize("size", [2**15, 2**15 + 1])
+def test_many_indices_reach_the_last_element_and_no_further(size):
+    """The private copy of so many has a narrow dtype."""
+    x, index = wb.arange(size), wb.arange(300_000) % size
+    assert x.gather(0, index).equal(index) and x.take(index - size).equal(index)
+    assert (0 * x).scatter(0, index, index).equal(x)
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        x.gather(0, index + (index == 7) * 2**16)
+
+
+def test_an_expanded_index_is_still_private():
+    x, column = wb.ones(3, 2, requires_grad=True), wb.tensor([[2], [2], [0]])
+    taken = x.gather(0, column.expand(3, 2))
+    column.zero_()
+    taken.sum().backward()
+    assert x.grad.tolist() == [[1, 1], [0, 0], [2, 2]]

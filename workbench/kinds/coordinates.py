@@ -8,16 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from workbench.core.base import Tensor, restride
-from workbench.core.execution import execute, filled
+from workbench.core.base import Tensor
 from workbench.core.primitive import Primitive
-from workbench.kernels import rows, scalar
-from workbench.kernels.expression import operand
-from workbench.kernels.program import Output, Program
+from workbench.ops.indexing.row_sums import ADD_ROWS, DOT_ROWS, Route
 from workbench.ops.indexing.selection import checked_index
 from workbench.ops.shapes.concatenation import cat
 from workbench.spec import dtypes
-from workbench.spec.caching import plan_cache
+from workbench.spec.spec import Spec
 
 
 def flat_positions(indices: Tensor, shape: Sequence[int]) -> Tensor:
@@ -43,37 +40,25 @@ def added_up(values: Tensor, groups: Tensor, count: int) -> Tensor:
     return totals.index_put_((groups,), wide, accumulate=True).to(values.dtype)
 
 
-@plan_cache
-def _product_program(type: dtypes.dtype) -> Program:
-    """`result[row] += value * dense[column]`, for each entry and each column of the result."""
-    row, row_stride, column, column_stride = (operand(i, dtypes.int64) for i in range(3, 7))
-    term = operand(2, type) * scalar.gather(operand(1, type), column * column_stride)
-    output = Output(term, type, into=0, offset=row * row_stride, combine=rows.SUM)
-    return Program("sparse_mm", (type, type, type, *[dtypes.int64] * 4), (output,))
+def _route(row: Tensor, column: Tensor, result: Spec, dense: Spec) -> Route:
+    targets = checked_index(row, result, 0, trailing=1)
+    return Route(checked_index(column, dense, 0, trailing=1), targets, result.shape[0])
 
 
 def _product(values: Tensor, dense: Tensor, row: Tensor, column: Tensor, height: int) -> Tensor:
-    count, width = len(values), dense.shape[1]
-    result = filled(dense._spec.with_shape((height, width)), 0)
-    if count and width:
-        execute(
-            _product_program(dense.dtype),
-            (count, width),
-            restride(result, (count, width), (0, 1)),
-            restride(dense, (count, width), (0, dense.stride(1))),
-            values.unsqueeze(1),
-            checked_index(row, result._spec, 0).unsqueeze(1),
-            width,
-            checked_index(column, dense._spec, 0).unsqueeze(1),
-            dense.stride(0),
-        )
-    return result
+    """`result[row] += value * dense[column]`, for each entry."""
+    route = _route(row, column, dense._spec.with_shape((height, dense.shape[1])), dense._spec)
+    return ADD_ROWS(dense, values.unsqueeze(1), route).to(dense.dtype)
+
+
+def _values_gradient(grad: Tensor, dense: Tensor, row: Tensor, column: Tensor) -> Tensor:
+    return DOT_ROWS(grad, dense, _route(row, column, grad._spec, dense._spec)).squeeze(1)
 
 
 PRODUCT: Primitive[Tensor] = Primitive(
     "sparse_addmm",
     _product,
-    values=lambda grad, dense, row, column: (grad[row] * dense[column].conj()).sum(1),
+    values=_values_gradient,
     dense=lambda grad, values, row, column, dense_spec: PRODUCT(
         values.conj(), grad, column, row, dense_spec.shape[0]
     ),

@@ -388,4 +388,4 @@ def glu(input: Tensor, dim: Dim = -1) -> Tensor:
     if spec.ndim == 0 or input.size(dim) % 2:
         raise RuntimeError(f"glu: dimension {dim!r} of {spec} must have an even size")
     half = input.size(dim) // 2
-    return GLU(input.narrow(dim, 0, half), input.narrow(dim, half, half))
+    return GLU(*input.split([half, half], dim))

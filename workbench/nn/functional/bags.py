@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from workbench.core.dispatch import public
+from workbench.core.views import recording_edges
 from workbench.nn.arguments import check_choice, expect_rank, narrowed, with_names
 from workbench.nn.functional.linear import embedding
 from workbench.ops.composites import paired, unnamed
@@ -88,13 +89,16 @@ def embedding_bag(
     # This checks the arguments as `embedding` does, and shortens the rows that are too long.
     used = indices[:0] if max_norm is None else indices
     used = used.unique() if len(used) > rows and not used.is_meta else used
-    embedding(used, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
+    embedding(used, weight, padding_idx, max_norm, norm_type)
     sources, bags = checked_index(indices, table._spec, 0, trailing=1), bags.unsqueeze(1)
     # Whatever is left out is in one more bag, which is not computed.
     if padding_idx is not None:
         bags = bags.masked_fill(sources == padding_idx % rows, count)
     is_whole = padding_idx is None and not include_last_offset and count
     targets = bags if is_whole else bags.masked_fill(bags == count, -1)
+    if sparse and recording_edges([weight]):  # Its gradient has a row for each index in any case.
+        table = embedding(indices, weight, padding_idx, None, 2, scale_grad_by_freq, sparse)
+        sources = counting((len(indices), 1), table.device)
     route = Route(sources, targets, count, _counts(sources, rows) if scale_grad_by_freq else None)
     if mode == "max" and count and len(sources):
         result = max_rows(table, route)

@@ -13,14 +13,13 @@ from workbench.kernels.expression import Expr, cast
 from workbench.kernels.faults import Fault
 from workbench.nn.arguments import check_choice, expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.reducing import REDUCTIONS, chosen_reduction, reduced
-from workbench.nn.functional.vectors import in_units, pairwise_distance
+from workbench.nn.functional.vectors import pairwise_distance
 from workbench.nn.teaching.losses import warn_if_paired
 from workbench.ops import rescaling
 from workbench.ops.composites import every_example, expect_floats, paired, unnamed
 from workbench.ops.indexing.selection import PUT, PUT_ADDING, TAKE, Selection, checked_index
 from workbench.ops.pointwise.conditionals import minimum, where
-from workbench.ops.pointwise.transcendental import hypot
-from workbench.ops.reduction.statistics import norm
+from workbench.ops.shapes.views import broadcast_tensors
 from workbench.ops.tensors.factories import counting, ones_like
 from workbench.spec import dtypes
 from workbench.tensor import Tensor
@@ -64,10 +63,19 @@ def margin_ranking_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
-def _direction(input: Tensor) -> Tensor:
-    """`x / sqrt(|x|² + 1e-12)` for each vector along the last dimension."""
-    vectors, unit = in_units(input, -1)
-    return vectors / hypot(norm(vectors, 2, -1, keepdim=True), 1e-6 / unit)
+def _cosine(a: Expr, b: Expr) -> Expr:
+    """With `sqrt(|x|² + 1e-12)` for each length, in units that keep the squares in range."""
+
+    def scaled(x: Expr) -> tuple[Expr, Expr]:
+        unit = scalar.detach(scalar.maximum(rescaling.unit(x), 2.0**-20))
+        vector, floor = x / unit, 1e-6 / unit
+        return vector, scalar.sqrt(rows.sum(vector * vector) + floor * floor)
+
+    (a, a_length), (b, b_length) = scaled(a), scaled(b)
+    return rows.sum(a * b) / a_length / b_length
+
+
+_COSINE = RowOp("cosine_embedding_loss", promotion.int_to_float, _cosine)
 
 
 @public
@@ -85,7 +93,7 @@ def cosine_embedding_loss(
     for each in input1, input2:
         expect_rank(each, (rank,), f"cosine_embedding_loss with the target {target._spec}")
     input2 = paired(input2, input1._spec, "cosine_embedding_loss's input2")
-    cosine = (_direction(input1) * _direction(input2)).sum(-1)
+    (cosine,) = _COSINE((rank - 1,), False, *broadcast_tensors(widened(input1), widened(input2)))
     apart = where(target == -1, (cosine - margin).clamp_min(0), 0)
     losses = where(target == 1, 1 - cosine, apart)
     return narrowed(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from workbench.core.base import expect_tensor
+from workbench.core.base import Operand, allocate, expect_tensor, restride
 from workbench.core.dispatch import public
 from workbench.core.execution import copy_values
 from workbench.core.primitive import Primitive
@@ -14,39 +14,49 @@ from workbench.kernels.program import Output, Program
 from workbench.nn.arguments import check_choice
 from workbench.ops.indexing.gathers import with_names_of
 from workbench.ops.indexing.selection import Selection, tabulate, taker
-from workbench.ops.tensors.factories import full
+from workbench.ops.tensors.copies import check_fill_value
 from workbench.spec import dtypes, shapes
 from workbench.spec.caching import plan_cache
+from workbench.spec.spec import Spec
 from workbench.tensor import Tensor
 
 # A dimension, and how much to add before and after it.
-Margins = Sequence[tuple[int, int, int]]
+Margins = tuple[tuple[int, int, int], ...]
+# A view, as its shape, its strides and its offset.
+Part = tuple[shapes.Shape, tuple[int, ...], int]
 
 
-def _trimmed(input: Tensor, margins: Margins) -> Tensor:
-    """The view that is left once the negative margins are cut off."""
+def _trimmed(spec: Spec, margins: Margins) -> Part:
+    """What is left once the negative margins are cut off."""
+    shape, offset = list(spec.shape), 0
     for dim, before, after in margins:
-        if before >= 0 <= after:
-            continue
         start, end = max(-before, 0), max(-after, 0)
-        if start + end > input.shape[dim]:
-            raise RuntimeError(
-                f"pad: cannot cut {start} and {end} off dimension {dim} of {input._spec}"
-            )
-        input = input.narrow(dim, start, input.shape[dim] - start - end)
-    return input
+        if start + end > shape[dim]:
+            raise RuntimeError(f"pad: cannot cut {start} and {end} off dimension {dim} of {spec}")
+        shape[dim] -= start + end
+        offset += start * spec.strides[dim]
+    return tuple(shape), spec.strides, offset if all(shape) else 0
 
 
 def _opposite(margins: Margins) -> Margins:
-    return [(dim, -before, -after) for dim, before, after in margins]
+    return tuple((dim, -before, -after) for dim, before, after in margins)
 
 
-def _pad_with_constant(input: Tensor, margins: Margins, value: float) -> Tensor:
-    kept, shape = _trimmed(input, margins), list(input.shape)
+@plan_cache
+def _constant_plan(spec: Spec, margins: Margins) -> tuple[Spec, Part, Part]:
+    """The result, the part of it that the input fills, and the part of the input that does."""
+    kept, shape = _trimmed(spec, margins), list(spec.shape)
     for dim, before, after in margins:
         shape[dim] += before + after
-    result = full(shape, value, dtype=input.dtype, device=input.device, names=input._spec.names)
-    copy_values(_trimmed(result, _opposite(margins)), kept)
+    result = spec.with_shape(tuple(shape), spec.names)
+    return result, _trimmed(result, _opposite(margins)), kept
+
+
+def _pad_with_constant(input: Tensor, margins: Margins, value: Operand) -> Tensor:
+    spec, inside, kept = _constant_plan(input._spec, tuple(margins))
+    result = allocate(spec)
+    copy_values(result, check_fill_value(value, spec.dtype))
+    copy_values(restride(result, *inside), restride(input, *kept))
     return result
 
 
@@ -111,11 +121,9 @@ def pad(
         raise RuntimeError(
             f"pad: {amounts} must be pairs, at most one for each dimension of {spec}"
         )
-    margins = [
-        (spec.ndim - 1 - i // 2, amounts[i], amounts[i + 1]) for i in range(0, len(amounts), 2)
-    ]
+    margins = tuple(zip(range(spec.ndim)[::-1], amounts[::2], amounts[1::2], strict=False))
     if mode == "constant":
-        return CONSTANT_PAD(input, margins, 0 if value is None else value)
+        return CONSTANT_PAD.apply((input, margins, 0 if value is None else value))
     if value:
         raise RuntimeError(f"pad: mode {mode!r} doesn't take a value, got {value}")
     if not margins or spec.ndim - len(margins) not in (1, 2):

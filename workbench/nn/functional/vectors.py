@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 
-from workbench.core import mutation
+from workbench.core import mutation, promotion
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
+from workbench.core.formula import RowOp
+from workbench.kernels import rows, scalar
+from workbench.kernels.expression import Expr, where
 from workbench.nn.arguments import expect_rank, narrowed, widened, with_names
 from workbench.nn.functional.linear import linear
+from workbench.ops import rescaling
 from workbench.ops.composites import paired, unnamed
 from workbench.ops.linear import distances
 from workbench.ops.reduction.statistics import norm
@@ -29,12 +33,28 @@ def in_units(input: Tensor, dim: Dims) -> tuple[Tensor, Tensor]:
     return wide / unit, unit
 
 
+def _direction(x: Expr, eps: Expr) -> Expr:
+    unit = scalar.detach(rescaling.unit(x))
+    vector, floor = x / unit, eps / unit
+    length = scalar.sqrt(rows.sum(vector * vector))
+    return vector / where(length < floor, floor, length)
+
+
+_DIRECTION = RowOp("normalize", promotion.floats, _direction, settings=["eps"], per_row=["eps"])
+
+
 @public
 def normalize(
     input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None
 ) -> Tensor:
     """Scale the vectors along `dim` to length 1 in the `p`-norm."""
-    expect_tensor(input, "normalize")
+    if (
+        expect_tensor(input, "normalize").dtype.is_floating_point
+        and p == 2
+        and not isinstance(eps, Tensor)
+    ):
+        (result,) = _DIRECTION(reduced_dims(input, dim, "norm"), True, input, float(eps))
+        return mutation.deliver(result, out)
     # The 0-norm counts elements, so it does not scale. `norm` refuses integers.
     vectors, unit = (input, 1) if p == 0 or input.dtype.kind < Kind.FLOAT else in_units(input, dim)
     result = vectors / norm(vectors, p, dim, keepdim=True).clamp_min(eps / unit)

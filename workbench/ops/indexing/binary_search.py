@@ -13,6 +13,7 @@ from workbench.kernels import scalar
 from workbench.kernels.expression import operand, where
 from workbench.kernels.program import Output, Program
 from workbench.ops.composites import paired, paired_except
+from workbench.ops.shapes.blocks import in_blocks
 from workbench.spec import dtypes
 from workbench.spec.caching import plan_cache
 from workbench.spec.spec import contiguous_spec
@@ -92,8 +93,16 @@ def searchsorted(
         if expect_tensor(sorter, "searchsorted", "sorter").shape != spec.shape:
             raise RuntimeError(f"searchsorted: the sorter {sorter._spec} does not match {spec}")
         table = table.gather(-1, sorter)
-    result = bisect(table.to(type), wanted.detach().to(type), bool(right) or side == "right")
-    return mutation.deliver(result.int() if out_int32 else result, out)
+    table = table.to(type).contiguous()
+
+    def search(values: Tensor) -> Tensor:
+        found = bisect(table, values.to(type), bool(right) or side == "right")
+        return found.int() if out_int32 else found
+
+    wanted = wanted.detach()
+    return mutation.deliver(
+        in_blocks(search, wanted, None) if spec.ndim == 1 else search(wanted), out
+    )
 
 
 @public

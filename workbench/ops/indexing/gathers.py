@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 from workbench.core import mutation
-from workbench.core.base import Tensor, aligned, expect_tensor, restride
+from workbench.core.base import Operand, Tensor, aligned, allocate, expect_tensor, restride
 from workbench.core.dispatch import public
-from workbench.core.execution import common_device, duplicate
+from workbench.core.execution import common_device, duplicate, launch
+from workbench.core.primitive import Primitive
 from workbench.core.views import recording_edges
+from workbench.kernels import rows, scalar
+from workbench.kernels.backend import Launch
+from workbench.kernels.expression import operand
+from workbench.kernels.prepare import NOTHING, prepare_loop
+from workbench.kernels.program import Output, Program
 from workbench.ops.composites import (
     expect_values,
     length_along,
@@ -19,7 +26,7 @@ from workbench.ops.composites import (
     unnamed,
 )
 from workbench.ops.indexing.binary_search import bisect
-from workbench.ops.indexing.selection import Carried, Selection, checked_index, taker
+from workbench.ops.indexing.selection import Carried, Selection, checked_index, offset_of, taker
 from workbench.ops.shapes.concatenation import cat
 from workbench.ops.tensors.factories import arange, counting
 from workbench.spec import dtypes, names as name_rules, shapes, strides
@@ -27,7 +34,7 @@ from workbench.spec.caching import plan_cache
 from workbench.spec.devices import META
 from workbench.spec.names import Names
 from workbench.spec.shapes import ShapeLike
-from workbench.spec.spec import Dim, Dims, Spec
+from workbench.spec.spec import Dim, Dims, Spec, spec_like
 from workbench.spec.strides import contiguous_format
 
 GATHER, INDEX_SELECT, FLAT_TAKE = taker("gather"), taker("index_select"), taker("take")
@@ -41,7 +48,7 @@ def elementwise_selection(
     index = index if spec.names is None else paired_except(index, spec, function, at)
     given = expect_tensor(index, function, "index")
     carried = _elementwise_layout(spec, at, given, function)
-    checked = checked_index(index, spec, at, wraps=wraps, error=RuntimeError)
+    checked = checked_index(index, spec, at, wraps=wraps, error=RuntimeError, narrows=True)
     return Selection((checked,), (at,), given.shape, carried)
 
 
@@ -87,7 +94,10 @@ def flat_selection(flat: Spec, index: Tensor, function: str) -> Selection:
     """The selection of `take` and `put`: any number of indices into a vector."""
     shape = _check_index_dtype(index, function).shape
     return Selection(
-        (checked_index(index, flat, 0, wraps=True),), (0,), shape, (None,) * len(shape)
+        (checked_index(index, flat, 0, wraps=True, narrows=True),),
+        (0,),
+        shape,
+        (None,) * len(shape),
     )
 
 
@@ -130,7 +140,8 @@ def paired_source(
 def gather(input: Tensor, dim: Dim, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """For `dim=1`, `result[i, j] = input[i, index[i, j]]`, and likewise for other dimensions."""
     selection = elementwise_selection(expect_tensor(input, "gather"), dim, index, "gather")
-    return mutation.deliver(with_names_of(GATHER(input, selection), input), out)
+    result = with_names_of(GATHER.apply((input, selection)), input)
+    return result if out is None else mutation.deliver(result, out)
 
 
 def gather_own(input: Tensor, at: int, index: Tensor) -> Tensor:
@@ -139,14 +150,14 @@ def gather_own(input: Tensor, at: int, index: Tensor) -> Tensor:
     # The caller hands the indices on to the user, so a backward pass needs its own.
     index = duplicate(index) if recording_edges([input]) else index
     selection = Selection((index,), (at,), index._spec.shape, carried)
-    return with_names_of(GATHER(input, selection), input)
+    return with_names_of(GATHER.apply((input, selection)), input)
 
 
 @public
 def index_select(input: Tensor, dim: Dim, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The slices at the positions `index` along `dim`."""
     selection = slab_selection(expect_tensor(input, "index_select"), dim, index, "index_select")
-    return mutation.deliver(with_names_of(INDEX_SELECT(input, selection), input), out)
+    return mutation.deliver(with_names_of(INDEX_SELECT.apply((input, selection)), input), out)
 
 
 @public
@@ -233,7 +244,43 @@ def repeat_interleave(
     return named(result, source._spec.names)
 
 
-FLIP = taker("flip")
+@plan_cache
+def _flip_program(type: dtypes.dtype, others: int, is_dense: bool) -> Program:
+    """A row is read backwards, and each of the `others` dimensions through a table of positions."""
+    last, step = (operand(2 * others + each, dtypes.int64) for each in (1, 2))
+    back = last - rows.position()
+    offset = offset_of((dtypes.int64,) * others) + (back if is_dense else back * step)
+    value = scalar.gather(operand(0, type), offset)
+    return Program("flip", (type, *[dtypes.int64] * (2 * others + 2)), (Output(value, type),))
+
+
+@plan_cache
+def _flip_plan(spec: Spec, dims: tuple[int, ...]) -> tuple[Spec, Launch, int, list[int]]:
+    # The result keeps the input's order in memory, so that `channels_last` survives.
+    result = spec_like(spec, spec.dtype, spec.device, strides.preserve_format)
+    row, *others = sorted(dims, key=result.strides.__getitem__)
+    every = range(spec.ndim)
+    steps: list[Any] = [tuple(0 if dim in dims else spec.strides[dim] for dim in every)]
+    for other in others:
+        steps += tuple(int(dim == other) for dim in every), None
+    program = _flip_program(spec.dtype, len(others), spec.strides[row] == 1)
+    steps += None, None, result.strides
+    kernel = prepare_loop(spec.device, program, spec.shape, steps, [row]) if spec.numel else NOTHING
+    return result, kernel, row, others
+
+
+def _flip(input: Tensor, dims: tuple[int, ...]) -> Tensor:
+    spec = input._spec
+    flipped, kernel, row, others = _flip_plan(spec, dims)
+    result, tables = allocate(flipped), list[Operand]()
+    for dim in others:
+        size = spec.shape[dim]
+        tables += counting((size,), spec.device, size - 1, -1), spec.strides[dim]
+    launch(kernel, input, *tables, spec.shape[row] - 1, spec.strides[row], result)
+    return result
+
+
+FLIP: Primitive[Tensor] = Primitive("flip", _flip, input=lambda grad, dims: FLIP(grad, dims))
 
 
 @public
@@ -243,33 +290,7 @@ def flip(input: Tensor, *order: Dim | Sequence[Dim], dims: Sequence[Dim] | None 
     if dims is None and not order:
         raise TypeError("flip() needs the dimensions to reverse")
     flipped = spec.dims(dims if dims is not None else order[0] if len(order) == 1 else order)
-    if not spec.ndim or not flipped:
-        return input.clone()
-    if (reordering := _reordering(spec)) is None:
-        return _reversed(input, flipped)
-    # The result keeps the input's order in memory, so that `channels_last` survives.
-    slowest_first, positions = reordering
-    result = _reversed(input.permute(slowest_first), tuple(positions[dim] for dim in flipped))
-    return result.permute(positions)
-
-
-@plan_cache
-def _reordering(spec: Spec) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
-    """The permutation into memory order and its inverse, or None if the tensor is in that order."""
-    slowest_first = tuple(strides.memory_order(spec.shape, [spec.strides])[::-1])
-    if spec.is_contiguous or slowest_first == tuple(range(spec.ndim)):
-        return None
-    return slowest_first, tuple(map(slowest_first.index, range(spec.ndim)))
-
-
-def _reversed(input: Tensor, dims: tuple[int, ...]) -> Tensor:
-    spec, shape, indices = input._spec, input._spec.shape, []
-    carried: list[int | None] = [*range(spec.ndim)]
-    for at in dims:
-        along = (shape[at],) + (1,) * (spec.ndim - at - 1)
-        indices.append(counting(along, spec.device, shape[at] - 1, -1))
-        carried[at] = None
-    return with_names_of(FLIP(input, Selection(tuple(indices), dims, shape, tuple(carried))), input)
+    return FLIP.apply((input, flipped)) if spec.ndim and flipped else input.clone()
 
 
 def _flip_existing(input: Tensor, dim: int, function: str) -> Tensor:

@@ -130,7 +130,8 @@ def nonzero(
         return tuple(_coordinates(true_positions(input, "nonzero"), input._spec.shape))
     if not expect_tensor(input, "nonzero").ndim:
         return mutation.deliver(true_positions(input, "nonzero").unsqueeze(1)[:, :0].detach(), out)
-    return mutation.deliver(_true_places(input, "nonzero", False), out)
+    table = _true_places(input, "nonzero", False)
+    return table if out is None else mutation.deliver(table, out)
 
 
 @public

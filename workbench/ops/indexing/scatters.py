@@ -6,12 +6,13 @@ the flattened tensor. They differ only in the `Selection` that they build.
 
 from __future__ import annotations
 
+import math
+
 from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, aligned, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.primitive import Mutation
 from workbench.kernels import rows
-from workbench.ops import rescaling
 from workbench.ops.composites import laid_along, length_along, named, paired, unnamed
 from workbench.ops.indexing.gathers import (
     check_source,
@@ -21,6 +22,7 @@ from workbench.ops.indexing.gathers import (
     slab_selection,
 )
 from workbench.ops.indexing.selection import PUT, PUT_ADDING, TAKE, Selection, put_values
+from workbench.ops.rescaling import HEADROOM
 from workbench.ops.tensors.copies import check_fill_value
 from workbench.spec import dtypes, names as name_rules
 from workbench.spec.dtypes import Kind, Number
@@ -104,26 +106,33 @@ def _reduce_into(
         spec.dtype is dtypes.bool and kind == "mean"
     ):
         raise NotImplementedError(f"scattering by {reduce} is not implemented for {spec}")
-    if (
-        kind == "mean"
-        and spec.dtype.kind >= Kind.FLOAT
-        and spec.dtype.to_real() is not dtypes.float64
-    ):
-        # The sum may be too large for the dtype where the mean is not.
-        working = dtypes.promote_types(spec.dtype, dtypes.float64)
-        values = values.to(working) if isinstance(values, Tensor) else values
-        return _reduce_into(input.to(working), selection, values, kind, include_self).to(spec.dtype)
-    start = input if include_self else PUT.on_copy(input, selection, fold.identity(spec.dtype)[0])
-    result = op.on_copy(start, selection, values)
+
+    def combined(start: Tensor, terms: Operand, working: dtypes.dtype) -> Tensor:
+        if working is spec.dtype and include_self:
+            return op.on_copy(start, selection, terms)
+        result = start.to(working, copy=True)
+        if not include_self:
+            PUT.in_place(result, selection, fold.identity(spec.dtype)[0])
+        return op.in_place(result, selection, terms)
+
+    def counts() -> Tensor:
+        type = dtypes.int32 if math.prod(selection.shape) < 2**31 - 1 else dtypes.int64
+        itself = input.new_full(spec.shape, include_self, dtype=type)
+        return PUT_ADDING.in_place(itself, selection, 1).clamp_(min=1)
+
     if kind != "mean":
-        return result
-    itself = input.new_full(spec.shape, include_self, dtype=dtypes.bool)
-    counts = _count(itself, selection, True).clamp_(min=1)
+        return combined(input, values, spec.dtype)
     if spec.dtype.kind is Kind.INTEGER:
-        return result.div(counts, rounding_mode="floor").to(spec.dtype)
+        total = combined(input, values, spec.dtype)
+        return total.div(counts(), rounding_mode="floor").to(spec.dtype)
+    # The sum may be too large for the dtype where the mean is not.
+    wide = dtypes.promote_types(spec.dtype, dtypes.float64)
+    total = combined(input, values, wide)
+    if wide is not spec.dtype:
+        return total.div_(counts()).to(spec.dtype)
     # No dtype is wider than this one, so where the sum overflows, use that of smaller terms.
-    shrunk = op.on_copy(start / rescaling.HEADROOM, selection, values / rescaling.HEADROOM)
-    return (result / counts).where(result.isfinite(), shrunk / counts * rescaling.HEADROOM)
+    shrunk, count = combined(input / HEADROOM, values / HEADROOM, wide), counts()
+    return (total / count).where(total.isfinite(), shrunk / count * HEADROOM)
 
 
 def _scatter_arguments(
@@ -134,6 +143,8 @@ def _scatter_arguments(
     selection = elementwise_selection(spec, dim, index, function)
     if not isinstance(src, Tensor):
         return selection, check_fill_value(src, spec.dtype)
+    if src._spec.names is None and check_source(spec, src, function).shape == selection.shape:
+        return selection, src
     src = paired_source(src, spec, selection, aligned(index, spec.names)._spec.names, function)
     room, sizes = check_source(spec, src, function).shape or (1,), selection.shape or (1,)
     if 0 in sizes:
@@ -233,10 +244,10 @@ def _slab_arguments(
 ) -> tuple[Selection, Tensor]:
     spec = expect_tensor(input, function)
     selection = slab_selection(spec, dim, index, function)
-    index_names = name_rules.follow(
-        index._spec.names, [0 if each is None else None for each in selection.carried]
-    )
-    source = paired_source(source, spec, selection, index_names, function)
+    if expect_tensor(source, function, "source").names is not None:
+        dims = [0 if each is None else None for each in selection.carried]
+        index_names = name_rules.follow(index._spec.names, dims)
+        source = paired_source(source, spec, selection, index_names, function)
     given = check_source(spec, source, function)
     if (given.shape or (1,)) != (selection.shape or (1,)):
         raise RuntimeError(

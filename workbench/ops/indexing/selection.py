@@ -28,6 +28,7 @@ from workbench.kernels.expression import Expr, cast, constant, operand, where
 from workbench.kernels.faults import Fault
 from workbench.kernels.prepare import NOTHING
 from workbench.kernels.program import Output, Program
+from workbench.modes import on_ops
 from workbench.spec import dtypes, names as name_rules
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU, device
@@ -54,6 +55,10 @@ class Selection(NamedTuple):
     def start(self, kernel: Launch, tensor: Tensor, other: Operand) -> None:
         """Launch on `tensor`, then each index and its dimension's stride, then `other`."""
         strides = tensor._spec.strides or (0,)
+        if len(self.dims) == 1 and not on_ops and isinstance(other, Tensor):  # The usual, sooner.
+            table = self.indices[0]._address
+            kernel.run(tensor._address, table, strides[self.dims[0]], other._address)
+            return
         operands: list[Operand] = []
         for count, index in enumerate(self.indices):
             operands += index, strides[self.dims[count]]
@@ -61,31 +66,48 @@ class Selection(NamedTuple):
 
 
 @plan_cache
-def _check_program(type: dtype, wraps: bool) -> Program:
+def _check_program(type: dtype, stored: dtype, wraps: bool) -> Program:
     index, size = cast(operand(0, type), dtypes.int64), operand(1, dtypes.int64)
     position = where(index < 0, index + size, index) if wraps else index
     checked = scalar.require((position >= 0) & (position < size), Fault.INDEX, position)
-    return Program("index", (type, dtypes.int64), (Output(checked, dtypes.int64),))
+    return Program("index", (type, dtypes.int64), (Output(checked, stored),))
 
 
-@plan_cache
-def _check_plan(
-    index: Spec, spec: Spec, dim: int, wraps: bool, error: type[Exception], trailing: int
+# A copy of more indices than this is worth a kernel for a narrower dtype.
+_MOST_WIDE_INDICES = 1 << 18
+
+
+def _plan_check(
+    key: tuple[Spec, Spec, int, bool, type[Exception], int, bool],
 ) -> tuple[Spec, Launch, int]:
+    index, spec, dim, wraps, error, trailing, narrows = key
     if index.dtype not in (dtypes.int64, dtypes.int32) and index.numel:
         raise error(f"expected an index of dtype int64 or int32, got {index}")
     if index.device is not spec.device:
         raise RuntimeError(f"the index {index} is not on the device of {spec}")
-    size, copy = (spec.shape or (1,))[dim], contiguous_spec(index.shape, dtypes.int64, spec.device)
-    result = copy.with_shape(index.shape + (1,) * trailing)
+    size, stored = (spec.shape or (1,))[dim], dtypes.int64
+    # What an expanded index repeats is checked and copied once.
+    pairs = zip(index.shape, index.strides, strict=True)
+    shape = tuple(length if stride else min(length, 1) for length, stride in pairs)
+    if narrows and math.prod(shape) > _MOST_WIDE_INDICES and size <= 2**31:
+        stored = dtypes.int16 if size <= 2**15 else dtypes.int32
+    copy, ones = contiguous_spec(shape, stored, spec.device), (1,) * trailing
+    steps = copy.strides if shape == index.shape else copy.strides_over(index.shape)
+    result = copy.with_layout(index.shape + ones, steps + ones)
     if not index.numel:
         return result, NOTHING, size
     if not size:
         raise error(f"cannot index dimension {dim} of {spec}, which is empty")
-    return result, prepared(_check_program(index.dtype, wraps), index.shape, index, int, copy), size
+    program, distinct = (
+        _check_program(index.dtype, stored, wraps),
+        index.with_layout(shape, index.strides),
+    )
+    return result, prepared(program, shape, distinct, int, copy), size
 
 
-@routine("check_index")
+_checks: PlanTable[tuple[Spec, Launch, int]] = PlanTable(_plan_check)
+
+
 def checked_index(
     index: Tensor,
     spec: Spec,
@@ -94,16 +116,30 @@ def checked_index(
     wraps: bool = False,
     error: type[Exception] = IndexError,
     trailing: int = 0,
+    narrows: bool = False,
 ) -> Tensor:
     """A private int64 copy of `index`, for dimension `dim` of `spec`. `wraps` allows negatives.
 
-    It gets `trailing` more dimensions of size 1, to broadcast along what is not indexed.
+    It gets `trailing` more dimensions of size 1, to broadcast along what is not indexed. With
+    `narrows`, a large one may have a smaller dtype, which only a `Selection` can take.
     """
+    return (_CHECK if on_ops else _check)(index, spec, dim, wraps, error, trailing, narrows)
+
+
+def _check(
+    index: Tensor,
+    spec: Spec,
+    dim: int,
+    wraps: bool,
+    error: type[Exception],
+    trailing: int,
+    narrows: bool,
+) -> Tensor:
     if not isinstance(index, Tensor):
         raise TypeError(f"an index must be a Tensor, not {type(index).__name__}")
     if index._spec.device is CPU and spec.device is not CPU:
         index = index.to(spec.device)
-    copy, kernel, size = _check_plan(index._spec, spec, dim, wraps, error, trailing)
+    copy, kernel, size = _checks[index._spec, spec, dim, wraps, error, trailing, narrows]
     result = allocate(copy)
     if launch(kernel, index, size, result):
         low, high = index.min().item(), index.max().item()
@@ -112,6 +148,9 @@ def checked_index(
             f"with size {size}, in {spec}"
         )
     return result
+
+
+_CHECK = routine("check_index")(_check)
 
 
 @plan_cache
@@ -131,25 +170,32 @@ def tabulate(program: Program, shape: Shape, place: device, *numbers: Number) ->
     return tables
 
 
-def _offset(count: int) -> Expr:
+def offset_of(indices: tuple[dtype, ...]) -> Expr:
+    """For operands 1 and on, which are each index and then its dimension's stride."""
     offset = constant(0, dtypes.int64)
-    for k in range(count):
-        offset = offset + operand(1 + 2 * k, dtypes.int64) * operand(2 + 2 * k, dtypes.int64)
+    for k, type in enumerate(indices):
+        position = cast(operand(1 + 2 * k, type), dtypes.int64)
+        offset = offset + position * operand(2 + 2 * k, dtypes.int64)
     return offset
 
 
-@plan_cache
-def _take_program(type: dtype, count: int) -> Program:
-    value = scalar.gather(operand(0, type), _offset(count))
-    return Program("take", (type, *[dtypes.int64] * 2 * count), (Output(value, type),))
+def _with_strides(indices: tuple[dtype, ...]) -> list[dtype]:
+    return [each for type in indices for each in (type, dtypes.int64)]
 
 
 @plan_cache
-def _put_program(type: dtype, values: dtype, count: int, combine: rows.Fold | None) -> Program:
-    output = Output(
-        operand(1 + 2 * count, values), type, into=0, offset=_offset(count), combine=combine
-    )
-    return Program("put", (type, *[dtypes.int64] * 2 * count, values), (output,))
+def _take_program(type: dtype, indices: tuple[dtype, ...]) -> Program:
+    value = scalar.gather(operand(0, type), offset_of(indices))
+    return Program("take", (type, *_with_strides(indices)), (Output(value, type),))
+
+
+@plan_cache
+def _put_program(
+    type: dtype, values: dtype, indices: tuple[dtype, ...], combine: rows.Fold | None
+) -> Program:
+    value = operand(1 + 2 * len(indices), values)
+    output = Output(value, type, into=0, offset=offset_of(indices), combine=combine)
+    return Program("put", (type, *_with_strides(indices), values), (output,))
 
 
 def _prepare(
@@ -165,13 +211,14 @@ def _prepare(
 def _plan_take(key: tuple[Spec, Shape, Carried, tuple[Signature, ...]]) -> tuple[Spec, Launch]:
     spec, shape, carried, indices = key
     result = spec.with_shape(shape, name_rules.follow(spec.names, carried))
-    program = _take_program(spec.dtype, len(indices))
+    program = _take_program(spec.dtype, tuple(map(stored_dtype, indices)))
     return result, _prepare(program, spec, shape, carried, *indices, result)
 
 
 def _plan_put(key: tuple[Spec, Shape, Carried, tuple[Signature, ...], rows.Fold | None]) -> Launch:
     spec, shape, carried, operands, combine = key
-    program = _put_program(spec.dtype, stored_dtype(operands[-1]), len(operands) - 1, combine)
+    *indices, values = map(stored_dtype, operands)
+    program = _put_program(spec.dtype, values, tuple(indices), combine)
     return _prepare(program, spec, shape, carried, *operands)
 
 

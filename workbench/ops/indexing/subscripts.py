@@ -216,6 +216,10 @@ def get_item(input: Tensor, subscript: Any) -> Tensor:
     if isinstance(subscript, Tensor) and _marks_elements(subscript._spec, input._spec):
         flat, positions = input.reshape(-1), true_positions(subscript, "indexing by a mask")
         return TAKE(flat, Selection((positions,), (0,), positions._spec.shape, (None,)))
+    if _is_positions(subscript) and input._spec.ndim and input._spec.names is None:
+        shape, carried, trailing, _ = _layout(input._spec, (0,), (subscript._spec,))
+        rows = checked_index(subscript, input._spec, 0, wraps=True, trailing=trailing)
+        return TAKE.apply((input, Selection((rows,), (0,), shape, carried)))
     view, advanced = _apply_basic(input, subscript)
     if not advanced:
         return RENAME(view, view._spec.names) if view is input else view

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from workbench.ops.composites import (
     without_derivative,
 )
 from workbench.ops.indexing.binary_search import bisect
+from workbench.ops.shapes.blocks import blocks
 from workbench.ops.tensors.factories import linspace
 from workbench.spec import dtypes
 from workbench.spec.devices import META
@@ -31,7 +33,10 @@ from workbench.spec.limits import finfo
 def _totals(bins: Tensor, count: int, weights: Tensor | None) -> Tensor:
     """The number of elements in each bin, or their weight. Neither is summed in low precision."""
     if weights is None:
-        return bins.new_zeros(count).scatter_(0, bins, 1, reduce="add")
+        totals = bins.new_zeros(count)
+        for block in blocks(bins):
+            totals.scatter_(0, bins[block], 1, reduce="add")
+        return totals
     return bins.new_zeros(count, dtype=dtypes.float64).index_add(0, bins, weights.double())
 
 
@@ -87,17 +92,25 @@ def histc(
     values = input.detach().flatten().to(dtypes.in_registers(spec.dtype))
     limits = _limits(values, None if min == max and spec.numel else (min, max), 1, "histc")
     low, high = (values.new_full((), each) for each in limits)
-    shifted, start, end = values, low, high
-    if builtins.max(map(abs, limits)) * 2 * count > finfo(values.dtype).max:
-        shifted, start, end = (
-            each / 2.0 ** (count.bit_length() + 1) for each in (values, low, high)
+    is_huge = builtins.max(map(abs, limits)) * 2 * count > finfo(values.dtype).max
+    unit = 2.0 ** (count.bit_length() + 1) if is_huge else 1.0
+    start, end = low / unit, high / unit
+
+    def counts(part: Tensor) -> Tensor:
+        places = ((part / unit - start) * count / (end - start)).long().clamp_(0, count - 1)
+        if (
+            limits[1] - limits[0] <= 2
+        ):  # A margin of 1 around equal values is lost if they are large.
+            places = places.where(start < end, count // 2)
+        # What lies outside goes to one more bin, which is dropped.
+        return _totals(
+            unnamed(places.where((part >= low) & (part <= high), count)), count + 1, None
         )
-    places = ((shifted - start) * count / (end - start)).long().clamp_(0, count - 1)
-    if limits[1] - limits[0] <= 2:  # A margin of 1 around equal values is lost if they are large.
-        places = places.where(start < end, count // 2)
-    # What lies outside goes to one more bin, which is dropped.
-    places = unnamed(places.where((values >= low) & (values <= high), count))
-    result = _totals(places, count + 1, None)[:count].to(spec.dtype)
+
+    totals = functools.reduce(
+        operator.add, (counts(values[each]) for each in blocks(values, count))
+    )
+    result = totals[:count].to(spec.dtype)
     return mutation.deliver(result, out)
 
 

@@ -82,7 +82,8 @@ def _median(
     if dim is None:
         return _overall_median(input, function)
     found = ranked(input, _position(input, dim, function), Ranks(1, function), keepdim)
-    return deliver_pair(getattr(return_types, function), *found, out)
+    kind = return_types.median if function == "median" else return_types.nanmedian
+    return deliver_pair(kind, *found, out)
 
 
 def _overall_median(input: Tensor, function: Literal["median", "nanmedian"]) -> Tensor:

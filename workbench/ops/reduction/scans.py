@@ -10,7 +10,7 @@ from typing import Any
 from workbench.core import mutation, promotion, return_types
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.dispatch import public, public_partial
-from workbench.core.formula import RowOp
+from workbench.core.formula import Pointwise, RowOp
 from workbench.core.primitive import Primitive
 from workbench.core.return_types import ValuesAndIndices
 from workbench.kernels import rows, scalar
@@ -227,10 +227,22 @@ def _widths(coordinates: Tensor, dim: int) -> Tensor:
     return diff(coordinates.to(promotion.int_to_long(coordinates._spec.dtype)), dim=dim)
 
 
-def _areas(
+def _area(left: Expr, right: Expr, width: Expr) -> Expr:
+    return (left / 2 + right / 2) * width
+
+
+_AREA = Pointwise("trapezoid", promotion.int_to_float, _area)
+_TOTAL_AREA = RowOp(
+    "trapezoid",
+    promotion.int_to_float,
+    lambda left, right, width: rows.sum(_area(left, right, width)),
+)
+
+
+def _trapezoids(
     y: Tensor, x: Tensor | None, dx: Number | None, dim: Dim, function: str
-) -> tuple[Tensor, int]:
-    """The area of each trapezoid, and the position of `dim` among their dimensions."""
+) -> tuple[Tensor, Tensor, Operand, int]:
+    """The trapezoids' two heights and their widths, and the position of `dim`."""
     spec = expect_tensor(y, function, "y")
     if x is not None and dx is not None:
         raise TypeError(f"{function}() takes either x or dx, but not both")
@@ -248,7 +260,7 @@ def _areas(
         if x.shape[at] != length:
             raise RuntimeError(f"{function}: {x._spec} is not one x for each sample of {spec}")
         widths = _widths(x, at)
-    return (_part(y, at, 1, None) / 2 + _part(y, at, None, -1) / 2) * widths, at
+    return _part(y, at, None, -1), _part(y, at, 1, None), widths, at
 
 
 @public
@@ -256,8 +268,10 @@ def trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: Dim = -1
 ) -> Tensor:
     """The integral of `y` along `dim` by the trapezoid rule, at the points `x` or `dx` apart."""
-    areas, at = _areas(y, x, dx, dim, "trapezoid")
-    return areas.sum(at)
+    left, right, widths, at = _trapezoids(y, x, dx, dim, "trapezoid")
+    if isinstance(widths, Tensor):  # It may have more rows than `y`.
+        return _AREA(left, right, widths).sum(at)
+    return _TOTAL_AREA((at,), False, left, right, widths)[0]
 
 
 @public
@@ -265,8 +279,8 @@ def cumulative_trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: Dim = -1
 ) -> Tensor:
     """`trapezoid` from the first sample up to each later one."""
-    areas, at = _areas(y, x, dx, dim, "cumulative_trapezoid")
-    return areas.cumsum(at)
+    left, right, widths, at = _trapezoids(y, x, dx, dim, "cumulative_trapezoid")
+    return _AREA(left, right, widths).cumsum(at)
 
 
 def _slopes(y: Tensor, at: int, spacing: Operand, edge_order: int) -> Tensor:

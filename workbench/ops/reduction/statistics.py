@@ -260,7 +260,7 @@ def renorm(
     is_long = norms > maxnorm
     # PyTorch's margin of 1e-7 keeps a result below `maxnorm`. It must not swamp a small norm.
     divisors = (norms + (norms.detach() * 1e-6).clamp(max=1e-7)).where(is_long, 1)
-    result = wide / divisors * norms.new_ones(()).where(~is_long, maxnorm)
+    result = (wide / divisors).mul_(norms.new_ones(()).where(~is_long, maxnorm))
     return mutation.deliver(result.to(spec.dtype), out)
 
 

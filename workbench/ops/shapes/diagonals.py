@@ -11,11 +11,13 @@ from workbench.core.dispatch import public, public_partial
 from workbench.core.formula import Pointwise, RowOp
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.rows import position
+from workbench.modes import on_ops
 from workbench.ops.composites import named, unnamed
 from workbench.ops.shapes.concatenation import stack
 from workbench.ops.tensors.factories import arange, counting
 from workbench.spec import dtypes, names as name_rules, shapes
-from workbench.spec.devices import DeviceLike
+from workbench.spec.caching import PlanTable
+from workbench.spec.devices import CPU, DeviceLike
 from workbench.spec.dtypes import DTypeLike, Number
 
 
@@ -102,20 +104,27 @@ TRIL, TRIL_IN_PLACE = _forms("tril", _lower)
 TRIU, TRIU_IN_PLACE = _forms("triu", _upper)
 
 
+_short_rows: PlanTable[Tensor] = PlanTable(lambda key: counting((key[0], 1), CPU, key[1]))
+
+
 def _rows(input: Tensor, diagonal: int, function: str) -> Tensor:
     """For each row, the column at which the diagonal crosses it."""
     spec = expect_tensor(input, function)
     if spec.ndim < 2:
         raise RuntimeError(f"{function}: input tensor must have at least 2 dimensions, got {spec}")
     rows, columns = spec.shape[-2:]
-    return counting((rows, 1), spec.device, max(-rows, min(operator.index(diagonal), columns)))
+    start = max(-rows, min(operator.index(diagonal), columns))
+    # A mode must see every launch. Otherwise a short table is kept, since nothing writes to it.
+    if rows <= 1024 and spec.device is CPU and not on_ops:
+        return _short_rows[rows, start]
+    return counting((rows, 1), spec.device, start)
 
 
 @public
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """`input` with zeros above the given diagonal of its last two dimensions."""
     rows = _rows(input, diagonal, "tril")
-    return mutation.deliver(TRIL((input.ndim - 1,), True, input, rows)[0], out)
+    return mutation.deliver(TRIL((input._spec.ndim - 1,), True, input, rows)[0], out)
 
 
 @public
@@ -129,7 +138,7 @@ def tril_(self: Tensor, diagonal: int = 0) -> Tensor:
 def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """`input` with zeros below the given diagonal of its last two dimensions."""
     rows = _rows(input, diagonal, "triu")
-    return mutation.deliver(TRIU((input.ndim - 1,), True, input, rows)[0], out)
+    return mutation.deliver(TRIU((input._spec.ndim - 1,), True, input, rows)[0], out)
 
 
 @public
