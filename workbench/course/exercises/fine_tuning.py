@@ -70,13 +70,13 @@ def _merged_weights(answer: Any, linear: nn.Linear, A: wb.Tensor, B: wb.Tensor) 
     hints=[
         "`W x + b + B (A x)` is `(W + B A) x + b`.",
         "A `copy.deepcopy` of the layer has the right bias already.",
-        "Change its weight under `with wb.no_grad():`, as an optimizer does.",
+        "Add to its weight in place under `with wb.no_grad():`, as an optimizer does.",
     ],
 )
 def merged(linear: nn.Linear, A: wb.Tensor, B: wb.Tensor) -> nn.Linear:
     result = copy.deepcopy(linear)
     with wb.no_grad():
-        result.weight += B @ A
+        result.weight.add_(B @ A)
     return result
 
 
