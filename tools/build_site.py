@@ -44,8 +44,9 @@ CONFIGURATION = {
     "nb_mime_priority_overrides": [("html", "application/vnd.jupyter.widget-view+json", None)],
     "toc_object_entries_show_parents": "hide",
 }
-# Cards inherit the text's colour and size, which the theme would otherwise change.
+# Room for lines of 100 characters, and cards that keep their own colours and size.
 STYLE = """\
+@media (min-width: 82em) { .content { width: 54em; } }
 .cell_output { overflow-x: auto; }
 .cell_output .text_html { font-size: 14px; }
 div.cell_output table, div.cell_output tbody tr { color: inherit; background: none; }
@@ -63,8 +64,12 @@ def entry(name: str, value: object, members: dict[str, object], role: str = "fun
         role = "class"
     elif not is_function:
         role = "attribute" if role == "method" else "data"
-    text = inspect.getdoc(value) if is_function or isinstance(value, property) else ""
-    parts = [text or "", *(entry(key, member, {}, "method") for key, member in members.items())]
+    # Not an inherited docstring: every layer's `forward` would repeat that of `Module`.
+    text = value.__doc__ if is_function or isinstance(value, property) else ""
+    parts = [
+        inspect.cleandoc(text or ""),
+        *(entry(key, member, {}, "method") for key, member in members.items()),
+    ]
     fence = "`" * (5 if members else 4)
     heading = f"{fence}{{py:{role}}} {name}{public_api.parameters(value)}"
     return "\n\n".join([heading, *parts, fence])
