@@ -73,6 +73,62 @@ def test_every_arrangement_is_exact(threads, request):
             assert np.array_equal(memory, expected), (seed, plan)
 
 
+@pytest.mark.parametrize("dtype", [wb.bfloat16, wb.float16])
+def test_every_arrangement_of_a_half_type_rounds_once(dtype):
+    for seed in range(8):
+        work, arrays, _ = random_case(np.random.default_rng(seed))
+        # The same strides, over memory of the half type.
+        a, b, bias, out = (wb.from_numpy(each) for each in arrays)
+        halves = [
+            wb.empty_strided(x.shape, x.stride(), dtype=dtype).copy_(x) for x in (a, b, bias, out)
+        ]
+        exact = wb.einsum("{},{}->{}".format(*OPERANDS[:2], OPERANDS[3]), a, b)
+        expected = (exact + work.has_bias * bias[:, :, None, None]).to(dtype)
+        for plan in arrangement.arrangements(work._replace(dtype=dtype)):
+            halves[3].fill_(7)
+            assert bind(plan).run(*(each.data_ptr() for each in halves)) == 0
+            assert wb.equal(halves[3], expected), (seed, plan)
+
+
+@pytest.mark.parametrize(("rows", "dtype"), [(1, wb.float32), (3, wb.float32), (1, wb.bfloat16)])
+def test_a_few_rows_times_a_large_matrix(rows, dtype):
+    rng = np.random.default_rng(0)
+    x, w, bias = (rng.integers(-4, 5, shape) for shape in [(2, rows, 77), (2, 103, 77), (103,)])
+    given = [wb.tensor(each, dtype=dtype) for each in (x, w, bias)]
+    pairs = [
+        (wb.nn.functional.linear(given[0][0], given[1][0], given[2]), x[0] @ w[0].T + bias),
+        (given[0] @ given[1].mT, x @ w.mT),
+        (given[1] @ given[0].mT, w @ x.mT),
+    ]
+    assert all(wb.equal(found, wb.tensor(exact).to(dtype)) for found, exact in pairs)
+
+
+@pytest.mark.parametrize("padding", [0, 1, (1, 0)])
+@pytest.mark.parametrize("size", [(4, 33, 21, 17), (18, 32, 7, 8)])
+def test_winograd_is_exact_on_small_integers(size, padding):
+    wb.manual_seed(0)
+    x, w, bias = (wb.randint(-3, 4, shape) for shape in [size, (35, size[1], 3, 3), (35,)])
+    results = []
+    for dtype in (wb.float32, wb.float64):  # Only the first takes that path.
+        leaves = [each.to(dtype).requires_grad_() for each in (x, w, bias)]
+        out = wb.nn.functional.conv2d(*leaves, padding=padding)
+        results.append([out, *wb.autograd.grad(out, leaves, out.detach() % 3)])
+    assert all(wb.equal(found.double(), exact) for found, exact in zip(*results, strict=True))
+
+
+def test_winograd_keeps_a_nan_in_its_windows():
+    x = wb.ones(2, 32, 20, 20)
+    x[0, 0, 5, 6] = float("nan")
+    spoilt = wb.nn.functional.conv2d(x, wb.ones(32, 32, 3, 3), padding=1).isnan()
+    assert spoilt.sum() == 32 * 9 and spoilt[0, :, 4:7, 5:8].all()
+
+
+@pytest.mark.parametrize("shape", [(3, 70, 131), (200, 7, 9)])
+def test_a_transposing_copy(shape):
+    x = wb.randn(shape)
+    assert np.array_equal(x.mT.contiguous().numpy(), x.numpy().mT)
+
+
 def product_of(rows, depth, columns):
     axes = [(rows, (depth, 0, 0, columns)), (columns, (0, 1, 0, 1)), (depth, (1, columns, 0, 0))]
     return arrange_contraction(Contraction(wb.float32, (), *((Axis(*x),) for x in axes), False))

@@ -55,6 +55,7 @@ class Pending(Deferring):
     """One for the whole process, since any thread may read a tensor that another has made."""
 
     puts_off_faults = True
+    is_transform = True  # Its graphs are of simple ops.
 
     def __init__(self) -> None:
         # Results that a fault left without values.

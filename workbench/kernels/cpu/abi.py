@@ -86,6 +86,7 @@ AXES: Final = 7
     CONTRACTION_HEADER,
 ) = range(34)
 STRIP_ROWS: Final = 48
+COLUMNS_AT_ONCE: Final = 4  # For a product of only a few rows.
 
 # A list of axes is their number, then each one's size and what a step along it adds to a corner.
 A, B, BIAS, OUT, TOP, LEFT, FRONT = range(7)
@@ -99,3 +100,7 @@ FIRST_ROW, WIDTH, ACCUMULATES = range(4, 7)
 MOVE_KERNEL, ALONG, ALONG_TABLES, ACROSS_TABLES, MOVE_WORDS = 0, 1, 2, 5, 8
 # What it is told: two addresses, then each side's first and last position.
 SOURCE, TARGET, RANGES = range(3)
+
+# What an offset in a pipeline counts from, besides one of its operands.
+SCRATCH: Final = -1
+NOWHERE: Final = -2

@@ -12,14 +12,11 @@ from typing import NamedTuple
 
 from workbench.kernels.cpu.abi import OUT, STRIP_ROWS, A, B
 from workbench.kernels.geometry import Axes, Axis, Contraction, count, simplify
+from workbench.spec.dtypes import HALVES, in_registers
 
 DEEPEST_SLAB = 640
-# The packed part of `b` should stay in a core's second-level cache.
-PANEL_BYTES = 256 << 10
 # A matrix that is read once, in place, is read a few rows at a time, as prefetchers expect.
 _STREAMING_SLAB = 16
-_FIRST_LEVEL_BYTES = 32 << 10
-_SECOND_LEVEL_BYTES = 512 << 10
 
 
 class Tile(NamedTuple):
@@ -44,7 +41,14 @@ class Arrangement(NamedTuple):
 def lanes(work: Contraction) -> int:
     from workbench.kernels.cpu.processor import vector_registers
 
-    return vector_registers()[1] // work.dtype.itemsize
+    return vector_registers()[1] // in_registers(work.dtype).itemsize
+
+
+def panel_bytes() -> int:
+    """The packed part of `b` should stay in a core's second-level cache."""
+    from workbench.kernels.cpu.processor import cache_sizes
+
+    return min(max(cache_sizes()[1] // 2, 128 << 10), 1 << 20)
 
 
 @cache
@@ -75,6 +79,11 @@ def run_length(axes: Axes, operand: int) -> int:
     return length
 
 
+def packs_along_depth(work: Contraction) -> bool:
+    """A packed strip of `a` keeps the order that its elements have in memory."""
+    return run_length(work.depth, A) > run_length(work.rows, A)
+
+
 def _parts(size: int, unit: int) -> int:
     return -(-size // unit)
 
@@ -88,7 +97,7 @@ def move_cost(columns: Axes, others: Axes, operand: int, lanes: int) -> tuple[fl
     return 30 + min(copying, transposing), transposing < copying
 
 
-def _swapped(work: Contraction) -> Contraction:
+def swapped(work: Contraction) -> Contraction:
     def exchange(axes: Axes) -> Axes:
         return tuple(Axis(size, (b, a, bias, out)) for size, (a, b, bias, out) in axes)
 
@@ -97,21 +106,26 @@ def _swapped(work: Contraction) -> Contraction:
 
 
 def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
+    from workbench.kernels.cpu.processor import cache_sizes
+
     if run_length(work.columns, B) == 1 and any(axis.strides[B] == 1 for axis in work.depth[1:]):
         # Packing reads `b` fastest in the order of its memory; tiles read `a` in any order.
         work = work._replace(depth=simplify(work.depth[::-1], [B]))
     rows, columns, depth = count(work.rows), count(work.columns), count(work.depth)
-    vector, size = lanes(work), work.dtype.itemsize
+    vector, size, is_half = lanes(work), work.dtype.itemsize, work.dtype in HALVES
+    first_level, second_level = cache_sizes()
     a_step, b_step = (abs(work.depth[0].strides[x]) * size if work.depth else 0 for x in (A, B))
     slab = min(depth, DEEPEST_SLAB)
 
     # Steps that are far apart would each take a cache line, mostly of one set.
-    packs_a = a_step >= 512 and a_step * slab > _FIRST_LEVEL_BYTES and run_length(work.rows, A) >= 8
+    packs_a = a_step >= 512 and a_step * slab > first_level and run_length(work.rows, A) >= 8
     if packs_a:  # It is packed again for each block of columns, and shallow blocks can be wider.
         slab = min(slab, DEEPEST_SLAB // 2)
-    unpacks = run_length(work.columns, OUT) < min(columns, 4)
-    column_blocks = _parts(columns * slab * size, PANEL_BYTES)
-    fixed = packs_a * column_blocks * move_cost(work.rows, work.depth, A, vector)[0]
+    packs_a |= is_half  # Tiles take only `b` in a half type.
+    unpacks = is_half or run_length(work.columns, OUT) < min(columns, 4)
+    column_blocks = _parts(columns * slab * in_registers(work.dtype).itemsize, panel_bytes())
+    sides = (work.depth, work.rows) if packs_along_depth(work) else (work.rows, work.depth)
+    fixed = packs_a * column_blocks * move_cost(*sides, A, vector)[0]
     # That writes to many places at once, which are seldom in the cache.
     fixed += unpacks * 2 * move_cost(work.columns, work.rows, OUT, vector)[0]
 
@@ -124,12 +138,13 @@ def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
             run = min(run, run_length(work.columns, B))
             # More slabs than a slab has steps would cost accuracy.
             may_stream = rows <= 16 and depth <= _STREAMING_SLAB * DEEPEST_SLAB
-            if may_stream and b_step * slab > _SECOND_LEVEL_BYTES:
+            if may_stream and b_step * slab > second_level:
                 chosen_slab = _STREAMING_SLAB
-            elif b_step * slab > _FIRST_LEVEL_BYTES:
+            elif b_step * slab > first_level:
                 slowdown = 2 if b_step % 1024 == 0 and rows > 8 else 1.15
             elif b_step % 64:  # Each vector straddles two cache lines.
                 slowdown = 1.05
+            slowdown *= 1.25 if is_half else 1  # Each load is converted.
         slabs = _parts(depth, chosen_slab)
         for main in _tiles():
             whole, rest = divmod(run, main.vectors * vector)
@@ -145,5 +160,5 @@ def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
 
 def arrangements(work: Contraction) -> list[Arrangement]:
     """The quickest first. A tile's vectors lie along the columns, so the transpose may be best."""
-    found = [*_arrangements(work, False), *_arrangements(_swapped(work), True)]
+    found = [*_arrangements(work, False), *_arrangements(swapped(work), True)]
     return sorted(found, key=lambda each: each.cost)

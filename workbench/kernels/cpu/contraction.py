@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from workbench.kernels.backend import Launch
-from workbench.kernels.cpu import abi, pool
+from workbench.kernels.cpu import abi, dots, pool
 from workbench.kernels.cpu.arrangement import (
     DEEPEST_SLAB,
-    PANEL_BYTES,
     Arrangement,
     arrangements,
     lanes,
+    panel_bytes,
     run_length,
 )
 from workbench.kernels.geometry import Axes, Axis, Contraction, Loop, count, round_up
@@ -23,13 +23,19 @@ _STEPS_PER_COST = 2.5
 
 
 def multiplies(type: dtype) -> bool:
-    return type in (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
+    from workbench.kernels.cpu.processor import converts_float16
+
+    if type is dtypes.float16:
+        return converts_float16()
+    return type in (dtypes.bfloat16, dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
 
 
 def suits(work: Contraction) -> bool:
     """Tiles gain by reusing values, or failing that by having their vectors along the result."""
     if not work.depth:  # Nothing is summed.
         return False
+    if dots.suits(work):
+        return True
     is_along_depth = (
         min(run_length(work.depth, abi.A), run_length(work.depth, abi.B)) > DEEPEST_SLAB
     )
@@ -45,6 +51,8 @@ def suits(work: Contraction) -> bool:
 
 def contraction(place: device, work: Contraction, accumulates: bool = False) -> Launch:
     """If it `accumulates`, the result's rows or columns must be dense."""
+    if not accumulates and dots.suits(work):
+        return dots.bind(work)
     plan = next(each for each in arrangements(work) if not (accumulates and each.unpacks))
     return bind(plan, accumulates=accumulates)
 
@@ -60,7 +68,7 @@ def with_epilogue(work: Contraction, loop: Loop) -> Launch | None:
 
     result = (*work.columns, *work.rows, *work.batch)
     is_product = multiplies(work.dtype) and count(result) and count(work.depth) and suits(work)
-    if not is_product or run_length(result, abi.OUT) != count(result):
+    if not is_product or dots.suits(work) or run_length(result, abi.OUT) != count(result):
         return None
     if loop.reduced or loop.body.scatters or len(loop.body.slots) + 4 > abi.MAX_ARGUMENTS:
         return None
@@ -98,7 +106,8 @@ def bind(
     width = plan.tile.vectors * lanes(work)
     # The slabs depend on the shape alone, so the rounding does not change with the thread count.
     slabs = cut(work.depth, plan.slab, 8)
-    fitting = max(PANEL_BYTES // (count(slabs.inner) * work.dtype.itemsize) // width, 1) * width
+    column_bytes = count(slabs.inner) * dtypes.in_registers(work.dtype).itemsize
+    fitting = max(panel_bytes() // column_bytes // width, 1) * width
     column_blocks = -(-columns // min(fitting, _WIDEST_BLOCK))
 
     # Splitting by columns is free; each further share of the rows packs the same panels again.

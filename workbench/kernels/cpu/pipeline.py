@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import abi, pool
+from workbench.kernels.cpu.abi import NOWHERE, SCRATCH
 from workbench.kernels.cpu.contraction import contraction, suits
 from workbench.kernels.expression import Expr, operand
 from workbench.kernels.geometry import Axis, Contraction, round_up
@@ -28,8 +29,6 @@ from workbench.spec.dtypes import dtype
 from workbench.spec.shapes import Shape
 from workbench.spec.strides import Strides
 
-# What a block's offset counts from, besides an operand.
-SCRATCH, NOWHERE = -1, -2
 Formula: TypeAlias = Callable[..., Sequence[Expr]]
 
 

@@ -11,9 +11,8 @@ from typing import Any
 from numba import types
 
 from workbench.kernels.cpu import abi
-from workbench.kernels.cpu.abi import MAX_ARGUMENTS
+from workbench.kernels.cpu.abi import MAX_ARGUMENTS, NOWHERE, SCRATCH
 from workbench.kernels.cpu.intrinsics import advance, stack
-from workbench.kernels.cpu.pipeline import NOWHERE, SCRATCH
 from workbench.kernels.cpu.runtime import OUT_OF_MEMORY, _run, allocate, release
 
 int64, uint64 = types.int64, types.uint64

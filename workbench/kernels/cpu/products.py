@@ -98,7 +98,9 @@ def make_blocks() -> Any:
             rows = min(layout[abi.BLOCK_ROWS], layout[abi.ROWS] - block[abi.TOP])
             columns = min(layout[abi.BLOCK_COLUMNS], layout[abi.COLUMNS] - block[abi.LEFT])
             spare = scratch + layout[abi.SCRATCH_BIAS]
-            bias = _move(layout, abi.PACK_BIAS, block[BIAS], spare, 0, columns, 1)
+            bias = _move(
+                layout, abi.PACK_BIAS, block[BIAS], spare, 0, rows if swapped else columns, 1
+            )
             out = scratch + layout[abi.SCRATCH_OUT] if layout[abi.UNPACK] else block[OUT]
 
             for number in range(layout[abi.SLABS]):

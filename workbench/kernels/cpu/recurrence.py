@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from workbench.kernels.backend import Launch
-from workbench.kernels.cpu.arrangement import PANEL_BYTES
+from workbench.kernels.cpu.arrangement import panel_bytes
 from workbench.kernels.cpu.pipeline import Block, Pipeline
 from workbench.kernels.derivatives import gradients
 from workbench.kernels.expression import Expr, constant, operand
@@ -66,7 +66,7 @@ def adds_products(cell: Cell) -> bool:
 def _shares(batch: int, weight: Spec) -> Iterator[tuple[int, int]]:
     """Each task's first sequence and their number. Threads split large weights between them."""
     tasks = max(-(-batch // _MOST_ROWS), min(batch // _FEWEST_ROWS, 2))
-    rows = batch if weight.nbytes > 8 * PANEL_BYTES else round_up(-(-batch // tasks), 2)
+    rows = batch if weight.nbytes > 8 * panel_bytes() else round_up(-(-batch // tasks), 2)
     return ((first, min(rows, batch - first)) for first in range(0, batch, rows))
 
 

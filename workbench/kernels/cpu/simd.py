@@ -4,6 +4,7 @@ LLVM splits a vector wider than a register into several. A load or store touches
 `count` lanes. If that is a constant it needs no mask, which NEON lacks.
 """
 
+import itertools
 from typing import Any
 
 from llvmlite import ir
@@ -15,6 +16,7 @@ from workbench.kernels.cpu.intrinsics import Word, declare
 
 _Lane = ir.IntType(32)
 int64 = types.int64
+_HALVES = ("float16", "bfloat16")
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -136,6 +138,18 @@ def store(typing: Any, address: Any, offsets: Any, count: Any, block: Any) -> An
 
 
 @intrinsic
+def prefetch(typing: Any, address: Any, offsets: Any) -> Any:
+    """Ask for the cache lines at these byte offsets, which need not be valid."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for place in _places(builder, values[0], values[1], ir.IntType(8)):
+            # For reading, into every level, as data.
+            declare(builder, "llvm.prefetch.p0", ir.VoidType(), [place, *map(_Lane, (0, 3, 1))])
+
+    return types.void(int64, types.unliteral(offsets)), generate
+
+
+@intrinsic
 def add(typing: Any, block: Any, other: Any) -> Any:
     """The sum of two blocks, of which the second may have one row."""
 
@@ -166,6 +180,79 @@ def multiply_add(typing: Any, address: Any, offsets: Any, row: Any, block: Any) 
         return cgutils.pack_array(builder, totals)
 
     return block(int64, offsets, row, block), generate
+
+
+@intrinsic
+def multiply_pairs(typing: Any, left: Any, right: Any, block: Any) -> Any:
+    """`block` plus the product of each row of `left` with each row of `right`, lane by lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b, totals = (cgutils.unpack_tuple(builder, value) for value in values)
+        name, pairs = f"llvm.fmuladd.{_suffix(block.dtype)}", itertools.product(a, b)
+        sums = [declare(builder, name, t.type, [*x, t]) for x, t in zip(pairs, totals, strict=True)]
+        return cgutils.pack_array(builder, sums)
+
+    return block(left, right, block), generate
+
+
+@intrinsic
+def lane_sums(typing: Any, block: Any) -> Any:
+    """A block whose rows have one lane: the sum of each row's."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows, half = cgutils.unpack_tuple(builder, values[0]), block.dtype.lanes
+        while half := half // 2:
+            sides = [list(range(half)), list(range(half, 2 * half))]
+            rows = [builder.fadd(*(_shuffle(builder, x, x, side) for side in sides)) for x in rows]
+        return cgutils.pack_array(builder, rows)
+
+    return types.UniTuple(Vector(block.dtype.element, 1), len(block))(block), generate
+
+
+def stored_as(type_name: str) -> Any:
+    """The type of a lane in memory. Numba has no half types, so they are their bits."""
+    return types.int16 if type_name in _HALVES else getattr(types, type_name)
+
+
+def _widened(builder: Any, bits: Any, half: str) -> Any:
+    def of(element: Any) -> Any:
+        return ir.VectorType(element, bits.type.count)
+
+    if half == "float16":
+        return builder.fpext(builder.bitcast(bits, of(ir.HalfType())), of(ir.FloatType()))
+    shifted = builder.shl(builder.zext(bits, of(_Lane)), of(_Lane)([16] * bits.type.count))
+    return builder.bitcast(shifted, of(ir.FloatType()))
+
+
+def _narrowed(builder: Any, row: Any, half: str) -> Any:
+    lanes = row.type.count
+    words, shorts = ir.VectorType(_Lane, lanes), ir.VectorType(ir.IntType(16), lanes)
+    if half == "float16":
+        return builder.bitcast(builder.fptrunc(row, ir.VectorType(ir.HalfType(), lanes)), shorts)
+    # As `halves.encode` does: to the nearest, and from a tie to the even one.
+    one, shift, nudge, nan = (words([x] * lanes) for x in (1, 16, 0x7FFF, 0x7FC0))
+    bits = builder.bitcast(row, words)
+    nudge = builder.add(builder.and_(builder.lshr(bits, shift), one), nudge)
+    rounded = builder.lshr(builder.add(bits, nudge), shift)
+    return builder.trunc(
+        builder.select(builder.fcmp_unordered("uno", row, row), nan, rounded), shorts
+    )
+
+
+@intrinsic(prefer_literal=True)
+def converted(typing: Any, block: Any, source: Any, target: Any) -> Any:
+    """Between a half type and float32, given by name. If they are the same, the block itself."""
+    old, new = source.literal_value, target.literal_value
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = cgutils.unpack_tuple(builder, values[0])
+        if old != new:
+            convert, half = (_widened, old) if old in _HALVES else (_narrowed, new)
+            rows = [convert(builder, row, half) for row in rows]
+        return cgutils.pack_array(builder, rows)
+
+    result = types.UniTuple(Vector(stored_as(new), block.dtype.lanes), len(block))
+    return result(block, source, target), generate
 
 
 @intrinsic

@@ -11,8 +11,15 @@ from numpy.typing import NDArray
 
 from workbench.kernels.cpu import abi, loader, processor
 from workbench.kernels.cpu.abi import BIAS, OUT, STRIP_ROWS, A, B
-from workbench.kernels.cpu.arrangement import Arrangement, lanes, move_cost, tile_for
+from workbench.kernels.cpu.arrangement import (
+    Arrangement,
+    lanes,
+    move_cost,
+    packs_along_depth,
+    tile_for,
+)
 from workbench.kernels.geometry import Axes, Axis, count, round_up
+from workbench.spec.dtypes import in_registers
 
 Table: TypeAlias = NDArray[np.int64]
 # One side of a move: each position's offset in the source, and in the target.
@@ -47,12 +54,24 @@ def cut(axes: Axes, limit: int, unit: int = 1) -> Cut:
     return Cut(axes, (), inside)
 
 
+def _runs(longest: int, *tables: tuple[Table, int]) -> Table:
+    """For each position, how many from it on are neighbours in all these tables of such items."""
+    positions = np.arange(len(tables[0][0]))
+    ends = np.full_like(positions, len(positions))
+    for table, itemsize in tables:
+        (breaks,) = (table[1:] - table[:-1] != itemsize).nonzero()
+        ends[breaks] = breaks + 1
+    return np.minimum(np.minimum.accumulate(ends[::-1])[::-1] - positions, longest)
+
+
 class Layout:
     """The words for `products.py`. See `abi.py` for what each one means."""
 
     def __init__(self, plan: Arrangement, rows: Cut, columns: Cut, depth: Cut) -> None:
         self.plan, self.rows, self.columns, self.depth = plan, rows, columns, depth
-        self.size, self.lanes = plan.work.dtype.itemsize, lanes(plan.work)
+        # Operands are of the stored type, and all that is in scratch memory of the wide one.
+        self.stored, self.wide = plan.work.dtype, in_registers(plan.work.dtype)
+        self.size, self.lanes = self.stored.itemsize, lanes(plan.work)
         self.words = [0] * abi.CONTRACTION_HEADER
         self.words[abi.ROWS : abi.ITEMSIZE + 1] = [
             *(each.reach for each in (rows, columns, depth)),
@@ -72,10 +91,10 @@ class Layout:
         self.words[field] = len(self.words)
         self.words += words.tolist() if isinstance(words, np.ndarray) else words
 
-    def _reserve(self, field: int | None, nbytes: int) -> None:
+    def _reserve(self, field: int | None, elements: int) -> None:
         if field is not None:
             self.words[field] = self.words[abi.SCRATCH_BYTES]
-        self.words[abi.SCRATCH_BYTES] += round_up(nbytes, 64)
+        self.words[abi.SCRATCH_BYTES] += round_up(elements * self.wide.itemsize, 64)
 
     def _add_axes(self, field: int, *cuts: tuple[Cut, int | None]) -> None:
         entries = []
@@ -87,63 +106,58 @@ class Layout:
                 entries.append([size, *steps])
         self.add(field, [len(entries), *(word for entry in entries for word in entry)])
 
-    def _runs(self, longest: int, *tables: Table) -> Table:
-        """For each position, how many from it on are neighbours in all these tables."""
-        positions = np.arange(len(tables[0]))
-        ends = np.full_like(positions, len(positions))
-        for table in tables:
-            (breaks,) = (table[1:] - table[:-1] != self.size).nonzero()
-            ends[breaks] = breaks + 1
-        return np.minimum(np.minimum.accumulate(ends[::-1])[::-1] - positions, longest)
-
     def _add_move(self, field: int, sides: tuple[Side, Side], along: int, transposes: bool) -> None:
-        first, second, type_name = sides[along], sides[1 - along], self.plan.work.dtype.name
+        first, second = sides[along], sides[1 - along]
+        types = (self.wide, self.stored) if field == abi.UNPACK else (self.stored, self.wide)
+        names, (old, new) = [each.name for each in types], [each.itemsize for each in types]
         if transposes:
-            tables = [*first, self._runs(8, first[0]), *second, self._runs(8, second[1])]
-            kernel = loader.handwritten("tiles", "make_transpose", type_name)
+            tables = [*first, _runs(8, (first[0], old)), *second, _runs(8, (second[1], new))]
+            kernel = loader.handwritten("tiles", "make_transpose", *names)
         else:
-            tables = [*first, self._runs(self.lanes, *first), *second, second[0][:0]]
-            width = self.lanes if tables[2].max() > 1 else 1
-            kernel = loader.handwritten("tiles", "make_copy", type_name, width)
+            runs = _runs(self.lanes, (first[0], old), (first[1], new))
+            tables = [*first, runs, *second, second[0][:0]]
+            width = self.lanes if runs.max() > 1 else 1
+            kernel = loader.handwritten("tiles", "make_copy", *names, width)
         starts = np.cumsum([abi.MOVE_WORDS, *map(len, tables[:-1])])
         self.add(field, np.concatenate([[kernel, along], starts, *tables]))
 
     def _dense(self, side: Cut, step: int = 1) -> Table:
-        return np.arange(count(side.inner)) * (step * self.size)
+        return np.arange(count(side.inner)) * (step * self.wide.itemsize)
 
     def _place_a(self) -> None:
         rows, steps = self.rows.offsets(A, self.size), self.depth.offsets(A, self.size)
         if self.plan.packs_a:
-            strip = self._dense(self.rows) % (STRIP_ROWS * self.size)
-            packed_steps = self._dense(self.depth, STRIP_ROWS)
-            self._add_move(abi.PACK_A, ((rows, strip), (steps, packed_steps)), 0, False)
-            self._reserve(abi.SCRATCH_A, len(steps) * STRIP_ROWS * self.size)
+            along = packs_along_depth(self.plan.work)
+            pitch = round_up(len(steps), 16) | 16  # Or its rows would compete in the cache.
+            strip = (
+                self._dense(self.rows) % (STRIP_ROWS * self.wide.itemsize) * (pitch if along else 1)
+            )
+            packed_steps = self._dense(self.depth, 1 if along else STRIP_ROWS)
+            self._add_move(abi.PACK_A, ((rows, strip), (steps, packed_steps)), along, False)
+            self._reserve(abi.SCRATCH_A, pitch * STRIP_ROWS)
             rows, steps = strip, packed_steps
         self.add(abi.ROW_OFFSETS_A, rows)
         self.add(abi.STEP_OFFSETS_A, steps)
 
     def _place_b(self) -> None:
         """A panel is columns that the tile can take as one vector, in `b` and in the result."""
-        plan, width = self.plan, self.plan.tile.vectors * self.lanes
+        plan, width, size = self.plan, self.plan.tile.vectors * self.lanes, self.wide.itemsize
         columns, steps = self.columns.offsets(B, self.size), self.depth.offsets(B, self.size)
-        out = self._dense(self.columns) if plan.unpacks else self.columns.offsets(OUT, self.size)
-        widths = (
-            self._runs(width, out) if plan.packs_b else self._runs(width, out, columns)
-        ).tolist()
+        out = self._dense(self.columns) if plan.unpacks else self.columns.offsets(OUT, size)
+        widths = _runs(width, (out, size), *[(columns, self.size)] * (not plan.packs_b)).tolist()
         lefts = [0]
         while lefts[-1] < len(widths):
             lefts.append(lefts[-1] + widths[lefts[-1]])
         self.add(abi.PANEL_WIDTHS, widths)
         self._add_tiles(lefts)
         if plan.packs_b:
-            panel_bytes = len(steps) * width * self.size
-            shifts = np.arange(len(lefts) - 1) * panel_bytes - np.array(lefts[:-1]) * self.size
+            shifts = (np.arange(len(lefts) - 1) * len(steps) * width - np.array(lefts[:-1])) * size
             panels = self._dense(self.columns) + np.repeat(shifts, np.diff(lefts))
             packed_steps = self._dense(self.depth, width)
             transposes = move_cost(self.columns.inner, self.depth.inner, B, self.lanes)[1]
             sides = (columns, panels), (steps, packed_steps)
             self._add_move(abi.PACK_B, sides, transposes, transposes)
-            self._reserve(None, len(shifts) * panel_bytes)
+            self._reserve(None, len(shifts) * len(steps) * width)
             columns, steps = panels, packed_steps
         self.add(abi.COLUMN_OFFSETS_B, columns)
         self.add(abi.STEP_OFFSETS_B, steps)
@@ -160,7 +174,8 @@ class Layout:
             is_narrow = width < vectors * self.lanes
             masks = processor.has_mask_registers() or (is_narrow and processor.masks_lanes())
             known_width = None if masks else width
-            variant = self.plan.work.dtype.name, height, vectors * self.lanes, known_width
+            b_type = self.wide if self.plan.packs_b else self.stored
+            variant = self.wide.name, b_type.name, height, vectors * self.lanes, known_width
             kernels[width] = loader.handwritten("tiles", "make_tile", *variant)
         self.add(abi.TILE_KERNELS, kernels)
 
@@ -170,21 +185,24 @@ class Layout:
             # A strip is unpacked as soon as it is finished, which with one slab is at once.
             held = len(rows) if self.depth.outer else min(len(rows), STRIP_ROWS)
             pitch = round_up(len(columns), self.lanes)
-            own_rows = self._dense(self.rows, pitch) % (held * pitch * self.size)
+            own_rows = self._dense(self.rows, pitch) % (held * pitch * self.wide.itemsize)
             own_columns = self._dense(self.columns)
             transposes = move_cost(self.columns.inner, self.rows.inner, OUT, self.lanes)[1]
             self._add_move(abi.UNPACK, ((own_rows, rows), (own_columns, columns)), 1, transposes)
-            self._reserve(abi.SCRATCH_OUT, held * pitch * self.size)
+            self._reserve(abi.SCRATCH_OUT, held * pitch)
             rows, columns = own_rows, own_columns
         self.add(abi.ROW_OFFSETS_OUT, rows)
         self.add(abi.COLUMN_OFFSETS_OUT, columns)
 
     def _place_bias(self) -> None:
-        if self.plan.work.has_bias and self.plan.is_swapped:
-            self.add(abi.ROW_OFFSETS_BIAS, self.rows.offsets(BIAS, self.size))
-        elif self.plan.work.has_bias:
-            self.words[abi.BIAS_STEP] = self.size
-            columns, dense = self.columns.offsets(BIAS, self.size), self._dense(self.columns)
-            if not np.array_equal(columns, dense):
-                self._add_move(abi.PACK_BIAS, ((columns, dense), (dense[:1], dense[:1])), 0, False)
-                self._reserve(abi.SCRATCH_BIAS, len(dense) * self.size)
+        if not self.plan.work.has_bias:
+            return
+        side = self.rows if self.plan.is_swapped else self.columns
+        offsets, dense = side.offsets(BIAS, self.size), self._dense(side)
+        if self.stored is not self.wide or not np.array_equal(offsets, dense):
+            self._add_move(abi.PACK_BIAS, ((offsets, dense), (dense[:1], dense[:1])), 0, False)
+            self._reserve(abi.SCRATCH_BIAS, len(dense))
+        if self.plan.is_swapped:
+            self.add(abi.ROW_OFFSETS_BIAS, dense)
+        else:
+            self.words[abi.BIAS_STEP] = self.wide.itemsize

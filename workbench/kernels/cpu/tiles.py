@@ -1,32 +1,35 @@
 """The innermost kernels of a matrix product: one that multiplies, and two that copy.
 
 They address memory through tables of offsets, so any strides will do, overlapping windows included.
+Half types become float32 as they are loaded, and the result is rounded as it is copied out.
 """
 
 from typing import Any
 
-from numba import types
-
 from workbench.kernels.cpu import abi
-from workbench.kernels.cpu.intrinsics import advance
+from workbench.kernels.cpu.intrinsics import advance, stack
 from workbench.kernels.cpu.simd import (
     add,
+    converted,
     filled,
+    int64,
     known_or,
     load,
     look_up,
     multiply_add,
+    prefetch,
     store,
+    stored_as,
     transposed,
 )
 
 
-def make_tile(type_name: str, height: int, lanes: int, known_width: int | None) -> Any:
+def make_tile(type_name: str, b_type: str, height: int, lanes: int, known_width: int | None) -> Any:
     """`out = a @ b` for one panel of `b`, a tile at a time: so many totals as fit the registers.
 
     The panel fills `known_width` of the lanes. Without one, the kernel is told at each call.
     """
-    element, fixed = getattr(types, type_name), known_width or 0
+    element, stored, fixed = stored_as(type_name), stored_as(b_type), known_width or 0
 
     def tile(layout: Any, job: Any, stop: int, depth: int) -> int:
         a, b, bias, out = job[abi.A], job[abi.B], job[abi.BIAS], job[abi.OUT]
@@ -35,11 +38,12 @@ def make_tile(type_name: str, height: int, lanes: int, known_width: int | None) 
         width = known_or(fixed, job[abi.WIDTH])
         for row in range(job[abi.FIRST_ROW], stop, height):
             a_rows = look_up(advance(layout, layout[abi.ROW_OFFSETS_A]), row, stop, height)
+            out_rows = look_up(advance(layout, layout[abi.ROW_OFFSETS_OUT]), row, stop, height)
+            prefetch(out, out_rows)
             totals = filled(element(0), height, lanes)
             for k in range(depth):
-                b_row = load(b, (b_steps[k],), width, element, lanes)
+                b_row = converted(load(b, (b_steps[k],), width, stored, lanes), b_type, type_name)
                 totals = multiply_add(a + a_steps[k], a_rows, b_row, totals)
-            out_rows = look_up(advance(layout, layout[abi.ROW_OFFSETS_OUT]), row, stop, height)
             if job[abi.ACCUMULATES]:
                 totals = add(totals, load(out, out_rows, width, element, lanes))
             elif layout[abi.HAS_BIAS] & layout[abi.IS_SWAPPED]:
@@ -53,9 +57,9 @@ def make_tile(type_name: str, height: int, lanes: int, known_width: int | None) 
     return tile
 
 
-def make_copy(type_name: str, lanes: int) -> Any:
+def make_copy(old: str, new: str, lanes: int) -> Any:
     """A move whose runs lie along the same side in source and target."""
-    element = getattr(types, type_name)
+    element = stored_as(old)
 
     def copy(move: Any, job: Any, along: int, across: int) -> int:
         source, target = job[abi.SOURCE], job[abi.TARGET]
@@ -69,23 +73,27 @@ def make_copy(type_name: str, lanes: int) -> Any:
         for line in range(job[across], last_line, 4):
             lines_from = look_up(line_from, line, last_line, 4)
             lines_to = look_up(line_to, line, last_line, 4)
+            ahead = look_up(line_from, min(line + 8, last_line - 1), last_line, 4)
             at = job[along]
             while at < stop:
                 count = 1 if lanes == 1 else min(runs[at], stop - at)
                 start, end = source + run_from[at], target + run_to[at]
+                prefetch(start, ahead)
                 if count == lanes:
-                    store(end, lines_to, lanes, load(start, lines_from, lanes, element, lanes))
+                    block = load(start, lines_from, lanes, element, lanes)
+                    store(end, lines_to, lanes, converted(block, old, new))
                 else:
-                    store(end, lines_to, count, load(start, lines_from, count, element, lanes))
+                    block = load(start, lines_from, count, element, lanes)
+                    store(end, lines_to, count, converted(block, old, new))
                 at += count
         return 0
 
     return copy
 
 
-def make_transpose(type_name: str) -> Any:
+def make_transpose(old: str, new: str) -> Any:
     """A move whose runs lie along one side in the source, and along the other in the target."""
-    element = getattr(types, type_name)
+    element = stored_as(old)
 
     def transpose(move: Any, job: Any, along: int, across: int) -> int:
         source, target = job[abi.SOURCE], job[abi.TARGET]
@@ -101,13 +109,47 @@ def make_transpose(type_name: str) -> Any:
             while at < stop:
                 count, start = min(runs[at], stop - at), source + run_from[at]
                 if count + lines == 16:
-                    block = transposed(load(start, lines_from, 8, element, 8))
+                    block = transposed(converted(load(start, lines_from, 8, element, 8), old, new))
                     store(end, look_up(advance(run_to, at), 0, 8, 8), 8, block)
                 else:
-                    block = transposed(load(start, lines_from, count, element, 8))
+                    block = transposed(
+                        converted(load(start, lines_from, count, element, 8), old, new)
+                    )
                     store(end, look_up(run_to, at, at + count, 8), lines, block)
                 at += count
             line += lines
+        return 0
+
+    return transpose
+
+
+def make_transposing_loop() -> Any:
+    """In place of a generated loop: copy 4-byte elements from dense columns to dense rows."""
+    element = stored_as("float32")
+
+    def transpose(axes: Any, operands: Any, width: int, height: int) -> int:
+        across, down, offsets = axes[1], axes[5], stack(int64, 16)
+        for line in range(8):
+            offsets[line], offsets[8 + line] = line * across, line * down
+        for top in range(0, height, 8):
+            rows = min(8, height - top)
+            lines_to = look_up(advance(offsets, 8), 0, rows, 8)
+            for left in range(0, width, 8):
+                columns = min(8, width - left)
+                start, end = (
+                    operands[0] + left * across + 4 * top,
+                    operands[1] + top * down + 4 * left,
+                )
+                if rows + columns == 16:
+                    store(
+                        end,
+                        lines_to,
+                        8,
+                        transposed(load(start, look_up(offsets, 0, 8, 8), 8, element, 8)),
+                    )
+                else:
+                    block = load(start, look_up(offsets, 0, columns, 8), rows, element, 8)
+                    store(end, lines_to, columns, transposed(block))
         return 0
 
     return transpose

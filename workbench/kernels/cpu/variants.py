@@ -26,6 +26,7 @@ class Choice(NamedTuple):
     variant: Variant
     strip: int  # The most positions across that one call of the kernel gets.
     unit: int  # Threads get whole multiples of this many positions.
+    transposes: bool = False  # Whether it only copies, across the first two kept axes.
 
 
 def choose(loop: Loop) -> Choice:
@@ -56,6 +57,10 @@ def choose(loop: Loop) -> Choice:
 
 def _pointwise(loop: Loop) -> Choice:
     kept, strip = loop.kept, loop.kept[0].size
+    if other := _copied_across(loop):
+        kept = (kept[0], kept[other], *kept[1:other], *kept[other + 1 :])
+        # Threads get whole blocks of rows.
+        return Choice(loop._replace(kept=kept), Variant(False, (), ()), 128, 8 * strip, True)
     if loop.body.scatters:
         kept = _scatter_order(loop)
         strip = kept[0].size
@@ -110,6 +115,25 @@ def _known(loop: Loop, axis: Axis) -> tuple[int | None, ...]:
 
 def _hints(body: Body) -> tuple[str, ...]:
     return () if body.scatters else ("independent",)
+
+
+def _copied_across(loop: Loop) -> int:
+    """For a plain copy, the axis along which the source is dense if the target's is not, or 0."""
+    body, inner = loop.body, loop.kept[0]
+    if len(body.steps) != 1 or len(body.slots) != 2 or body.steps[0].op != "load" or body.scatters:
+        return 0
+    is_simple = (
+        body.slots[0] == body.slots[1] and body.slots[0].step == body.slots[0].dtype.itemsize == 4
+    )
+    if (
+        not is_simple
+        or count(loop.kept) < _WORTH_UNROLLING
+        or inner.size < 6
+        or inner.strides[1] != 1
+    ):
+        return 0
+    dense = (at for at, axis in enumerate(loop.kept) if axis.strides[0] == 1 and axis.size >= 6)
+    return next(dense, 0)
 
 
 def _transposed_axis(loop: Loop) -> int:
@@ -167,7 +191,10 @@ def _scatter_unit(loop: Loop) -> int:
 def layout_of(choice: Choice) -> list[int]:
     """The kernel, then the loop's sizes and strides, in the order that `abi.py` gives."""
     body, kept, reduced, *_ = choice.loop
-    kernel = loader.generated(templates.kernel_source(body, choice.variant))
+    if choice.transposes:
+        kernel = loader.handwritten("tiles", "make_transposing_loop")
+    else:
+        kernel = loader.generated(templates.kernel_source(body, choice.variant))
     layout = [kernel, len(body.slots), len(reduced), len(kept), choice.strip, choice.unit]
     layout.append(count(kept))
     for size, strides in (*reduced, *kept):

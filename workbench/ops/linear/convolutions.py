@@ -17,9 +17,10 @@ from workbench.core.primitive import Primitive
 from workbench.kernels.backend import Launch
 from workbench.kernels.geometry import Axes, Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
+from workbench.ops.linear import winograd
 from workbench.ops.linear.matrix_products import needs_float32, run_product
 from workbench.spec.caching import plan_cache
-from workbench.spec.dtypes import Number
+from workbench.spec.dtypes import HALVES, Number
 from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, make_spec
 from workbench.spec.strides import Strides, format_order, memory_format, packed, suggested_format
@@ -103,6 +104,11 @@ class Geometry(NamedTuple):
     def margins(self) -> Sequence[tuple[int, int]]:
         return self.sliding.margins(self.input[2:], self.output[2:])
 
+    def suits_winograd(self, like: Spec) -> bool:
+        _, stride, padding, dilation = self.sliding
+        is_plain = self.groups == 1 and stride == dilation == (1, 1) and max(padding) <= 1
+        return is_plain and winograd.pays(like, self.weight, self.output)
+
     def group_sizes(self) -> tuple[int, int]:
         """The input and output channels of one group."""
         return self.weight[1], self.weight[0] // self.groups
@@ -162,6 +168,11 @@ def _output(x: Tensor, w: Tensor, bias: Tensor | None, geometry: Geometry) -> Te
     if needs_float32(x._spec):
         return _output(x.float(), w.float(), None if bias is None else bias.float(), geometry).to(
             x.dtype
+        )
+    if geometry.suits_winograd(x._spec):
+        result = allocate(_result_spec(geometry.output, x._spec, geometry.layout))
+        return winograd.convolve(
+            x, w.transpose(0, 1), bias, result, geometry.sliding.padding, False
         )
     source, w = padded(x, geometry.margins(), 0), _beside(x, w, geometry)
     spec, launch = _plan_output(
@@ -266,6 +277,9 @@ def _input(y: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     if needs_float32(y._spec):
         return _input(y.float(), w.float(), geometry).to(y.dtype)
     result = allocate(_result_spec(geometry.input, y._spec, geometry.layout))
+    if geometry.suits_winograd(y._spec):
+        padding = tuple(2 - each for each in geometry.sliding.padding)
+        return winograd.convolve(y, w, None, result, padding, True)
     source, w = padded(y, _all_phases(geometry)[1], 0), _beside(y, w, geometry)
     launches = _plan_input(source._spec, w._spec, result._spec, geometry)
     for launch, y_start, w_start, out_start in launches:
@@ -283,6 +297,7 @@ _LARGEST_PARTS = 1 << 19
 @plan_cache
 def _plan_weight(x: Spec, y: Spec, geometry: Geometry) -> tuple[Spec, Launch]:
     batch, room = geometry.input[0], _LARGEST_PARTS // max(math.prod(geometry.weight), 1)
+    room *= x.dtype not in HALVES  # Each part would be rounded.
     parts = max(
         each
         for each in range(1, _MOST_PARTS + 1)
@@ -314,6 +329,8 @@ def _plan_weight(x: Spec, y: Spec, geometry: Geometry) -> tuple[Spec, Launch]:
 def _weight(x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
     if needs_float32(x._spec):
         return _weight(x.float(), y.float(), geometry).to(x.dtype)
+    if geometry.suits_winograd(x._spec):
+        return winograd.weight_gradient(x, y, geometry.sliding.padding)
     source = padded(x, geometry.margins(), 0)
     spec, launch = _plan_weight(source._spec, y._spec, geometry)
     parts = allocate(spec)

@@ -35,7 +35,7 @@ def check_factors(function: str, specs: Sequence[Spec]) -> None:
 
 
 def needs_float32(spec: Spec) -> bool:
-    """Whether a product of half types is best done by converting: a CPU has no unit for them."""
+    """Whether a product of half types must be done by converting, as on an old processor."""
     return spec.dtype in dtypes.HALVES and not backend_for(spec.device).multiplies(spec.dtype)
 
 
