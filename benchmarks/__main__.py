@@ -9,14 +9,15 @@ from contextlib import closing
 
 from benchmarks import ceilings, report
 from benchmarks.comparison import Comparison, compare
+from benchmarks.libraries import LIBRARIES
 from benchmarks.options import REFERENCE, make_parser, positive_float, positive_int
 from benchmarks.real_models import REAL_MODELS
 from benchmarks.transforms import TRANSFORMS
 from benchmarks.worker import Worker
 from benchmarks.workloads import WORKLOADS, copy
 
-CASES = WORKLOADS | REAL_MODELS | TRANSFORMS
-GROUPS = {"eleven": list(WORKLOADS), "twelve": list(REAL_MODELS)}
+CASES = WORKLOADS | REAL_MODELS | LIBRARIES | TRANSFORMS
+GROUPS = {"eleven": list(WORKLOADS), "twelve": list(REAL_MODELS), "libraries": list(LIBRARIES)}
 
 
 def parse_options() -> argparse.Namespace:
@@ -41,6 +42,8 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
+    if packages := os.environ.get("WORKBENCH_PYTORCH"):  # The libraries' environment has none.
+        sys.path.append(packages)
     print(
         f"float32 on {options.device}, scale {options.scale:g}; "
         f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"

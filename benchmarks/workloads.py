@@ -196,8 +196,9 @@ def training_step(
     make_batch: Callable[[], tuple[Tensor, Tensor]],
     multiply_adds: int | None = None,
     is_logged: bool = False,
+    is_pretrained: bool = False,
 ) -> Workload:
-    model = context.initialize(model)
+    model = model.to(context.device) if is_pretrained else context.initialize(model)
     optimizer = context.library.optim.Adam(model.parameters(), lr=1e-3)
     cross_entropy = context.library.nn.functional.cross_entropy
     # A single batch is soon memorised, and its vanishing gradients are slow subnormal numbers.

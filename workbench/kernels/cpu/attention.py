@@ -16,6 +16,7 @@ import numpy as np
 
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch
+from workbench.kernels.cpu.elementary import exp_of_negative
 from workbench.kernels.cpu.pipeline import Block, Pipeline, counter
 from workbench.kernels.expression import Expr, cast, where
 from workbench.spec import dtypes
@@ -50,13 +51,15 @@ def _logits(
         is_bool = mask.dtype is dtypes.bool
         logits = where(mask, logits, -math.inf) if is_bool else logits + cast(mask, logits.dtype)
     keep = next(given) if parts.keep else None
-    return where(next(given) > 0, -math.inf, logits) if parts.lead else logits, keep
+    return where(
+        cast(next(given), dtypes.int32) > 0, -math.inf, logits
+    ) if parts.lead else logits, keep
 
 
 def _odds(logits: Expr, peak: Expr) -> Expr:
     gap = logits - where(peak == -math.inf, 0, peak)  # A query may see no key at all.
     # Beside the largest odds, which are 1, subnormal ones add nothing but time.
-    return scalar.exp(where(gap < math.log(np.finfo(gap.dtype.numpy).tiny), -math.inf, gap))
+    return exp_of_negative(gap, gap < math.log(np.finfo(gap.dtype.numpy).tiny))
 
 
 def _kept(values: Expr, keep: Expr | None) -> Expr:

@@ -9,7 +9,7 @@ from numba import types
 
 from workbench.kernels.cpu.front_end import routine, translate
 from workbench.kernels.cpu.intrinsics import FUNCTIONS
-from workbench.kernels.cpu.processor import target_machine
+from workbench.kernels.cpu.processor import target_machine, vector_registers
 
 Words = types.CPointer(types.int64)
 # kernel(layout, operands, start, stop) -> Fault bits
@@ -42,6 +42,8 @@ _HINTS = {
     "independent": '!"llvm.loop.parallel_accesses", !{group}',
     "unrolled": '!"llvm.loop.unroll.full"',
     "rolled": '!"llvm.loop.unroll.disable"',
+    # Left alone, LLVM fits the widest type to a register: half a vector, beside a float64 total.
+    "wide": f'!"llvm.loop.vectorize.width", i32 {vector_registers()[1] // 4}',
     # One vector at a turn and not several, which is less to compile.
     "narrow": '!"llvm.loop.interleave.count", i32 1',
 }

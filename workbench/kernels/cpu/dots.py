@@ -44,6 +44,7 @@ def bind(work: Contraction) -> Launch:
     layout = [is_swapped, work.has_bias, columns.size, depth]
     layout += [stride * size for axis in (rows, columns, batch) for stride in axis.strides]
     types = work.dtype.name, in_registers(work.dtype).name
-    kernel = loader.handwritten("dots_kernel", "make_dots", *types, size, rows.size, lanes(work))
+    width = lanes(work) * (2 if rows.size == 1 else 1)  # One row leaves registers to spare.
+    kernel = loader.handwritten("dots_kernel", "make_dots", *types, size, rows.size, width)
     items = batch.size * groups
     return Launch(pool.bind(kernel, layout, [False] * 4, items, items * depth * 2))

@@ -22,6 +22,7 @@ from workbench.kernels.cpu.simd import (
     prefetch,
     store,
     stored_as,
+    widened_in_any_order,
 )
 
 int64, uint64 = types.int64, types.uint64
@@ -50,13 +51,17 @@ def make_dots(stored: str, wide: str, size: int, height: int, lanes: int) -> Any
             for k in range(0, whole, lanes * size):
                 # The processor would not guess the jump to the next columns.
                 prefetch(b + k + 2 * COLUMNS_AT_ONCE * across[B], b_rows)
-                x = converted(load(a + k, a_rows, lanes, element, lanes), stored, wide)
-                y = converted(load(b + k, b_rows, lanes, element, lanes), stored, wide)
+                x = widened_in_any_order(load(a + k, a_rows, lanes, element, lanes), stored, wide)
+                y = widened_in_any_order(load(b + k, b_rows, lanes, element, lanes), stored, wide)
                 totals = multiply_pairs(x, y, totals)
             rest = (length - whole) // size
             if rest:
-                x = converted(load(a + whole, a_rows, rest, element, lanes), stored, wide)
-                y = converted(load(b + whole, b_rows, rest, element, lanes), stored, wide)
+                x = widened_in_any_order(
+                    load(a + whole, a_rows, rest, element, lanes), stored, wide
+                )
+                y = widened_in_any_order(
+                    load(b + whole, b_rows, rest, element, lanes), stored, wide
+                )
                 totals = multiply_pairs(x, y, totals)
             sums = lane_sums(totals)
             if layout[1]:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from workbench.kernels import rows
 from workbench.kernels.expression import Expr, cast, constant, where
 from workbench.kernels.scalar import copysign, fma, reinterpret, rint
 from workbench.spec.dtypes import dtype, float32, float64, int32, int64
@@ -42,32 +43,59 @@ def _power_of_two(exponent: Expr, type: dtype) -> Expr:
     return reinterpret((exponent + form.exponent_bias) << form.fraction_bits, type)
 
 
-def _split_exp(x: Expr, terms: int | None = None) -> tuple[Expr, Expr]:
-    """The integer n and the small q with `exp(x) = 2**n * (1 + q)`."""
+def _reduced(x: Expr, bias: int = 0) -> tuple[Expr, Expr]:
+    """With `x = n ln 2 + r` for a small r: bits that end in the integer `n + bias`, and r."""
     form = FORMATS[x.dtype]
     # Adding this pushes the fraction out of the float, and leaves the integer in its low bits.
-    rounder = constant(1.5 * 2.0**form.fraction_bits, x.dtype)
+    rounder = constant(1.5 * 2.0**form.fraction_bits + bias, x.dtype)
     shifted = fma(x, 1 / math.log(2), rounder)
     n = shifted - rounder
-    r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
-    series = polynomial(r, [1 / math.factorial(k) for k in range(2, (terms or form.exp_terms) + 1)])
-    exponent = reinterpret(shifted, form.integer) - reinterpret(rounder, form.integer)
-    return exponent, fma(series, r * r, r)
+    return reinterpret(shifted, form.integer), fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, x))
+
+
+def _series(r: Expr, first: int = 0, terms: int | None = None) -> Expr:
+    """That of `exp(r)` from some term on, over the power of r in that term."""
+    last = terms or FORMATS[r.dtype].exp_terms
+    return polynomial(r, [1 / math.factorial(k) for k in range(first, last + 1)])
+
+
+def _split_exp(x: Expr, terms: int | None = None) -> tuple[Expr, Expr]:
+    """The integer n and the small q with `exp(x) = 2**n * (1 + q)`."""
+    form, (bits, r) = FORMATS[x.dtype], _reduced(x)
+    zero = reinterpret(constant(1.5 * 2.0**form.fraction_bits, x.dtype), form.integer)
+    return bits - zero, fma(_series(r, 2, terms), r * r, r)
 
 
 def _at_most(x: Expr, limit: float) -> Expr:
     return where(x > limit, limit, x)  # In this order a NaN passes through.
 
 
+def _vanishes(x: Expr) -> Expr:
+    form = FORMATS[x.dtype]
+    return x < -(form.exponent_bias + form.fraction_bits) * math.log(2)
+
+
 def exp(x: Expr) -> Expr:
     form = FORMATS[x.dtype]
-    vanishes = x < -(form.exponent_bias + form.fraction_bits) * math.log(2)
+    if x.op == "sub" and x.args[1] is rows.max(x.args[0]):  # As in a softmax.
+        return exp_of_negative(x, _vanishes(x), 64)
     # Underflow is very slow on some processors, so the -inf of a mask is kept out of the sums.
-    safe = where(vanishes, 0, _at_most(x, (form.exponent_bias + 2) * math.log(2)))
-    n, q = _split_exp(safe)
+    safe = where(_vanishes(x), 0, _at_most(x, (form.exponent_bias + 2) * math.log(2)))
     # In two steps, because 2**n itself may be out of range when the result is not.
-    result = (1 + q) * _power_of_two(n >> 1, x.dtype) * _power_of_two(n - (n >> 1), x.dtype)
-    return where(vanishes, 0, result)
+    bits, r = _reduced(safe, 2 * form.exponent_bias)
+    half = (bits >> 1) << form.fraction_bits
+    rest = (bits << form.fraction_bits) - half
+    return where(
+        _vanishes(x), 0, _series(r) * reinterpret(half, x.dtype) * reinterpret(rest, x.dtype)
+    )
+
+
+def exp_of_negative(x: Expr, vanishes: Expr, headroom: int = 0) -> Expr:
+    """0 where it `vanishes`. Elsewhere the result times `2**headroom` must not be subnormal."""
+    form = FORMATS[x.dtype]
+    bits, r = _reduced(where(vanishes, 0, x), form.exponent_bias + headroom)
+    result = _series(r) * reinterpret(bits << form.fraction_bits, x.dtype)
+    return where(vanishes, 0, result * 2.0**-headroom if headroom else result)
 
 
 def expm1(x: Expr) -> Expr:

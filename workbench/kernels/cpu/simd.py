@@ -242,6 +242,10 @@ def _narrowed(builder: Any, row: Any, half: str) -> Any:
 @intrinsic(prefer_literal=True)
 def converted(typing: Any, block: Any, source: Any, target: Any) -> Any:
     """Between a half type and float32, given by name. If they are the same, the block itself."""
+    return _conversion(block, source, target)
+
+
+def _conversion(block: Any, source: Any, target: Any) -> Any:
     old, new = source.literal_value, target.literal_value
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -252,6 +256,27 @@ def converted(typing: Any, block: Any, source: Any, target: Any) -> Any:
         return cgutils.pack_array(builder, rows)
 
     result = types.UniTuple(Vector(stored_as(new), block.dtype.lanes), len(block))
+    return result(block, source, target), generate
+
+
+@intrinsic(prefer_literal=True)
+def widened_in_any_order(typing: Any, block: Any, source: Any, target: Any) -> Any:
+    """`converted`, for a sum. Two bfloat16 share a word, and each takes one step to single out."""
+    if source.literal_value != "bfloat16":
+        return _conversion(block, source, target)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes, rows = block.dtype.lanes, []
+        words = ir.VectorType(_Lane, lanes // 2)
+        for row in cgutils.unpack_tuple(builder, values[0]):
+            pairs = builder.bitcast(row, words)
+            low = builder.shl(pairs, words([16] * words.count))
+            high = builder.and_(pairs, words([-1 << 16] * words.count))
+            both = _shuffle(builder, low, high, list(range(lanes)))
+            rows.append(builder.bitcast(both, ir.VectorType(ir.FloatType(), lanes)))
+        return cgutils.pack_array(builder, rows)
+
+    result = types.UniTuple(Vector(types.float32, block.dtype.lanes), len(block))
     return result(block, source, target), generate
 
 

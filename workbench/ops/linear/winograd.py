@@ -20,7 +20,8 @@ def pays(like: Spec, weight: Shape, output: Shape) -> bool:
     """For a convolution of one group, with no stride or dilation."""
     if weight[2:] != (3, 3) or like.dtype is not float32 or like.device is not CPU:
         return False
-    is_large = min(weight[:2]) >= _FEWEST_CHANNELS and kernels.tiles_in(output) >= _FEWEST_TILES
+    channels, tiles = min(weight[:2]), kernels.tiles_in(output)
+    is_large = channels >= _FEWEST_CHANNELS and tiles >= max(_FEWEST_TILES, channels)
     return is_large and min(output[2:]) >= _SHORTEST_SIDE and not (on_ops and is_transforming())
 
 
