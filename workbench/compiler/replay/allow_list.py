@@ -94,9 +94,9 @@ _ENTRIES = (
     "amp/grad_scaler.py:GradScaler.scale",
 )
 # What else may run below those.
-_INTERNALS = ("core/", "kernels/", "nn/arguments.py", "nn/teaching/", "optim/", "compiler/", "amp/")
+_INTERNALS = ("nn/arguments.py", "nn/teaching/", "optim/", "amp/")
 # The machinery beneath the ops, which the compiler is built from too.
-_MACHINERY = ("core/", "kernels/", "spec/", "compiler/", "modes.py")
+_MACHINERY = ("core/", "kernels/", "spec/", "compiler/", "modes.py", "system.py")
 _SETTINGS = ("set_default_", "set_autocast_", "state_dict", "register_", "retain_grad")
 
 
@@ -110,7 +110,7 @@ def may_run(file: str, function: str, is_entry: bool) -> bool:
         return not is_entry and function in ("Generator._next_key", "_key")
     if is_entry:
         return name.startswith(_ENTRIES) and not any(word in function for word in _SETTINGS)
-    return name.startswith((*_ENTRIES, *_INTERNALS, "modes.py"))
+    return name.startswith((*_ENTRIES, *_INTERNALS, *_MACHINERY))
 
 
 def is_patchable(file: str) -> bool:

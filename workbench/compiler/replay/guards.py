@@ -121,9 +121,17 @@ class Guards:
                 "it was called with other arguments",
             )
         ]
-        for source in trace.state.sources:
-            if source.is_checked:
+        # Most of a module's tables are empty, and one test will do for all of those.
+        empty: dict[str, list[str]] = {}
+        repeated = {source.first for source in trace.state.sources}
+        for source in (each for each in trace.state.sources if each.is_checked):
+            if source.is_fixed and source.keys == [] and source not in repeated and source.parent:
+                empty.setdefault(source.parent.label, []).append(source.expression)
+            else:
                 lines += self._check(source)
+        for label, tables in empty.items():
+            reason = f"{label} gained a hook or a member"
+            lines.append(self._unless(f"not ({' or '.join(tables)})", reason))
         lines += [self._unless(test, f"{x} was changed") for test, x in trace.state.conditions]
         lines += [self._unless(f"{names(holds)}()", why) for holds, why in trace.requirements]
         patched = "a function of the library was replaced"
