@@ -341,6 +341,9 @@ class Tensor(TensorData, MissingAttributes):
             differentiation.check_differentiable(value._spec)
         mutation.set_data(self, value.data)
 
+    def _is_view(self) -> builtins.bool:
+        return self._base is not None
+
     @property
     def _version(self) -> builtins.int:
         return self._storage.version

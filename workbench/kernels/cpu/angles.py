@@ -78,7 +78,7 @@ def expand_angles(step: Expr) -> Expr | None:
     """A rewrite rule, for processors whose multiply-add rounds only once."""
     if step.op not in ("sin", "cos") or step.dtype is not float64:
         return None
-    if not {"+fma", "+neon"} & set(processor.processor()[1].split(",")):
+    if not processor.fuses_multiply_add():
         return None
     quarters, angle = _reduce(step.args[0])
     return _sine(quarters + 1 if step.op == "cos" else quarters, angle)

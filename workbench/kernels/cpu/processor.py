@@ -54,9 +54,19 @@ def has_mask_registers() -> bool:
     return _has("avx512f")
 
 
+def _is_arm() -> bool:
+    """LLVM lists no features for Apple's chips, but all 64-bit Arm has the two below."""
+    return bool(llvm.get_process_triple().startswith(("aarch64", "arm64")))
+
+
 @cache
 def converts_float16() -> bool:
-    return _has("f16c") or llvm.get_process_triple().startswith(("aarch64", "arm64"))
+    return _has("f16c") or _is_arm()
+
+
+@cache
+def fuses_multiply_add() -> bool:
+    return _has("fma") or _is_arm()
 
 
 def target_machine() -> Any:
