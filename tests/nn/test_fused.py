@@ -22,7 +22,7 @@ def by_definition(x):
 
 @pytest.mark.parametrize("dropout", [0, 0.1])
 def test_attention_never_holds_all_its_scores(dropout, monkeypatch):
-    monkeypatch.setattr(attention, "_MOST_DRAWS", 1 << 18)
+    monkeypatch.setattr(attention, "_MOST_DRAWS", 1 << 17)
     x = wb.randn(1, 2000, 16, requires_grad=True)
 
     def both_ways():

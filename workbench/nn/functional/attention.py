@@ -34,7 +34,7 @@ from workbench.spec.strides import packed
 
 # The plain path holds this many scores at a time, and tiles this many of dropout's choices; or
 # those of this many queries, if that is more.
-_MOST_SCORES, _MOST_DRAWS, _FEWEST_QUERIES = 1 << 26, 1 << 24, 64
+_MOST_SCORES, _MOST_DRAWS, _FEWEST_QUERIES = 1 << 26, 1 << 23, 64
 
 
 def _weights(logits: Expr) -> Expr:
