@@ -21,7 +21,9 @@ def test_frexp_and_ldexp_undo_each_other(dtype):
     x = edges(dtype)
     mantissa, exponent = x.frexp()
     assert_array_equal(mantissa.numpy(), np.frexp(x.numpy())[0])
-    assert_array_equal(exponent.numpy(), np.frexp(x.numpy())[1], strict=True)
+    # C leaves the exponent of infinity and NaN open, and on Windows NumPy gives -1.
+    expected = np.frexp(x.numpy())[1] * np.isfinite(x.numpy())
+    assert_array_equal(exponent.numpy(), expected, strict=True)
     assert_array_equal(wb.ldexp(mantissa, exponent).numpy(), x.numpy(), strict=True)
 
 
