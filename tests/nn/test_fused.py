@@ -73,3 +73,9 @@ def test_the_result_may_be_overwritten_and_does_not_depend_on_threads(make, requ
     for _ in range(2):
         wb.testing.assert_close(compiled(x), found[0], atol=1e-4, rtol=1e-4)
     assert compiled.explain().skips_python
+
+
+def test_a_mask_on_another_device_is_refused():
+    x = wb.randn(1, 3, 4)
+    with pytest.raises(RuntimeError, match="device"):
+        F.scaled_dot_product_attention(x, x, x, wb.zeros(3, 3, device="meta"))

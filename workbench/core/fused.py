@@ -86,5 +86,5 @@ class _FusedNode(Node):
         with enable_grad():
             pairs = zip(map(node_of, self.op.plain(*args)), grads, strict=True)
         roots = [(node, grad) for node, grad in pairs if node is not None]
-        arrived = BackwardPass(True).propagate(roots, False, started)
-        return [edge and arrived.get(x._node) for x, edge in zip(args, self.edges, strict=True)]
+        arrived: dict[Any, Tensor] = BackwardPass(True).propagate(roots, False, started)
+        return [arrived.get(each._node) if isinstance(each, Tensor) else None for each in args]

@@ -35,6 +35,7 @@ from workbench.spec.strides import packed
 # The plain path holds this many scores at a time, and tiles this many of dropout's choices; or
 # those of this many queries, if that is more.
 _MOST_SCORES, _MOST_DRAWS, _FEWEST_QUERIES = 1 << 26, 1 << 23, 64
+_TILED_TYPES = (dtypes.float32, dtypes.float64, *dtypes.HALVES)
 
 
 def _weights(logits: Expr) -> Expr:
@@ -151,14 +152,14 @@ TILED = Fused("attention", "ScaledDotProductAttentionBackward0", _plain, _forwar
 
 def _suits_tiles(query: Spec, key: Spec, value: Spec, mask: Tensor | None, scores: Shape) -> bool:
     """Bad shapes are left for the plain path to name."""
-    if query.device is not CPU or not query.dtype.is_floating_point or 0 in (*scores, value.numel):
+    if query.device is not CPU or query.dtype not in _TILED_TYPES or not key.numel * value.numel:
         return False
-    if mask is not None and not (can_expand(mask.shape, scores) and not recording_edges([mask])):
+    if mask is not None and (not mask.is_cpu or recording_edges([mask])):
+        return False
+    if 0 in scores or query.shape[:-1] != scores[:-1] or key.ndim != query.ndim:
         return False
     is_regular = key.shape[:-1] == value.shape[:-1] and key.shape[:-3] == query.shape[:-3]
-    return (
-        is_regular and key.ndim == query.ndim and query.shape[:-1] == scores[:-1] and key.numel > 0
-    )
+    return is_regular and (mask is None or can_expand(mask.shape, scores))
 
 
 def _attend(dropout_p: float, settings: Settings, scores: Shape, *operands: Any) -> Tensor:
@@ -168,7 +169,7 @@ def _attend(dropout_p: float, settings: Settings, scores: Shape, *operands: Any)
         query.new_empty(scores, dtype=dtypes.bool).bernoulli_(1 - dropout_p) if dropout_p else None
     )
     if not _suits_tiles(query._spec, key._spec, value._spec, mask, scores):
-        return _plain(*operands, keep, settings)[0]
+        return _plain(query, key, value, mask, keep, settings)[0]
     if len(scores) == 2:  # One head.
         return TILED(query[None], key[None], value[None], mask, keep, settings)[0][0]
     return TILED(*operands, keep, settings)[0]
@@ -187,7 +188,16 @@ def _in_blocks(
     is_queries, at = dim == len(scores) - 2, dim - len(scores)
     length = max(most * scores[dim] // math.prod(scores), _FEWEST_QUERIES if is_queries else 1)
     if length >= scores[dim]:
-        return checkpoint(_attend, dropout_p, settings, scores, *operands, use_reentrant=False)
+        query, key, value, mask = operands
+        if settings.first is not None and not (dropout_p and query.is_cpu):  # Skip the future.
+            seen = min(settings.first + scores[-2], scores[-1])
+            mask = mask[..., :seen] if mask is not None and mask.ndim else mask
+            operands = query, key[..., :seen, :], value[..., :seen, :], mask
+            scores = (*scores[:-1], seen)
+        block: Tensor = checkpoint(
+            _attend, dropout_p, settings, scores, *operands, use_reentrant=False
+        )
+        return block
     parts = [
         x.split(length, at)
         if x is not None and x.ndim >= -at and x.shape[at] > 1 and not (is_queries and n in (1, 2))

@@ -56,8 +56,8 @@ STEPS: dict[str, Step] = {
 CELLS = {
     "RNN_TANH": Cell(1, 1, lambda x, h, state: [tanh(x[0] + h[0])]),
     "RNN_RELU": Cell(1, 1, lambda x, h, state: [where(x[0] + h[0] <= 0, 0, x[0] + h[0])]),
-    "LSTM": Cell(4, 2, lambda x, h, state: _lstm(*map(add, x, h), state[1])),
-    "GRU": Cell(3, 1, lambda x, h, state: [_gru(*x, *h, state[0])]),
+    "LSTM": Cell(4, 2, lambda x, h, state: _lstm(*[*map(add, x, h), state[1]])),
+    "GRU": Cell(3, 1, lambda x, h, state: [_gru(*x, *h, *state)]),
 }
 
 

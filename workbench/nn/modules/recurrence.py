@@ -106,7 +106,7 @@ def run_layer(
     `weights` are the hidden state's weight and bias, and an LSTM's projection.
     """
     (weight, bias, projection), spec = weights, from_input._spec
-    args = from_input, weight, bias, *state, projection, mode, is_reversed
+    args: Any = from_input, weight, bias, *state, projection, mode, is_reversed
     gates, (steps, batch, width) = CELLS[mode].gates, spec.shape
     # Anything unusual is left for the plain ops to do, or to name.
     wanted = [(width, width // gates), (width,), *[(batch, width // gates)] * len(state)]
