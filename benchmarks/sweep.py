@@ -27,8 +27,8 @@ from workbench.kernels.cpu.host_memory import release_spare_blocks
 
 SAMPLE_SECONDS = 0.001
 MOST_SAMPLES = 5
-SECONDS_PER_CASE = 0.04
-SLOW_SECONDS = 0.1  # A call this long needs no warming up.
+SECONDS_PER_CASE = 0.02
+SLOW_SECONDS = 0.05  # A call this long needs no warming up.
 MEMORY_LIMIT, SPARE_MEGABYTES = 1.25, 8
 OTHER_PARTS = {
     "calls": sweep_cases.calls,
@@ -39,7 +39,7 @@ OTHER_PARTS = {
 PARTS = [*SIZES, *OTHER_PARTS, "scaling", "memory"]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=24)  # Enough for every variant of a statement, so the next one finds them.
 def _make(library: Any, recipe: Tensor, seed: int) -> Any:
     def values(*shape: int) -> Any:
         drawn = np.random.default_rng(seed).random(shape, np.float32)

@@ -21,10 +21,11 @@ from workbench.kernels.cpu import sorting
 from workbench.kernels.expression import Expr, operand, where
 from workbench.kernels.program import Output, Program
 from workbench.kernels.work import OpaqueWork
+from workbench.modes import on_ops
 from workbench.ops.composites import every_example, expect_values, unnamed
 from workbench.ops.indexing.binary_search import bisect
 from workbench.ops.indexing.gathers import FLAT_TAKE, check_source, take
-from workbench.ops.indexing.selection import Selection
+from workbench.ops.indexing.selection import PUT, Selection
 from workbench.ops.reduction.scans import RUNNING_SUM
 from workbench.ops.shapes.concatenation import stack
 from workbench.ops.tensors.factories import arange, ones_like
@@ -187,20 +188,30 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
     return mutation.deliver(FLAT_TAKE(source.reshape(source._spec.numel), selection), out)
 
 
+def _check_enough(needed: int, source: Spec) -> None:
+    if needed > source.numel:
+        raise RuntimeError(f"masked_scatter: the mask marks {needed} elements, more than {source}")
+
+
 @public
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """A copy of `input` whose elements under `mask` are those of `source`, taken in order."""
     target, marks = _lined_up(input, mask, "masked_scatter")
-    given, ranks = check_source(input._spec, source, "masked_scatter"), _flat_mask(marks).cumsum(0)
+    given = check_source(input._spec, source, "masked_scatter")
+    source = aligned(source, target._spec.names)
+    # A list of the marked places takes least memory, but a mode may not be able to count them.
+    if given.device is marks._spec.device is CPU and not (on_ops or marks._spec.names):
+        places = true_positions(marks, "masked_scatter")
+        _check_enough(len(places), given)
+        selection = Selection((places,), (0,), places._spec.shape, (None,))
+        values = unnamed(source).reshape(-1)[: len(places)]
+        return PUT.on_copy(target.reshape(-1), selection, values).view(target.shape)
+    ranks = _flat_mask(marks).cumsum(0)
     counts = every_example(ranks)[..., -1:]
-    needed = counts.max().item() if counts.numel() and given.device is not META else 0
-    if needed > given.numel:
-        raise RuntimeError(f"masked_scatter: the mask marks {needed} elements, more than {given}")
+    _check_enough(counts.max().item() if counts.numel() and given.device is not META else 0, given)
     if not given.numel:
         source = source.sum().to(given.dtype)
-    values = take(
-        aligned(source, target._spec.names), ranks.sub_(1).clamp_(min=0).view(marks.shape)
-    )
+    values = take(source, ranks.sub_(1).clamp_(min=0).view(marks.shape))
     return values.where(marks, target).contiguous()
 
 

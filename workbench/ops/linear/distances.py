@@ -8,20 +8,20 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from workbench.core import promotion
 from workbench.core.base import Tensor, restride
 from workbench.core.formula import Pointwise, RowOp
 from workbench.core.primitive import Primitive
 from workbench.kernels import rows, scalar
-from workbench.kernels.expression import Expr, where
+from workbench.kernels.expression import Expr, cast, where
 from workbench.ops.indexing.selection import PUT, TAKE, Selection
 from workbench.ops.reduction.statistics import norm_op
 from workbench.ops.rescaling import UNIT, over
 from workbench.ops.shapes.concatenation import cat
 from workbench.ops.tensors.factories import counting
-from workbench.spec import shapes
+from workbench.spec import dtypes, shapes
 
 # From the differences
 
@@ -42,6 +42,11 @@ def _ops(order: float | None) -> tuple[RowOp, RowOp]:
 
     def pull(b: Expr, a: Expr, distance: Expr, grad: Expr, p: Expr) -> Expr:
         distance, grad, p = map(scalar.real, (distance, grad, p))
+        if order == 2 and a.dtype is dtypes.float32:
+            # One division for each pair. Its result may not fit, but the sum is in float64 anyway.
+            weight = cast(grad, dtypes.float64) / cast(distance, dtypes.float64)
+            terms = where(distance == 0, 0, cast(a - b, dtypes.float64) * weight)
+            return cast(rows.sum(terms), a.dtype)
         slope = scalar.scale(_SLOPES[order](a - b, distance, p), grad)
         # A distance of 0 has no slope. Only one of order 2 is smooth where `a == b`.
         is_flat = distance == 0 if order == 2 else (distance == 0) | (a == b)
@@ -146,10 +151,14 @@ def _pair_number(i: Expr, j: Expr, count: Expr, alone: Expr) -> Expr:
 _PAIR_NUMBER = Pointwise("pdist", promotion.int_to_long, _pair_number)
 
 
-def _blocks(points: Tensor) -> list[slice]:
-    count = len(points)
-    size = max(_PAIRS_AT_ONCE // max(count, 1), count // _MOST_BLOCKS, 1)
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+def _blocks(count: int, is_triangle: bool) -> Iterator[slice]:
+    """Points with about equally many partners in all, so that one block reuses another's memory."""
+    start, pairs = 0, max(_PAIRS_AT_ONCE, count * count // _MOST_BLOCKS)
+    pairs //= 2 if is_triangle else 1  # There, some of each block's pairs come twice.
+    while start < count:
+        stop = min(start + pairs // (count - start if is_triangle else count), count)
+        yield slice(start, stop)
+        start = stop
 
 
 def _pairs(points: Tensor, block: slice, first: int, alone: int) -> Selection:
@@ -164,7 +173,7 @@ def _within(points: Tensor, p: float) -> Tensor:
     pairs = math.comb(len(points), 2)
     # Each point's distance from itself goes to one spare element.
     result = points.new_empty(pairs + 1, dtype=points.dtype.to_real())
-    for block in _blocks(points):
+    for block in _blocks(len(points), is_triangle=True):
         distances = _by_differences(points[block], points[block.start :], p)
         PUT.in_place(result, _pairs(points, block, block.start, pairs), distances)
     return restride(result, (pairs,), (1,))
@@ -174,7 +183,7 @@ def _pull_within(grad: Tensor, out: Tensor, points: Tensor, p: float) -> Tensor:
     if len(points) < 2:
         return points.new_zeros(points.shape)
     pulls = []
-    for block in _blocks(points):
+    for block in _blocks(len(points), is_triangle=False):
         pairs = _pairs(points, block, 0, 0)
         weights, distances = TAKE(grad, pairs), TAKE(out, pairs)
         weights.diagonal(block.start).zero_()  # These stand for no pair.
