@@ -18,6 +18,7 @@ from workbench.kernels.expression import Expr, cast, operand, where
 from workbench.kernels.program import Output, Program
 from workbench.nn.arguments import Sizes, check_choice, widened, with_names
 from workbench.nn.functional.adaptive_pooling import adaptive_average
+from workbench.nn.functional.resampling import RESAMPLE, Taps
 from workbench.ops.composites import expect_floats, unnamed
 from workbench.ops.indexing.selection import Selection, tabulate, taker
 from workbench.ops.pointwise import conditionals
@@ -101,11 +102,6 @@ def _smoothing_taps(centres: Tensor, size: int, step: float, mode: str) -> tuple
 
 
 _SAMPLES = taker("upsample")
-_WEIGHTED_SUM = RowOp(
-    "upsample", promotion.floats, lambda x, weight: rows.sum(x * weight), settings=["weight"]
-)
-
-
 _FIXED_POINT_SUM = RowOp("upsample", promotion.any_dtype, lambda x, weight: rows.sum(x * weight))
 
 
@@ -143,12 +139,12 @@ def _resample(
         count_of_taps, shift = 4 if mode == "bicubic" else 2, 0.0 if align_corners else 0.5
         program, table = _plain_taps(exact, count_of_taps), (count_of_taps, *along)
         positions, weights = tabulate(program, table, spec.device, count, size - 1, step, shift)
+    if spec.dtype is not dtypes.uint8:
+        return RESAMPLE(input, Taps(positions, weights, dim, size))
     shape = (*before, *positions._spec.shape[:2], *after)
     carried = (*range(dim), None, None, *range(dim + 1, spec.ndim))
     samples = _SAMPLES(input, Selection((positions,), (dim,), shape, carried))
-    if spec.dtype is dtypes.uint8:
-        return _weigh_bytes(samples, positions, weights, dim)
-    return _WEIGHTED_SUM((dim,), False, samples, weights)[0]
+    return _weigh_bytes(samples, positions, weights, dim)
 
 
 def _nearest_position(output: Expr, shift: Expr, step: Expr, last: Expr) -> Expr:
