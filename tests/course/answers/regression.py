@@ -35,6 +35,7 @@ RIGHT = {
         lambda new, known: (new - known.mean(0, keepdim=True)) * known.var(0, False).rsqrt(),
     ],
     "absolute_gradient": [
+        lambda *given: (signed(*given)[0], signed(*given)[1].item()),
         lambda *given: signed(*given, slope=lambda e: e / e.abs()),
         lambda *given: list(signed(*given, slope=lambda e: wb.where(e > 0, 1.0, -1.0))),
     ],

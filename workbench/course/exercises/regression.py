@@ -42,7 +42,7 @@ def _problem_with_bias(trial: int) -> tuple[Any, ...]:
     return *_problem(trial), wb.randn(())
 
 
-def _summed(X: wb.Tensor, y: wb.Tensor, w: wb.Tensor, b: wb.Tensor) -> list[wb.Tensor]:
+def _summed(X: wb.Tensor, y: wb.Tensor, w: wb.Tensor, b: wb.Tensor) -> list[Any]:
     return [len(y) * each for each in absolute_gradient.reference(X, y, w, b)]
 
 
@@ -58,9 +58,9 @@ def _summed(X: wb.Tensor, y: wb.Tensor, w: wb.Tensor, b: wb.Tensor) -> list[wb.T
 )
 def absolute_gradient(
     X: wb.Tensor, y: wb.Tensor, w: wb.Tensor, b: wb.Tensor
-) -> tuple[wb.Tensor, wb.Tensor]:
+) -> tuple[wb.Tensor, float]:
     signs = (X @ w + b - y).sign()
-    return X.T @ signs / len(y), signs.mean()
+    return X.T @ signs / len(y), float(signs.mean())
 
 
 def _doubled(*given: wb.Tensor) -> Any:
