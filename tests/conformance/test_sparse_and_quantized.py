@@ -113,3 +113,24 @@ def test_quantized_integers(dtype, scale, zero_point):
     np.testing.assert_array_equal(ours.int_repr().numpy(), theirs.int_repr().numpy(), strict=True)
     np.testing.assert_array_equal(ours.dequantize().numpy(), theirs.dequantize().numpy())
     assert (ours.q_scale(), ours.element_size()) == (theirs.q_scale(), theirs.element_size())
+
+
+@pytest.mark.parametrize("entries", [0, 9])
+@pytest.mark.parametrize(
+    "expression",
+    """
+    a*b a@b.t() t.sparse.mm(a.t(),b) a.pow(3) t.pow(a,2) a**2 a.abs().sqrt() t.tanh(a)
+    a.coalesce().relu()
+    a.index_select(1,t.tensor([3,0,3])) t.sparse.softmax(a*50,1) t.sparse.log_softmax(a,0)
+    """.split(),  # noqa: SIM905
+)
+def test_ops_among_sparse_tensors(expression, entries):
+    def result(t):
+        t.manual_seed(0)
+        a, b = (
+            t.sparse_coo_tensor(t.randint(4, (2, entries)), t.randn(entries), (4, 5)) for _ in "ab"
+        )
+        found = eval(expression, {"t": t, "a": a, "b": b})
+        return found.is_sparse, wb.tensor(found.to_dense().numpy())
+
+    wb.testing.assert_close(result(wb), result(torch))

@@ -77,7 +77,6 @@ def test_indices_that_were_changed_later_stay_inside_memory():
         lambda s: s.numpy(),
         lambda s: s.reshape(-1),
         lambda s: s.stride(),
-        lambda s: s * s,
         lambda s: wb.cat([s, s]),
         lambda s: wb.zeros(3, 4).copy_(s),
         lambda s: s.fill_(1),

@@ -16,7 +16,7 @@ from support.printed import differences
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = sorted(path.stem for path in HERE.glob("programs/*.py") if path.stem != "showing")
-SAMPLE = ["hf_generate", "small_libraries", "vision_data"]
+SAMPLE = ["course_foundations", "fx_graphs", "hf_generate", "small_libraries", "vision_data"]
 ON_WORKBENCH = ["-m", "workbench", "run"]
 
 pytestmark = pytest.mark.skipif(
@@ -30,7 +30,7 @@ def start(folder, *words):
         return subprocess.Popen(
             [sys.executable, *words],
             cwd=folder,
-            env={**os.environ, "PYTHONPATH": str(HERE.parents[1])},
+            env={**os.environ, "PYTHONPATH": str(HERE.parents[1]), "MPLBACKEND": "agg"},
             stdout=printed,
             stderr=errors,
         )

@@ -5,11 +5,12 @@ import typing as _typing
 
 from workbench.autograd import forward_ad, functional, graph
 from workbench.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
+from workbench.autograd.batched import grad
 from workbench.autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from workbench.autograd.function import Function, FunctionCtx
 from workbench.autograd.variable import Variable
 from workbench.core import namespaces as _namespaces
-from workbench.core.differentiation import backward, grad
+from workbench.core.differentiation import backward
 from workbench.core.grad_mode import enable_grad, no_grad, set_grad_enabled
 
 __all__ = [

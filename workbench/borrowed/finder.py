@@ -166,7 +166,7 @@ def _attribute(module: Alias, name: str) -> Any:
     try:
         value = look_up(path, name)
     except AttributeError:
-        if name.startswith("__") or not is_module(f"{path}.{name}"):
+        if not (names.has_module if name.startswith("__") else is_module)(f"{path}.{name}"):
             raise
         value = importlib.import_module(f"{path}.{name}")
     if not _is_setting(value):

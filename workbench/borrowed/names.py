@@ -47,13 +47,17 @@ torch from .internals: _assert _assert_async=_check _check _check_tensor_all=_ch
 torch from .old_names: constant_pad_nd dropout embedding range=inclusive_range
     set_default_tensor_type
 torch from .operators: ops
+torch from .quantization: fake_quantize_per_channel_affine fake_quantize_per_tensor_affine
+torch from .seldom_used: cond int_repr
 torch from .versions: __version__=VERSION
 torch from workbench.autograd.anomaly_mode: is_anomaly_enabled
+torch from workbench.cuda: Event Stream
 torch from workbench.jit: ScriptModule
 torch from workbench.ops.tensors.storages: Storage=TypedStorage
 torch from workbench.sparse: dsmm=mm spmm=mm
+torch.__config__ from .seldom_used: show
 torch._C from .declarations: _get_tracing_state=ignore _log_api_usage_once=ignore
-torch._C from .hints: _get_accelerator
+torch._C from .hints: _get_accelerator _get_default_device
 torch._C from .internals: _TensorMeta=TensorMeta
 torch._C from .operators: DispatchKeySet
 torch._C._nn from .internals: _parse_to
@@ -62,15 +66,22 @@ torch._dynamo from .declarations: allow_in_graph=unchanged assume_constant_resul
 torch._dynamo from workbench.compiler: disable is_compiling reset
 torch._dynamo.utils from .declarations: is_compile_supported=no
 torch._utils from .internals: _element_size
+torch.ao.quantization from .quantization: quantize_dynamic
+torch.autograd from workbench: inference_mode
 torch.autograd.profiler from workbench.profiler: EventList
 torch.backends.cpu from .internals: get_cpu_capability
 torch.backends.cuda from .declarations: enable_flash_sdp=ignore enable_math_sdp=ignore
-    enable_mem_efficient_sdp=ignore
+    enable_mem_efficient_sdp=ignore flash_sdp_enabled=no math_sdp_enabled=yes
+    mem_efficient_sdp_enabled=no
 torch.backends.cuda from .hints: sdp_kernel=prefer
 torch.backends.cuda from workbench.cuda: is_built=is_available
 torch.backends.cudnn from .hints: flags=prefer
+torch.backends.mkl from .declarations: is_available=no
+torch.backends.mkldnn from .declarations: is_available=no
+torch.backends.mkldnn from .hints: flags=prefer
 torch.compiler from .declarations: allow_in_graph=unchanged assume_constant_result=unchanged
     is_exporting=no cudagraph_mark_step_begin=ignore
+torch.compiler from .hints: set_stance=prefer
 torch.compiler from workbench.compiler: is_dynamo_compiling=is_compiling
 torch.cpu from .declarations: device_count=one
 torch.cpu from .declarations: is_available=yes set_device=ignore synchronize=ignore
@@ -80,20 +91,27 @@ torch.cuda from .old_names: BoolTensor ByteTensor DoubleTensor FloatTensor HalfT
 torch.cuda from workbench.cuda: is_initialized=is_available memory_cached=memory_reserved
     reset_max_memory_allocated=reset_peak_memory_stats
 torch.distributed from .declarations: is_available=yes is_torchelastic_launched=no
+torch.distributed.rpc.api from .declarations: _require_initialized=unchanged
+torch.distributed.rpc.functions from .declarations: async_execution=unchanged
 torch.distributed.tensor from .internals: Partial Placement Replicate Shard
 torch.distributed.tensor.placement_types from .internals: Partial Placement Replicate Shard
 torch.functional from workbench.nn: F=functional
 torch.hub from .internals: HASH_REGEX _get_torch_home
+torch.hub from .seldom_used: load
 torch.hub from urllib.parse: urlparse
 torch.jit from .declarations: _overload_method=unchanged _script_if_tracing=unchanged
-    interface=unchanged script_if_tracing=unchanged
+    _overload=unchanged interface=unchanged script_if_tracing=unchanged
 torch.jit from .scripts: script
+torch.jit from .seldom_used: freeze optimize_for_inference=freeze
 torch.jit.annotations from typing: Any Dict List Optional Tuple Union
 torch.library from .operators: Library custom_op register_autograd register_fake
 torch.mps from .declarations: device_count=zero empty_cache=ignore manual_seed=ignore
+torch.multiprocessing from .declarations: set_sharing_strategy=ignore
 torch.nn.attention from .hints: SDPBackend sdpa_kernel=prefer
 torch.nn.common_types from workbench.nn.arguments: _size_1_t=Sizes _size_2_t=Sizes _size_3_t=Sizes
     _size_any_t=Sizes
+torch.nn.grad from .seldom_used: conv1d_input conv1d_weight conv2d_input conv2d_weight conv3d_input
+    conv3d_weight
 torch.nn.init from workbench.nn.init: constant=constant_ kaiming_normal=kaiming_normal_
     kaiming_uniform=kaiming_uniform_ normal=normal_ orthogonal=orthogonal_ uniform=uniform_
     xavier_normal=xavier_normal_ xavier_uniform=xavier_uniform_
@@ -101,23 +119,28 @@ torch.nn.modules.module from workbench.nn.modules.state: _EXTRA_STATE_KEY_SUFFIX
 torch.nn.modules.transformer from .internals: _get_activation_fn
 torch.nn.parameter from .internals: is_lazy
 torch.nn.utils from workbench.nn.utils: clip_grad_norm=clip_grad_norm_
+torch.nn.utils from .seldom_used: skip_init
+torch.nn.utils.stateless from workbench.func: functional_call
 torch.onnx from .declarations: is_in_onnx_export=no register_custom_op_symbolic=ignore
 torch.onnx.symbolic_helper from .declarations: parse_args=unchanged
 torch.optim.optimizer from .internals: ParamsT _default_to_fused_or_foreach
     _use_grad_for_differentiable required
 torch.profiler from .declarations: kineto_available=no
+torch.quantization from .quantization: quantize_dynamic
 torch.sparse from .old_names: FloatTensor=sparse_floats
 torch.storage from workbench.ops.tensors.storages: TypedStorage UntypedStorage
 torch.testing from .old_names: assert_allclose
 torch.torch_version from .versions: TorchVersion
 torch.types from .internals: Device Number _size=Sizes
 torch.types from workbench: _device=device _dtype=dtype
+torch.utils from .seldom_used: swap_tensors
 torch.utils._python_dispatch from .declarations: is_traceable_wrapper_subclass=no
-torch.utils._pytree from .internals: _get_node_type
+torch.utils._pytree from .internals: _dict_flatten _dict_unflatten _get_node_type
 torch.utils._pytree from workbench.core.pytree: LeafSpec=TreeSpec
     _register_pytree_node=register_pytree_node
 torch.utils.checkpoint from .declarations: set_device_states=ignore
 torch.utils.checkpoint from .internals: get_device_states
+torch.utils.data from .declarations: functional_datapipe=unchanged
 torch.utils.dlpack from workbench.interchange: from_dlpack to_dlpack
 torch.utils.flop_counter from .flops: FlopCounterMode
 torch.utils.hooks from workbench.core.graph: RemovableHandle
@@ -136,7 +159,7 @@ _ABSENT = {
         fx._pytree.* fx.experimental.* fx.passes.* export.*
     """,
     "save the state_dict, and export the model from PyTorch": "onnx.* utils.mobile_optimizer.*",
-    "models cannot be quantized, only tensors; use the float model": """
+    "of the ways to quantize a model there is only quantization.quantize_dynamic": """
         ao.* quantization.* nn.quantized.* nn.intrinsic.*
     """,
     "it is part of PyTorch's compiler; torch.compile works without it": """
@@ -170,7 +193,10 @@ _ABSENT = {
         jit.annotations.BroadcastingList2 jit.annotations.BroadcastingList3
     """,
     "pad the tensors, and pass a mask": "nested.*",
-    "call the script as it is": "jit.freeze jit.optimize_for_inference",
+    "use str(tensor) and torch.set_printoptions": "_tensor_str.*",
+    "use scipy.stats.qmc": "quasirandom.*",
+    "use concurrent.futures": "Future futures.*",
+    "move each part to its device with to()": "nn.parallel.scatter nn.parallel.scatter_gather.*",
     "subclass torch.utils.data.IterableDataset": "utils.data.IterDataPipe utils.data.datapipes.*",
     "use torch.profiler.profile": "autograd.profiler.emit_nvtx",
     "read the file with torch.jit.load": "PyTorchFileReader",

@@ -8,7 +8,6 @@ from workbench.distributions import (
     continuous,
     counts,
     discrete,
-    distribution,
     gamma,
     heavy_tails,
     kl as kl,
@@ -18,6 +17,7 @@ from workbench.distributions import (
     transformed_distribution,
     transforms as transforms,
     trials,
+    utils as utils,
 )
 from workbench.distributions.constraint_registry import (
     biject_to as biject_to,
@@ -137,7 +137,6 @@ _namespaces.add_submodules(
     ),
     **dict.fromkeys(("continuous_bernoulli", "relaxed_bernoulli", "relaxed_categorical"), relaxed),
     **dict.fromkeys(("lkj_cholesky", "wishart"), matrices),
-    utils=distribution,
 )
 
 if not _typing.TYPE_CHECKING:

@@ -131,6 +131,10 @@ class Distribution:
         with no_grad():
             return self.rsample(sample_shape)
 
+    def sample_n(self, n: int) -> Tensor:
+        """An old spelling of `sample((n,))`."""
+        return self.sample((n,))
+
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Random outcomes as a function of the parameters and of noise, so that gradients flow."""
         raise self._missing("rsample")

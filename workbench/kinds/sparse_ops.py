@@ -6,12 +6,16 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.execution import common_device
+from workbench.core.graph import node_name
 from workbench.core.host import expect_operand
 from workbench.kinds import coordinates
 from workbench.ops.composites import named
+from workbench.ops.indexing.binary_search import searchsorted
+from workbench.ops.indexing.gathers import repeat_interleave
 from workbench.ops.linear.matrix_products import add_product, check_factors
-from workbench.ops.shapes.concatenation import cat
+from workbench.ops.shapes.concatenation import cat, stack
 from workbench.ops.tensors.attributes import result_type
+from workbench.ops.tensors.factories import arange
 from workbench.spec import dtypes, names as name_rules
 from workbench.spec.dtypes import DTypeLike, Number
 from workbench.spec.spec import Dim, Dims
@@ -82,7 +86,14 @@ def mul(input: Operand, other: Operand) -> Tensor:
     if not isinstance(factor, Tensor) or not (factor.ndim or factor.is_sparse):
         return sparse._with_values(sparse._entries * factor, "MulBackward0")
     if factor.is_sparse:
-        factor._refuse()  # type: ignore[attr-defined]
+        _, factor, names = _paired("mul", sparse, factor)
+        left, right = _pairs(
+            *(coordinates.flat_positions(x._positions, x.shape) for x in (sparse, factor))
+        )
+        values = sparse._entries[left] * factor._entries[right]
+        return type(sparse)(
+            sparse._positions[:, left], values, sparse.shape, False, names
+        ).coalesce()
     if factor.shape != sparse.shape and not (factor.has_names() and sparse.has_names()):
         factor = factor.expand(sparse.shape)
     elif factor.ndim < sparse.ndim and None not in (*factor.names, *sparse.names):
@@ -90,6 +101,45 @@ def mul(input: Operand, other: Operand) -> Tensor:
     _, factor, names = _paired("mul", sparse, factor)
     there = factor.rename(None)[tuple(sparse._positions)]
     return named(sparse._with_values(sparse._entries * there, "MulBackward0"), names)
+
+
+def _pairs(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Every `i` and `j` for which `a[i] == b[j]`: a database's sort-merge join."""
+    ordered, order = b.sort()
+    first, stop = searchsorted(ordered, a), searchsorted(ordered, a, right=True)
+    left = repeat_interleave(stop - first)
+    shift = stop - (stop - first).cumsum(0)
+    return left, order[arange(len(left), device=a.device) + shift[left]]
+
+
+def keeping_zeros(name: str) -> Any:
+    """A pointwise method that maps 0 to 0, and so needs only the stored values."""
+
+    def method(input: SparseTensor) -> Tensor:
+        sparse = input.coalesce()
+        return sparse._with_values(getattr(sparse._entries, name)(), node_name(name))
+
+    method.__name__, method.__doc__ = name, f"`{name}` of each stored value."
+    return method
+
+
+def pow(input: SparseTensor, exponent: Number) -> Tensor:
+    """Each stored value to a power, which must be a number other than 0."""
+    if not _is_sparse(input) or isinstance(exponent, Tensor) or exponent == 0:
+        raise RuntimeError("pow would fill the sparse tensor; call to_dense()")
+    sparse = input.coalesce()
+    return sparse._with_values(sparse._entries**exponent, "PowBackward0")
+
+
+def index_select(input: SparseTensor, dim: Dim, index: Tensor) -> Tensor:
+    """The slices at `index` along a sparse dimension."""
+    if not _is_sparse(input) or (at := input._spec.dim(dim)) >= input.sparse_dim():
+        raise NotImplementedError("index_select of a sparse tensor takes a sparse dimension")
+    slices = arange(input.shape[at], device=input.device).index_select(0, index)
+    places, entries = _pairs(slices, input._positions[at])
+    indices, shape = input._positions[:, entries], list(input.shape)
+    indices[at], shape[at] = places, len(slices)
+    return type(input)(indices, input._entries[entries], shape, False, input._spec.names)
 
 
 def div(input: Operand, other: Operand) -> Tensor:
@@ -144,17 +194,24 @@ def sum(
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    """The dense product of a sparse matrix and a dense matrix or vector, in either order."""
+    """The product of a sparse matrix and a matrix or vector: sparse only if both are."""
     a, b = expect_tensor(input, "matmul"), expect_tensor(other, "matmul", "other")
     sparse, dense = (input, other) if input.is_sparse else (other, input)
     assert _is_sparse(sparse)
-    if dense.is_sparse or sparse.ndim != 2 or sparse.dense_dim() or dense.ndim not in (1, 2):
+    are_matrices = all(x.sparse_dim() == x.ndim == 2 for x in (input, other) if x.is_sparse)
+    if not are_matrices or dense.ndim not in (1, 2):
         raise NotImplementedError(
-            f"matmul takes one sparse matrix and one dense matrix or vector, got {a} and {b}"
+            f"matmul takes a sparse matrix with a matrix or a dense vector, got {a} and {b}"
         )
     check_factors("matmul", [a, b])
     if a.shape[-1] != b.shape[0]:
         raise RuntimeError(f"matmul: shapes cannot be multiplied: {a} and {b}")
+    names = name_rules.tidy(input.names[:-1] + other.names[1:])
+    if _is_sparse(dense):
+        left, right = _pairs(sparse._positions[1], dense._positions[0])
+        indices = stack([sparse._positions[0, left], dense._positions[1, right]])
+        terms = sparse._entries[left] * dense._entries[right]
+        return type(sparse)(indices, terms, (a.shape[0], b.shape[1]), False, names).coalesce()
     wide = dtypes.in_registers(a.dtype)
     values, matrix = sparse._entries.to(wide), dense.rename(None).to(wide)
     row, column = sparse._positions
@@ -165,7 +222,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         matrix = matrix.t() if dense.ndim == 2 else matrix.unsqueeze(1)
         result = coordinates.PRODUCT(values, matrix, column, row, b.shape[1]).t().contiguous()
     result = result if dense.ndim == 2 else result.flatten()
-    return named(result.to(a.dtype), name_rules.tidy(input.names[:-1] + other.names[1:]))
+    return named(result.to(a.dtype), names)
 
 
 def _check_ranks(function: str, a: Tensor, b: Tensor, rank: int) -> None:
@@ -174,7 +231,7 @@ def _check_ranks(function: str, a: Tensor, b: Tensor, rank: int) -> None:
 
 
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
-    """The dense product of a sparse matrix and a dense one, in either order."""
+    """The product of two matrices: sparse only if both are."""
     _check_ranks("mm", input, mat2, 2)
     return matmul(input, mat2)
 

@@ -264,6 +264,8 @@ class SparseTensor(CompoundTensor):
     add, sub, mul, div = sparse_ops.add, sparse_ops.sub, sparse_ops.mul, sparse_ops.div
     neg, sum, t, transpose = sparse_ops.neg, sparse_ops.sum, sparse_ops.t, sparse_ops.transpose
     matmul, mm, mv, addmm = sparse_ops.matmul, sparse_ops.mm, sparse_ops.mv, sparse_ops.addmm
+    pow, index_select = sparse_ops.pow, sparse_ops.index_select
+    abs, relu, sqrt, tanh = map(sparse_ops.keeping_zeros, ("abs", "relu", "sqrt", "tanh"))
 
     @property
     def T(self) -> Tensor:

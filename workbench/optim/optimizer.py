@@ -127,7 +127,8 @@ class Optimizer:
         return {
             "state": {positions.get(key, key): entry for key, entry in self.state.items()},
             "param_groups": [
-                {**group, "params": [positions[param] for param in group["params"]]}
+                {key: value for key, value in group.items() if key != "params"}
+                | {"params": [positions[param] for param in group["params"]]}
                 for group in self.param_groups
             ],
         }
@@ -174,6 +175,10 @@ class Optimizer:
             return type(value)(self._adapted(each, param) for each in value)
         refuse_foreign(value, f"load_state_dict, entry {key!r}")
         return value
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """It is here for subclasses to extend, as many do to fill in newer options."""
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from workbench import accelerator
+from workbench.core.default_device import get_default_device
 from workbench.spec import devices
 
 SDPBackend = enum.Enum("SDPBackend", "MATH FLASH_ATTENTION EFFICIENT_ATTENTION CUDNN_ATTENTION")
@@ -28,3 +29,7 @@ def _get_accelerator() -> devices.device:
 def get_device_module(device: devices.DeviceLike | None = None) -> ModuleType:
     kind = (_get_accelerator() if device is None else devices.device(device)).type
     return importlib.import_module(f"torch.{kind}")
+
+
+def _get_default_device() -> str:
+    return get_default_device().type

@@ -86,6 +86,14 @@ def _get_node_type(tree: object) -> Any:
     return type(tree)
 
 
+def _dict_flatten(tree: dict[Any, Any]) -> tuple[list[Any], list[Any]]:
+    return list(tree.values()), list(tree)
+
+
+def _dict_unflatten(values: Any, keys: Any) -> dict[Any, Any]:
+    return dict(zip(keys, values, strict=True))
+
+
 def _get_activation_fn(activation: str) -> Any:
     check_choice(activation, ("relu", "gelu"), "activation", RuntimeError)
     return getattr(functional, activation)

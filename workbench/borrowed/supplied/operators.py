@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.autograd import Function
+from workbench.borrowed.names import absent
 
 # torchvision's compiled libraries. For each, its namespace and the file here that stands in.
 _STAND_INS = {"_C": ("torchvision", "detection"), "image": ("image", "images")}
@@ -51,7 +52,11 @@ class Namespace:
     def __init__(self, name: str) -> None:
         self._name, self._is_loaded = name, False
 
-    def __getattr__(self, name: str) -> Operator:
+    def __getattr__(self, name: str) -> Any:
+        if self._name == "aten" and not name.startswith(
+            "__"
+        ):  # Libraries key their tables by these.
+            return absent(f"torch.ops.aten.{name}", "use the public function")
         if name.startswith("__") or not self._is_loaded:
             raise AttributeError(
                 f"workbench has no torch.ops.{self._name}.{name}: use the public function"

@@ -14,6 +14,7 @@ from workbench.nn.modules.weights import fill_for_fan_in, new_parameter
 from workbench.nn.parameter import Parameter
 from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
+from workbench.spec.shapes import integers
 from workbench.tensor import Tensor
 
 
@@ -32,14 +33,17 @@ class _ConvNd(Module):
         stride: Sizes,
         padding: str | Sizes,
         dilation: Sizes,
+        transposed: bool,
         output_padding: Sizes,
         groups: int,
         bias: bool,
         padding_mode: str,
-        device: DeviceLike | None,
-        dtype: DTypeLike | None,
+        device: DeviceLike | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
+        if not hasattr(self, "spatial_dims"):  # A user's own kind of convolution.
+            vars(self).update(spatial_dims=len(integers(kernel_size)), transposed=transposed)
         if groups <= 0 or in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"in_channels ({in_channels}) and out_channels ({out_channels}) must be divisible "
@@ -112,7 +116,7 @@ class _Conv(_ConvNd):
     ) -> None:
         window = kernel_size, stride, padding, dilation
         super().__init__(
-            in_channels, out_channels, *window, 0, groups, bias, padding_mode, device, dtype
+            in_channels, out_channels, *window, False, 0, groups, bias, padding_mode, device, dtype
         )
 
     def forward(self, input: Tensor) -> Tensor:
@@ -161,6 +165,7 @@ class _ConvTranspose(_ConvNd):
             in_channels,
             out_channels,
             *window,
+            True,
             output_padding,
             groups,
             bias,
