@@ -149,3 +149,25 @@ def test_the_placeholder_installs_and_holds_no_code(python, tmp_path):
     wheel = python("-m", "workbench", "placeholder", "--wheel", "wheels").strip()
     python("-m", "pip", "install", "--no-index", "--no-deps", "--target", "target", wheel)
     assert [x.name for x in (tmp_path / "target").iterdir()] == ["torch-2.13.0+workbench.dist-info"]
+
+
+def test_names_in_a_traced_graph_stay_text(python):
+    program = """
+        import pickle, pytest, torch
+
+        odd = "a\\n'\\"); raise SystemExit(3) #"
+
+        class Odd(torch.nn.ModuleDict):
+            def forward(self, x, *rest):
+                x.add_(1)
+                return {odd: (-2) ** self[odd](x)}
+
+        traced = torch.fx.symbolic_trace(Odd({odd: torch.nn.ReLU()}))
+        assert not traced.graph.eliminate_dead_code()
+        assert pickle.loads(pickle.dumps(traced))(torch.ones(1))[odd].item() == 4
+        with pytest.raises(TypeError):
+            traced(torch.ones(1), 2)
+        with pytest.raises(NotImplementedError, match="would run code from a/b"):
+            torch.hub.load("a/b", "c")
+    """
+    python("-m", "workbench", "run", "program.py", program=program)

@@ -84,3 +84,13 @@ def test_checkpoints_and_environments_are_left_out(tmp_path, capsys):
 def test_every_supplied_name_is_there():
     paths = [f"{module}.{name}" for module, *_ in names.ROWS for name in names.supplied(module)]
     assert [path for path in paths if lacking(path)] == []
+
+
+def test_the_hub_serves_only_torchvision(tmp_path):
+    from workbench.borrowed.check import check
+
+    (file := tmp_path / "hub.py").write_text(
+        'import torch\ntorch.hub.load("pytorch/vision:v0.10", "vgg11")\ntorch.hub.load("a/b", "c")'
+    )
+    (finding,) = check(file, set())
+    assert finding.startswith("line 3: torch.hub.load()")

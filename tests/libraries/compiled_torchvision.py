@@ -55,4 +55,7 @@ detector = models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(
 )
 with torch.no_grad():
     assert detector.eval()([torch.rand(3, 64, 64)])[0]["boxes"].shape == (4, 4)
+model = torch.hub.load("pytorch/vision:v0.10.0", "squeezenet1_1", num_classes=3, verbose=False)
+assert (type(model).__name__, model.num_classes) == ("SqueezeNet", 3)
+
 print("All agree.")

@@ -38,6 +38,7 @@ _LIBRARIES = {
         f"{_NEEDS_LIBTORCH}; of these ops there are only nms and roi_align",
     ),
     "torchvision.models.quantization": "models cannot be quantized; use the float model",
+    "torch.hub.load()": "it would run code from a repository other than pytorch/vision; install it",
     "torch_xla": "there is no back end for TPUs; use the device 'cpu' or 'cuda'",
     "triton": "its kernels take PyTorch's tensors; write the op with @workbench.pointwise",
 }
@@ -189,8 +190,19 @@ def uses(tree: ast.AST, bound: dict[str, str], imported: set[str]) -> Iterator[t
                 root = root.value
             if isinstance(root, ast.Name) and root.id in bound and root.id not in parameters:
                 yield line, ".".join([bound[root.id], *reversed(parts)])
+        elif isinstance(node, ast.Call) and _loads_from_hub(node):
+            yield node.lineno, "torch.hub.load()"
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in _METHODS:
             yield node.lineno, f"torch.Tensor.{node.func.attr}"  # type: ignore[attr-defined]
+
+
+def _loads_from_hub(call: ast.Call) -> bool:
+    """Whether it is a `hub.load` that does not name the one repository that is served."""
+    if not isinstance(call.func, ast.Attribute) or call.func.attr != "load":
+        return False
+    return ast.unparse(call.func.value) == "torch.hub" and "'pytorch/vision" not in ast.unparse(
+        call
+    )
 
 
 def lacking(path: str) -> str | None:

@@ -378,7 +378,7 @@ print(
     nn.RNN(3, 2)(x[None])[0].detach(),
     nn.GRU(3, 2)(x[None])[0].detach(),
     torch.bmm(h[None], h.T[None]),
-    h[None] @ h.T,
+    (h[None] @ h.T).detach(),
     h.masked_fill(x > 0, -torch.inf),
     sep="\n",
 )

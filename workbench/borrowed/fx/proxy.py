@@ -84,7 +84,7 @@ class Proxy:
         caller = sys._getframe(1)
         for step in dis.get_instructions(caller.f_code):
             if step.offset == caller.f_lasti and step.opname == "UNPACK_SEQUENCE":
-                return (operator.getitem(self, index) for index in range(step.argval))  # type: ignore[call-overload]
+                return (operator.getitem(self, index) for index in range(step.argval))
         raise TraceError(
             f"{self} cannot be iterated over, since its length is not known. {_ADVICE}"
         )

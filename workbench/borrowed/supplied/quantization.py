@@ -40,6 +40,10 @@ def fake_quantize_per_channel_affine(
 class DynamicQuantizedLinear(nn.Module):
     """A `Linear` with int8 weights. Each input is rounded to 128 levels that span its values."""
 
+    steps: Tensor
+    scale: Tensor
+    offset: Tensor | None
+
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self.in_features, self.out_features = layer.in_features, layer.out_features
