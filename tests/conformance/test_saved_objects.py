@@ -131,6 +131,8 @@ LAYERS = [
 
 
 def layer(library, name):
+    if name == "AdaptiveLogSoftmaxWithLoss":
+        return library.nn.AdaptiveLogSoftmaxWithLoss(4, 4, [2]).eval()
     kind = getattr(library.nn, name)
     if name in ARGUMENTS:
         return kind(*ARGUMENTS[name](library.nn)).eval()

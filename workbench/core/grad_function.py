@@ -30,6 +30,7 @@ class GradFunction:
         self._node = node
 
     def name(self) -> str:
+        """The name of its class, such as "MulBackward0"."""
         return self._node.name
 
     @property
