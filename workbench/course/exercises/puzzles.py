@@ -1,4 +1,7 @@
-"""Twenty tensor puzzles, all to be solved without a loop."""
+"""Twenty tensor puzzles, all to be solved without a loop.
+
+Each first trial is small enough for a verdict to spell out its inputs.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ def _matrix() -> wb.Tensor:
 
 def _flags(trial: int) -> wb.Tensor:
     """Rows of booleans. From the second trial on, one is all false and one all true."""
-    flags = wb.rand(5, size(7, 9)) < 0.5
+    flags = wb.rand(5 if trial else 3, size(7, 8)) < 0.5
     flags[2, :5] = wb.tensor([False, True, False, True, True])
     if trial:
         flags[0], flags[-1] = False, True
@@ -169,7 +172,7 @@ def enlarge(image: wb.Tensor, k: int) -> wb.Tensor:
 
 
 @puzzle(
-    inputs=lambda trial: (_numbers(2 * (k := 2 + trial % 2), size(3, 4) * k), k),
+    inputs=lambda trial: (_numbers(2 * (k := 2 + trial % 2), (3 + trial // 2) * k), k),
     hints=[
         "Reshape to four dimensions: row of tiles, row in the tile, column of tiles, column in it.",
         "Swap the middle two, so that both that choose a tile come first. Then reshape again.",
@@ -278,7 +281,7 @@ def longest_run(flags: wb.Tensor) -> wb.Tensor:
 
 
 @puzzle(
-    inputs=lambda trial: (wb.rand(size(5, 6), size(7, 8)) < 0.4,),
+    inputs=lambda trial: (wb.rand(4 + trial, 5 + trial) < 0.4,),
     hints=[
         "Counting the neighbours of every cell is a convolution, or a sum over 3 × 3 windows.",
         "Pad with one ring of zeros. A window's sum includes the cell itself, so take that off.",
