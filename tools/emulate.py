@@ -148,7 +148,7 @@ def main() -> int:
     # Here that chooses more files. Each still samples its own big matrices.
     is_full = environment.pop("WORKBENCH_FULL", "") == "1"
     shares = tomllib.loads(SHARES.read_text("utf-8"))
-    tests = shares["sample"] + (shares["full"] + shares.get(options.system, [])) * is_full
+    tests = shares["sample"] + (shares["full"] + shares[options.system]) * is_full
     pytest = ["-m", "pytest", "-o", "addopts=--import-mode=importlib", "-p", "no:cacheprovider"]
     pytest += options.arguments or ["--numprocesses=2", *tests]
     compileall.compile_dir(ROOT / "workbench", quiet=2)

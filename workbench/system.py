@@ -58,8 +58,10 @@ def yield_processor() -> None:
 
 
 def kill_this_process() -> None:
-    # On Windows, any number but those of the console's keys ends a process at once.
-    os.kill(os.getpid(), signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
+    if sys.platform == "win32":  # Where any signal but the console's keys ends a process at once.
+        os.kill(os.getpid(), signal.SIGTERM)
+    else:
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def allow_more_open_files() -> bool:
