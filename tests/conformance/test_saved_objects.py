@@ -101,6 +101,7 @@ def test_pytorchs_objects_are_not_saved_as_ours():
 
 
 ARGUMENTS = {
+    "AdaptiveLogSoftmaxWithLoss": lambda nn: (4, 4, [2]),
     "Transformer": lambda nn: (4, 2, 1, 1, 8),
     "TransformerEncoder": lambda nn: (nn.TransformerEncoderLayer(4, 2, 8, activation="gelu"), 1),
     "TransformerDecoder": lambda nn: (nn.TransformerDecoderLayer(4, 2, 8), 1),
@@ -131,8 +132,6 @@ LAYERS = [
 
 
 def layer(library, name):
-    if name == "AdaptiveLogSoftmaxWithLoss":
-        return library.nn.AdaptiveLogSoftmaxWithLoss(4, 4, [2]).eval()
     kind = getattr(library.nn, name)
     if name in ARGUMENTS:
         return kind(*ARGUMENTS[name](library.nn)).eval()
