@@ -9,7 +9,7 @@ from numba import types
 
 from workbench.kernels.cpu.front_end import routine, translate
 from workbench.kernels.cpu.intrinsics import FUNCTIONS
-from workbench.kernels.cpu.processor import target_machine, vector_registers
+from workbench.kernels.cpu.processor import target_machine
 
 Words = types.CPointer(types.int64)
 # kernel(layout, operands, start, stop) -> Fault bits
@@ -42,8 +42,6 @@ _HINTS = {
     "independent": '!"llvm.loop.parallel_accesses", !{group}',
     "unrolled": '!"llvm.loop.unroll.full"',
     "rolled": '!"llvm.loop.unroll.disable"',
-    # Left alone, LLVM fits the widest type to a register: half a vector, beside a float64 total.
-    "wide": f'!"llvm.loop.vectorize.width", i32 {vector_registers()[1] // 4}',
     # One vector at a turn and not several, which is less to compile.
     "narrow": '!"llvm.loop.interleave.count", i32 1',
 }
@@ -86,7 +84,11 @@ def object_code(function: Any, symbol: str, signature: Any = KERNEL) -> tuple[by
     tuning.loop_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = has_hints
     tuning.slp_vectorization = False
     passes = llvm.create_pass_builder(machine, tuning)
+    # LLVM fits a loop's widest type to a register: half a vector, beside a float64 total.
+    widens = any("fpext float" in text for text in texts)
+    llvm.set_option("workbench", f"-vectorizer-maximize-bandwidth={int(widens)}")
     passes.getModulePassManager().run(module, passes)
+    llvm.set_option("workbench", "-vectorizer-maximize-bandwidth=0")
     declared = (value.name for value in module.functions if value.is_declaration)
     called = [name for name in declared if not name.startswith("llvm.")]
     return bytes(machine.emit_object(module)), called

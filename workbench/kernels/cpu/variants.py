@@ -11,7 +11,6 @@ from workbench.kernels.expression import Expr, constant, rewrite, steps
 from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count, is_across_memory
 from workbench.kernels.lowering import Body, Source
 from workbench.spec.caching import plan_cache
-from workbench.spec.dtypes import float32, float64
 from workbench.spec.strides import may_overlap
 
 # Below these sizes a special variant would gain less than compiling it costs.
@@ -47,7 +46,7 @@ def choose(loop: Loop) -> Choice:
         return Choice(loop, variant, across.size, unit)
     if across.size < 4 or not is_across_memory(body, along, across):
         variant = Variant(
-            True, _known(loop, along), open_sizes, hints=_hints(body, along.size >= 32)
+            True, _known(loop, along), open_sizes, hints=_hints(body)
         )
         return Choice(loop, variant, across.size, unit)
     known, is_tall = _known(loop, across), is_large and along.size >= 2 * templates.ROWS_AT_ONCE
@@ -116,12 +115,8 @@ def _known(loop: Loop, axis: Axis) -> tuple[int | None, ...]:
     return known
 
 
-def _hints(body: Body, is_long: bool = False) -> tuple[str, ...]:
-    if body.scatters:
-        return ()
-    floats = {slot.dtype for slot in body.slots if slot.source is Source.MEMORY}
-    is_single = float64 not in floats and any(step.dtype is float32 for step in body.steps)
-    return ("independent", "wide") if is_single and is_long else ("independent",)
+def _hints(body: Body) -> tuple[str, ...]:
+    return () if body.scatters else ("independent",)
 
 
 def _copied_across(loop: Loop) -> int:
