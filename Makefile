@@ -26,13 +26,15 @@ endif
 
 # It needs transformers, so it runs in the libraries' environment.
 BORROWED_LESSON := notebooks/29_borrowed_models.ipynb
+WITH_LIBRARIES = WORKBENCH_PYTORCH="$$($(RUN) -c 'import site; print(site.getsitepackages()[0])')" \
+	$(VENV)/libraries/bin/python
 EXECUTE := -m nbconvert --to notebook --execute --inplace \
 	--ExecutePreprocessor.record_timing=False \
 	--ExecutePreprocessor.store_widget_state=False \
 	--CoalesceStreamsPreprocessor.enabled=True
 
 .PHONY: help lab test test-windows test-arm test-numba test-browser conformance libraries check
-.PHONY: bench test-cuda gpu-report notebooks site clean
+.PHONY: bench bench-libraries test-cuda gpu-report notebooks site clean
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
 
@@ -63,8 +65,7 @@ conformance: ## Compare with PyTorch; FULL=1 runs every case
 
 # The libraries have an environment of their own, without PyTorch.
 libraries: $(call needs,torch) $(LIBRARIES) ## Run other libraries on workbench; FULL=1 runs them all
-	WORKBENCH_PYTORCH="$$($(RUN) -c 'import site; print(site.getsitepackages()[0])')" \
-		$(VENV)/libraries/bin/python -m pytest --nbval tests/libraries $(BORROWED_LESSON)
+	$(WITH_LIBRARIES) -m pytest --nbval tests/libraries $(BORROWED_LESSON)
 
 check: $(call needs,dev) ## Lint, type-check and check the layers
 	$(RUN) -m ruff check .
@@ -74,10 +75,14 @@ check: $(call needs,dev) ## Lint, type-check and check the layers
 
 bench: $(call needs,lab torch jax $(filter cuda,$(DEVICE))) ## Measure beside PyTorch; takes DEVICE=cuda
 	$(RUN) -m benchmarks --device $(DEVICE)
+	$(RUN) -m benchmarks --device $(DEVICE) --only twelve
 	$(RUN) -m benchmarks.compiled --device $(DEVICE)
 	$(RUN) -m benchmarks.startup --device $(DEVICE)
 	$(RUN) -m benchmarks.memory --device $(DEVICE)
 	$(RUN) -m benchmarks.drawing
+
+bench-libraries: $(call needs,torch) $(LIBRARIES) ## Measure transformers and timm beside PyTorch
+	$(WITH_LIBRARIES) -m benchmarks --only libraries
 
 # The override drops nbval's options, so that this runs where Jupyter is not installed.
 test-cuda: $(call needs,dev cuda) ## Run the GPU tests

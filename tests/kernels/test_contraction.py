@@ -108,6 +108,7 @@ def test_a_few_rows_times_a_large_matrix(rows, dtype):
 def test_winograd_is_exact_on_small_integers(size, padding):
     wb.manual_seed(0)
     x, w, bias = (wb.randint(-3, 4, shape) for shape in [size, (35, size[1], 3, 3), (35,)])
+    w = w if padding == (1, 0) else 2 * w + 1  # A weight of 0 has it multiply directly.
     results = []
     for dtype in (wb.float32, wb.float64):  # Only the first takes that path.
         leaves = [each.to(dtype).requires_grad_() for each in (x, w, bias)]
@@ -121,6 +122,20 @@ def test_winograd_keeps_a_nan_in_its_windows():
     x[0, 0, 5, 6] = float("nan")
     spoilt = wb.nn.functional.conv2d(x, wb.ones(32, 32, 3, 3), padding=1).isnan()
     assert spoilt.sum() == 32 * 9 and spoilt[0, :, 4:7, 5:8].all()
+
+
+def test_winograd_keeps_an_infinity():
+    x = wb.ones(2, 32, 20, 20)
+    x[1, 3, 5, 6] = float("inf")
+    out = wb.nn.functional.conv2d(x, wb.ones(32, 32, 3, 3), padding=1)
+    assert out.isposinf().sum() == 32 * 9 and not out.isnan().any()
+
+
+def test_a_masked_convolution_sees_nothing_of_the_future():
+    x, w = wb.randn(2, 32, 20, 20, requires_grad=True), wb.randn(32, 32, 3, 3)
+    w[:, :, 1, 1:] = w[:, :, 2] = 0
+    wb.nn.functional.conv2d(x, w, padding=1)[:, :, 7:9, 7].sum().backward()
+    assert (x.grad.abs().sum((0, 1)) > 0).sum() == 7
 
 
 @pytest.mark.parametrize("shape", [(3, 70, 131), (200, 7, 9)])

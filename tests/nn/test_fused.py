@@ -79,3 +79,18 @@ def test_a_mask_on_another_device_is_refused():
     x = wb.randn(1, 3, 4)
     with pytest.raises(RuntimeError, match="device"):
         F.scaled_dot_product_attention(x, x, x, wb.zeros(3, 3, device="meta"))
+
+
+def test_a_bool_mask_may_be_refilled_before_the_backward_pass():
+    x, mask = wb.randn(2, 5, 3, requires_grad=True), wb.ones(5, 5, dtype=wb.bool).tril()
+    out = F.scaled_dot_product_attention(x, x, x, mask.expand(2, 5, 5))
+    mask.fill_(True)
+    found, expected = (wb.autograd.grad(y.sum(), x)[0] for y in (out, by_definition(x)))
+    wb.testing.assert_close(found, expected)
+
+
+def test_weights_add_up_to_one_for_huge_logits_of_grouped_heads():
+    query, key = 1e4 * wb.randn(1, 4, 1, 64), 1e4 * wb.randn(1, 1, 200, 64)
+    value = wb.randn(1, 1, 200, 64, requires_grad=True)
+    F.scaled_dot_product_attention(query, key, value, enable_gqa=True).sum().backward()
+    assert value.grad.sum().item() == pytest.approx(4 * 64)

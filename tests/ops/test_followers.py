@@ -88,3 +88,27 @@ def test_half_running_statistics_take_small_steps(wrap):
         norm.reset_running_stats()
         step(batch)
     assert norm.running_mean.item() == pytest.approx(0.0015, rel=0.01)
+
+
+def test_a_conjugate_outlasts_a_reshaping_of_its_source():
+    x = wb.tensor([[1j, 2j], [3j, 4j]])
+    view = x.conj()
+    x.t_().unsqueeze_(0).mul_(2)
+    assert view.tolist() == [[-2j, -4j], [-6j, -8j]]
+
+
+def test_a_write_through_a_conjugate_keeps_what_numpy_wrote():
+    x = wb.tensor([1j, 2j])
+    view = x.conj()
+    x.numpy()[0] = 9
+    view[1] = 0
+    assert x.tolist() == [9, 0]
+
+
+def test_a_write_through_data_leaves_a_saved_conjugate_usable():
+    x = wb.tensor([1j], requires_grad=True)
+    view = x.conj()
+    loss = (view * view).real.sum()
+    x.data.mul_(1)
+    loss.backward()
+    assert x.grad.tolist() == [-2j]

@@ -38,6 +38,8 @@ def check_writable(target: Tensor, function: str, *, is_fill: bool = False) -> N
             f"{function}: unsupported operation: more than one element of the written-to tensor "
             f"{spec} refers to a single memory location. Please clone() the tensor first."
         )
+    if conjugates.links:
+        conjugates.before_write(target)
     if not state.enabled:
         return
     base = target if target._base is None else target._base
@@ -144,7 +146,7 @@ def finish_write(target: Tensor, node: Node | None) -> None:
         else:
             set_node(base, WriteThroughView(target, base, node))
     if conjugates.links:
-        conjugates.follow(storage, node is not None)
+        conjugates.follow(target, node is not None)
 
 
 def check_result_fits(result: Spec, target: Spec, function: str) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from workbench import system
-from workbench.core import conjugates
 from workbench.core.base import Tensor, make_tensor
 from workbench.core.execution import copy_values
 from workbench.core.subclasses import leaf_of_class
@@ -43,9 +42,6 @@ def move(tensor: Tensor) -> None:
         # A graph may have saved the old values, and must still hear of writes.
         user._storage = moved.setdefault(user._storage, new.twin(user._storage))
         user._address += new.address - old.address
-    for link in tuple(conjugates.links.values()):
-        source, conjugate = (new if root is old else root for root in link.roots)
-        link.roots = source, conjugate
 
 
 def _users(tensor: Tensor) -> list[Tensor]:

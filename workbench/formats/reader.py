@@ -69,7 +69,7 @@ class Storages(dict[str, StorageRecord]):
             raise ValueError("a storage has an impossible size")
         type = storage_type(storage_class)
         # No record may lead back to itself: a cycle would keep the file mapped after its tensors.
-        layout = StorageRecord(type, count, location, partial(np.empty, 0, np.uint8))
+        layout = StorageRecord(type, count, location, lambda: np.empty(0, np.uint8))
         record = replace(layout, read=partial(self.read, key, layout))
         known = self.setdefault(key, record)
         if not count:  # PyTorch lets empty storages of different types share a key.

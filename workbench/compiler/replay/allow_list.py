@@ -86,7 +86,7 @@ _ENTRIES = (
     *("nn/functional/", "nn/modules/", "nn/init.py", "nn/utils/", "nn/parameter.py", "spec/"),
     *("autograd/function", "core/dispatch.py", "core/differentiation.py", "core/grad_mode.py"),
     *("core/inference.py", "core/pytree.py", "core/constructors.py", "__init__.py"),
-    *("func/", "autograd/forward_ad.py", "autograd/tangent"),
+    *("func/", "autograd/forward_ad.py", "autograd/tangent", "autograd/batched.py"),
     *("autograd/__init__.py", "modes.py:scope.", "optim/optimizer.py:Optimizer.zero_grad"),
     *("compiler/function.py:CompiledFunction.__", "compiler/control.py:is_compiling"),
     *("compiler/frontend.py:_compiled_module.", "compiler/splitting.py:Carrier."),

@@ -17,6 +17,8 @@ from workbench.spec.dtypes import HALVES, in_registers
 DEEPEST_SLAB = 640
 # A matrix that is read once, in place, is read a few rows at a time, as prefetchers expect.
 _STREAMING_SLAB = 16
+# A packed strip of `a` should stay in the first-level cache.
+_PACKED_SLAB = 128
 
 
 class Tile(NamedTuple):
@@ -120,14 +122,14 @@ def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
     # Steps that are far apart would each take a cache line, mostly of one set.
     packs_a = a_step >= 512 and a_step * slab > first_level and run_length(work.rows, A) >= 8
     if packs_a:  # It is packed again for each block of columns, and shallow blocks can be wider.
-        slab = min(slab, DEEPEST_SLAB // 2)
+        slab = min(slab, _PACKED_SLAB)
     packs_a |= is_half  # Tiles take only `b` in a half type.
     unpacks = is_half or run_length(work.columns, OUT) < min(columns, 4)
     column_blocks = _parts(columns * slab * in_registers(work.dtype).itemsize, panel_bytes())
     sides = (work.depth, work.rows) if packs_along_depth(work) else (work.rows, work.depth)
     fixed = packs_a * column_blocks * move_cost(*sides, A, vector)[0]
     # That writes to many places at once, which are seldom in the cache.
-    fixed += unpacks * 2 * move_cost(work.columns, work.rows, OUT, vector)[0]
+    fixed += unpacks * 4 * move_cost(work.columns, work.rows, OUT, vector)[0]
 
     for packs_b in (False, True):
         run = columns if unpacks else run_length(work.columns, OUT)

@@ -185,7 +185,8 @@ def forward(
     pipeline, depth, features = own.pipeline, own.key.shape[1], own.value.shape[1]
     results = [own.per_query(spec, is_written=True) for spec in outputs]
     # A few queries from each head of a group are one block, so that its keys are read only once.
-    if own.queries == 1 < own.group <= QUERIES and settings.first is None:
+    # Not before a backward pass, whose scores must round as these do.
+    if own.queries == 1 < own.group <= QUERIES and settings.first is None and len(results) == 1:
         own.query, *blocks = (_heads_as_queries(x) for x in (own.query, *results, *own.given))
         results, own.given = blocks[: len(results)], blocks[len(results) :]
         own.group, own.queries, own.height = 1, own.group, own.group

@@ -73,14 +73,19 @@ class _Call(NamedTuple):
     arguments: Sequence[Block | float]
 
 
+class _Stretch(NamedTuple):
+    calls: list[_Call]
+    turns: int = 1
+    skipped_by: Block | None = None
+
+
 class Pipeline:
     def __init__(self, name: str, grid: Shape = ()) -> None:
         self.name, self.grid = name, grid
         self._grid_strides: list[Strides] = []  # For each operand, in bytes.
         self._written: list[int] = []
         self._scratch_bytes = self._work = 0
-        # For each task its stretches, and for each of those its number of turns and its calls.
-        self._tasks: list[list[tuple[int, list[_Call]]]] = []
+        self._tasks: list[list[_Stretch]] = []
 
     def operand(
         self, type: dtype, shape: Shape, strides: Strides, is_written: bool = False
@@ -103,14 +108,14 @@ class Pipeline:
 
     def task(self) -> None:
         """Begin work that is independent of all other tasks."""
-        self._tasks.append([(1, [])])
+        self._tasks.append([_Stretch([])])
 
     @contextmanager
-    def repeat(self, turns: int) -> Iterator[None]:
-        """Run the block's calls so many times. Repeats do not nest."""
-        self._tasks[-1].append((turns, []))
+    def repeat(self, turns: int = 1, unless: Block | None = None) -> Iterator[None]:
+        """Run the block's calls so many times, or none if the int32 `unless` is set. No nesting."""
+        self._tasks[-1].append(_Stretch([], turns, unless))
         yield
-        self._tasks[-1].append((1, []))
+        self._tasks[-1].append(_Stretch([]))
 
     def loop(
         self,
@@ -121,17 +126,17 @@ class Pipeline:
     ) -> None:
         """`outputs = formula(*settings, *inputs)`, where an output may be one of the inputs.
 
-        Blocks with one dimension fewer than the first output have one value for each of its rows,
-        and the formula may then fold those rows.
+        Blocks that lack the last dimensions have one value for each row along those, and the
+        formula may then fold the rows.
         """
-        shape = outputs[0].shape
         own = [each for each in outputs if each not in inputs]
         blocks = [each if isinstance(each, Block) else None for each in (*inputs, *own)]
+        shapes = sorted([each.shape for each in blocks if each], key=len)
+        shape, reduced = shapes[-1], tuple(range(len(shapes[0]), len(shapes[-1])))
         slots = tuple([x and _Slot(x.dtype, len(x.shape) < len(shape)) for x in blocks])
         places = tuple([[*inputs, *own].index(each) for each in outputs])
         program = _program(self.name, formula, settings, slots, len(inputs), places)
-        strides = tuple([x and (*x.strides, 0)[: len(shape)] for x in blocks])
-        reduced = (len(shape) - 1,) if any(slot and slot.per_row for slot in slots) else ()
+        strides = tuple([x and (*x.strides, *[0] * len(shape))[: len(shape)] for x in blocks])
         counters = tuple([at for at, x in enumerate(blocks) if x and x.base == NOWHERE])
         self._call(_loop(LoopWork(CPU, program, shape, strides, reduced), counters), *inputs, *own)
 
@@ -141,13 +146,13 @@ class Pipeline:
     def product(
         self, a: Block, b: Block, out: Block, accumulates: bool = False, bias: Block | None = None
     ) -> None:
-        """`out = a @ b`, or `out += a @ b`. All three may have one more dimension in front."""
-        (rows, depth), columns = a.shape[-2:], b.shape[-1]
-        left, right, result = a.strides, b.strides, out.strides
+        """`out = a @ b`, or `out += a @ b`. Dimensions in front are a batch if `b` has them."""
+        (depth, columns), left, right, result = b.shape[-2:], a.strides, b.strides, out.strides
+        sizes, leading = list(enumerate(out.shape[:-1])), len(right) - 2
         work = Contraction(
             out.dtype,
-            (Axis(out.shape[0], (left[0], right[0], 0, result[0])),) * (len(result) - 2),
-            (Axis(rows, (left[-2], 0, 0, result[-2])),),
+            tuple(Axis(n, (left[d], right[d], 0, result[d])) for d, n in sizes[:leading]),
+            tuple(Axis(n, (left[d], 0, 0, result[d])) for d, n in sizes[leading:]),
             (Axis(columns, (0, right[-1], bias.strides[0] if bias else 0, result[-1])),),
             (Axis(depth, (left[-1], right[-2], 0, 0)),),
             has_bias=bias is not None,
@@ -155,7 +160,7 @@ class Pipeline:
         self._call(_product(work, accumulates), a, b, bias or counter((), ()), out)
 
     def _call(self, launch: bytes, *arguments: Block | float) -> None:
-        turns, calls = self._tasks[-1][-1]
+        calls, turns, _ = self._tasks[-1][-1]
         calls.append(_Call(launch, arguments))
         self._work += turns * max(2 * memoryview(launch).cast("q")[abi.CHUNKS], 1)
 
@@ -172,14 +177,14 @@ class Pipeline:
         index = len(table)
         table += [0] * len(self._tasks)
         starts: dict[bytes, int] = {}
-        for launch in (call.launch for task in self._tasks for _, x in task for call in x):
+        for launch in (call.launch for task in self._tasks for x in task for call in x.calls):
             if starts.setdefault(launch, len(table)) == len(table):
                 table += memoryview(launch).cast("q").tolist()
         for number, task in enumerate(self._tasks):
             table[index + number] = len(table)
             table.append(len(task))
-            for turns, calls in task:
-                table += [turns, len(calls)]
+            for calls, turns, skipped_by in task:
+                table += [turns, len(calls), *_words(skipped_by or counter((), ()))[:2]]
                 for launch, arguments in calls:
                     table += [starts[launch], *(word for x in arguments for word in _words(x))]
         kernel = loader.handwritten("pipeline_kernel", "make_pipeline")

@@ -45,9 +45,7 @@ def choose(loop: Loop) -> Choice:
         variant = Variant(True, _known(loop, along), sizes, between, hints=_hints(body))
         return Choice(loop, variant, across.size, unit)
     if across.size < 4 or not is_across_memory(body, along, across):
-        variant = Variant(
-            True, _known(loop, along), open_sizes, hints=_hints(body)
-        )
+        variant = Variant(True, _known(loop, along), open_sizes, hints=_hints(body))
         return Choice(loop, variant, across.size, unit)
     known, is_tall = _known(loop, across), is_large and along.size >= 2 * templates.ROWS_AT_ONCE
     variant = Variant(False, known, open_sizes, is_tall=is_tall, hints=_hints(body))

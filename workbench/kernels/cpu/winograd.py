@@ -3,19 +3,25 @@
 This is Winograd's F(2 x 2, 3 x 3). Inputs and weights go by additions to a space of 4 x 4 points,
 where the sum over channels is a matrix product at each point, and the result comes back the same
 way. Larger tiles would save more, but lose digits, and spread a NaN to windows that do not hold it.
+
+Two things would still show. A weight of 0 cancels only up to rounding, so a masked convolution
+would faintly see what it must not, and an infinity would meet its opposite. The kernel notices
+both, and then multiplies directly.
 """
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
+from workbench.kernels import rows as folds
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu.pipeline import Block, Pipeline
-from workbench.kernels.expression import Expr
+from workbench.kernels.expression import Expr, cast
 from workbench.spec.caching import plan_cache
-from workbench.spec.dtypes import float32
+from workbench.spec.dtypes import float32, int32
 from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec
 
@@ -51,6 +57,19 @@ def _both_ways(transform: Transform, side: int, *values: Expr) -> list[Expr]:
     columns = [transform(*values[left : side * side : side]) for left in range(side)]
     square = [each for row in zip(*columns, strict=True) for each in transform(*row)]
     return [each + values[-1] for each in square] if len(values) > side * side else square
+
+
+def _has_odd_weight(w: Expr) -> list[Expr]:
+    return [folds.max(cast((w == 0) | ~(abs(w) < math.inf), int32))]
+
+
+def _is_finished(result: Expr, is_skipped: Expr) -> list[Expr]:
+    return [folds.min(cast(abs(result) < math.inf, int32)) * (1 - is_skipped)]
+
+
+def _taps(weights: Block, is_flipped: bool) -> list[Block]:
+    places = itertools.product(range(3), repeat=2)
+    return [weights.at(3, j).at(2, i) for i, j in places][:: -1 if is_flipped else 1]
 
 
 def tiles_in(output: Shape) -> int:
@@ -122,8 +141,8 @@ class _Side:
         each = (self._points.at(0, point) for point in range(POINTS))
         return [matrix._replace(shape=shape, strides=strides) for matrix in each]
 
-    def read(self, image: Block, top: int, rows: int, padding: Shape, transform: Transform) -> None:
-        """Copy a band in, with zeros for what lies outside the image, and transform it."""
+    def read(self, image: Block, top: int, rows: int, padding: Shape) -> None:
+        """Copy a band in, with zeros for what lies outside the image."""
         inside = self.pixels(rows)
         for dim, start in ((1, 2 * top - padding[0]), (2, -padding[1])):
             first, stop = max(-start, 0), min(inside.shape[dim], image.shape[dim] - start)
@@ -135,49 +154,63 @@ class _Side:
                 image.part(dim, start + first, stop - first),
             )
         self.pipeline.copy(image, inside)
+
+    def transform(self, rows: int, transform: Transform) -> None:
         self.pipeline.loop(_both_ways, self.squares(rows), self.points(rows), transform, self.side)
 
 
 @plan_cache
-def weight_transform(source: Spec, target: Spec, is_flipped: bool = False) -> Launch:
-    """From `[in, out, 3, 3]` to `[16, in, out]`, or the way back for a gradient."""
+def weight_transform(
+    w: Spec, points: Spec, is_flipped: bool = False, is_back: bool = False
+) -> Launch:
+    """From `w[in, out, 3, 3]` to `points[16, in, out]` and a flag for odd weights, or only back."""
     pipeline = Pipeline("conv")
-    sides = []
-    for spec in (source, target):
-        block = pipeline.operand(float32, spec.shape, spec.strides, spec is target)
-        taps = itertools.product(range(3), repeat=2)
-        if spec.ndim == 4:
-            sides.append([block.at(3, j).at(2, i) for i, j in taps][:: -1 if is_flipped else 1])
-        else:
-            sides.append([block.at(0, point) for point in range(POINTS)])
-    settings = (_of_weight, 3) if source.ndim == 4 else (_to_weight, 4)
+    weights = pipeline.operand(float32, w.shape, w.strides, is_written=is_back)
+    matrices = pipeline.operand(float32, points.shape, points.strides, is_written=not is_back)
+    taps, each = _taps(weights, is_flipped), [matrices.at(0, point) for point in range(POINTS)]
     pipeline.task()
-    pipeline.loop(_both_ways, sides[0], sides[1], *settings)
+    if is_back:
+        pipeline.loop(_both_ways, each, taps, _to_weight, 4)
+    else:
+        pipeline.loop(_both_ways, taps, each, _of_weight, 3)
+        pipeline.loop(_has_odd_weight, [weights], [pipeline.operand(int32, (), (), True)])
     return pipeline.launch()
 
 
 @plan_cache
-def convolution(x: Spec, w: Spec, bias: Spec | None, y: Spec, padding: Shape) -> Launch:
-    """`w` has been transformed. The launch takes a bias only if there is one."""
-    bands = _Bands(y.shape, min(w.shape[1:]))
+def convolution(
+    x: Spec, w: Spec, points: Spec, bias: Spec | None, y: Spec, padding: Shape, is_flipped: bool
+) -> Launch:
+    """The launch takes the flag after `points`, and a bias only if there is one."""
+    bands = _Bands(y.shape, min(w.shape[:2]))
     pipeline = Pipeline("conv", (y.shape[0] // bands.images,))
-    images, weights = (
-        bands.operand(pipeline, x),
-        pipeline.operand(float32, w.shape, (0, *w.strides)),
-    )
-    biases = [pipeline.operand(float32, (), (0, 0, 0, 0, *bias.strides))] if bias else []
+    images = bands.operand(pipeline, x)
+    weights, matrices = (pipeline.operand(float32, z.shape, (0, *z.strides)) for z in (w, points))
+    is_odd, is_finished = pipeline.operand(int32, (), (0,)), pipeline.scratch(int32, 1).at(0, 0)
+    biases = pipeline.operand(float32, bias.shape, (0, *bias.strides)) if bias else None
     results = bands.operand(pipeline, y, writes=True)
     before, after = _Side(pipeline, bands, x.shape[1], 4), _Side(pipeline, bands, y.shape[1], 2)
     for top, rows in bands:
+        height, width = min(2 * rows, y.shape[2] - 2 * top), y.shape[3]
+        result = after.pixels(rows).part(1, 0, height).part(2, 0, width)
         pipeline.task()
-        before.read(images, top, rows, padding, _of_input)
-        pipeline.product(before.matrices(rows), weights, after.matrices(rows))
-        points = after.points(rows)
-        points += [each._replace(shape=points[0].shape) for each in biases]
-        pipeline.loop(_both_ways, points, after.squares(rows), _to_output, 4)
-        height = min(2 * rows, y.shape[2] - 2 * top)
-        finished = after.pixels(rows).part(1, 0, height).part(2, 0, y.shape[3])
-        pipeline.copy(finished, results.part(1, 2 * top, height))
+        before.read(images, top, rows, padding)
+        with pipeline.repeat(unless=is_odd):
+            before.transform(rows, _of_input)
+            pipeline.product(before.matrices(rows), matrices, after.matrices(rows))
+            sums = after.points(rows)
+            if biases:
+                sums.append(
+                    biases._replace(shape=sums[0].shape, strides=(0, 0, 0, *biases.strides))
+                )
+            pipeline.loop(_both_ways, sums, after.squares(rows), _to_output, 4)
+        # An input that is not finite shows in every channel.
+        pipeline.loop(_is_finished, [result.at(3, 0), is_odd], [is_finished])
+        with pipeline.repeat(unless=is_finished):
+            for number, tap in enumerate(_taps(weights, is_flipped)):
+                window = before.pixels(rows).part(1, number // 3, height).part(2, number % 3, width)
+                pipeline.product(window, tap, result, number > 0, None if number else biases)
+        pipeline.copy(result, results.part(1, 2 * top, height))
     return pipeline.launch()
 
 
@@ -202,8 +235,10 @@ def weight_gradient(x: Spec, y: Spec, sums: Spec, padding: Shape) -> Launch:
     pipeline.copy(0.0, total)
     with pipeline.repeat(turns):
         for top, rows in bands:
-            before.read(images, top, rows, padding, _of_input)
-            after.read(grads, top, rows, (0, 0), _of_output)
+            before.read(images, top, rows, padding)
+            before.transform(rows, _of_input)
+            after.read(grads, top, rows, (0, 0))
+            after.transform(rows, _of_output)
             tiles_last = before.matrices(rows).permute(0, 2, 1)
             pipeline.product(tiles_last, after.matrices(rows), total, accumulates=True)
     return pipeline.launch()

@@ -170,9 +170,12 @@ def _attend(dropout_p: float, settings: Settings, scores: Shape, *operands: Any)
     )
     if not _suits_tiles(query._spec, key._spec, value._spec, mask, scores):
         return _plain(query, key, value, mask, keep, settings)[0]
+    if mask is not None and mask.dtype is dtypes.bool and recording_edges([query, key, value]):
+        # The backward pass reads it, and the program may have refilled it by then.
+        mask = mask[tuple([slice(None if stride else 1) for stride in mask._spec.strides])].clone()
     if len(scores) == 2:  # One head.
         return TILED(query[None], key[None], value[None], mask, keep, settings)[0][0]
-    return TILED(*operands, keep, settings)[0]
+    return TILED(query, key, value, mask, keep, settings)[0]
 
 
 def _in_blocks(

@@ -7,9 +7,9 @@ from workbench.core.fused import run_fused
 from workbench.kernels.cpu import winograd as kernels
 from workbench.modes import is_transforming, on_ops
 from workbench.spec.devices import CPU
-from workbench.spec.dtypes import float32
+from workbench.spec.dtypes import float32, int32
 from workbench.spec.shapes import Shape
-from workbench.spec.spec import Spec
+from workbench.spec.spec import Spec, contiguous_spec
 
 # With fewer channels, transforming the images takes longer than it saves; with fewer tiles,
 # transforming the weights does.
@@ -36,9 +36,10 @@ def convolve(
 ) -> Tensor:
     """Fill `out`, from weights `[in, out, 3, 3]`."""
     points = _matrices(w._spec, kernels.POINTS, *w._spec.shape[:2])
-    run_fused(kernels.weight_transform(w._spec, points._spec, is_flipped), w, points)
-    specs = x._spec, points._spec, None if bias is None else bias._spec, out._spec
-    run_fused(kernels.convolution(*specs, padding), x, points, bias, out)
+    is_odd = allocate(contiguous_spec((), int32, CPU))
+    run_fused(kernels.weight_transform(w._spec, points._spec, is_flipped), w, points, is_odd)
+    specs = x._spec, w._spec, points._spec, None if bias is None else bias._spec, out._spec
+    run_fused(kernels.convolution(*specs, padding, is_flipped), x, w, points, is_odd, bias, out)
     return out
 
 
@@ -50,5 +51,5 @@ def weight_gradient(x: Tensor, y: Tensor, padding: Shape) -> Tensor:
     points = sums.sum(0) if parts > 1 else sums[0]
     result = allocate(x._spec.with_shape((outputs, inputs, 3, 3)))
     target = result.transpose(0, 1)
-    run_fused(kernels.weight_transform(points._spec, target._spec), points, target)
+    run_fused(kernels.weight_transform(target._spec, points._spec, False, True), target, points)
     return result
