@@ -7,9 +7,9 @@ import torch
 import workbench as wb
 
 
-def run(library, kind, options, lengths=None, uses=slice(None), order=1):
+def run(library, kind, options, lengths=None, uses=slice(None), order=1, width=19):
     library.manual_seed(0)
-    layer = getattr(library.nn, kind)(5, 19, 2, **options)
+    layer = getattr(library.nn, kind)(5, width, 2, **options)
     x = library.randn(9, 27 if lengths is None else len(lengths), 5, requires_grad=True)
     utils = library.nn.utils.rnn
     given = x if lengths is None else utils.pack_padded_sequence(x, lengths, enforce_sorted=False)
@@ -57,3 +57,7 @@ def test_only_the_last_state_has_a_gradient():
 
 def test_second_derivatives():
     check("GRU", {}, order=2)
+
+
+def test_weights_that_split_into_panels():
+    check("GRU", {}, width=64)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from workbench.kernels.cpu.abi import OUT, STRIP_ROWS, A, B
 from workbench.kernels.geometry import Axes, Axis, Contraction, count, simplify
-from workbench.spec.dtypes import HALVES, in_registers
+from workbench.spec.dtypes import HALVES, dtype, in_registers
 
 DEEPEST_SLAB = 640
 # A matrix that is read once, in place, is read a few rows at a time, as prefetchers expect.
@@ -64,6 +64,13 @@ def _tiles() -> tuple[Tile, ...]:
     if vector_registers()[0] >= 32:
         return Tile(8, 1, 10), Tile(8, 2, 16.5), Tile(6, 4, 24), Tile(1, 4, 5)
     return Tile(8, 1, 11), Tile(6, 2, 12), Tile(1, 4, 8)
+
+
+def widest_tile(type: dtype) -> int:
+    """How many columns the most efficient tile takes at once."""
+    from workbench.kernels.cpu.processor import vector_registers
+
+    return max(x.vectors for x in _tiles() if x.height > 1) * vector_registers()[1] // type.itemsize
 
 
 def tile_for(main: Tile, vectors: int) -> Tile:

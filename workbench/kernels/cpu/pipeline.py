@@ -146,14 +146,21 @@ class Pipeline:
     def product(
         self, a: Block, b: Block, out: Block, accumulates: bool = False, bias: Block | None = None
     ) -> None:
-        """`out = a @ b`, or `out += a @ b`. Dimensions in front are a batch if `b` has them."""
+        """`out = a @ b`, or `out += a @ b`.
+
+        Dimensions in front are a batch if all have them, and more rows if `b` has none. If only `b`
+        has one, it counts panels of columns.
+        """
         (depth, columns), left, right, result = b.shape[-2:], a.strides, b.strides, out.strides
-        sizes, leading = list(enumerate(out.shape[:-1])), len(right) - 2
+        column = (0, right[-1], bias.strides[0] if bias else 0, result[-1])
+        panels = (Axis(b.shape[0], (0, right[0], *(columns * x for x in column[2:]))),)
+        has_panels = len(right) > len(left)
+        sizes, leading = list(enumerate(out.shape[:-1])), len(right) - 2 - has_panels
         work = Contraction(
             out.dtype,
             tuple(Axis(n, (left[d], right[d], 0, result[d])) for d, n in sizes[:leading]),
             tuple(Axis(n, (left[d], 0, 0, result[d])) for d, n in sizes[leading:]),
-            (Axis(columns, (0, right[-1], bias.strides[0] if bias else 0, result[-1])),),
+            (*panels * has_panels, Axis(columns, column)),
             (Axis(depth, (left[-1], right[-2], 0, 0)),),
             has_bias=bias is not None,
         )

@@ -83,7 +83,7 @@ def _gates(block: Block, cell: Cell) -> list[Block]:
 def forward(
     cell: Cell, is_reversed: bool, weight: Spec, inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]
 ) -> Launch:
-    """`weight` is `[hidden, gates · hidden]`. The inputs are the inputs' products, and any bias.
+    """`weight` is `[hidden, gates · hidden]`, in panels. Inputs: the inputs' products, any bias.
 
     The outputs are the result, the hidden products and each state's history, which has one step
     more and holds the initial state. The last two kinds may have a stride of 0 in time.
@@ -103,7 +103,7 @@ def forward(
         )
         pipeline.task()
         with pipeline.repeat(steps):
-            pipeline.product(old[0], weights, h, bias=bias[0] if bias else None)
+            pipeline.product(old[0], weights, h, False, *bias)
             pipeline.loop(_step, [*_gates(x, cell), *_gates(h, cell), *old], [out, *new], cell)
     return pipeline.launch()
 
@@ -112,7 +112,7 @@ def forward(
 def backward(
     cell: Cell, is_reversed: bool, weight: Spec, inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]
 ) -> Launch:
-    """`weight` is `[gates · hidden, hidden]`. The inputs are the result's gradient, both products
+    """`weight` is `[gates · hidden, hidden]`, in panels. The inputs are the result's gradient, both products
     and the histories.
 
     The outputs are the gradients of the two products, or their shared one, and then those of the

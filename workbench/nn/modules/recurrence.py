@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.core.base import Tensor, allocate, restride
-from workbench.core.execution import copy_values, duplicate
+from workbench.core.execution import contiguous_values, copy_values, duplicate
 from workbench.core.fused import Fused, run_fused
 from workbench.kernels.cpu import recurrence as kernels
+from workbench.kernels.cpu.arrangement import widest_tile
 from workbench.nn import functional as F
 from workbench.nn.modules.cells import CELLS, STEPS, State
 from workbench.ops.linear.matrix_products import adjoint_product
@@ -40,13 +41,11 @@ def _over_time(like: Tensor, steps: int, is_kept: bool) -> Tensor:
     return room if is_kept else restride(room, (steps, *spec.shape[1:]), (0, *spec.strides[1:]))
 
 
-def _spaced(matrix: Tensor) -> Tensor:
-    """A copy whose rows are dense, and a cache line further apart than they are long."""
-    spec = matrix._spec
-    rows, pitch = spec.shape[0], spec.shape[1] + 64 // spec.dtype.itemsize
-    copy = restride(allocate(spec.with_shape((rows, pitch))), spec.shape, (pitch, 1))
-    copy_values(copy, matrix)
-    return copy
+def _in_panels(matrix: Tensor) -> Tensor:
+    """A copy `[panel, row, column]`, in which a tile finds all that it needs side by side."""
+    columns, width = matrix.shape[1], widest_tile(matrix.dtype)
+    width = columns if columns % width else width
+    return contiguous_values(matrix.unflatten(1, (-1, width)).transpose(0, 1))
 
 
 def _run(maker: Any, settings: Sequence[Any], weight: Tensor, *groups: Sequence[Tensor]) -> None:
@@ -68,7 +67,13 @@ def _forward(
     for history, initial in zip(histories, state, strict=True):
         copy_values(history[first], initial)
     inputs = [from_input] if bias is None else [from_input, bias]
-    _run(kernels.forward, rest[-2:], _spaced(weight.t()), inputs, [result, from_hidden, *histories])
+    _run(
+        kernels.forward,
+        rest[-2:],
+        _in_panels(weight.t()),
+        inputs,
+        [result, from_hidden, *histories],
+    )
     return [result, *(duplicate(each[last]) for each in histories)], [from_hidden, *histories]
 
 
@@ -82,7 +87,9 @@ def _backward(
     for each, arrived in zip(carried, grads[1:], strict=True):
         copy_values(each, 0 if arrived is None else arrived)
     pulls = [allocate(kept[0]._spec) for _ in range(2 - kernels.adds_products(CELLS[mode]))]
-    _run(kernels.backward, rest[-2:], _spaced(weight), [grad, from_input, *kept], pulls + carried)
+    _run(
+        kernels.backward, rest[-2:], _in_panels(weight), [grad, from_input, *kept], pulls + carried
+    )
     return [
         pulls[0],
         adjoint_product(pulls[-1], before),
