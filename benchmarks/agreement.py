@@ -32,7 +32,7 @@ class Observation:
 def observe(workload: Workload, first_result: Tensor) -> dict[str, Observation]:
     """What to compare, for a workload that has run exactly once."""
     if workload.model is None:
-        is_half = first_result.element_size() == 2
+        is_half = str(getattr(first_result, "dtype", "")).endswith("float16")
         result = first_result.float() if is_half else first_result
         return {"result": _record(result, HALF_TOLERANCE if is_half else RESULT_TOLERANCE)}
     observations = {"first loss": _record(first_result, RESULT_TOLERANCE)}

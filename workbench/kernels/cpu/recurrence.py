@@ -112,8 +112,8 @@ def forward(
 def backward(
     cell: Cell, is_reversed: bool, weight: Spec, inputs: tuple[Spec, ...], outputs: tuple[Spec, ...]
 ) -> Launch:
-    """`weight` is `[gates · hidden, hidden]`, in panels. The inputs are the result's gradient, both products
-    and the histories.
+    """`weight` is `[gates · hidden, hidden]`, in panels. The inputs are the result's gradient,
+    both products and the histories.
 
     The outputs are the gradients of the two products, or their shared one, and then those of the
     states. These hold the final states' at first, and the initial states' in the end.
