@@ -121,8 +121,7 @@ def test_distances_have_a_gradient_where_points_meet(mode):
     assert_near(points.grad, [[-1.2, -1.6], [1.2, 1.6]])
 
 
-def test_distances_in_blocks(monkeypatch):
-    monkeypatch.setattr("workbench.ops.linear.tensor_products._DIFFERENCES_AT_ONCE", 24)
+def test_manhattan_distances():
     a, b = random(5, 3), random(4, 3)
     assert_near(wb.cdist(a, b, 1), np.abs(a.numpy()[:, None] - b.numpy()).sum(-1))
 
