@@ -27,6 +27,7 @@ LAYERS = {
 }
 # Bases, and wrappers that talk to other processes.
 LAYERS -= {"RNNBase", "RNNCellBase", "DataParallel", "SyncBatchNorm"}
+LAYERS -= {"AdaptiveLogSoftmaxWithLoss"}  # It has no form in the script language.
 
 
 def randn(*shape):

@@ -97,3 +97,10 @@ def test_an_expanded_index_is_still_private():
     column.zero_()
     taken.sum().backward()
     assert x.grad.tolist() == [[1, 1], [0, 0], [2, 2]]
+
+
+def test_a_strided_or_expanded_mask_is_read_by_its_strides():
+    x, mask = wb.arange(4), wb.tensor([True, False, False, True, True, False, False, True])
+    assert mask[::2].nonzero().tolist() == [[0], [2]]
+    assert x[mask[1::2]].tolist() == [1, 3]
+    assert x.masked_select(wb.tensor(True)).tolist() == [0, 1, 2, 3]

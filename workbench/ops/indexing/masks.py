@@ -11,7 +11,7 @@ import numpy as np
 from workbench.core import mutation, promotion
 from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor, restride
 from workbench.core.dispatch import public
-from workbench.core.execution import execute, launch
+from workbench.core.execution import contiguous_values, execute, launch
 from workbench.core.formula import Pointwise
 from workbench.core.host import to_array
 from workbench.core.op import routine
@@ -68,6 +68,7 @@ def _true_places(input: Tensor, function: str, is_flat: bool) -> Tensor:
     if spec.device is not CPU:
         flat = _by_running_count(_flat_mask(mask))
         return flat if is_flat else stack(_coordinates(flat, spec.shape), 1)
+    mask = contiguous_values(mask)  # A vector may still be strided, or expanded.
     count, shape = int(np.count_nonzero(to_array(mask))), (spec.numel,) if is_flat else spec.shape
     whole, result = _table_specs(count, 0 if is_flat else spec.ndim)
     table = allocate(whole)
