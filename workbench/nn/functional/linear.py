@@ -139,7 +139,8 @@ def embedding(
     """The rows of `weight` that `input` lists. The row `padding_idx` gets no gradient.
 
     With `max_norm`, those rows of `weight` are first scaled down, in place, to at most that norm.
-    With `sparse`, `weight.grad` is a sparse tensor, which holds only those rows.
+    With `sparse`, `weight.grad` is a sparse tensor, which holds only those rows, unless it is
+    scaled by frequency.
     """
     spec, table = expect_tensor(input, "embedding"), expect_tensor(weight, "embedding", "weight")
     if table.ndim != 2 or spec.dtype.name not in ("int64", "int32"):
@@ -151,8 +152,6 @@ def embedding(
         and not -table.shape[0] <= operator.index(padding_idx) < table.shape[0]
     ):
         raise AssertionError(f"padding_idx {padding_idx} must be within the rows of {table}")
-    if sparse and scale_grad_by_freq:
-        raise RuntimeError("embedding: scale_grad_by_freq is not supported with sparse gradients")
     rows = checked_index(input, table, 0, trailing=1)
     if max_norm is not None:
         with no_grad():
@@ -164,7 +163,8 @@ def embedding(
     selection = Selection((rows,), (0,), (*spec.shape, table.shape[1]), (*[None] * spec.ndim, 1))
     result = EMBEDDING(weight, selection, padding_idx, scale_grad_by_freq)
     # Other ops' derivatives take only dense gradients, so a computed weight gets one of those.
-    if sparse and result.requires_grad and isinstance(weight._node, Leaf):
+    is_sparse = sparse and not scale_grad_by_freq
+    if is_sparse and result.requires_grad and isinstance(weight._node, Leaf):
         derivative = partial(_sparse_gradient, table, rows, padding_idx)
         result._node = Derivative("EmbeddingBackward0", [weight._node], result._spec, derivative)
     if spec.names:
