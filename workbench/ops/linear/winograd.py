@@ -5,6 +5,7 @@ from __future__ import annotations
 from workbench.core.base import Tensor, allocate, restride
 from workbench.core.fused import run_fused
 from workbench.kernels.cpu import winograd as kernels
+from workbench.kernels.geometry import round_up
 from workbench.modes import is_transforming, on_ops
 from workbench.spec.devices import CPU
 from workbench.spec.dtypes import float32, int32
@@ -27,7 +28,7 @@ def pays(like: Spec, weight: Shape, output: Shape) -> bool:
 
 def _matrices(like: Spec, *shape: int) -> Tensor:
     """Their rows are an odd number of cache lines apart, so they do not compete in the cache."""
-    room = allocate(like.with_shape((*shape[:-1], -(-shape[-1] // 16) * 16 | 16)))
+    room = allocate(like.with_shape((*shape[:-1], round_up(shape[-1], 16) | 16)))
     return restride(room, shape, room._spec.strides)
 
 
