@@ -13,6 +13,7 @@ import pytest
 
 import workbench as wb
 from support import calls
+from workbench.ops.pointwise.complex_numbers import NEG_VIEW
 
 OPS = calls.public_ops()
 LEFT_OUT = {*calls.WITHOUT_AN_OPERAND, *calls.ABOUT_NAMES, "cuda"}
@@ -114,17 +115,17 @@ class Call:
         self.first = self.input if any(x is self.input for x in self.operands) else self.operands[0]
         self.expected = self.run(lambda x: x)
 
-    def prepared(self, change):
+    def prepared(self, change, copy=wb.clone):
         def prepare(value):
             if isinstance(value, wb.Tensor):
-                return change(value).clone()
+                return copy(change(value))
             return type(value)(map(prepare, value)) if isinstance(value, tuple | list) else value
 
         return prepare(self.args)
 
-    def run(self, change):
+    def run(self, change, copy=wb.clone):
         wb.manual_seed(0)
-        return self.function(*self.prepared(change), **self.kwargs)
+        return self.function(*self.prepared(change, copy), **self.kwargs)
 
     def name_first(self, x):
         return x.rename(*names_for(x)) if x is self.first else x
@@ -132,12 +133,17 @@ class Call:
     def name_alike(self, x):
         return x.rename(*names_for(x)) if x.shape == self.first.shape else x
 
-    def gradient(self, change):
+    def gradient(self, change, copy=wb.clone):
         """Of a weighted sum of the results, with respect to the first operand."""
         leaf = change(self.first).detach().requires_grad_()
-        results = tensors_in(self.run(lambda x: leaf if x is self.first else change(x)))
-        terms = [(x * calls.sample(x.shape)).real.sum() for x in results if x.requires_grad]
-        return wb.autograd.grad(sum(terms), leaf, allow_unused=True) if terms else None
+        results = tensors_in(self.run(lambda x: leaf if x is self.first else change(x), copy))
+        results = [x for x in results if x.requires_grad]
+        turns = [1 - 0.5j if x.is_complex() else 1 for x in results]
+        weights = [
+            copy(calls.sample(x.shape, x.dtype) * turn)
+            for x, turn in zip(results, turns, strict=True)
+        ]
+        return wb.autograd.grad(results, leaf, weights, allow_unused=True) if results else None
 
 
 def attempt(function, *args, **kwargs):
@@ -162,9 +168,9 @@ def assert_same(actual, expected):
         np.testing.assert_equal(actual, expected)
 
 
-def is_sampled(label):
+def is_sampled(label, one_in=3):
     """Gradients need many more kernels, so an ordinary run takes a fixed third of the ops."""
-    return os.environ.get("WORKBENCH_FULL") == "1" or crc32(label.encode()) % 3 == 0
+    return os.environ.get("WORKBENCH_FULL") == "1" or crc32(label.encode()) % one_in == 0
 
 
 def check_values_and_gradients(call):
@@ -235,6 +241,35 @@ def test_every_op_takes_numpy_scalars_for_its_numbers(label):
     result = call.function(*with_numpy_scalars(bound.args), **kwargs)
     if calls.base_name(label) not in UNREPEATABLE:
         assert_same(result, call.expected)
+
+
+def as_flipped(x):
+    """The same values, as a view of memory that holds their conjugates or negatives."""
+    if x.is_complex():
+        return x.conj_physical().conj()
+    return NEG_VIEW(-x) if x.is_floating_point() else x.clone()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("dtype", [wb.float32, wb.complex64], ids=["neg", "conj"])
+@pytest.mark.parametrize("label", [label for label in WITH_AN_OPERAND if is_sampled(label, 9)])
+def test_every_op_reads_and_writes_flipped_views(label, dtype):
+    if calls.base_name(label) in UNREPEATABLE | {"is_conj", "is_neg"}:
+        return
+    call = next(filter(None, (attempt(Call, label, shape, dtype) for shape in calls.SHAPES)), None)
+    if call is None:
+        return
+
+    def outcome(copy):
+        turn = 1 + 0.3j if dtype.is_complex else 1
+        args = call.prepared(lambda x: x * turn if x.dtype is dtype else x, copy)
+        wb.manual_seed(0)
+        return call.function(*args, **call.kwargs), tensors_in(args)
+
+    if (expected := attempt(outcome, wb.clone)) is not None:
+        assert_same(outcome(as_flipped), expected)
+    if (gradient := attempt(call.gradient, lambda x: x)) is not None:
+        assert_same(call.gradient(lambda x: x, as_flipped), gradient)
 
 
 class StrayLaunches(wb.modes.Mode):

@@ -200,8 +200,10 @@ def _take(capsule: object) -> Tensor:
 
 
 def _interface(tensor: Tensor) -> dict[str, Any]:
-    recording.expose(tensor._storage)
     spec = tensor._spec
+    if spec.is_flipped:
+        raise BufferError(f"this {spec} is a view from conj(); share a clone() of it")
+    recording.expose(tensor._storage)
     return {
         "version": 3,
         "shape": spec.shape,

@@ -64,6 +64,12 @@ def kill_this_process() -> None:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+def trim_heap() -> None:
+    """glibc keeps freed blocks that lie between others, where a larger one cannot use them."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
+
+
 def allow_more_open_files() -> bool:
     """Raise the limit on open files, and say whether there was room to."""
     if sys.platform == "win32":

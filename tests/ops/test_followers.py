@@ -1,12 +1,14 @@
 """Tensors that show another's values without its strides: conjugates, and views of moved memory."""
 
-import gc
+import copy
+import io
+import pickle
 
+import numpy as np
 import pytest
 
 import workbench as wb
 from workbench import nn
-from workbench.core import conjugates
 
 
 def test_a_write_through_a_conjugate_reaches_its_source():
@@ -39,12 +41,95 @@ def test_gradients_follow_writes_to_either_side():
     assert wb.autograd.gradcheck(loss, x)
 
 
-def test_a_link_ends_with_its_conjugate():
-    gc.collect()
-    before = len(conjugates.links)
-    x = wb.tensor([1j], requires_grad=True)
-    (x.conj() * x).real.sum().backward()
-    assert len(conjugates.links) == before
+def test_a_conjugate_sees_what_numpy_writes():
+    x = wb.tensor([1j])
+    view = x.conj()
+    x.numpy()[0] = 2j
+    assert (view.item(), view.imag.item(), view.data_ptr()) == (-2j, -2, x.data_ptr())
+
+
+def test_a_write_through_a_detached_conjugate_reaches_its_source():
+    x = wb.tensor([1j, 2j])
+    x.conj().detach()[0] = 5j
+    x.conj().data[wb.tensor([1])] += 1j
+    assert x.tolist() == [-5j, 1j]
+
+
+def test_the_bytes_of_a_conjugate_are_a_copy_that_refuses_writes():
+    view = wb.tensor([1 + 2j]).conj()
+    assert view.numpy().tolist() == [1 - 2j]
+    assert wb.view_as_real(view).tolist() == [view.view(wb.float32).tolist()] == [[1, -2]]
+    with pytest.raises(ValueError, match="read-only"):
+        view.numpy()[0] = 0
+    with pytest.raises(RuntimeError, match="read-only"):
+        wb.view_as_real(view).zero_()
+    with pytest.raises(BufferError, match="clone"):
+        np.from_dlpack(view)
+
+
+def saved_and_loaded(x):
+    wb.save(x, file := io.BytesIO())
+    return wb.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.parametrize(
+    "copied", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)), saved_and_loaded]
+)
+def test_copies_of_a_conjugate_have_its_values(copied):
+    view = wb.tensor([1 + 2j, 3j]).conj()
+    assert (copied(view).tolist(), copied(view.imag).tolist()) == ([1 - 2j, -3j], [-2, -3])
+    assert repr(copied(view)) == "tensor([1.-2.j, 0.-3.j])"
+
+
+def through_conjugates(x):
+    y = x * (1 + 2j)
+    view = y.conj()
+    view[0] = x[1] * 3j
+    view.imag[1:].mul_(x.real[:1])
+    return (view.mH @ view + y.conj().imag.sum()).conj()
+
+
+def lazily(function):
+    def run(x):
+        with wb.lazy.mode():
+            return function(x)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        wb.compile,
+        lazily,
+        lambda f: lambda x: wb.vmap(f)(wb.stack([x * 2, x]))[1],
+        lambda f: wb.jit.trace(f, wb.ones(2, 2, dtype=wb.complex128)),
+    ],
+    ids=["compiled", "lazy", "mapped", "traced"],
+)
+def test_conjugates_are_views_in_every_mode(wrap):
+    function = wrap(through_conjugates)
+    for _ in range(3):
+        x = wb.randn(2, 2, dtype=wb.complex128, requires_grad=True)
+        weight = wb.randn_like(x).conj()
+        actual, expected = function(x.conj()), through_conjugates(x.conj_physical())
+        wb.testing.assert_close(actual, expected)
+        wb.testing.assert_close(*(wb.autograd.grad(y, x, weight) for y in (actual, expected)))
+
+
+def test_tangents_pass_through_conjugates():
+    x, direction = wb.randn(2, 2, 2, dtype=wb.complex128)
+    _, tangent = wb.func.jvp(through_conjugates, (x.conj(),), (direction.conj(),))
+    ends = [through_conjugates((x + step * direction).conj()) for step in (1e-6, -1e-6)]
+    wb.testing.assert_close(tangent, (ends[0] - ends[1]) / 2e-6, atol=1e-6, rtol=1e-6)
+
+
+def test_an_optimizer_takes_conjugates():
+    x = wb.tensor([1 + 1j])
+    param = nn.Parameter(x.conj())
+    param.grad = wb.tensor([2j]).conj()
+    wb.optim.SGD([param], lr=1).step()
+    assert x.tolist() == [1 - 1j]
 
 
 def test_compiled_code_keeps_conjugates_in_step():

@@ -232,7 +232,7 @@ def _by_backward(level: Tangents, op: Any, args: Args, own_rule: Any = None) -> 
         inputs.append(tracked(value))
         return inputs[-1]
 
-    handles = [list(map(track, x)) if type(x) in (list, tuple) else track(x) for x in args]
+    handles = [type(x)(map(track, x)) if type(x) in (list, tuple) else track(x) for x in args]
     is_recorded |= recording_edges(tangents) is not None
     with enable_grad():
         result = op(*handles)

@@ -19,6 +19,7 @@ from workbench.core.differentiation import tracked
 from workbench.core.execution import filled
 from workbench.core.grad_mode import enable_grad
 from workbench.core.graph import Leaf, ends_under
+from workbench.core.mutation import resolved
 from workbench.core.pytree import tensors_in
 from workbench.core.views import View, node_of, recording_edges, refuse_writes
 from workbench.kernels import recording
@@ -26,10 +27,15 @@ from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
 from workbench.modes import Args, Keywords, Mode, Proceed, hiding, listening
 from workbench.ops.composites import named, unnamed
-from workbench.ops.pointwise.complex_numbers import VIEW_AS_COMPLEX, VIEW_AS_REAL
+from workbench.ops.pointwise.complex_numbers import (
+    CONJ_VIEW,
+    NEG_VIEW,
+    VIEW_AS_COMPLEX,
+    VIEW_AS_REAL,
+)
 from workbench.ops.shapes.slices import AS_STRIDED
 from workbench.spec.dtypes import Kind
-from workbench.spec.spec import Spec, contiguous_spec
+from workbench.spec.spec import Spec, contiguous_spec, flipped
 
 
 @dataclass
@@ -72,6 +78,15 @@ class _Shadow:
         return VIEW_AS_COMPLEX(AS_STRIDED(reals, *pairs, offset))
 
 
+def _unflipped(tensor: Tensor) -> Tensor:
+    """A shadow holds the tangents of the values as they are stored."""
+    return make_tensor(tensor._storage, tensor._address, flipped(tensor._spec))
+
+
+def _flip(tangent: Any) -> Tensor:
+    return (CONJ_VIEW if tangent._spec.dtype.is_complex else NEG_VIEW)(tangent)
+
+
 class Tangents(Mode):
     """One level of forward mode. What it computes is itself seen by the levels outside it."""
 
@@ -93,6 +108,8 @@ class Tangents(Mode):
         """The tangent, without names. None stands for zero."""
         if not self.has(value):
             return None
+        if value._spec.is_flipped:
+            return _flip(self.of(_unflipped(value)))
         shadow = self._shadows[value._storage]
         shadow.is_private = False
         if shadow.is_of(value):
@@ -133,7 +150,9 @@ class Tangents(Mode):
             tangent = unnamed(tangent if spec.dtype.is_complex else tangent.real)
             tangent = tangent.to(spec.device, spec.dtype)
         tangent = tangent if given.shape == spec.shape else tangent.expand(spec.shape)
-        shadow = _Shadow(tensor._address, spec.with_names(None), tangent)
+        if spec.is_flipped:
+            tensor, spec, tangent = _unflipped(tensor), flipped(spec), _flip(tangent)
+        shadow = _Shadow(tensor._address, spec.with_names(None), resolved(tangent))
         if not self.has(tensor):
             self._shadows[storage] = shadow
             return

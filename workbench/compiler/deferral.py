@@ -15,7 +15,7 @@ import numpy as np
 from workbench.compiler.access_patterns import access_pattern
 from workbench.compiler.stretches import Runner
 from workbench.compiler.tape import READ, Cut, Tape, can_fail, user_location, written_operands
-from workbench.core.base import Tensor, make_tensor, restride
+from workbench.core.base import Tensor, alias, make_tensor, restride
 from workbench.core.execution import duplicate
 from workbench.core.host import to_array
 from workbench.kernels import recording
@@ -23,6 +23,7 @@ from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
 from workbench.kernels.work import ProductWork
 from workbench.spec.devices import CPU, META
+from workbench.spec.spec import flipped
 
 # A stretch is cut at this many kernels.
 LONGEST_STRETCH = 1000
@@ -84,7 +85,8 @@ class Deferring(Tape):
         """NumPy can write to this memory without telling us, so keep the values that it has now."""
         spec, key = tensor._spec, (tensor._address, tensor._spec.nbytes, tensor._spec.device)
         with recording.recording_with(None):
-            span = restride(tensor, (spec.nbytes // spec.dtype.itemsize,), (1,))
+            stored = alias(tensor, flipped(spec) if spec.is_flipped else spec)
+            span = restride(stored, (spec.nbytes // spec.dtype.itemsize,), (1,))
             kept = self._snapshots.get(key)
             if kept is None or not _has_same_bytes(kept, span):
                 kept = self._snapshots[key] = duplicate(span)

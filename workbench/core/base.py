@@ -14,7 +14,7 @@ from workbench.spec.caching import PlanTable
 from workbench.spec.dtypes import Number
 from workbench.spec.names import Names
 from workbench.spec.shapes import Shape
-from workbench.spec.spec import Spec
+from workbench.spec.spec import Spec, flipped
 from workbench.spec.strides import Strides
 
 if TYPE_CHECKING:
@@ -74,6 +74,8 @@ allocators: PlanTable[Callable[[], Storage]] = PlanTable(
 
 def allocate(spec: Spec) -> Tensor:
     """A new tensor whose values are whatever the memory held."""
+    if spec.is_flipped:
+        spec = flipped(spec)
     storage = allocators[spec]()
     if on_ops:
         recording.allocated(storage)

@@ -173,7 +173,11 @@ class BackwardPass:
             spec = spec_like(spec, spec.dtype, spec.device, layout)
             if state.enabled:
                 tensor._grad = allocate(spec).copy_(grad)
-            elif grad._spec.strides != spec.strides or id(grad._storage) in self.shared:
+            elif (
+                grad._spec.strides != spec.strides
+                or grad._spec.is_flipped
+                or id(grad._storage) in self.shared
+            ):
                 tensor._grad = converted(grad, spec)
             else:
                 self.shared.add(id(grad._storage))

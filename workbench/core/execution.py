@@ -13,6 +13,7 @@ from workbench.kernels import recording
 from workbench.kernels.backend import Launch, backend_for
 from workbench.kernels.expression import cast, operand
 from workbench.kernels.faults import fault_error
+from workbench.kernels.flips import with_flips
 from workbench.kernels.prepare import prepare_loop
 from workbench.kernels.program import Output, Program
 from workbench.kernels.work import OpaqueWork
@@ -71,6 +72,8 @@ def _prepare(key: tuple[Program, Shape, tuple[int, ...], tuple[Signature, ...]])
         if isinstance(each, Spec) and (each.dtype is not type or not can_expand(each.shape, shape)):
             raise RuntimeError(f"{program.name}: {each} is no {type.name}{list(shape)}")
     strides = [each.strides_over(shape) if isinstance(each, Spec) else None for each in operands]
+    if flipped := [i for i, x in enumerate(operands) if isinstance(x, Spec) and x.is_flipped]:
+        program = with_flips(program, frozenset(flipped))
     return prepare_loop(place, program, shape, strides, reduced)
 
 
@@ -97,14 +100,17 @@ def execute(
 
 
 @plan_cache
-def _copy_program(source: dtype, target: dtype) -> Program:
+def _copy_program(name: str, source: dtype, target: dtype) -> Program:
     value = cast(operand(0, source), dtypes.in_registers(target))
-    return Program("copy", (source,), (Output(value, target),))
+    return Program(name, (source,), (Output(value, target),))
 
 
 def _prepare_copy(key: tuple[Signature, Spec]) -> Launch:
     source, target = key
-    return _prepare((_copy_program(stored_dtype(source), target.dtype), target.shape, (), key))
+    flips = [each.dtype for each in key if isinstance(each, Spec) and each.is_flipped]
+    name = "copy" if len(flips) != 1 else "conj" if flips[0].is_complex else "neg"
+    program = _copy_program(name, stored_dtype(source), target.dtype)
+    return _prepare((program, target.shape, (), key))
 
 
 # By the source and the target, which are on one device.
@@ -139,7 +145,8 @@ def _copy_between_devices(target: Tensor, source: Tensor) -> None:
     if on_ops:
         recording.before_access(target._storage, is_write=True)
     values = to_array(contiguous_values(source))
-    if not spec.is_contiguous or (given.dtype, given.shape) != (spec.dtype, spec.shape):
+    is_as_stored = spec.is_contiguous and not spec.is_flipped
+    if not is_as_stored or (given.dtype, given.shape) != (spec.dtype, spec.shape):
         copy_values(target, copy_array(values, spec.device))
     elif spec.numel:
         backend_for(spec.device).write(target._storage, target._address, values)
@@ -194,7 +201,7 @@ def duplicate(tensor: Tensor) -> Tensor:
 
 def contiguous_values(tensor: Tensor) -> Tensor:
     spec = tensor._spec
-    if spec.is_contiguous:
+    if spec.is_contiguous and not spec.is_flipped:
         return tensor
     return converted(tensor, spec_like(spec, spec.dtype, spec.device, contiguous_format))
 

@@ -120,10 +120,7 @@ class Formula(Op):
         return type(error)(f"{self.name}: {error}; the operands are {describe(operands)}")
 
     def checked(self, values: Sequence[object]) -> Sequence[Operand]:
-        for value in values:
-            if not isinstance(value, Tensor) and type(value) not in NUMBER_TYPES:
-                return [expect_operand(value, self.name) for value in values]
-        return values  # type: ignore[return-value]
+        return [expect_operand(value, self.name) for value in values]
 
 
 class Pointwise(Formula):
@@ -155,10 +152,10 @@ class Pointwise(Formula):
     # Small tensors spend most of their time in these two, so they do without helpers.
 
     def unary(self, x: Tensor, out: Tensor | None = None) -> Tensor:
-        if out is not None or not isinstance(x, Tensor) or on_ops:
+        is_plain = out is None and isinstance(x, Tensor) and not on_ops
+        if not is_plain or (plan := self._unary_plans[x._spec]) is None:
             expect_tensor(x, self.name)
             return self(x, out=out)
-        plan = self._unary_plans[x._spec]
         result = new(TensorData.public_class)
         result._storage = storage = plan.allocate()
         result._address = address = storage.address
@@ -227,7 +224,7 @@ class Pointwise(Formula):
 
     def _plan(self, operands: Sequence[Signature]) -> Plan | None:
         specs = [each for each in operands if isinstance(each, Spec)]
-        if _has_foreign_type(operands) or _alignment(specs) or _device_for_scalars(specs):
+        if _needs_converting(operands) or _alignment(specs) or _device_for_scalars(specs):
             return None
         place = common_device(specs, self.name) if specs else CPU
         try:
@@ -256,7 +253,7 @@ class RowOp(Formula):
         if on_ops and (entry := listener("op")):
             return entry.send("op", self, (dims, keepdim, *operands))
         if (plan := self.plans[dims, keepdim, signatures(operands)]) is None:
-            return self(dims, keepdim, *self.checked(operands))
+            return self(dims, keepdim, *map(mutation.resolved, self.checked(operands)))
         return plan.apply(operands)
 
     def unary(self, dims: tuple[int, ...], keepdim: bool, x: Tensor) -> Tensor:
@@ -266,7 +263,7 @@ class RowOp(Formula):
 
     def _plan(self, key: tuple[tuple[int, ...], bool, Sequence[Signature]]) -> Plan | None:
         dims, keepdim, operands = key
-        if _has_foreign_type(operands):
+        if _needs_converting(operands):
             return None
         specs = [each for each in operands if isinstance(each, Spec)]
         first = specs[0]
@@ -282,8 +279,8 @@ class RowOp(Formula):
             raise self.explained(error, operands) from None
 
 
-def _has_foreign_type(operands: Sequence[Signature]) -> bool:
-    return not all(isinstance(each, Spec) or each in NUMBER_TYPES for each in operands)
+def _needs_converting(operands: Sequence[Signature]) -> bool:
+    return any(x.is_flipped if isinstance(x, Spec) else x not in NUMBER_TYPES for x in operands)
 
 
 def _alignment(specs: Sequence[Spec]) -> Names:
@@ -311,4 +308,4 @@ def _arranged(operands: Sequence[Operand]) -> list[Operand]:
             return tensor.to(place) if place and tensor._spec.device is CPU else tensor
         return tensor.align_to(*order) if order else tensor
 
-    return [arrange(each) if isinstance(each, Tensor) else each for each in operands]
+    return [arrange(mutation.resolved(x)) if isinstance(x, Tensor) else x for x in operands]

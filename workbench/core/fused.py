@@ -10,11 +10,13 @@ from workbench.core.engine import BackwardPass
 from workbench.core.execution import launch
 from workbench.core.grad_mode import enable_grad, no_grad, state
 from workbench.core.graph import Derivative, Edges, Gradients, Node, next_order, restore, save
+from workbench.core.mutation import resolved
 from workbench.core.op import Op
 from workbench.core.views import node_of, recording_edges
 from workbench.kernels.backend import Launch
 from workbench.kernels.faults import fault_error
 from workbench.modes import is_transforming, listener, on_ops
+from workbench.spec.spec import any_flipped
 
 Tensors = Sequence[Tensor]
 
@@ -43,6 +45,8 @@ class Fused(Op):
                 return self.plain(*args)
             if entry := listener("op"):
                 return entry.send("op", self, args)  # type: ignore[no-any-return]
+        if any_flipped:
+            args = tuple(map(resolved, args))
         if (edges := recording_edges(args)) is None:
             return self.forward(False, *args)[0]
         with no_grad():
@@ -74,7 +78,7 @@ class _FusedNode(Node):
         args = [c if x is None else x for x, c in zip(saved, self.constants, strict=False)]
         if state.enabled or (on_ops and is_transforming()):
             return self._by_other_ops(grads, args)
-        found = self.op.backward(grads, saved[len(args) :], *args)
+        found = self.op.backward(list(map(resolved, grads)), saved[len(args) :], *args)
         return [*found, *[None] * (len(args) - len(found))]
 
     def _by_other_ops(self, grads: Sequence[Any], args: Sequence[Any]) -> Gradients:

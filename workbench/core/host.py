@@ -18,7 +18,7 @@ from workbench.spec import dtypes
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU, device
 from workbench.spec.dtypes import as_dtype
-from workbench.spec.spec import Spec, contiguous_spec, make_spec
+from workbench.spec.spec import Spec, contiguous_spec, flipped, make_spec
 
 _byte_strides: PlanTable[list[int] | None] = PlanTable(
     lambda spec: [stride * spec.dtype.itemsize for stride in spec.strides] if spec.numel else None
@@ -26,8 +26,13 @@ _byte_strides: PlanTable[list[int] | None] = PlanTable(
 
 
 def to_array(tensor: Tensor) -> NDArray[Any]:
-    """The tensor's own memory on the CPU; from another device, a copy of all that it spans."""
+    """The tensor's own memory on the CPU; a copy if it is on another device, or flipped."""
     spec = tensor._spec
+    if spec.is_flipped:
+        stored = to_array(make_tensor(tensor._storage, tensor._address, flipped(spec)))
+        values = np.array(stored.conj() if spec.dtype.is_complex else -stored)
+        values.flags.writeable = False  # A write would not reach the tensor.
+        return values
     if recorders:
         recording.before_access(tensor._storage)
     memory = backend_for(spec.device).read(tensor._storage, tensor._address, spec.nbytes)
@@ -48,7 +53,7 @@ _C_TYPES: dict[dtypes.dtype, Any] = {
 def to_number(tensor: Tensor) -> Any:
     """The value of a tensor that has exactly one element."""
     spec = tensor._spec
-    if spec.device is CPU and spec.dtype in _C_TYPES and not recorders:
+    if spec.device is CPU and spec.dtype in _C_TYPES and not (recorders or spec.is_flipped):
         return _C_TYPES[spec.dtype].from_address(tensor._address).value
     return to_array(tensor).item()
 

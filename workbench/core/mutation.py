@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from workbench.core import conjugates
 from workbench.core.base import Tensor, alias, aligned, allocate, expect_tensor
 from workbench.core.call_sites import user_call_site
 from workbench.core.execution import copy_values, duplicate
@@ -21,6 +20,7 @@ from workbench.core.views import (
     repeats_elements,
     set_node,
 )
+from workbench.kernels.storage import ReadOnlyStorage
 from workbench.spec import dtypes, names as name_rules, strides
 from workbench.spec.devices import META
 from workbench.spec.spec import Spec, spec_like
@@ -38,8 +38,6 @@ def check_writable(target: Tensor, function: str, *, is_fill: bool = False) -> N
             f"{function}: unsupported operation: more than one element of the written-to tensor "
             f"{spec} refers to a single memory location. Please clone() the tensor first."
         )
-    if conjugates.links:
-        conjugates.before_write(target)
     if not state.enabled:
         return
     base = target if target._base is None else target._base
@@ -115,6 +113,21 @@ def safe_copy(tensor: Tensor) -> Tensor:
     return copy
 
 
+def resolved(value: Value) -> Value:
+    """A `safe_copy` of a flipped tensor, to hold its values as they are. Anything else stays."""
+    is_flipped = isinstance(value, Tensor) and value._spec.is_flipped
+    return safe_copy(value) if is_flipped else value  # type: ignore[arg-type, return-value]
+
+
+def as_stored(tensor: Tensor) -> Tensor:
+    """For a view of the bytes. A flipped tensor has none to show, and gives a read-only copy."""
+    if not tensor._spec.is_flipped:
+        return tensor
+    copy = safe_copy(tensor)
+    copy._storage = ReadOnlyStorage(copy._address, copy._spec.nbytes, copy._storage.root())
+    return copy
+
+
 def _covers_same_elements(source: Tensor, target: Tensor) -> bool:
     """Whether the two differ only in dimensions of size 1."""
 
@@ -145,8 +158,6 @@ def finish_write(target: Tensor, node: Node | None) -> None:
             set_node(target, node)
         else:
             set_node(base, WriteThroughView(target, base, node))
-    if conjugates.links:
-        conjugates.follow(target, node is not None)
 
 
 def check_result_fits(result: Spec, target: Spec, function: str) -> None:

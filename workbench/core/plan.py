@@ -10,7 +10,7 @@ from workbench.core.base import Operand, Tensor, TensorData, allocators, new
 from workbench.core.execution import Signature, launch, signatures
 from workbench.core.grad_mode import state
 from workbench.core.graph import Edges, Gradients, Node, next_order, restore, save
-from workbench.core.mutation import save_before_write
+from workbench.core.mutation import resolved, save_before_write
 from workbench.core.op import Routine
 from workbench.core.typed_formula import Backward, Mask, TypedFormula
 from workbench.core.views import recording_edges
@@ -24,7 +24,7 @@ from workbench.spec.caching import PlanTable
 from workbench.spec.devices import device
 from workbench.spec.names import Names
 from workbench.spec.shapes import Shape
-from workbench.spec.spec import Spec, describe, elementwise_strides, make_spec
+from workbench.spec.spec import Spec, any_flipped, describe, elementwise_strides, make_spec
 from workbench.spec.strides import Strides
 
 
@@ -143,6 +143,8 @@ class Derived(Routine):
 def apply_derived(of: str, formula: TypedFormula, space: Space, *operands: Operand) -> list[Tensor]:
     if on_ops and (entry := listener("op")):
         return entry.send("op", Derived(of, formula, space), operands)
+    if any_flipped:
+        operands = tuple(map(resolved, operands))
     return _backward_plans[formula, space, signatures(operands)].apply(operands)
 
 

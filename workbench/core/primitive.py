@@ -8,13 +8,14 @@ from typing import Any, Generic, TypeVar
 
 from workbench.core import mutation
 from workbench.core.base import Tensor
-from workbench.core.execution import duplicate
+from workbench.core.execution import copy_values, duplicate
 from workbench.core.grad_mode import state
 from workbench.core.graph import Edges, Gradients, Node, node_name, restore, save
 from workbench.core.op import Op, Routine
 from workbench.core.views import recording_edges
 from workbench.modes import listener, on_ops
 from workbench.spec.dtypes import Kind
+from workbench.spec.spec import any_flipped
 
 Result = TypeVar("Result")
 
@@ -61,12 +62,13 @@ class Primitive(Op, Generic[Result]):
         """The same as a call, for hot paths: Python calls a method sooner than an object."""
         if on_ops and (entry := listener("op")):
             return entry.send("op", self, args)
+        forward = self.forward_resolved if any_flipped else self.forward
         if not state.enabled:
-            return self.forward(*args)
+            return forward(*args)
         edges = recording_edges(map(args.__getitem__, self.positions))
         state.enabled = False
         try:
-            result = self.forward(*args)
+            result = forward(*args)
         finally:
             state.enabled = True
         if edges is not None:
@@ -88,9 +90,13 @@ class Primitive(Op, Generic[Result]):
     def run_unrecorded(self, args: Sequence[Any]) -> Result:
         outer_mode, state.enabled = state.enabled, False
         try:
-            return self.forward(*args)
+            return (self.forward_resolved if any_flipped else self.forward)(*args)
         finally:
             state.enabled = outer_mode
+
+    def forward_resolved(self, *args: Any) -> Result:
+        """A primitive's kernels take values as they are stored, so flipped ones are copied."""
+        return self.forward(*map(mutation.resolved, args))
 
 
 class Mutation(Primitive[None]):
@@ -133,6 +139,12 @@ class Mutation(Primitive[None]):
         if node is not None and node.needs_out:
             node.saved[_OUT] = [save(target)]
         return target
+
+    def forward_resolved(self, *args: Any) -> None:
+        written, *others = map(mutation.resolved, args)
+        self.forward(written, *others)
+        if written is not args[0]:
+            copy_values(args[0], written)
 
     def on_copy(self, input: Tensor, *others: Any) -> Tensor:
         """The op's out-of-place form."""

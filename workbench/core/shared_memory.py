@@ -18,7 +18,7 @@ from workbench.kernels import recording
 from workbench.kernels.storage import Storage
 from workbench.spec.devices import CPU
 from workbench.spec.dtypes import uint8
-from workbench.spec.spec import contiguous_spec, make_spec
+from workbench.spec.spec import contiguous_spec, flipped, make_spec
 
 
 def allocate_shared(nbytes: int) -> Storage:
@@ -80,7 +80,8 @@ def _reduce(tensor: Tensor) -> Any:
     recording.before_access(storage)
     place = system.sendable(arena), storage.nbytes, tensor._address - storage.address
     layout = spec.shape, spec.strides, spec.dtype, CPU, spec.names
-    return _rebuild, (type(tensor), *place, layout, tensor.requires_grad), vars(tensor) or None
+    flags = tensor.requires_grad, spec.is_flipped
+    return _rebuild, (type(tensor), *place, layout, *flags), vars(tensor) or None
 
 
 def _rebuild(
@@ -90,8 +91,10 @@ def _rebuild(
     offset: int,
     layout: Any,
     requires_grad: bool,
+    is_flipped: bool,
 ) -> Tensor:
     send_by_handle(kind)
     storage = _storage_over(arena, nbytes)
-    data = make_tensor(storage, storage.address + offset, make_spec(*layout))
+    spec = make_spec(*layout)
+    data = make_tensor(storage, storage.address + offset, flipped(spec) if is_flipped else spec)
     return leaf_of_class(kind, data, requires_grad)

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NoReturn, TypeAlias
 from workbench.core.base import Tensor
 from workbench.core.execution import common_device, filled, launch
 from workbench.core.grad_mode import enable_grad, no_grad
-from workbench.core.mutation import finish_write
+from workbench.core.mutation import finish_write, resolved
 from workbench.core.op import routine
 from workbench.core.views import repeats_elements
 from workbench.kernels import recording
@@ -29,7 +29,7 @@ from workbench.optim.optimizer import Closure, Group, Optimizer, Params, all_par
 from workbench.spec import dtypes
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU
-from workbench.spec.spec import Spec, contiguous_spec, spec_like
+from workbench.spec.spec import Spec, any_flipped, contiguous_spec, spec_like
 from workbench.spec.strides import preserve_format
 
 # One element each of `param`, `grad` and the buffers, and the coefficients, all by name.
@@ -187,6 +187,10 @@ class FusedOptimizer(Optimizer):
             if grad._is_compound:
                 grad, written = self._dense_parts(group, grad, written, gathered)
                 specs = (grad._spec, *map(_spec_of, written))
+            elif any_flipped and any(spec.is_flipped for spec in specs):
+                grad, *parts = map(resolved, (grad, *written))
+                gathered += [(a, (), b) for a, b in zip(written, parts, strict=True) if a is not b]
+                written, specs = parts, (grad._spec, *map(_spec_of, parts))
             work.append((launches[specs], grad, written, setting, counter, grad._address))
 
     @no_grad()

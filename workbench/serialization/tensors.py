@@ -83,6 +83,8 @@ class Describer:
     def _view(
         self, tensor: Tensor, type: dtypes.dtype, requires_grad: bool = False
     ) -> TensorRecord:
+        if tensor._spec.is_flipped:
+            tensor = tensor.detach().clone()
         spec = tensor._spec
         storage = None if spec.device is META else self._storage(tensor, type)
         offset = tensor.storage_offset()

@@ -23,6 +23,9 @@ class Spec:
 
     Equal specs are nearly always one object, so a plan is found by identity without
     comparing tuples. Two equal objects cost only a second plan: never read `is not` as "differs".
+
+    The memory of a *flipped* spec holds the conjugates of its values, or for a real dtype their
+    negatives. That is how `x.conj()` and `x.conj().imag` are views.
     """
 
     __slots__ = (
@@ -30,6 +33,7 @@ class Spec:
         "dtype",
         "is_contiguous",
         "is_dense",
+        "is_flipped",
         "names",
         "nbytes",
         "ndim",
@@ -49,6 +53,7 @@ class Spec:
         self.dtype = dtype
         self.device = device
         self.names = names
+        self.is_flipped = False
         self.ndim = len(shape)
         self.numel = math.prod(shape)
         self.nbytes = strides.span(shape, steps) * dtype.itemsize
@@ -56,10 +61,11 @@ class Spec:
         self.is_dense = self.is_contiguous or strides.is_dense(shape, steps)
 
     def with_layout(self, shape: Shape, steps: Strides, names: Names = None) -> Spec:
-        return make_spec(shape, steps, self.dtype, self.device, names)
+        spec = make_spec(shape, steps, self.dtype, self.device, names)
+        return flipped(spec) if self.is_flipped else spec
 
     def with_names(self, names: Names) -> Spec:
-        return make_spec(self.shape, self.strides, self.dtype, self.device, names)
+        return self.with_layout(self.shape, self.strides, names)
 
     def with_shape(self, shape: Shape, names: Names = None) -> Spec:
         """A contiguous spec of the same dtype and device."""
@@ -99,6 +105,22 @@ class Spec:
 @plan_cache
 def make_spec(shape: Shape, steps: Strides, dtype: dtype, device: device, names: Names) -> Spec:
     return Spec(shape, steps, dtype, device, names)
+
+
+# Empty until some spec is flipped, so that other programs' ops need not look at their operands.
+any_flipped: set[bool] = set()
+
+
+@plan_cache
+def flipped(spec: Spec) -> Spec:
+    """The same layout, flipped if `spec` is not, and the reverse."""
+    fields = spec.shape, spec.strides, spec.dtype, spec.device, spec.names
+    if spec.is_flipped:
+        return make_spec(*fields)
+    any_flipped.add(True)
+    made = Spec(*fields)
+    made.is_flipped = True
+    return made
 
 
 @plan_cache

@@ -274,7 +274,7 @@ def _number(name: str, value: Any) -> float:
     if type(value) is Tensor and not recorders:  # Otherwise it may not have been computed yet.
         # The usual loss is read in place: `item` alone would take 2% of a small model's step.
         spec = value._spec
-        if spec.dtype is float32 and spec.device is CPU and spec.numel == 1:
+        if spec.dtype is float32 and spec.device is CPU and spec.numel == 1 and not spec.is_flipped:
             return c_float.from_address(value._address).value
     try:
         return float(value.item()) if isinstance(value, Tensor) else float(value.__float__())

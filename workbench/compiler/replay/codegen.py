@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import builtins
+import textwrap
 from collections.abc import Callable, Iterable
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any
 
 
@@ -20,11 +24,16 @@ class Namespace:
         return name
 
     def function(self, parameters: Iterable[str], body: Iterable[str]) -> Callable[..., Any]:
-        text = "\n    ".join([f"def replay({', '.join(parameters)}):", *body])
-        code = compile(text, __file__.removesuffix("codegen.py") + "<replay>", "exec")
+        header = f"def replay({', '.join(parameters)}):\n"
+        code = _compiled(header + textwrap.indent("\n".join(body), "    "))
         # Only what it mentions, so that it keeps nothing else alive.
-        used = next(each for each in code.co_consts if hasattr(each, "co_names")).co_names
-        found: dict[str, Any] = {}
-        exec(code, {name: self.objects[name] for name in used if name in self.objects}, found)
-        replay: Callable[..., Any] = found["replay"]
-        return replay
+        used = {name: self.objects[name] for name in code.co_names if name in self.objects}
+        # A copy, since Python specialises a code object for the globals that it meets.
+        return FunctionType(code.replace(), {"__builtins__": builtins, **used})
+
+
+@lru_cache(maxsize=128)
+def _compiled(definition: str) -> CodeType:
+    """A function's calls with other shapes mostly need the same text."""
+    module = compile(definition, __file__.removesuffix("codegen.py") + "<replay>", "exec")
+    return next(each for each in module.co_consts if isinstance(each, CodeType))

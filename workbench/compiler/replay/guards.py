@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import textwrap
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -19,7 +20,6 @@ from workbench.compiler.replay.sources import (
 )
 from workbench.compiler.replay.trace import Obstacle, Trace, is_hooked
 from workbench.compiler.tape import regions, spans_collide
-from workbench.core import conjugates
 from workbench.core.base import Tensor
 from workbench.core.graph import Leaf
 from workbench.core.views import node_of
@@ -29,7 +29,7 @@ from workbench.optim.optimizer import Optimizer
 from workbench.spec.spec import Spec
 
 SHARED_MEMORY = "the tensors that it uses share memory in another way"
-CONJUGATE = "a view from conj() must be kept in step with one of its tensors"
+_CHECKS_PER_FUNCTION = 48
 
 
 class Miss(NamedTuple):
@@ -74,7 +74,7 @@ def _describe_tensor(spec: Spec, requires_grad: bool, is_leaf: bool) -> str:
 
 
 def _is_same_spec(a: Spec, b: Spec) -> bool:
-    fields = operator.attrgetter("shape", "strides", "dtype", "device", "names")
+    fields = operator.attrgetter("shape", "strides", "dtype", "device", "names", "is_flipped")
     return bool(fields(a) == fields(b))
 
 
@@ -124,30 +124,51 @@ class Guards:
         # Most of a module's tables are empty, and one test will do for all of those.
         empty: dict[str, list[str]] = {}
         repeated = {source.first for source in trace.state.sources}
+        run: list[str] = []  # Checks in a row that need none of the call's own variables.
         for source in (each for each in trace.state.sources if each.is_checked):
-            if source.is_fixed and source.keys == [] and source not in repeated and source.parent:
-                empty.setdefault(source.parent.label, []).append(source.expression)
+            parent, is_constant = source.parent, self._is_constant(source)
+            if is_constant:
+                names.objects[source.name] = source.value
+            if source.is_fixed and source.keys == [] and source not in repeated and parent:
+                empty.setdefault(parent.label, []).append(source.expression)
+            elif is_constant and (
+                self._is_constant(parent) if parent else source.owner is not Owner.CALL
+            ):
+                run.append(self._check(source))
             else:
-                lines += self._check(source)
+                lines += [*self._set_apart(run), self._check(source)]
+                run = []
         for label, tables in empty.items():
             reason = f"{label} gained a hook or a member"
-            lines.append(self._unless(f"not ({' or '.join(tables)})", reason))
-        lines += [self._unless(test, f"{x} was changed") for test, x in trace.state.conditions]
-        lines += [self._unless(f"{names(holds)}()", why) for holds, why in trace.requirements]
+            run.append(self._unless(f"not ({' or '.join(tables)})", reason))
+        run += [self._unless(test, f"{x} was changed") for test, x in trace.state.conditions]
+        run += [self._unless(f"{names(holds)}()", why) for holds, why in trace.requirements]
         patched = "a function of the library was replaced"
-        lines += [self._unless(test, patched) for test in trace.state.library.tests(names)]
-        tensors = f"[{', '.join(source.name for source in self.tensors)}]"
-        is_linked = f"{names(conjugates.links)} and {names(conjugates.any_is_linked)}({tensors})"
-        lines.append(self._unless(f"not ({is_linked})", CONJUGATE))
+        run += [self._unless(test, patched) for test in trace.state.library.tests(names)]
+        lines += self._set_apart(run)
         lines += self._identity_checks()
         gone = names(Miss("something that it uses was deleted"))
         errors = "(AttributeError, LookupError, TypeError, ValueError)"
         return [
             "try:",
-            *(f"    {line}" for line in lines),
+            *(textwrap.indent(line, "    ") for line in lines),
             f"except {errors}:",
             f"    return {gone}",
         ]
+
+    def _is_constant(self, source: Source) -> bool:
+        """Whether it passes its check only as the very object it was, which any code can name."""
+        is_repeat = source.first is not None and source.first.is_checked
+        return not self._is_replaceable(source.first if is_repeat and source.first else source)
+
+    def _set_apart(self, checks: list[str]) -> Iterator[str]:
+        """Python takes some 10 kB to compile a check, so a model's many go in several functions."""
+        if len(checks) <= _CHECKS_PER_FUNCTION:
+            yield from checks
+            return
+        for start in range(0, len(checks), _CHECKS_PER_FUNCTION):
+            part = self.names.function((), checks[start : start + _CHECKS_PER_FUNCTION])
+            yield f"if miss := {self.names(part)}(): return miss"
 
     def _unless(self, test: str, reason: str) -> str:
         return f"if not ({test}): return {self.names(Miss(reason))}"
@@ -170,9 +191,8 @@ class Guards:
             test = f"len({{{identities}}} - {fixed}) == {len(others)}"
             yield self._unless(test, "two objects that were distinct are now the same")
 
-    def _check(self, source: Source) -> Iterator[str]:
+    def _check(self, source: Source) -> str:
         names, x, value = self.names, source.name, source.value
-        yield f"{x} = {source.expression}"
         then, has_moved, tests = describe(value), "False", [f"{x} is {names(value)}"]
         if source.first is not None and source.first.is_checked:
             tests = [f"{x} is {source.first.name}"]
@@ -204,7 +224,8 @@ class Guards:
         )
         is_obsolete = f"{x} is not {names(value)}" if is_held else "False"
         details = f"{names(source.label)}, {names(then)}, {x}, {has_moved}, {is_obsolete}"
-        yield f"if not ({' and '.join(tests)}): return {names(Miss)}({details})"
+        test = f"if not ({' and '.join(tests)}): return {names(Miss)}({details})"
+        return f"{x} = {source.expression}\n{test}"
 
     def _keys_test(self, x: str, keys: list[Any], is_dict: bool) -> str:
         if not keys:

@@ -18,7 +18,7 @@ from workbench.compiler.replay.sources import (
 from workbench.compiler.replay.trace import Obstacle, Trace
 from workbench.compiler.tape import Region
 from workbench.core import views
-from workbench.core.base import Tensor, TensorData, new
+from workbench.core.base import Tensor, TensorData, make_tensor
 from workbench.core.graph import Leaf, Node
 from workbench.core.mutation import set_data
 from workbench.core.pytree import tensors_in
@@ -175,10 +175,8 @@ class Results:
         names = self.names
         for name, (number, offset, spec) in self.made:
             storage, address = self.place_of(number)
-            yield f"{name} = {names(new)}({names(TensorData.public_class)})"
-            yield f"{name}._storage, {name}._spec = {storage}, {names(spec)}"
-            yield f"{name}._address = {address}" + (f" + {offset}" if offset else "")
-            yield f"{name}._node = {name}._base = {name}._grad = {name}._leaf = None"
+            address += f" + {offset}" if offset else ""
+            yield f"{name} = {names(make_tensor)}({storage}, {address}, {names(spec)})"
         yield from self.flags
 
     def place_of(self, number: int) -> tuple[str, str]:

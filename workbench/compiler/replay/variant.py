@@ -8,8 +8,7 @@ For `lambda x: x * w`, where `w` is a global that needs no gradient, it is about
     if not (v1 is c4 and v1._address == 94208): return c5
     s2 = c6()                                       # s: new storage; a: an arena
     status = c7(v0._address, s2.address)            # all the kernels
-    t0 = c8(c9)                                     # t: a new tensor; w: a view
-    t0._storage, t0._spec = s2, c0
+    t0 = c8(s2, s2.address, c0)                     # t: a new tensor; w: a view
     return t0
 """
 
@@ -22,17 +21,16 @@ from typing import Any
 from workbench.compiler.control import call_as
 from workbench.compiler.executable import Executable
 from workbench.compiler.replay.gradient import CompiledNode, Derivatives
-from workbench.compiler.replay.guards import CONJUGATE, Guards, node_expression
+from workbench.compiler.replay.guards import Guards, node_expression
 from workbench.compiler.replay.results import Results
 from workbench.compiler.replay.sources import Owner, Source
 from workbench.compiler.replay.trace import Action, Obstacle, Trace
 from workbench.compiler.report import Report
-from workbench.core import conjugates
 from workbench.core.base import Tensor
 from workbench.core.execution import copy_values, duplicate
 from workbench.core.graph import Leaf
 from workbench.core.pytree import tensors_in
-from workbench.kernels.cpu.host_memory import release_spare_blocks
+from workbench.kernels.cpu.host_memory import return_spare_memory
 from workbench.kernels.cuda.late_faults import take_late_fault
 from workbench.spec.devices import CPU, META
 
@@ -72,10 +70,6 @@ class _Writer:
         for source in trace.state.options_passed_at_run_time():
             source.is_checked = False
         self.guards = guards = Guards(trace, moving)
-        outliving = [*tensors_in(result), *(source.value for source in guards.tensors)]
-        outliving += [x for each in trace.state.sources if isinstance(x := each.read(), Tensor)]
-        if conjugates.any_is_linked(outliving):
-            raise Obstacle(CONJUGATE)
         self.results = results = Results(trace, guards, result)
         self.derivatives = Derivatives(trace, results, name) if results.outputs else None
         shown = [region for _, region in results.made]
@@ -87,7 +81,7 @@ class _Writer:
         self.living = [x.number for x in trace.buffers if x.number in needed or not x.is_fresh]
         kept = (x for x in trace.buffers if x.kept and x.number not in guards.anchors)
         self.fixed = {buffer.number: buffer.address for buffer in kept}
-        release_spare_blocks()  # The traced call's, for which a replay has an arena.
+        return_spare_memory()  # The traced call's, for which a replay has an arena.
         self.executable = Executable(trace, self.living, self.fixed, name)
 
     def _refuse_hidden_inputs(self, shown: set[int]) -> None:
@@ -136,10 +130,16 @@ class _Writer:
     def _bumps(self) -> Iterator[str]:
         """Count a write wherever the traced call did, so that autograd notices it."""
         inputs = {id(source.then.storage): source for source in self.guards.inputs}
+        fixed = []
         for reference, version in self.trace.versions.values():
-            if (storage := reference()) is not None and storage.version != version:
-                source = inputs.get(id(storage))
-                yield f"{f'{source.name}._storage' if source else self.names(storage)}.version += 1"
+            if (storage := reference()) is None or storage.version == version:
+                continue
+            if source := inputs.get(id(storage)):
+                yield f"{source.name}._storage.version += 1"
+            else:
+                fixed.append(storage)
+        if fixed:
+            yield f"for each in {self.names(fixed)}: each.version += 1"
 
     def _attachment(self) -> Iterator[str]:
         derivatives, names = self.derivatives, self.names

@@ -15,7 +15,7 @@ _RESHAPES = {
     *("view", "view_as", "reshape", "reshape_as", "flatten", "unflatten", "ravel", "squeeze"),
     *("unsqueeze", "contiguous", "alias", "to", "type_as", "cpu", "dropout", "feature_dropout"),
 }
-_OWN_INVERSES = {"t", "transpose", "swapaxes", "swapdims", "mT", "numpy_T"}
+_OWN_INVERSES = {"t", "transpose", "swapaxes", "swapdims", "mT", "numpy_T", "conj", "mH"}
 _SCATTERED = {"select", "slice", "diagonal"}
 _DETACHING = {"detach", "data"}
 # A value that replaces a write may have other strides, which `view` would mind.

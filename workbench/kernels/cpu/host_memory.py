@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench import system
 from workbench.kernels.geometry import round_up
 from workbench.kernels.storage import Storage
 from workbench.spec.devices import device
@@ -69,6 +70,12 @@ def release_spare_blocks() -> None:
     _spare_bytes = 0
     for blocks in list(_spare.values()):
         blocks.clear()
+
+
+def return_spare_memory() -> None:
+    """Give the pool back to the system, before a change to blocks of quite other sizes."""
+    release_spare_blocks()
+    system.trim_heap()
 
 
 def _new_block(nbytes: int) -> Block:

@@ -55,7 +55,8 @@ def ranked(input: Tensor, at: int, ranks: Ranks, keepdim: bool = True) -> tuple[
 
 
 def _has_kernel(spec: Spec, ranks: Ranks) -> bool:
-    return spec.device is CPU and bool(spec.ndim and ranks.count) and sorting.can_rank(spec.dtype)
+    is_plain = spec.device is CPU and not spec.is_flipped
+    return is_plain and bool(spec.ndim and ranks.count) and sorting.can_rank(spec.dtype)
 
 
 @plan_cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from workbench.core import conjugates, mutation, promotion
+from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
@@ -13,7 +13,7 @@ from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.spec import dtypes, names as name_rules
 from workbench.spec.caching import plan_cache
-from workbench.spec.spec import Spec, make_spec
+from workbench.spec.spec import Spec, flipped, make_spec
 from workbench.spec.strides import contiguous_format
 
 
@@ -54,6 +54,8 @@ def _angle(z: Expr) -> Expr:
 
 ANGLE = Pointwise("angle", promotion.int_to_float, _angle)
 CONJ = Pointwise("conj", promotion.any_dtype, scalar.conj)
+CONJ_VIEW = View("conj", lambda spec: (flipped(spec), 0), lambda grad, spec: CONJ.unary(grad))
+NEG_VIEW = View("neg_view", lambda spec: (flipped(spec), 0), lambda grad, spec: -grad)
 
 
 @public
@@ -65,8 +67,7 @@ def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 @public
 def conj(input: Tensor) -> Tensor:
     """The complex conjugate, as a view. A real tensor is returned as it is."""
-    is_complex = expect_tensor(input, "conj").dtype.is_complex
-    return conjugates.linked(input, CONJ.unary) if is_complex else input
+    return CONJ_VIEW(input) if expect_tensor(input, "conj").dtype.is_complex else input
 
 
 @public
@@ -91,19 +92,19 @@ def conj_physical_(input: Tensor) -> Tensor:
 @public
 def is_conj(input: Tensor) -> bool:
     """Whether it is a view that `conj` made."""
-    return input.dtype.is_complex and conjugates.is_conjugate(input)
+    return input._spec.is_flipped and input._spec.dtype.is_complex
 
 
 @public
 def is_neg(input: Tensor) -> bool:
-    """Always false, because a negation is computed at once and not marked for later."""
-    return False
+    """Whether it is a view of negated values, as `x.conj().imag` is."""
+    return input._spec.is_flipped and not input._spec.dtype.is_complex
 
 
 @public
 def resolve_neg(input: Tensor) -> Tensor:
-    """The tensor itself: see `is_neg`."""
-    return input
+    """A copy of a view for which `is_neg` holds, and any other tensor itself."""
+    return input.clone() if is_neg(input) else input
 
 
 ISREAL = Pointwise("isreal", promotion.any_dtype, lambda z: scalar.imag(z) == 0)
@@ -143,13 +144,15 @@ VIEW_AS_REAL: View = View(
     _as_real,
     lambda grad, spec: VIEW_AS_COMPLEX(grad.clone(memory_format=contiguous_format)),
 )
-VIEW_AS_COMPLEX: View = View("view_as_complex", _as_complex, lambda grad, spec: VIEW_AS_REAL(grad))
+VIEW_AS_COMPLEX: View = View(
+    "view_as_complex", _as_complex, lambda grad, spec: VIEW_AS_REAL(mutation.resolved(grad))
+)
 
 
 @public
 def view_as_real(input: Tensor) -> Tensor:
     """A view with a last dimension of size 2 that holds the real and imaginary parts."""
-    return VIEW_AS_REAL(input)
+    return VIEW_AS_REAL(mutation.as_stored(input))
 
 
 @public
@@ -157,13 +160,15 @@ def view_as_complex(input: Tensor) -> Tensor:
     """A view that reads pairs along the last dimension as complex numbers."""
     if input.storage_offset() % 2:
         raise RuntimeError("view_as_complex needs a storage offset that is divisible by 2")
-    return VIEW_AS_COMPLEX(input)
+    return VIEW_AS_COMPLEX(mutation.as_stored(input))
 
 
 @public
 def real(tensor: Tensor, /) -> Tensor:
     """A view of the real parts."""
-    return view_as_real(tensor).select(-1, 0) if tensor._spec.dtype.is_complex else tensor
+    if not tensor._spec.dtype.is_complex:
+        return tensor
+    return view_as_real(conj(tensor) if tensor._spec.is_flipped else tensor).select(-1, 0)
 
 
 @public
@@ -171,4 +176,6 @@ def imag(tensor: Tensor, /) -> Tensor:
     """A view of the imaginary parts."""
     if not tensor._spec.dtype.is_complex:
         raise RuntimeError(f"imag is not implemented for non-complex tensors, got {tensor._spec}")
+    if tensor._spec.is_flipped:
+        return NEG_VIEW(imag(conj(tensor)))
     return view_as_real(tensor).select(-1, 1)

@@ -70,6 +70,8 @@ def uniform_(
     self: Tensor, low: float = 0.0, /, to: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with numbers spread evenly over `[low, to)`."""
+    if self._spec.is_flipped:
+        return self.copy_(uniform_(self.detach().clone(), low, to, generator=generator))
     parts = _floats_of(self, "uniform_")
     if not low <= to or not max(-low, to, to - low) <= _largest(parts._spec.dtype):
         raise RuntimeError(f"uniform_ cannot fill {self._spec} from the range [{low}, {to})")
@@ -105,6 +107,8 @@ def normal_(
     """Fill with normally distributed numbers."""
     if not std >= 0:
         raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
+    if self._spec.is_flipped:
+        return self.copy_(normal_(self.detach().clone(), mean, std, generator=generator))
     # The two parts of a complex number share its variance.
     spread = float(std) * (math.sqrt(0.5) if self._spec.dtype.is_complex else 1)
     parts = _floats_of(self, "normal_")

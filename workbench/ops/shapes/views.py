@@ -66,7 +66,7 @@ def view(
 ) -> Tensor:
     """The same memory in another shape, where one size may be -1; or its bits as another dtype."""
     if dtype is not None or (shape and isinstance(shape[0], dtypes.dtype)):
-        return _view_as_dtype(self, dtype or shape[0])
+        return _view_as_dtype(mutation.as_stored(self), dtype or shape[0])
     return VIEW.apply(self, (parse_sizes(shape if size is None else (size,)),))
 
 

@@ -24,7 +24,7 @@ from workbench.spec.devices import DeviceLike
 from workbench.spec.dtypes import DTypeLike
 from workbench.spec.names import NamesLike
 from workbench.spec.shapes import ShapeLike, parse_sizes
-from workbench.spec.spec import Spec, contiguous_spec, spec_like
+from workbench.spec.spec import Spec, contiguous_spec, flipped, spec_like
 from workbench.spec.strides import contiguous_format, memory_format as MemoryFormat, preserve_format
 
 
@@ -239,7 +239,7 @@ def _resize(tensor: Tensor, like: Spec, layout: MemoryFormat | None) -> Tensor:
     spec = spec.with_names(old.names if like.shape == old.shape else None)
     room = tensor._storage.address + tensor._storage.nbytes - tensor._address
     if spec.nbytes <= room:
-        result = alias(tensor, spec)
+        result = alias(tensor, flipped(spec) if old.is_flipped else spec)
     else:
         result, kept = allocate(spec), (max(room, 0) // old.dtype.itemsize,)
         copy_values(restride(result, kept, (1,)), restride(tensor, kept, (1,)))
