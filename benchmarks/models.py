@@ -50,7 +50,7 @@ def gpt(
             self.contract = nn.Linear(4 * width, width)
 
         def forward(self, x: Tensor) -> Tensor:
-            batch = x.shape[0]
+            batch, length, _ = x.shape
             query, key, value = (
                 part.view(batch, length, heads, width // heads).transpose(1, 2)
                 for part in self.query_key_value(self.attention_norm(x)).split(width, dim=2)
@@ -69,7 +69,7 @@ def gpt(
             self.head = nn.Linear(width, vocabulary)
 
         def forward(self, tokens: Tensor) -> Tensor:
-            positions = library.arange(length, device=tokens.device)
+            positions = library.arange(tokens.shape[1], device=tokens.device)
             x = self.blocks(self.tokens(tokens) + self.positions(positions))
             return self.head(self.norm(x)).view(-1, vocabulary)
 
