@@ -7,17 +7,20 @@ from a key and the element's index, in the kernel of the formula.
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from ctypes import addressof
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.core import mutation
-from workbench.core.base import Operand, Tensor, allocate, allocators
+from workbench.core.base import Operand, Tensor, TensorData, allocate, allocators, new
 from workbench.core.execution import (
     Signature,
     converted,
+    copy_launches,
     copy_values,
     duplicate,
     launch,
@@ -33,6 +36,7 @@ from workbench.kernels.backend import Launch
 from workbench.kernels.expression import Expr, cast, operand
 from workbench.kernels.faults import fault_error
 from workbench.kernels.program import Output, Program
+from workbench.kernels.storage import Storage
 from workbench.kernels.twister_state import TwisterState
 from workbench.modes import on_ops
 from workbench.ops.tensors.copies import zero_gradient
@@ -41,10 +45,11 @@ from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU, META
 from workbench.spec.dtypes import float32, float64, int32, int64
 from workbench.spec.spec import Spec, describe, spec_like
-from workbench.spec.strides import preserve_format
+from workbench.spec.strides import contiguous_format, preserve_format
 
 
-class Source(NamedTuple):
+@dataclass(frozen=True, eq=False)  # Plans are found by it, and its identity is quick to hash.
+class Source:
     name: str  # That of its routine in kernels/cpu/twister.py.
     dtype: dtypes.dtype
     # The same kind of number on a GPU, from the key and the source's parameters.
@@ -97,7 +102,10 @@ def _program(
     return Program(name, inputs, (Output(formula(raw, type, *values), type),))
 
 
-class _Plan:
+_MOST_SPARE_BYTES = 2048
+
+
+class Plan:
     def __init__(self, key: tuple[Source, Formula, Spec, tuple[Signature, ...]]) -> None:
         source, formula, spec, given = key
         self.source, self.is_keyed = source, spec.device is not CPU or not spec.numel
@@ -109,22 +117,54 @@ class _Plan:
         first = int if self.is_keyed else self.raw
         self.kernel = prepared(program, spec.shape, first, *given, self.draft or spec)
         self.given, self.allocate_raw = given, allocators[self.raw]
-        self.is_direct = not self.is_keyed and source.words is not None
+        self.spec, self.allocate, self.taken = spec, allocators[spec], source.parameters
         # The formula may overwrite the raw numbers, if they take just the room of the elements.
         self.is_in_place = self.raw.strides == spec.strides and self.raw.nbytes == spec.nbytes
         self.is_finished = self.is_in_place and formula is as_it_is and source.dtype is spec.dtype
+        # A source that reads one tensor finds it, converted, where it is about to write.
+        reads_one = source.words is None and source.parameters == 1
+        self.is_direct = not self.is_keyed and (source.words is not None or reads_one)
+        self.convert = copy_launches[given[0], self.raw] if self.is_direct and reads_one else None
+        # Memory for a few raw numbers is kept. A thread takes it out for as long as it needs it.
+        self.spare: deque[Storage] = deque(maxlen=int(self.raw.nbytes <= _MOST_SPARE_BYTES))
 
-    def run(self, target: Tensor, generator: Generator | None, *words: Any) -> Tensor:
-        """The draw when no mode is watching. A small one spends most of its time in Python."""
-        raw = address = target._address
+    # These two are the draw when no mode is watching. A small one spends most of its time in
+    # Python, so they do without helpers.
+
+    def new(self, generator: Generator | None, words: tuple[Any, ...]) -> Tensor:
+        result = new(TensorData.public_class)
+        result._storage = storage = self.allocate()
+        result._address, result._spec = storage.address, self.spec
+        result._node = result._base = result._grad = result._leaf = None
+        self.run(storage.address, generator, words)
+        return result
+
+    def run(self, address: int, generator: Generator | None, words: tuple[Any, ...]) -> None:
+        raw, scratch = address, None
         if not self.is_in_place:
-            storage = self.allocate_raw()
-            raw = storage.address
+            try:
+                scratch = self.spare.pop()
+            except IndexError:
+                scratch = self.allocate_raw()
+            raw = scratch.address
         state = addressof((generator or default_generator)._twister)
-        self.fill.run(state, raw, *words[: self.source.parameters])
-        if not self.is_finished and (status := self.kernel.run(raw, *words, address)):
+        if not self.taken:
+            self.fill.run(state, raw)
+        elif self.convert is None:
+            self.fill.run(state, raw, words[0])
+        else:
+            self.convert.run(words[0], raw)
+            self.fill.run(state, raw, raw)
+        if self.is_finished:
+            return
+        if len(words) == 1:
+            status = self.kernel.run(raw, words[0], address)
+        else:
+            status = self.kernel.run(raw, *words, address)
+        if scratch is not None:
+            self.spare.append(scratch)
+        if status:
             raise self.failure(status)
-        return target
 
     def failure(self, status: int) -> Exception:
         return fault_error(status, f"{self.program.name} of {describe(self.given)}")
@@ -147,7 +187,7 @@ class _Plan:
         return reserve, random_stream.reserved_draw(source.name, count, source.parameters)
 
 
-_plans: PlanTable[_Plan] = PlanTable(_Plan)
+_plans: PlanTable[Plan] = PlanTable(Plan)
 
 
 class _Turn:
@@ -165,7 +205,7 @@ class _Turn:
         self.twister.assign(self.before)
 
 
-def _raw_numbers(plan: _Plan, twister: TwisterState, given: Sequence[Any]) -> Tensor:
+def _raw_numbers(plan: Plan, twister: TwisterState, given: Sequence[Any]) -> Tensor:
     if plan.source.words is None:
         # Nobody can know where the next draw starts until this one has been made.
         given = [converted(each, plan.raw) for each in given]
@@ -193,10 +233,20 @@ def _key(spec: Spec, generator: Generator) -> int:
     return recorder.each_call(lambda: [generator._next_key()], generator._take_back)[0]  # type: ignore[no-any-return]
 
 
-def direct_plan(spec: Spec, source: Source, formula: Formula, *given: Signature) -> _Plan | None:
+def direct_plan(spec: Spec, source: Source, formula: Formula, *given: Signature) -> Plan | None:
     """For a factory to keep: what `fill` would run if no mode were watching."""
     plan = _plans[source, formula, spec, given]
     return plan if plan.is_direct else None
+
+
+def plans_by_parameter(way: Callable[[Spec], tuple[Source, Formula]]) -> PlanTable[Plan | None]:
+    """Direct plans, by its spec, for a new tensor with a sample for each element of another."""
+
+    def plan(given: Spec) -> Plan | None:
+        spec = spec_like(given, given.dtype, given.device, contiguous_format)
+        return direct_plan(spec, *way(given), given) if given.dtype.is_floating_point else None
+
+    return PlanTable(plan)
 
 
 def fill(
@@ -207,19 +257,11 @@ def fill(
     parameters: Sequence[Operand],
 ) -> Tensor:
     """`draw` for a new tensor, which needs no checks before a write."""
-    if not on_ops:
-        given: list[Signature] = []
-        words: list[Any] = []
-        for each in parameters:
-            if isinstance(each, Tensor):
-                given.append(each._spec)
-                words.append(each._address)
-            else:
-                given.append(type(each))
-                words.append(each)
-        if (plan := _plans[source, formula, target._spec, tuple(given)]).is_direct:
-            return plan.run(target, generator, *words)
-    _fill(target, source, formula, generator, parameters)
+    if on_ops or not (plan := direct_plan(target._spec, source, formula, *signatures(parameters))):
+        _fill(target, source, formula, generator, parameters)
+    else:
+        words = [each._address if isinstance(each, Tensor) else each for each in parameters]
+        plan.run(target._address, generator, tuple(words))
     return target
 
 
@@ -245,6 +287,14 @@ def _fill(
         copy_values(target, draft)
 
 
+def _plan_for_numbers(key: tuple[Source, Formula, Spec, int, type, type]) -> Plan | None:
+    """The direct plan, if it reads no tensor and cannot fail, so that it may overwrite any."""
+    source, formula, spec, count, *given = key
+    plan = direct_plan(spec, source, formula, *given[:count]) if {*given} <= {int, float} else None
+    return plan if plan and plan.draft is None else None
+
+
+_plans_for_numbers: PlanTable[Plan | None] = PlanTable(_plan_for_numbers)
 DRAW = Mutation("random", _fill, target=zero_gradient)
 
 
@@ -255,13 +305,13 @@ def draw(
     generator: Generator | None,
     *parameters: Operand,
 ) -> Tensor:
-    """Fill `target` with samples. Tensors among the parameters must broadcast to it."""
-    given = signatures(parameters)
-    if not (on_ops or target._node or target._base is not None or Spec in map(type, given)):
-        plan = _plans[source, formula, target._spec, given]
-        if plan.is_direct and plan.draft is None:
+    """Fill `target` with samples, by one or two parameters. Tensors must broadcast to it."""
+    if not (on_ops or target._node) and target._base is None:
+        first, last = type(parameters[0]), type(parameters[-1])
+        if plan := _plans_for_numbers[source, formula, target._spec, len(parameters), first, last]:
             mutation.check_writable(target, "random_")
-            mutation.finish_write(plan.run(target, generator, *parameters), None)
+            plan.run(target._address, generator, parameters)
+            mutation.finish_write(target, None)
             return target
     safe = list(parameters)
     for index, each in enumerate(parameters):

@@ -25,19 +25,21 @@ from workbench.ops.tensors.factories import blank, blank_like, finish
 from workbench.spec import dtypes, shapes
 from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU, DeviceLike
-from workbench.spec.dtypes import DTypeLike, Kind
+from workbench.spec.dtypes import DTypeLike
 from workbench.spec.kinds import layout as Layout
 from workbench.spec.limits import finfo
 from workbench.spec.names import NamesLike
-from workbench.spec.shapes import ShapeLike
-from workbench.spec.spec import Spec
+from workbench.spec.shapes import Shape, ShapeLike
+from workbench.spec.spec import Spec, contiguous_spec
 from workbench.spec.strides import contiguous_format, memory_format as MemoryFormat, preserve_format
 
 
 def _floats_of(tensor: Tensor, function: str) -> Tensor:
-    if tensor._spec.dtype.kind < Kind.FLOAT:
+    if tensor._spec.dtype.is_floating_point:
+        return tensor
+    if not tensor._spec.dtype.is_complex:
         raise NotImplementedError(f"{function} is not implemented for {tensor._spec}")
-    return view_as_real(tensor) if tensor._spec.dtype.is_complex else tensor
+    return view_as_real(tensor)
 
 
 def _uniform(
@@ -73,9 +75,10 @@ def uniform_(
     if self._spec.is_flipped:
         return self.copy_(uniform_(self.detach().clone(), low, to, generator=generator))
     parts = _floats_of(self, "uniform_")
-    if not low <= to or not max(-low, to, to - low) <= _largest(parts._spec.dtype):
+    (source, formula), most = _uniform_way(parts._spec), _largest(parts._spec.dtype)
+    if not (-most <= low <= to <= most and to - low <= most):
         raise RuntimeError(f"uniform_ cannot fill {self._spec} from the range [{low}, {to})")
-    draw(parts, *_uniform_way(parts._spec), generator, float(low), float(to))
+    draw(parts, source, formula, generator, float(low), float(to))
     return self
 
 
@@ -112,7 +115,8 @@ def normal_(
     # The two parts of a complex number share its variance.
     spread = float(std) * (math.sqrt(0.5) if self._spec.dtype.is_complex else 1)
     parts = _floats_of(self, "normal_")
-    draw(parts, *_normal_way(parts._spec), generator, float(mean), spread)
+    source, formula = _normal_way(parts._spec)
+    draw(parts, source, formula, generator, float(mean), spread)
     return self
 
 
@@ -141,6 +145,9 @@ def _probability(p: Any) -> float:
     return float(p)
 
 
+_bernoulli_plans = drawing.plans_by_parameter(lambda p: (bits_for(p.dtype), _checked_bernoulli))
+
+
 @public
 def bernoulli(
     input: Tensor,
@@ -150,12 +157,19 @@ def bernoulli(
     out: Tensor | None = None,
 ) -> Tensor:
     """Ones with the probabilities in `input`, or with probability `p`, and zeros."""
+    is_plain = p is out is None and isinstance(input, Tensor) and not (on_ops or input._node)
+    if is_plain and input._base is None and (plan := _bernoulli_plans[input._spec]):
+        return plan.new(generator, (input._address,))
     result = blank_like(input, None, None, contiguous_format)
     if p is None:
         fill(result, bits_for(input._spec.dtype), _checked_bernoulli, generator, (input,))
     else:
         bernoulli_(result, p, generator=generator)
     return mutation.deliver(with_zero_derivative(result, "bernoulli", [input]), out)
+
+
+# From these sizes on, a range and a shuffle take two words for each number.
+_WORD_RANGE, _LONG_SHUFFLE = 2**28, 2**32 // 20
 
 
 def _integer(offset: Expr, type: dtypes.dtype, count: Expr, low: Expr) -> Expr:
@@ -198,7 +212,7 @@ def _range(type: dtypes.dtype, low: int, high: int | None) -> tuple[Source, int,
             raise RuntimeError(f"{type.name} holds no whole number in the range [{low}, {high})")
         low, high = first, last + 1
     count = high - low
-    source = drawing.WORDS_BELOW if count < 2**28 else drawing.PAIRS_BELOW
+    source = drawing.WORDS_BELOW if count < _WORD_RANGE else drawing.PAIRS_BELOW
     return source, noise.signed(count), 0 if count == 2**64 else low
 
 
@@ -230,7 +244,8 @@ def _standard(blank: Tensor, formula: drawing.Formula, generator: Generator | No
     """`uniform_()` or `normal_()` for a new tensor."""
     spec = blank._spec
     if not on_ops and (plan := _standard_plans[formula, spec]):
-        return plan.run(blank, generator, 0.0, 1.0)  # type: ignore[no-any-return]
+        plan.run(blank._address, generator, (0.0, 1.0))
+        return blank
     if not spec.dtype.is_floating_point:
         return (uniform_ if formula is _uniform else normal_)(blank, generator=generator)
     source, formula = (_uniform_way if formula is _uniform else _normal_way)(spec)
@@ -294,6 +309,16 @@ def randn_like(
     return finish(_standard(result, _normal, generator), requires_grad, layout=layout)
 
 
+def _index_plan(key: tuple[Shape, Source, bool]) -> drawing.Plan | None:
+    """For new int64s on the CPU, which need no formula unless they are to be shifted."""
+    shape, source, is_shifted = key
+    spec, given = contiguous_spec(shape, dtypes.int64, CPU), [int] * 2 * source.parameters
+    return drawing.direct_plan(spec, source, _integer if is_shifted else as_it_is, *given)
+
+
+_index_plans: PlanTable[drawing.Plan | None] = PlanTable(_index_plan)
+
+
 @public
 def randint(
     low: int = 0,
@@ -315,6 +340,12 @@ def randint(
     if not isinstance(size, (tuple, list)):
         raise TypeError(f"randint(): size must be a tuple of integers, not {size!r}")
     first, stop = (0, low) if high is None else (low, shapes.integers(high)[0])
+    is_plain = dtype is layout is device is names is out is None and not (on_ops or requires_grad)
+    for length in size:  # A float would find the plan of the int that it equals.
+        is_plain = is_plain and type(length) is int
+    is_plain = is_plain and type(first) is type(stop) is int and 0 <= first < stop < _WORD_RANGE
+    if is_plain and (plan := _index_plans[tuple(size), drawing.WORDS_BELOW, first > 0]):
+        return plan.new(generator, (stop - first, first))
     result = blank(
         (size,), dtype or (None if out is not None else dtypes.int64), device, names, out
     )
@@ -361,13 +392,15 @@ def randperm(
     generator: Generator | None = None,
 ) -> Tensor:
     """The numbers from 0 to `n - 1` in a random order."""
+    is_plain = dtype is layout is device is names is out is None and not (on_ops or requires_grad)
+    if is_plain and type(n) is int and 0 < n < _LONG_SHUFFLE:
+        return _index_plans[(n,), drawing.PERMUTATION, False].new(generator, ())  # type: ignore[union-attr]
     result = blank((n,), dtype or (None if out is not None else dtypes.int64), device, names, out)
-    type = result._spec.dtype
-    if type is not dtypes.int64:
-        if n - 1 > 2 ** _EXACT_BITS.get(type, 63):
-            raise RuntimeError(f"randperm: {type.name} cannot hold every number below {n}")
-        check_fill_value(max(n - 1, 0), type)
-    source = drawing.PERMUTATION if n < 2**32 // 20 else drawing.LONG_PERMUTATION
+    if (stored := result._spec.dtype) is not dtypes.int64:
+        if n - 1 > 2 ** _EXACT_BITS.get(stored, 63):
+            raise RuntimeError(f"randperm: {stored.name} cannot hold every number below {n}")
+        check_fill_value(max(n - 1, 0), stored)
+    source = drawing.PERMUTATION if n < _LONG_SHUFFLE else drawing.LONG_PERMUTATION
     if result._spec.device is CPU:
         fill(result, source, as_it_is, generator, ())
     else:

@@ -21,7 +21,7 @@ from workbench.kernels.twister_state import FEW_WEIGHTS
 from workbench.modes import on_ops
 from workbench.ops.composites import expect_floats, holds, named, unnamed, with_zero_derivative
 from workbench.ops.indexing.binary_search import bisect
-from workbench.ops.randomness.drawing import NORMALS, PAIRS, Source, draw, fill
+from workbench.ops.randomness.drawing import NORMALS, PAIRS, Source, draw, fill, plans_by_parameter
 from workbench.ops.randomness.random_tensors import normal_, rand
 from workbench.ops.tensors.factories import blank, blank_like, finish
 from workbench.spec import dtypes, names as name_rules
@@ -189,11 +189,15 @@ def _keyed_poisson(key: Expr, given: Expr) -> Expr:
 
 
 _POISSON = Source("poisson", float64, _keyed_poisson, None, 1)
+_poisson_plans = plans_by_parameter(lambda rates: (_POISSON, _poisson))
 
 
 @public
 def poisson(rates: Tensor, /, generator: Generator | None = None) -> Tensor:
     """For each rate, how many events occur when that many are expected."""
+    is_plain = isinstance(rates, Tensor) and not (on_ops or rates._node) and rates._base is None
+    if is_plain and (plan := _poisson_plans[rates._spec]):
+        return plan.new(generator, (rates._address,))
     expect_floats(rates, "poisson")
     result = blank_like(rates, None, None, contiguous_format)
     fill(result, _POISSON, _poisson, generator, (rates,))
