@@ -1,6 +1,7 @@
 """Optimizers and schedulers follow PyTorch's trajectories, and their state moves both ways."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -318,3 +319,23 @@ def test_plateau(mode, threshold_mode):
         return follow(scheduler, metrics)
 
     assert_schedules_agree(story)
+
+
+def test_state_dict_hooks():
+    def run(t):
+        log, optimizer = [], t.optim.SGD([t.ones(2, requires_grad=True)], lr=0.5)
+        optimizer.register_state_dict_pre_hook(lambda own: log.append(own is optimizer))
+        first = optimizer.register_state_dict_pre_hook(lambda _: log.append("first"), prepend=True)
+        optimizer.register_state_dict_post_hook(lambda _, state: state | {"epoch": 3})
+        optimizer.register_state_dict_post_hook(lambda _, state: log.append(sorted(state)), True)
+        optimizer.register_load_state_dict_pre_hook(lambda _, state: log.append(state.pop("epoch")))
+        optimizer.register_load_state_dict_pre_hook(
+            lambda _, state: state | {"param_groups": [state["param_groups"][0] | {"lr": 2.0}]}
+        )
+        optimizer.register_load_state_dict_post_hook(lambda o: log.append(o.param_groups[0]["lr"]))
+        optimizer.load_state_dict(state := optimizer.state_dict())
+        first.remove()
+        twin = pickle.loads(pickle.dumps(optimizer))
+        return log, sorted(state), sorted(optimizer.state_dict()), sorted(twin.state_dict())
+
+    assert run(wb) == run(torch)

@@ -48,6 +48,8 @@ def test_training_resumes_from_the_first_releases_pickle():
     saved["scheduler"].step()
     assert optimizer.param_groups[0]["lr"] == 0.025
     assert model.scratch.tolist() == [1]
+    optimizer.register_state_dict_post_hook(lambda _, state: state | {"epoch": 3})
+    assert optimizer.state_dict()["epoch"] == 3
     assert list(model.state_dict()) == list(saved["next"])
     # The bias before a batch norm has a gradient of rounding errors, which Adam magnifies.
     del saved["next"]["0.bias"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import warnings
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -25,6 +25,7 @@ from workbench.spec import dtypes
 Group: TypeAlias = dict[str, Any]
 Params: TypeAlias = "Tensor | Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]"
 Closure: TypeAlias = Callable[[], Any]
+Hook: TypeAlias = Callable[..., Any]
 
 
 class Optimizer:
@@ -119,12 +120,53 @@ class Optimizer:
         """Call `hook(optimizer, args, kwargs)` after each step."""
         return add_hook(self._post_hooks, hook)
 
+    def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer)` before `state_dict`."""
+        return self._add_state_hook("before saving", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` after `state_dict`. It may return another dict."""
+        return self._add_state_hook("after saving", hook, prepend)
+
+    def register_load_state_dict_pre_hook(
+        self, hook: Hook, prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` on a shallow copy of what is about to be loaded.
+
+        It may change that, or return another dict.
+        """
+        return self._add_state_hook("before loading", hook, prepend)
+
+    def register_load_state_dict_post_hook(
+        self, hook: Hook, prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(optimizer)` after `load_state_dict`."""
+        return self._add_state_hook("after loading", hook, prepend)
+
+    def _add_state_hook(self, moment: str, hook: Hook, prepend: bool) -> RemovableHandle:
+        # Made at first use, since an older pickle has none.
+        table = vars(self).setdefault("_state_hooks", {}).setdefault(moment, OrderedDict())
+        handle = add_hook(table, hook)
+        table.move_to_end(handle.id, last=not prepend)
+        return handle
+
+    def _hooks_for(self, moment: str) -> list[Hook]:
+        return list(vars(self).get("_state_hooks", {}).get(moment, {}).values())
+
+    def _passed_through(self, moment: str, state_dict: dict[str, Any]) -> dict[str, Any]:
+        for hook in self._hooks_for(moment):
+            if (other := hook(self, state_dict)) is not None:
+                state_dict = other
+        return state_dict
+
     def state_dict(self) -> dict[str, Any]:
         """The state and the options, with each parameter replaced by its position."""
+        for hook in self._hooks_for("before saving"):
+            hook(self)
         positions: dict[Any, int] = {}
         for position, param in enumerate(all_params(self)):
             positions.setdefault(param, position)
-        return {
+        saved = {
             "state": {positions.get(key, key): entry for key, entry in self.state.items()},
             "param_groups": [
                 {key: value for key, value in group.items() if key != "params"}
@@ -132,9 +174,11 @@ class Optimizer:
                 for group in self.param_groups
             ],
         }
+        return self._passed_through("after saving", saved)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Copy what `state_dict()` gave, here or in PyTorch. A failure changes nothing."""
+        state_dict = self._passed_through("before loading", dict(state_dict))
         saved_groups = copy.deepcopy(state_dict["param_groups"])
         saved_sizes = [len(group["params"]) for group in saved_groups]
         sizes = [len(group["params"]) for group in self.param_groups]
@@ -157,6 +201,8 @@ class Optimizer:
             names = {"param_names": own["param_names"]} if "param_names" in own else {}
             groups.append({**self.defaults, **names, **saved, "params": own["params"]})
         self.state, self.param_groups = state, groups
+        for hook in self._hooks_for("after loading"):
+            hook(self)
 
     def _state_dtype(self, param: Tensor) -> dtypes.dtype:
         return param.dtype
@@ -175,6 +221,12 @@ class Optimizer:
             return type(value)(self._adapted(each, param) for each in value)
         refuse_foreign(value, f"load_state_dict, entry {key!r}")
         return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Hooks belong to this object, and a lambda could not be pickled."""
+        state = vars(self) | {"_pre_hooks": {}, "_post_hooks": {}}
+        state.pop("_state_hooks", None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """It is here for subclasses to extend, as many do to fill in newer options."""
