@@ -64,7 +64,7 @@ def test_long_import_paths(path):
     ("path", "advice"),
     [
         ("hub.load", "load_state_dict_from_url"),
-        ("distributions.ExponentialFamily", "$"),
+        ("distributions.Zipf", "$"),
     ],
 )
 def test_a_missing_name_gives_the_way_round(path, advice):

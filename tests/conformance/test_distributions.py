@@ -166,3 +166,66 @@ def test_repr():
         lambda x: x.distributions.Categorical(x.ones(3)),
     ):
         assert repr(build(wb)) == repr(build(torch))
+
+
+def families(t):
+    members = {name: getattr(t.distributions, name) for name in t.distributions.__all__}
+    base = t.distributions.exp_family.ExponentialFamily
+    return {name for name, x in members.items() if isinstance(x, type) and issubclass(x, base)}
+
+
+def test_the_same_classes_are_exponential_families():
+    assert families(wb) == families(torch)
+
+
+@pytest.mark.parametrize("name", sorted(families(torch) - {"ExponentialFamily"}))
+def test_natural_parameters(name):
+    def make(t, scale):
+        x = t.tensor(CHANCES, dtype=t.float64) * scale
+        if name == "Wishart":
+            return t.distributions.Wishart(x.sum(), x @ x.T)  # PyTorch's KL sums over a batch.
+        return getattr(t.distributions, name)(*[x, x + 1][: 1 + (name in "Normal Gamma Beta")])
+
+    p, q, theirs = make(wb, 1), make(wb, 0.7), make(torch, 1)
+    for a, b in zip(p._natural_params, theirs._natural_params, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-9)
+    generic = p._expected_exponent(p) - p._expected_exponent(q)
+    expected = torch.distributions.kl_divergence(theirs, make(torch, 0.7))
+    np.testing.assert_allclose(generic, expected.detach(), atol=1e-6)
+    if name not in ("Beta", "Dirichlet", "Poisson"):
+        generic = wb.distributions.ExponentialFamily.entropy(p)
+        np.testing.assert_allclose(generic, theirs.entropy(), atol=1e-6)
+
+
+def own_family(t):
+    class Waiting(t.distributions.ExponentialFamily):
+        _mean_carrier_measure = 0
+        _natural_params = property(lambda self: (-self.rate,))
+
+        def __init__(self, rate):
+            self.rate = rate
+            super().__init__(rate.shape, validate_args=False)
+
+        def _log_normalizer(self, x):
+            return -(-x).log()
+
+    return Waiting
+
+
+def test_a_family_of_ones_own():
+    def run(t, family):
+        a, b = (t.tensor(rates, requires_grad=True) for rates in POSITIVE)
+        return a, b, t.distributions.kl_divergence(family(a), family(b)) + 3 * family(a).entropy()
+
+    *_, expected = run(torch, own_family(torch))
+    *ours, found = run(wb, own_family(wb))
+    np.testing.assert_allclose(found.detach(), expected.detach(), rtol=1e-5)
+    with wb.no_grad():
+        assert run(wb, own_family(wb))[-1].equal(found)
+    # PyTorch's general formulas cut the gradient off, so its closed ones are the oracle.
+    *theirs, closed = run(torch, torch.distributions.Exponential)
+    pairs = wb.autograd.grad(found.sum(), ours), torch.autograd.grad(closed.sum(), theirs)
+    for a, b in zip(*pairs, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-5)
+    with pytest.raises(NotImplementedError, match="Waiting and q type Normal"):
+        wb.distributions.kl_divergence(own_family(wb)(ours[0]), wb.distributions.Normal(0, 1))

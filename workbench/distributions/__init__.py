@@ -35,6 +35,7 @@ from workbench.distributions.discrete import (
     OneHotCategorical as OneHotCategorical,
 )
 from workbench.distributions.distribution import Distribution as Distribution
+from workbench.distributions.exp_family import ExponentialFamily as ExponentialFamily
 from workbench.distributions.gamma import (
     Beta as Beta,
     Chi2 as Chi2,

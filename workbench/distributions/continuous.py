@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.distributions.exp_family import ExponentialFamily
 from workbench.distributions.normal import LocationScale
 from workbench.ops.tensors.factories import zeros_like
 from workbench.spec.limits import finfo
@@ -71,12 +72,13 @@ class Uniform(Distribution):
         return (self.high - self.low).log()
 
 
-class Exponential(Distribution):
+class Exponential(ExponentialFamily):
     """The waiting time for an event that happens `rate` times in a unit of time."""
 
     has_rsample = True
     arg_constraints = {"rate": constraints.positive}  # noqa: RUF012
     support = constraints.nonnegative
+    _mean_carrier_measure = 0
 
     def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
         (self.rate,) = broadcast_all(rate)
@@ -118,6 +120,13 @@ class Exponential(Distribution):
     def entropy(self) -> Tensor:
         """The expected `-log_prob`."""
         return 1 - self.rate.log()
+
+    @property
+    def _natural_params(self) -> Sequence[Tensor]:
+        return (-self.rate,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -(-x).log()
 
 
 class Laplace(LocationScale):

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from workbench.core.dispatch import admitted
 from workbench.distributions import constraints
 from workbench.distributions.discrete import Choice
-from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.distributions.distribution import broadcast_all
+from workbench.distributions.exp_family import ExponentialFamily
 from workbench.ops.pointwise.conditionals import where
 from workbench.ops.pointwise.special_functions import xlogy
 from workbench.ops.randomness.samplers import poisson
@@ -15,7 +16,7 @@ from workbench.ops.tensors.factories import ones_like
 from workbench.tensor import Tensor
 
 
-class Poisson(Distribution):
+class Poisson(ExponentialFamily):
     """The number of independent events in a period that has `rate` of them on average."""
 
     arg_constraints = {"rate": constraints.nonnegative}  # noqa: RUF012
@@ -48,6 +49,13 @@ class Poisson(Distribution):
         """The logarithm of the probability of `value`."""
         value = self._checked(value)
         return xlogy(value, self.rate) - self.rate - (value + 1).lgamma()
+
+    @property
+    def _natural_params(self) -> Sequence[Tensor]:
+        return (self.rate.log(),)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return x.exp()
 
 
 class Multinomial(Choice):

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.distributions.exp_family import ExponentialFamily
 from workbench.nn import functional as F
 from workbench.ops.pointwise.special_functions import xlogy
 from workbench.ops.randomness.samplers import multinomial
@@ -74,11 +75,12 @@ class Chance(Distribution):
         return ones * F.logsigmoid(logits) + zeros * F.logsigmoid(-logits)
 
 
-class Bernoulli(Chance):
+class Bernoulli(Chance, ExponentialFamily):
     """1 with probability `probs`, which is `sigmoid(logits)`, and otherwise 0."""
 
     has_enumerate_support = True
     support = constraints.boolean
+    _mean_carrier_measure = 0
 
     @property
     def mean(self) -> Tensor:
@@ -111,6 +113,13 @@ class Bernoulli(Chance):
 
     def _outcomes(self) -> Tensor:
         return arange(2, dtype=self._param.dtype, device=self._param.device)
+
+    @property
+    def _natural_params(self) -> Sequence[Tensor]:
+        return (self.logits,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return -F.logsigmoid(-x)
 
 
 class Choice(Distribution):

@@ -8,7 +8,8 @@ from typing import Any
 
 from workbench.autograd.function import Function
 from workbench.distributions import constraints
-from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.distributions.distribution import broadcast_all
+from workbench.distributions.exp_family import ExponentialFamily
 from workbench.ops.composites import without_derivative
 from workbench.ops.pointwise.conditionals import where
 from workbench.ops.pointwise.special_functions import xlogy
@@ -103,12 +104,13 @@ def _inside_unit_interval(shares: Tensor, like: Tensor) -> Tensor:
     return shares.type_as(like).clamp(limits.tiny, 1 - limits.eps / 2)
 
 
-class Gamma(Distribution):
+class Gamma(ExponentialFamily):
     """Positive numbers, with a density that follows `x ** (concentration - 1) / exp(rate * x)`."""
 
     has_rsample = True
     arg_constraints = dict.fromkeys(("concentration", "rate"), constraints.positive)
     support = constraints.nonnegative
+    _mean_carrier_measure = 0
 
     def __init__(
         self, concentration: Tensor | float, rate: Tensor | float, validate_args: bool | None = None
@@ -158,6 +160,13 @@ class Gamma(Distribution):
         shape = self.concentration
         return shape + shape.lgamma() + (1 - shape) * shape.digamma() - self.rate.log()
 
+    @property
+    def _natural_params(self) -> Sequence[Tensor]:
+        return self.concentration - 1, -self.rate
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return (x + 1).lgamma() - (x + 1) * (-y).log()
+
 
 class Chi2(Gamma):
     """The sum of the squares of `df` standard normal numbers."""
@@ -181,7 +190,7 @@ def expected_log(concentration: Tensor) -> Tensor:
     return concentration.digamma() - concentration.sum(-1, keepdim=True).digamma()
 
 
-class Dirichlet(Distribution):
+class Dirichlet(ExponentialFamily):
     """Vectors of shares that add up to 1. A larger `concentration` keeps them nearer the mean."""
 
     has_rsample = True
@@ -233,8 +242,15 @@ class Dirichlet(Distribution):
         concentration = self.concentration
         return log_beta(concentration) - ((concentration - 1) * expected_log(concentration)).sum(-1)
 
+    @property
+    def _natural_params(self) -> Sequence[Tensor]:
+        return (self.concentration,)
 
-class Beta(Distribution):
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return log_beta(x)
+
+
+class Beta(ExponentialFamily):
     """A number between 0 and 1: the first share of a Dirichlet distribution of two."""
 
     has_rsample = True
@@ -285,3 +301,10 @@ class Beta(Distribution):
     def entropy(self) -> Tensor:
         """The expected `-log_prob`."""
         return self._pair.entropy()
+
+    @property
+    def _natural_params(self) -> Sequence[Tensor]:
+        return self.concentration1, self.concentration0
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return log_beta(stack([x, y], -1))

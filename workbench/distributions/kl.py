@@ -12,6 +12,7 @@ from workbench.distributions.continuous import Exponential, Laplace, Uniform
 from workbench.distributions.counts import Poisson
 from workbench.distributions.discrete import Bernoulli, Categorical, Chance, OneHotCategorical
 from workbench.distributions.distribution import Distribution
+from workbench.distributions.exp_family import ExponentialFamily
 from workbench.distributions.gamma import Beta, Dirichlet, Gamma, expected_log, log_beta
 from workbench.distributions.heavy_tails import EULER, Cauchy, Gumbel
 from workbench.distributions.independent import Independent
@@ -63,9 +64,20 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     for p_class, q_class in itertools.product(type(p).__mro__, type(q).__mro__):
         if (p_class, q_class) in _formulas:
             return _formulas[p_class, q_class](p, q)
-    raise NotImplementedError(
+    raise _no_formula(p, q)
+
+
+def _no_formula(p: Distribution, q: Distribution) -> NotImplementedError:
+    return NotImplementedError(
         f"No KL(p || q) is implemented for p type {type(p).__name__} and q type {type(q).__name__}"
     )
+
+
+@register_kl(ExponentialFamily, ExponentialFamily)
+def _one_family(p: ExponentialFamily, q: ExponentialFamily) -> Tensor:
+    if type(p) is not type(q):
+        raise _no_formula(p, q)
+    return p._expected_exponent(p) - p._expected_exponent(q)
 
 
 @register_kl(Normal, Normal)

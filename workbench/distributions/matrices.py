@@ -9,6 +9,7 @@ from typing import Self
 from workbench import linalg
 from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.distributions.exp_family import ExponentialFamily
 from workbench.distributions.gamma import Beta, Chi2
 from workbench.distributions.multivariate_normal import MultivariateNormal
 from workbench.nn import functional as F
@@ -26,12 +27,13 @@ def _log_diagonal(matrix: Tensor) -> Tensor:
     return matrix.diagonal(0, -2, -1).log()
 
 
-class Wishart(Distribution):
+class Wishart(ExponentialFamily):
     """The sum of the outer products of `df` Gaussian vectors, whose covariance is given."""
 
     has_rsample = True
     arg_constraints = {"df": constraints.positive}  # noqa: RUF012
     support = constraints.positive_definite
+    _mean_carrier_measure = 0
 
     def __init__(
         self,
@@ -118,6 +120,14 @@ class Wishart(Distribution):
         result = super().expand(batch_shape)
         result._vectors = self._vectors.expand(batch_shape)
         return result
+
+    @property
+    def _natural_params(self) -> Sequence[Tensor]:
+        return -self.precision_matrix / 2, (self.df - self.event_shape[0] - 1) / 2
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        half_df = y + (x.shape[-1] + 1) / 2
+        return half_df.mvlgamma(x.shape[-1]) - half_df * linalg.slogdet(-x)[1]
 
 
 class LKJCholesky(Distribution):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from workbench.distributions import constraints
 from workbench.distributions.distribution import Distribution, broadcast_all
+from workbench.distributions.exp_family import ExponentialFamily
 from workbench.tensor import Tensor
 
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
@@ -40,8 +41,10 @@ class LocationScale(Distribution):
         return (value - self.loc) / self.scale
 
 
-class Normal(LocationScale):
+class Normal(LocationScale, ExponentialFamily):
     """The Gaussian distribution with mean `loc` and standard deviation `scale`."""
+
+    _mean_carrier_measure = 0
 
     @property
     def variance(self) -> Tensor:
@@ -73,6 +76,13 @@ class Normal(LocationScale):
     def entropy(self) -> Tensor:
         """The expected `-log_prob`."""
         return self.scale.log() + (0.5 + _LOG_ROOT_TAU)
+
+    @property
+    def _natural_params(self) -> Sequence[Tensor]:
+        return self.loc / self.variance, -0.5 / self.variance
+
+    def _log_normalizer(self, x: Tensor, y: Tensor) -> Tensor:
+        return 0.5 * (-math.pi / y).log() - x.square() / (4 * y)
 
 
 class LogNormal(LocationScale):

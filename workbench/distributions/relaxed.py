@@ -9,6 +9,7 @@ from typing import Any
 from workbench.distributions import constraints
 from workbench.distributions.discrete import Chance, Choice, OneHotCategorical, off_the_ends
 from workbench.distributions.distribution import broadcast_all
+from workbench.distributions.exp_family import ExponentialFamily
 from workbench.distributions.transformed_distribution import TransformedDistribution
 from workbench.distributions.transforms import ExpTransform, SigmoidTransform
 from workbench.nn import functional as F
@@ -123,11 +124,12 @@ class RelaxedOneHotCategorical(_Relaxed):
     _base, _transform = ExpRelaxedCategorical, ExpTransform
 
 
-class ContinuousBernoulli(Chance):
+class ContinuousBernoulli(Chance, ExponentialFamily):
     """Numbers from 0 to 1, with a density that follows `exp(logits * x)`."""
 
     has_rsample = True
     support = constraints.unit_interval
+    _mean_carrier_measure = 0
 
     def _by_slope(self, formula: Any, series: Any) -> Tensor:
         """Each formula is 0 / 0 at a slope of 0, and loses digits near it."""
@@ -177,3 +179,10 @@ class ContinuousBernoulli(Chance):
 
     def entropy(self) -> Tensor:
         return self._log_volume() - self.logits * self.mean
+
+    @property
+    def _natural_params(self) -> Sequence[Tensor]:
+        return (self.logits,)
+
+    def _log_normalizer(self, x: Tensor) -> Tensor:
+        return ContinuousBernoulli(logits=x, validate_args=False)._log_volume()
