@@ -266,7 +266,7 @@ if _typing.TYPE_CHECKING:
         backends as backends, mps as mps, random as random, xpu as xpu,
         hub as hub, multiprocessing as multiprocessing, profiler as profiler,
         overrides as overrides, _C as _C, compiler as compiler, serialization as serialization,
-        func as func,
+        func as func, quasirandom as quasirandom,
     )
     from workbench.amp import GradScaler as GradScaler
     from workbench.amp.autocast_mode import (

@@ -249,3 +249,24 @@ def test_few_weights_give_the_same_choices_in_one_kernel(shape, count):
 
     wanted = choices(torch, torch.multinomial)
     assert choices(wb, wb.multinomial) == choices(wb, wb.compile(wb.multinomial)) == wanted
+
+
+@pytest.mark.parametrize("options", [(1,), (300,), (5, True), (40, True, 7)])
+def test_sobol_points(options):
+    def run(t):
+        engine = t.quasirandom.SobolEngine(*options)
+        points = [engine.draw(3), engine.draw(0), engine.draw(), engine.draw_base2(2)]
+        points.append(engine.fast_forward(70_000).draw(9, dtype=t.float64))
+        points.append(pickle.loads(pickle.dumps(engine)).draw(2, out=t.empty(0)))
+        points.append(engine.reset().fast_forward(0).fast_forward(1).draw(600))
+        return [*points, t.tensor([engine.num_generated, *repr(engine).encode()])]
+
+    assert_same_draws(run, calls=1)
+
+
+@pytest.mark.parametrize(
+    "code", ["E(0)", "E(21202)", "E(2).fast_forward(3).draw_base2(2)", "E(2).draw(-1)"]
+)
+def test_sobol_mistakes(code):
+    with pytest.raises(ValueError, match=r"dimensions|power of 2|number of points"):
+        eval(code, {"E": wb.quasirandom.SobolEngine})
