@@ -27,7 +27,6 @@ LAYERS = {
 }
 # Bases, and wrappers that talk to other processes.
 LAYERS -= {"RNNBase", "RNNCellBase", "DataParallel", "SyncBatchNorm"}
-LAYERS -= {"AdaptiveLogSoftmaxWithLoss"}  # It has no form in the script language.
 
 
 def randn(*shape):
@@ -54,6 +53,7 @@ OTHERS = {
     **dict.fromkeys(
         ["TripletMarginLoss", "TripletMarginWithDistanceLoss"], ((), [*randn(3, 2, 4)])
     ),
+    "AdaptiveLogSoftmaxWithLoss": ((8, 9, [2, 4, 6], 2.0), [randn(3, 8), torch.tensor([0, 3, 8])]),
     "ChannelShuffle": ((2,), [randn(1, 4, 2)]),
     "EmbeddingBag": ((5, 2), [torch.tensor([[0, 4], [2, 2]])]),
     "Fold": ((3, 2), [randn(1, 4, 4)]),

@@ -70,11 +70,12 @@ class AdaptiveLogSoftmaxWithLoss(Module):
         input, target = input_.reshape(-1, input_.shape[-1]), target_.reshape(-1)
         if ((target < 0) | (target >= self.n_classes)).any():
             raise RuntimeError(f"Target values should be in [0, {self.n_classes - 1}]")
-        in_head, in_cluster = target, input.new_zeros(len(target))
-        for number, (start, stop) in enumerate(pairwise(self.cutoffs)):
-            (rows,) = ((target >= start) & (target < stop)).nonzero(as_tuple=True)
-            if len(rows):
-                found = _log_probability(self.tail[number](input[rows]), target[rows] - start)
+        in_head, in_cluster = target, input.new_zeros([len(target)])
+        for number, cluster in enumerate(self.tail):
+            start, stop = self.cutoffs[number], self.cutoffs[number + 1]
+            rows = ((target >= start) & (target < stop)).nonzero().squeeze(1)
+            if len(rows) > 0:
+                found = _log_probability(cluster(input[rows]), target[rows] - start)
                 in_cluster = in_cluster.index_copy(0, rows, found.to(input.dtype))
                 in_head = in_head.index_fill(0, rows, self.shortlist_size + number)
         output = _log_probability(self.head(input), in_head) + in_cluster
