@@ -25,6 +25,7 @@ from workbench.core.generator import (
 from workbench.core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from workbench.core.inference import inference_mode, is_inference_mode_enabled
 from workbench.display.options import set_printoptions
+from workbench.display.streams import allow_symbols as _allow_symbols
 from workbench.inspection.ipython import install as _install_in_ipython
 from workbench.kernels.cpu.pool import get_num_threads, set_num_threads
 from workbench.kernels.interrupts import import_whole as _import_whole
@@ -321,6 +322,7 @@ if _typing.TYPE_CHECKING:
 
 
 _install_in_ipython()
+_allow_symbols(_sys.stdout)
 
 
 def __getattr__(name: str) -> _typing.Any:
