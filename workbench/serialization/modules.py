@@ -52,7 +52,7 @@ _DEFAULTS: dict[type, dict[str, Any]] = {
     nn.RNNBase: {"proj_size": 0},
     nn.Upsample: {"recompute_scale_factor": None},
 }
-_OPTIMIZER_HOOKS = ("_pre_hooks", "_post_hooks")
+_OPTIMIZER_HOOKS = ("_pre_hooks", "_post_hooks", "_state_hooks")
 
 
 def for_pytorch(owner: nn.Module | optim.Optimizer, state: dict[str, Any]) -> dict[str, Any]:
