@@ -297,6 +297,7 @@ if _typing.TYPE_CHECKING:
     from workbench.compiler.stretches import CompileWarning as CompileWarning
     from workbench.kinds.compressed import (
         sparse_compressed_tensor as sparse_compressed_tensor,
+        sparse_bsc_tensor as sparse_bsc_tensor, sparse_bsr_tensor as sparse_bsr_tensor,
         sparse_csc_tensor as sparse_csc_tensor, sparse_csr_tensor as sparse_csr_tensor,
     )
     from workbench.kinds.per_channel import quantize_per_channel as quantize_per_channel

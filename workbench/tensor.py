@@ -258,6 +258,23 @@ class Tensor(TensorData, MissingAttributes):
         return self.to_sparse(layout=kinds.sparse_csc)
 
     @public
+    def to_sparse_bsr(self, blocksize: tuple[builtins.int, builtins.int]) -> Any:
+        """`to_sparse_csr` in blocks."""
+        return self.to_sparse(layout=kinds.sparse_bsr, blocksize=blocksize)
+
+    @public
+    def to_sparse_bsc(self, blocksize: tuple[builtins.int, builtins.int]) -> Any:
+        """`to_sparse_csc` in blocks."""
+        return self.to_sparse(layout=kinds.sparse_bsc, blocksize=blocksize)
+
+    @public
+    def sparse_mask(self, mask: Tensor) -> Any:
+        """A sparse tensor of these elements, at the positions that the sparse `mask` stores."""
+        # A sparse mask takes the call over, so only a mistake gets here.
+        found = mask._spec if isinstance(mask, Tensor) else repr(mask)
+        raise RuntimeError(f"sparse_mask: the mask must be a sparse tensor, got {found}")
+
+    @public
     def to_dense(self, dtype: None = None, *, masked_grad: builtins.bool | None = None) -> Tensor:
         """This tensor, which is dense already."""
         return self.to(dtype)

@@ -134,3 +134,75 @@ def test_ops_among_sparse_tensors(expression, entries):
         return found.is_sparse, wb.tensor(found.to_dense().numpy())
 
     wb.testing.assert_close(result(wb), result(torch))
+
+
+# `s` is a matrix with a repeated position, `h` has a dense dimension, `c` is `s` by rows.
+DIFFERENTIABLE = """
+s.index_select(1,t.tensor([3,1,3])) h.index_select(2,t.tensor([1,1])) d.sparse_mask(s.coalesce())
+t.stack([s,2*s],1) t.cat([s,2*s],-1) F.linear(s,d,d[:,0]) F.linear(d,s) t.stack([d.T,d.T])@s
+t.bmm(t.stack([s,-s]),t.stack([d.T,2*d.T])) t.sparse.mm(c,d.T,"mean") t.sparse.mm(c,d.T,"amax")
+t.sparse.sampled_addmm(c,d,d.T@d,beta=2,alpha=3)
+"""
+OTHERS = """
+s[2] s[2,1] s[1,1] s[-1] s[:,1] s[...,1] s[None] s[t.tensor(2)] s.long()[2,1] list(s)[2] h[1] h[1,0]
+h[1,0,1] h[1,0,1:] h[:,:,1] h[1,...,None] t.select(s,-1,0) s.unbind(1)[3] s.narrow_copy(0,1,2)
+h.narrow_copy(2,1,1) t.narrow_copy(s,1,1,0) t.cat([h,h],2) t.stack([h,h],2) t.stack([h,h],-1)
+t.hstack([s,s]) t.vstack([s,s]) t.dstack([s,s]) h.unsqueeze(3) h.permute(1,0,2) d.sparse_mask(c)
+d.sparse_mask(s) (2*s).sparse_mask((d>0).float().to_sparse()) h.to_dense().sparse_mask(h)
+s.sin() t.log1p(s.abs()) s.square() s.sign() s.isnan() s.neg_() s.coalesce().abs().sqrt_() F.relu(s)
+s//2 s.div(2,rounding_mode="trunc") s.any() s.norm() t.norm(s,1) c.sin() F.relu(c) c[2] c[2,1]
+c.select(1,1) F.linear(c,d) t.stack([d,d]).to_sparse_csr()[1] d.to_sparse_bsr((1,2))
+d.to_sparse_bsc((3,2)) t.sparse_bsr_tensor([0,1],[1],d[None]) t.sparse_bsc_tensor([0,1],[1],d[None])
+t.sparse.check_sparse_tensor_invariants()(s.clone)()
+"""
+
+
+def evaluate(expression, t, requires_grad=False, densely=False):
+    values = t.tensor(VALUES, requires_grad=requires_grad)
+    blocks = t.arange(6.0).view(3, 2).requires_grad_(requires_grad)
+    d = t.tensor(DENSE, requires_grad=requires_grad)
+    s = t.sparse_coo_tensor(INDICES, values, (3, 4))
+    h = t.sparse_coo_tensor([[0, 1, 1], [1, 0, 0]], blocks, (3, 2, 2))
+    c = s.detach().to_sparse_csr()
+    if densely:
+        s, h = s.to_dense(), h.to_dense()
+    scope = {"t": t, "F": t.nn.functional, "s": s, "h": h, "c": c, "d": d}
+    return eval(expression, scope), (values, blocks, d)
+
+
+@pytest.mark.parametrize("expression", (DIFFERENTIABLE + OTHERS).split())
+def test_parts_joins_and_products(expression):
+    (ours, _), (theirs, _) = (evaluate(expression, t) for t in (wb, torch))
+    assert (str(ours.layout), str(ours.dtype)) == (str(theirs.layout), str(theirs.dtype))
+    assert (ours.shape, ours.sparse_dim()) == (theirs.shape, theirs.sparse_dim())
+    np.testing.assert_allclose(ours.to_dense(), theirs.to_dense(), rtol=1e-5)
+    if ours.is_sparse and ours.is_coalesced():  # This raises if it is not so.
+        wb.sparse_coo_tensor(ours.indices(), ours.values(), ours.shape, is_coalesced=True)
+    assert not theirs.is_sparse or ours.is_coalesced() >= theirs.is_coalesced()
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [*DIFFERENTIABLE.split(), "s[2,1]", "h[1]", "s.narrow_copy(1,-3,2)", "t.cat([h,2*h],2)"],
+)
+def test_their_gradients(expression):
+    """PyTorch has few of these for sparse operands, so its oracle is the dense op."""
+    found = []
+    for t in (wb, torch):
+        is_dense_too = t is torch and "sparse_mask" not in expression
+        result, leaves = evaluate(expression, t, True, densely=is_dense_too)
+        result.to_dense().square().sum().backward()
+        found.append([x.grad.flatten().tolist() for x in leaves if x.grad is not None])
+    np.testing.assert_allclose(*map(np.concatenate, found), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    """s[3] s[0,0,0] s[0:2] s[[0]] s[True] s.narrow_copy(0,2,2) t.cat([s,d]) t.cat([d,s]) s.cos()
+    t.cat([s,s.t()]) t.stack([s,h]) h.permute(2,1,0) d.sparse_mask(d) d.T.sparse_mask(s)
+    t.sparse.mm(c,d,"mean") t.sparse.mm(c,d.T,"median") t.bmm(s[None],d[None])
+    """.split(),  # noqa: SIM905
+)
+def test_mistakes_raise(expression):
+    with pytest.raises((RuntimeError, IndexError)):
+        evaluate(expression, wb)

@@ -73,11 +73,11 @@ def test_indices_that_were_changed_later_stay_inside_memory():
     "call",
     [
         lambda s: s.exp(),
-        lambda s: s[0],
+        lambda s: s[:2],
         lambda s: s.numpy(),
         lambda s: s.reshape(-1),
         lambda s: s.stride(),
-        lambda s: wb.cat([s, s]),
+        lambda s: wb.flip(s, [0]),
         lambda s: wb.zeros(3, 4).copy_(s),
         lambda s: s.fill_(1),
     ],

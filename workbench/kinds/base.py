@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, NoReturn, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn, Self
 
 from workbench.core.other_libraries import refuse_foreign_function
 from workbench.tensor import Tensor
 
 # A kind's own version of one of these takes that kind in any position.
-_MIXED = {"add", "add_", "sub", "sub_", "mul", "div", "matmul", "mm", "mv", "addmm"}
+_MIXED = {"add", "add_", "sub", "sub_", "mul", "div", "matmul", "mm", "mv", "bmm", "addmm"}
+_MIXED |= {"sparse_mask"}
 
 
 class CompoundTensor(Tensor):
@@ -18,6 +20,8 @@ class CompoundTensor(Tensor):
     _is_compound = True
     _kind: str  # For messages, as are the next words: how to get a dense tensor.
     _way_out: str
+    # Its own versions of functions that are no methods, by name.
+    _functions: ClassVar[dict[str, Callable[..., Any]]] = {}
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         made = object.__new__(cls)
@@ -28,11 +32,15 @@ class CompoundTensor(Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """The function `wb.t`, for example, becomes this class's method `t` if it has one."""
         refuse_foreign_function(func)
-        name = func.__name__
+        name, kwargs = func.__name__, dict(kwargs or {})
         own, is_first = getattr(cls, name, func), args and isinstance(args[0], cls)
         is_replaced = own is not func and getattr(Tensor, name, None) is func
-        chosen = own if is_replaced and (is_first or name in _MIXED) else func.__wrapped__
-        return chosen(*args, **(kwargs or {}))
+        if not (is_replaced and (is_first or name in _MIXED)):
+            own = cls._functions.get(name)
+        if own is None or kwargs.get("out") is not None:
+            return func.__wrapped__(*args, **kwargs)
+        kwargs.pop("out", None)
+        return own(*args, **kwargs)
 
     def _refuse(self, *args: object) -> NoReturn:
         raise NotImplementedError(

@@ -16,7 +16,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from workbench.inspection.snapshots import snapshot_of
-from workbench.kinds import coordinates, printing, sparse_ops
+from workbench.kinds import coordinates, printing, sparse_ops, sparse_shapes
 from workbench.kinds.base import CompoundTensor
 from workbench.kinds.sparse_creation import sparse_coo_tensor
 from workbench.kinds.sparse_tensor import SparseTensor
@@ -225,6 +225,15 @@ class CompressedTensor(CompoundTensor):
     neg, sum = _in_coordinates(sparse_ops.neg), _in_coordinates(sparse_ops.sum)
     matmul, addmm = _in_coordinates(sparse_ops.matmul), _in_coordinates(sparse_ops.addmm)
     mm, mv = _in_coordinates(sparse_ops.mm), _in_coordinates(sparse_ops.mv)
+    pow, sparse_mask = _in_coordinates(sparse_ops.pow), _in_coordinates(sparse_ops.sparse_mask)
+    _functions = {"linear": _in_coordinates(sparse_ops.linear), "relu": sparse_ops.relu}  # noqa: RUF012
+    __getitem__, unbind = sparse_shapes.get_item, sparse_shapes.unbind
+
+    def select(self, dim: Any, index: int) -> Tensor:
+        """A copy of the slice at one `index`: compressed if it still has rows and columns."""
+        part = self._coo.select(dim, index)
+        is_line = self._spec.dim(dim) - self._places.ndim in (-1, 0)
+        return part if is_line else compress(part, self._layout, self._blocksize)
 
     def transpose(self, dim0: Any, dim1: Any) -> Tensor:
         """The tensor with rows and columns swapped, so that CSR becomes CSC."""
@@ -242,6 +251,10 @@ class CompressedTensor(CompoundTensor):
         return self.transpose(0, 1) if self.ndim == 2 else self._refuse()
 
     T = property(t)
+
+
+for _name in sparse_ops.KEEPING_ZEROS:
+    setattr(CompressedTensor, _name, _in_coordinates(getattr(SparseTensor, _name)))
 
 
 def compress(sparse: Tensor, layout: Layout, blocksize: Any) -> CompressedTensor:
@@ -361,4 +374,20 @@ def sparse_csc_tensor(
 ) -> CompressedTensor:
     """A matrix stored column by column. The options are those of `sparse_compressed_tensor`."""
     options = {**options, "layout": sparse_csc}
+    return sparse_compressed_tensor(ccol_indices, row_indices, values, size, **options)
+
+
+def sparse_bsr_tensor(
+    crow_indices: Any, col_indices: Any, values: Any, size: ShapeLike | None = None, **options: Any
+) -> CompressedTensor:
+    """`sparse_csr_tensor` whose values are blocks."""
+    options = {**options, "layout": sparse_bsr}
+    return sparse_compressed_tensor(crow_indices, col_indices, values, size, **options)
+
+
+def sparse_bsc_tensor(
+    ccol_indices: Any, row_indices: Any, values: Any, size: ShapeLike | None = None, **options: Any
+) -> CompressedTensor:
+    """`sparse_csc_tensor` whose values are blocks."""
+    options = {**options, "layout": sparse_bsc}
     return sparse_compressed_tensor(ccol_indices, row_indices, values, size, **options)

@@ -10,9 +10,12 @@ from collections.abc import Sequence
 
 from workbench.core.base import Tensor
 from workbench.core.primitive import Primitive
+from workbench.ops.indexing.binary_search import searchsorted
+from workbench.ops.indexing.gathers import repeat_interleave
 from workbench.ops.indexing.row_sums import ADD_ROWS, DOT_ROWS, Route
 from workbench.ops.indexing.selection import checked_index
 from workbench.ops.shapes.concatenation import cat
+from workbench.ops.tensors.factories import arange
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
 
@@ -38,6 +41,15 @@ def added_up(values: Tensor, groups: Tensor, count: int) -> Tensor:
     wide = values.to(dtypes.in_registers(values.dtype))
     totals = wide.new_zeros((count, *values.shape[1:]))
     return totals.index_put_((groups,), wide, accumulate=True).to(values.dtype)
+
+
+def equal_pairs(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Every `i` and `j` for which `a[i] == b[j]`: a database's sort-merge join."""
+    ordered, order = b.sort()
+    first, stop = searchsorted(ordered, a), searchsorted(ordered, a, right=True)
+    left = repeat_interleave(stop - first)
+    shift = stop - (stop - first).cumsum(0)
+    return left, order[arange(len(left), device=a.device) + shift[left]]
 
 
 def _route(row: Tensor, column: Tensor, result: Spec, dense: Spec) -> Route:

@@ -10,15 +10,12 @@ from workbench.core.graph import node_name
 from workbench.core.host import expect_operand
 from workbench.kinds import coordinates
 from workbench.ops.composites import named
-from workbench.ops.indexing.binary_search import searchsorted
-from workbench.ops.indexing.gathers import repeat_interleave
 from workbench.ops.linear.matrix_products import add_product, check_factors
 from workbench.ops.shapes.concatenation import cat, stack
 from workbench.ops.tensors.attributes import result_type
-from workbench.ops.tensors.factories import arange
 from workbench.spec import dtypes, names as name_rules
 from workbench.spec.dtypes import DTypeLike, Number
-from workbench.spec.spec import Dim, Dims
+from workbench.spec.spec import Dims
 
 if TYPE_CHECKING:
     from workbench.kinds.sparse_tensor import SparseTensor
@@ -41,6 +38,11 @@ def _paired(function: str, a: Tensor, b: Tensor) -> tuple[Any, Any, name_rules.N
     return a, b, name_rules.pair_from_right([a._spec.names, b._spec.names], a.ndim)
 
 
+def _with_leading_zeros(sparse: SparseTensor) -> tuple[Tensor, ...]:
+    """A leading dimension lets a tensor without sparse dimensions be indexed like any other."""
+    return sparse._positions.new_zeros(sparse._nnz()), *sparse._positions
+
+
 def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     """`input + alpha * other`: sparse if both are, and dense if one is."""
     if not isinstance(input, Tensor) or not isinstance(other, Tensor):
@@ -58,8 +60,7 @@ def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
             total = total._with_values(total._entries, "AddBackward0")
         return total  # type: ignore[no-any-return]
     sparse, dense = (a, b) if a.is_sparse else (b, a)
-    # The leading dimension lets a tensor without sparse dimensions be indexed like any other.
-    where = (sparse._positions.new_zeros(sparse._nnz()), *sparse._positions)
+    where = _with_leading_zeros(sparse)
     result = dense.rename(None).unsqueeze(0).index_put(where, sparse._entries, accumulate=True)
     return named(result.squeeze(0), names)
 
@@ -87,7 +88,7 @@ def mul(input: Operand, other: Operand) -> Tensor:
         return sparse._with_values(sparse._entries * factor, "MulBackward0")
     if factor.is_sparse:
         _, factor, names = _paired("mul", sparse, factor)
-        left, right = _pairs(
+        left, right = coordinates.equal_pairs(
             *(coordinates.flat_positions(x._positions, x.shape) for x in (sparse, factor))
         )
         values = sparse._entries[left] * factor._entries[right]
@@ -103,24 +104,41 @@ def mul(input: Operand, other: Operand) -> Tensor:
     return named(sparse._with_values(sparse._entries * there, "MulBackward0"), names)
 
 
-def _pairs(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """Every `i` and `j` for which `a[i] == b[j]`: a database's sort-merge join."""
-    ordered, order = b.sort()
-    first, stop = searchsorted(ordered, a), searchsorted(ordered, a, right=True)
-    left = repeat_interleave(stop - first)
-    shift = stop - (stop - first).cumsum(0)
-    return left, order[arange(len(left), device=a.device) + shift[left]]
+# The pointwise functions that map 0 to 0, and so need only the stored values.
+KEEPING_ZEROS = """
+abs asin asinh atan atanh ceil deg2rad erf erfinv expm1 floor frac isinf isnan isneginf isposinf
+log1p nan_to_num rad2deg relu round sgn sign signbit sin sinh sqrt tan tanh trunc
+""".split()  # noqa: SIM905
 
 
 def keeping_zeros(name: str) -> Any:
-    """A pointwise method that maps 0 to 0, and so needs only the stored values."""
-
-    def method(input: SparseTensor) -> Tensor:
+    def method(input: SparseTensor, *args: Any, **options: Any) -> Tensor:
         sparse = input.coalesce()
-        return sparse._with_values(getattr(sparse._entries, name)(), node_name(name))
+        values = getattr(sparse._entries, name)(*args, **options)
+        return sparse._with_values(values, node_name(name))
 
     method.__name__, method.__doc__ = name, f"`{name}` of each stored value."
     return method
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """That of `nn.functional`."""
+    return input.relu_() if inplace else input.relu()
+
+
+def sparse_mask(input: Tensor, mask: Tensor) -> Tensor:
+    """The elements of `input` at the positions that `mask` stores."""
+    if not _is_sparse(mask):
+        spec = expect_tensor(mask, "sparse_mask", "mask")
+        raise RuntimeError(f"sparse_mask: the mask must be a sparse tensor, got {spec}")
+    _, source, names = _paired("sparse_mask", mask, input)
+    if source.is_sparse:
+        flat = (coordinates.flat_positions(x._positions, x.shape) for x in (mask, source))
+        places, entries = coordinates.equal_pairs(*flat)
+        values = coordinates.added_up(source._entries[entries], places, mask._nnz())
+    else:
+        values = source.rename(None).unsqueeze(0)[_with_leading_zeros(mask)]
+    return named(mask._with_values(values, "SparseMaskBackward0"), names)
 
 
 def pow(input: SparseTensor, exponent: Number) -> Tensor:
@@ -131,44 +149,31 @@ def pow(input: SparseTensor, exponent: Number) -> Tensor:
     return sparse._with_values(sparse._entries**exponent, "PowBackward0")
 
 
-def index_select(input: SparseTensor, dim: Dim, index: Tensor) -> Tensor:
-    """The slices at `index` along a sparse dimension."""
-    if not _is_sparse(input) or (at := input._spec.dim(dim)) >= input.sparse_dim():
-        raise NotImplementedError("index_select of a sparse tensor takes a sparse dimension")
-    slices = arange(input.shape[at], device=input.device).index_select(0, index)
-    places, entries = _pairs(slices, input._positions[at])
-    indices, shape = input._positions[:, entries], list(input.shape)
-    indices[at], shape[at] = places, len(slices)
-    return type(input)(indices, input._entries[entries], shape, False, input._spec.names)
-
-
-def div(input: Operand, other: Operand) -> Tensor:
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """A sparse tensor divided by a number."""
     if not _is_sparse(input) or (isinstance(other, Tensor) and (other.ndim or other.is_sparse)):
         raise RuntimeError("a sparse tensor can only be divided, by a number or a 0-d tensor")
-    sparse = input.coalesce() if input.dtype is dtypes.bool else input
-    return sparse._with_values(sparse._entries / other, "DivBackward0")
+    sparse = input.coalesce() if rounding_mode or input.dtype is dtypes.bool else input
+    values = sparse._entries.div(other, rounding_mode=rounding_mode)
+    return sparse._with_values(values, "DivBackward0")
 
 
-def transpose(input: SparseTensor, dim0: Dim, dim1: Dim) -> Tensor:
-    """The tensor with two sparse dimensions swapped."""
-    first, second = input._spec.dim(dim0), input._spec.dim(dim1)
-    if first == second:
-        return input
-    if max(first, second) >= input.sparse_dim():
-        raise RuntimeError(f"transpose: only sparse dimensions of {input._spec} can be swapped")
-    order = list(range(input.ndim))
-    order[first], order[second] = second, first
-    indices, shape = input._positions[order[: input.sparse_dim()]], [input.shape[d] for d in order]
-    names = name_rules.follow(input._spec.names, order)
-    return type(input)(indices, input._entries.clone(), shape, False, names, "TransposeBackward0")
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    """`div`, rounded down."""
+    return div(input, other, rounding_mode="floor")
 
 
-def t(input: SparseTensor) -> Tensor:
-    """The transpose of a matrix."""
-    if input.ndim > 2:
-        raise RuntimeError(f"t() expects a tensor with at most 2 dimensions, got {input._spec}")
-    return transpose(input, 0, -1)
+def any(input: SparseTensor) -> Tensor:
+    """Whether any element is not zero."""
+    return input.coalesce()._entries.any()
+
+
+def norm(input: SparseTensor, p: Any = "fro", dim: Dims = None) -> Tensor:
+    """The `p`-norm of all the elements, as of one vector."""
+    if dim is not None or not (p == "fro" or (not isinstance(p, str) and p >= 0)):
+        input._refuse()
+    values = input.coalesce()._entries.flatten()
+    return cat([values, values.new_zeros(1)]).norm(p)  # There may be none.
 
 
 def sum(
@@ -198,6 +203,10 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     a, b = expect_tensor(input, "matmul"), expect_tensor(other, "matmul", "other")
     sparse, dense = (input, other) if input.is_sparse else (other, input)
     assert _is_sparse(sparse)
+    if sparse is other and dense.ndim > 2 and b.ndim == 2:  # A batch of rows is more rows.
+        rows = matmul(input.rename(None).flatten(0, -2), other.rename(None))
+        names = name_rules.tidy(input.names[:-1] + other.names[1:])
+        return named(rows.view(*a.shape[:-1], b.shape[1]), names)
     are_matrices = all(x.sparse_dim() == x.ndim == 2 for x in (input, other) if x.is_sparse)
     if not are_matrices or dense.ndim not in (1, 2):
         raise NotImplementedError(
@@ -208,7 +217,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         raise RuntimeError(f"matmul: shapes cannot be multiplied: {a} and {b}")
     names = name_rules.tidy(input.names[:-1] + other.names[1:])
     if _is_sparse(dense):
-        left, right = _pairs(sparse._positions[1], dense._positions[0])
+        left, right = coordinates.equal_pairs(sparse._positions[1], dense._positions[0])
         indices = stack([sparse._positions[0, left], dense._positions[1, right]])
         terms = sparse._entries[left] * dense._entries[right]
         return type(sparse)(indices, terms, (a.shape[0], b.shape[1]), False, names).coalesce()
@@ -240,6 +249,28 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The dense product of a sparse matrix and a vector."""
     _check_ranks("mv", input, vec, 1)
     return matmul(input, vec)
+
+
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The dense products of a batch of sparse matrices and a batch of dense ones."""
+    a, b = expect_tensor(input, "bmm"), expect_tensor(mat2, "bmm", "mat2")
+    if not (_is_sparse(input) and input.sparse_dim() == a.ndim == b.ndim == 3) or mat2.is_sparse:
+        raise NotImplementedError(f"bmm takes a sparse batch and a dense one, got {a} and {b}")
+    count, height, width = a.shape
+    if b.shape[:2] != (count, width):
+        raise RuntimeError(f"bmm: shapes cannot be multiplied: {a} and {b}")
+    # The matrices become blocks down the diagonal of one.
+    batch, row, column = input._positions
+    indices = stack([batch * height + row, batch * width + column])
+    blocks = type(input)(indices, input._entries, (count * height, count * width), False)
+    result = matmul(blocks, mat2.rename(None).flatten(0, 1)).view(count, height, b.shape[2])
+    return named(result, name_rules.tidy(input.names[:2] + mat2.names[2:]))
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input @ weight.T + bias`."""
+    product = input @ weight.t()
+    return product if bias is None else product + bias
 
 
 def addmm(

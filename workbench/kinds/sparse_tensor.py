@@ -16,7 +16,7 @@ from workbench.core.grad_mode import state
 from workbench.core.graph import Derivative
 from workbench.core.views import recording_edges
 from workbench.inspection.snapshots import snapshot_of
-from workbench.kinds import coordinates, printing, sparse_ops
+from workbench.kinds import coordinates, printing, sparse_ops, sparse_shapes
 from workbench.kinds.base import CompoundTensor
 from workbench.ops.shapes import dimension_names
 from workbench.spec import kinds
@@ -262,10 +262,22 @@ class SparseTensor(CompoundTensor):
     # Arithmetic. Functions and operators find these through `__torch_function__`.
 
     add, sub, mul, div = sparse_ops.add, sparse_ops.sub, sparse_ops.mul, sparse_ops.div
-    neg, sum, t, transpose = sparse_ops.neg, sparse_ops.sum, sparse_ops.t, sparse_ops.transpose
+    neg, pow, floor_divide = sparse_ops.neg, sparse_ops.pow, sparse_ops.floor_divide
+    sum, any, norm = sparse_ops.sum, sparse_ops.any, sparse_ops.norm
     matmul, mm, mv, addmm = sparse_ops.matmul, sparse_ops.mm, sparse_ops.mv, sparse_ops.addmm
-    pow, index_select = sparse_ops.pow, sparse_ops.index_select
-    abs, relu, sqrt, tanh = map(sparse_ops.keeping_zeros, ("abs", "relu", "sqrt", "tanh"))
+    bmm, sparse_mask = sparse_ops.bmm, sparse_ops.sparse_mask
+
+    __getitem__, select, unbind = sparse_shapes.get_item, sparse_shapes.select, sparse_shapes.unbind
+    index_select, narrow_copy = sparse_shapes.index_select, sparse_shapes.narrow_copy
+    t, transpose, permute = sparse_shapes.t, sparse_shapes.transpose, sparse_shapes.permute
+    unsqueeze = sparse_shapes.unsqueeze
+
+    _functions = {  # noqa: RUF012
+        "cat": sparse_shapes.cat,
+        "stack": sparse_shapes.stack,
+        "linear": sparse_ops.linear,
+        "relu": sparse_ops.relu,
+    }
 
     @property
     def T(self) -> Tensor:
@@ -280,14 +292,6 @@ class SparseTensor(CompoundTensor):
         """In-place `sub`."""
         return _accumulate(self, other, -alpha, "sub_")
 
-    def mul_(self, other: Any) -> Self:
-        """In-place `mul`."""
-        return self._rescale(self.mul(other), "mul_")
-
-    def div_(self, other: Any) -> Self:
-        """In-place `div`."""
-        return self._rescale(self.div(other), "div_")
-
     def _rescale(self, result: Any, function: str) -> Self:
         """Write into the values where that is possible, so that `.data` and `values()` follow."""
         is_recorded = state.enabled and (self.requires_grad or result.requires_grad)
@@ -295,6 +299,21 @@ class SparseTensor(CompoundTensor):
             return self._become(result, function)
         self._entries.copy_(result._entries)
         return self
+
+
+def _in_place(name: str) -> Callable[..., SparseTensor]:
+    def method(self: SparseTensor, *args: Any, **options: Any) -> SparseTensor:
+        return self._rescale(getattr(self, name)(*args, **options), f"{name}_")
+
+    method.__name__, method.__doc__ = f"{name}_", f"In-place `{name}`."
+    return method
+
+
+for _name in sparse_ops.KEEPING_ZEROS:
+    setattr(SparseTensor, _name, sparse_ops.keeping_zeros(_name))
+for _name in (*sparse_ops.KEEPING_ZEROS, "mul", "div", "neg"):
+    if hasattr(Tensor, f"{_name}_"):
+        setattr(SparseTensor, f"{_name}_", _in_place(_name))
 
 
 def _accumulate(target: Tensor, other: Any, alpha: Any, function: str) -> Tensor:
