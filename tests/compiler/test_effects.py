@@ -289,8 +289,8 @@ def test_endless_change_takes_bounded_room():
     function = wb.compile(lambda x, by: (x * by).tanh().sum())
     for size in range(1, 1001):
         assert function(wb.zeros(size), size).item() == 0
-    assert len(function._kinds) <= wb.compiler.function.MOST_KINDS
-    assert sum(len(kind.variants) for kind in function._kinds.values()) <= 16
+    assert len(function._kinds.table) <= wb.compiler.kinds.MOST_KINDS
+    assert sum(len(kind.variants) for kind in function._kinds.table.values()) <= 16
 
 
 def test_shapes_that_come_back_are_all_compiled():
@@ -298,7 +298,70 @@ def test_shapes_that_come_back_are_all_compiled():
     for _ in range(4):
         for size in range(2, 42):
             function(wb.zeros(size))
-    assert [len(kind.variants) for kind in function._kinds.values()] == [1] * 40
+    assert [len(kind.variants) for kind in function._kinds.table.values()] == [1] * 40
+
+
+class Decoder(nn.Module):
+    def forward(self, x, position):
+        self.cache = wb.cat([self.cache, x * position])
+        return self.cache.softmax(0)[-1:]
+
+
+def decode_with_own_cache(step, model):
+    model.cache = wb.ones(1)
+    for _ in range(24):
+        yield step(wb.ones(1), 2)
+
+
+def decode_with_a_list(step, model):
+    caches = [(wb.ones(1),)]
+    for position in range(24):
+        caches = step(caches, position)
+        yield caches[0][0]
+
+
+@pytest.mark.parametrize(
+    ("decode", "function"),
+    [
+        (decode_with_own_cache, None),
+        (decode_with_a_list, lambda caches, at: [(wb.cat([x, x[-1:] + at]),) for (x,) in caches]),
+    ],
+)
+def test_decoding_with_a_growing_cache_is_compiled_once_warm(decode, function):
+    model = Decoder()
+    expected = list(decode(function or model, model))
+    step = wb.compile(function or model)
+    for _ in range(6):
+        wb.testing.assert_close(list(decode(step, model)), expected)
+    reasons = step.explain().reasons
+    shown = [step.explain().kernels[0].shape for _ in decode(step, model)]
+    assert step.explain().reasons == reasons
+    assert step.explain().skips_python
+    assert len(set(shown)) > 20
+
+
+def test_a_large_call_is_fused_though_its_shape_never_comes_back(monkeypatch):
+    monkeypatch.undo()
+    function = wb.compile(lambda x: ((x * 2 + 1).abs() * x).neg())
+    for size in [*range(2, 20), *range(1 << 20, (1 << 20) + 20)]:
+        assert function(wb.ones(size))[-1].item() == -3
+    assert [kernel.shape for kernel in function.explain().kernels] == [(size,)]
+
+
+def test_a_count_that_never_repeats_leaves_the_kernels_fused():
+    function = wb.compile(lambda x, count: (x * count + 1).neg())
+    for count in range(40):
+        assert function(wb.ones(2), count).tolist() == [-count - 1] * 2
+    assert not function.explain().skips_python
+    assert len(function.explain().kernels) == 1
+
+
+def test_the_variants_of_many_shapes_take_bounded_memory(monkeypatch):
+    monkeypatch.setattr(wb.compiler.kinds, "MOST_KERNELS", 10)
+    function = wb.compile(lambda x: x * 2 + 1)
+    for size in [*range(2, 30)] * 5:
+        assert function(wb.ones(size))[-1].item() == 3
+    assert sum(len(kind.variants) for kind in function._kinds.table.values()) == 5
 
 
 def test_tiny_kernels_are_not_worth_deferring(monkeypatch):

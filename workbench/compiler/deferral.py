@@ -132,8 +132,9 @@ class Deferring(Tape):
 class DeferredCall(Deferring):
     """One call of a compiled function. It raises where the plain function would."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, is_large: bool = False) -> None:
         super().__init__(runner)
+        self.is_large = is_large
         self.cuts: dict[Cut, None] = {}
         self.executables: dict[Any, None] = {}
         self.launches = self.bytes_saved = 0
@@ -166,7 +167,7 @@ class DeferredCall(Deferring):
                 return
             try:
                 self.is_running = True
-                if executable := self.runner.run(self, cause):
+                if executable := self.runner.run(self, cause, is_large=self.is_large):
                     self.executables[executable] = None
                     self.bytes_saved += executable.bytes_saved
             except BaseException:  # An interrupt, or too little memory for the fused program.

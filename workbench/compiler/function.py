@@ -7,13 +7,13 @@ import functools
 import sys
 import types
 import weakref
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from workbench.compiler.control import call_as
 from workbench.compiler.deferral import CHECK, GREW_LONG, HELD_MUCH, DeferredCall
+from workbench.compiler.kinds import Kind, Kinds, bytes_in
 from workbench.compiler.replay.guards import SHARED_MEMORY, Miss, family
 from workbench.compiler.replay.trace import Obstacle, Trace
 from workbench.compiler.replay.variant import Variant
@@ -33,30 +33,17 @@ if TYPE_CHECKING:
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-MOST_KINDS = 64
-MOST_VARIANTS = 8  # Of one kind of call.
 # Tracing costs as much as many calls. This many traces are free; after them a kind of call is
 # traced at its 4th, 16th, 64th... miss.
 FREE_TRACES = 16
 # A kind of call whose state is still settling gets this many tries before that schedule.
 FREE_FAILURES = 3
-# When there is no room for a new kind of call, one that has been idle for this long makes way.
-IDLE_CALLS = 1000
+MOST_REASONS = 64
 # Putting a kernel off takes about as long as moving this much memory.
 BYTES_PER_LAUNCH = 128 << 10
+# And fusing it with its neighbours, and binding it to new sizes, as long as moving this much.
+BYTES_PER_FUSION = 4 << 20
 _FIRST_CALL = Miss("it is the first call")
-
-
-@dataclass
-class _Kind:
-    """What is known of the calls whose arguments have certain specs and types."""
-
-    variants: list[Variant] = field(default_factory=list)  # The one last used comes first.
-    misses: int = 0
-    failures: int = 0  # Traces in a row that gave no variant.
-    obstacle: Obstacle | None = None
-    is_worth_deferring: bool = False
-    last_used: int = 0
 
 
 class CompiledFunction(Generic[Parameters, Result]):
@@ -79,14 +66,17 @@ class CompiledFunction(Generic[Parameters, Result]):
         _functions.add(self)
 
     def _forget(self) -> None:
-        self._kinds: OrderedDict[object, _Kind] = OrderedDict()  # The one last used comes last.
+        self._kinds = Kinds()
+        self._variant: Variant | None = None
         self._latest: Callable[..., Any] = _no_variant
         self._runner = Runner(self._name, is_thrifty=True)
         self._report: Report | None = None
         self._split: tuple[Split, CompiledFunction[..., Any], CompiledFunction[..., Any]] | None
         self._split = None
-        self._calls = self._traces = 0
-        self._reasons: deque[str] = deque(maxlen=MOST_KINDS)
+        self._traces = 0
+        # The traffic that fusion last saved, for each launch and each byte of the arguments.
+        self._saving = 0.0
+        self._reasons: deque[str] = deque(maxlen=MOST_REASONS)
         self._moving: set[str] = set()  # The variables whose tensors have been replaced.
 
     def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
@@ -118,13 +108,12 @@ class CompiledFunction(Generic[Parameters, Result]):
 
     def _after_miss(self, miss: Miss, args: Any, kwargs: Any) -> Any:
         __tracebackhide__ = True
-        if (kind := self._kind_of(args, kwargs)) is None:
-            return self._run_python(_Kind(), args, kwargs)
+        kind = self._kinds.of(args, kwargs, miss)
         separates = False  # Whether the arguments are ever-changing parts of one tensor.
         for variant in list(kind.variants):
-            if (found := variant.check(args, kwargs)) is None:
+            if type(found := variant.replay(args, kwargs)) is not Miss:
                 self._promote(kind, variant)
-                return variant.replay(args, kwargs)
+                return found
             miss = found if miss is _FIRST_CALL else miss
             separates |= found.label == SHARED_MEMORY and variant.allows_twins
             if found.is_obsolete:
@@ -132,45 +121,32 @@ class CompiledFunction(Generic[Parameters, Result]):
         if miss.has_moved:
             self._moving.add(family(miss.label))
         kind.misses += 1
-        is_free = self._traces < FREE_TRACES and kind.failures < FREE_FAILURES
-        if not (is_free or (kind.misses > 1 and _is_power_of_four(kind.misses))):
+        is_free = self._traces < FREE_TRACES and kind.python.failures < FREE_FAILURES
+        is_due = is_free or (kind.misses > 1 and _is_power_of_four(kind.misses))
+        if not (is_due and self._kinds.make_room(kind)):
             return self._run_python(kind, args, kwargs)
         self._traces += is_free
-        kind.is_worth_deferring = True  # Until a call shows otherwise.
+        kind.python.is_worth_deferring = True  # Until a call shows otherwise.
         if self._never_skips or sys.gettrace():
-            kind.failures += 1
+            kind.python.failures += 1
             why = "check=True" if self._never_skips else "a debugger is following it"
-            kind.obstacle = Obstacle(why)
+            kind.python.obstacle = Obstacle(why)
             return self._run_python(kind, args, kwargs)
         reason = miss.reason() if miss is not _FIRST_CALL or not self._report else _NO_VARIANT
         del miss  # It may hold an argument's tensor.
         return self._trace(kind, reason, args, kwargs, separates)
 
-    def _kind_of(self, args: Any, kwargs: Any) -> _Kind | None:
-        """None if there is no room for another: calls that never repeat must not evict others."""
-        values = (*args, *kwargs.values()) if kwargs else args
-        key = tuple([x._spec if isinstance(x, Tensor) else type(x) for x in values])
-        self._calls += 1
-        kind = self._kinds.pop(key, None)
-        if kind is None and len(self._kinds) >= MOST_KINDS:
-            oldest_key, oldest = next(iter(self._kinds.items()))
-            if self._calls - oldest.last_used < IDLE_CALLS:
-                return None
-            self._kinds.pop(oldest_key, None)
-        kind = self._kinds[key] = kind or _Kind()
-        kind.last_used = self._calls
-        return kind
+    def _promote(self, kind: Kind, variant: Variant) -> None:
+        kind.put_first(variant)
+        self._variant, self._latest, self._report = variant, variant.replay, variant.report
 
-    def _promote(self, kind: _Kind, variant: Variant) -> None:
-        others = [each for each in kind.variants if each is not variant]
-        kind.variants = [variant, *others[: MOST_VARIANTS - 1]]
-        self._latest, self._report = variant.replay, variant.report
-
-    def _run_python(self, kind: _Kind, args: Any, kwargs: Any) -> Any:
+    def _run_python(self, kind: Kind, args: Any, kwargs: Any) -> Any:
         __tracebackhide__ = True
-        if not (kind.is_worth_deferring or self._refuses_cuts):
+        # So large a call is fused at first sight, even if its shapes never come back.
+        is_large = self._saving * (size := bytes_in(args, kwargs)) > BYTES_PER_FUSION
+        if not (kind.python.is_worth_deferring or is_large or self._refuses_cuts):
             return call_as(True, self.__wrapped__, args, kwargs)
-        call = DeferredCall(self._runner)
+        call = DeferredCall(self._runner, is_large)
         with recording.recording_with(call):
             try:
                 result = call_as(True, self.__wrapped__, args, kwargs)
@@ -178,11 +154,13 @@ class CompiledFunction(Generic[Parameters, Result]):
                 call.run_rest()  # The plain function would have got this far.
                 raise
             call.finish("the call ended")
-        kind.is_worth_deferring = call.bytes_saved / (call.launches + 1) > BYTES_PER_LAUNCH
-        obstacle = str(kind.obstacle or "it changes too often")
-        self._latest = _no_variant  # So that the next replay brings its own report back.
+        kind.python.is_worth_deferring = call.bytes_saved / (call.launches + 1) > BYTES_PER_LAUNCH
+        if call.executables:
+            self._saving = call.bytes_saved / (call.launches + 1) / size
+        obstacle = str(kind.python.obstacle or "it changes too often")
+        self._latest = functools.partial(_resumed, weakref.proxy(self), self._variant)
         self._report = Report(list(call.executables), list(call.cuts), obstacle)
-        self._report.is_worthwhile = kind.is_worth_deferring or self._refuses_cuts
+        self._report.is_worthwhile = kind.python.is_worth_deferring or self._refuses_cuts
         self._check_cuts(self._report.cuts)
         return result
 
@@ -191,12 +169,12 @@ class CompiledFunction(Generic[Parameters, Result]):
             if cut.cause not in (CHECK, GREW_LONG, HELD_MUCH):
                 raise RuntimeError(f"wb.compile({self._name}, fullgraph=True): {cut}")
 
-    def _trace(self, kind: _Kind, reason: str, args: Any, kwargs: Any, separates: bool) -> Any:
+    def _trace(self, kind: Kind, reason: str, args: Any, kwargs: Any, separates: bool) -> Any:
         __tracebackhide__ = True
         twins = {id(x): _apart(x) for x in args} if separates else {}
         used = tuple([twins.get(id(x), x) for x in args])
         trace = self._new_trace(used, kwargs)
-        kind.failures += 1
+        kind.python.failures += 1
         try:
             result = trace.run()
             self._conclude(kind, reason, trace, result)
@@ -207,22 +185,26 @@ class CompiledFunction(Generic[Parameters, Result]):
                 if original is not twin:
                     original._storage.version += twin._storage.version
 
-    def _conclude(self, kind: _Kind, reason: str, trace: Trace, result: Any) -> None:
+    def _conclude(self, kind: Kind, reason: str, trace: Trace, result: Any) -> None:
         try:
             variant = Variant(trace, result, self._moving, self._name)
         except Obstacle as obstacle:
-            is_same = kind.obstacle is not None and kind.obstacle.line == obstacle.line
-            kind.obstacle = Obstacle(str(obstacle), obstacle.line)  # Without its traceback.
+            is_same = (
+                kind.python.obstacle is not None and kind.python.obstacle.line == obstacle.line
+            )
+            kind.python.obstacle = Obstacle(str(obstacle), obstacle.line)  # Without its traceback.
             self._reasons.append(f"Traced because {reason}; its Python runs because {obstacle}.")
-            self._latest = _no_variant
+            self._variant, self._latest = None, _no_variant
             self._report = Report(trace.stretches(self._name), list(trace.cuts), str(obstacle))
             self._check_cuts(self._report.cuts)
             if is_same or not obstacle.is_change:  # A change may be a first call's setting up.
-                kind.failures = FREE_FAILURES
+                kind.python.failures = FREE_FAILURES
                 self._try_splitting(trace, obstacle.line)
         else:
-            kind.failures, kind.obstacle = 0, None
+            kind.python.failures, kind.python.obstacle = 0, None
             self._reasons.append(f"Compiled because {reason}.")
+            size = bytes_in(trace.args, trace.kwargs)
+            self._saving = variant.executable.bytes_saved / (trace.launches + 1) / size
             self._promote(kind, variant)
 
     def _new_trace(self, args: Any, kwargs: Any) -> Trace:
@@ -253,6 +235,15 @@ _functions: weakref.WeakSet[CompiledFunction[..., Any]] = weakref.WeakSet()
 
 def _no_variant(args: Any, kwargs: Any) -> Miss:
     return _FIRST_CALL
+
+
+def _resumed(function: Any, variant: Variant | None, args: Any, kwargs: Any) -> Any:
+    """The latest variant, after a call that left another report."""
+    __tracebackhide__ = True
+    result = _FIRST_CALL if variant is None else variant.replay(args, kwargs)
+    if variant is not None and type(result) is not Miss:
+        function._latest, function._report = variant.replay, variant.report
+    return result
 
 
 def reset() -> None:

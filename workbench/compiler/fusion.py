@@ -22,10 +22,11 @@ from workbench.compiler.kernel_graph import (
     covers,
     dependencies,
 )
-from workbench.compiler.loop_bodies import Combination, as_stored, is_same_place
+from workbench.compiler.loop_bodies import Combination, Identical, as_stored, is_same_place
 from workbench.kernels import rows
 from workbench.kernels.expression import Expr, steps
 from workbench.spec import strides as stride_rules
+from workbench.spec.caching import plan_cache
 from workbench.spec.devices import CPU
 
 # Past these, a kernel runs out of registers and takes long to compile.
@@ -269,7 +270,7 @@ def _pays(kernel: Kernel, first: Kernel, second: Kernel) -> bool:
     memory = sum(isinstance(each, Access) for each in kernel.strided())
     if memory > MOST_MEMORY_OPERANDS or len(kernel.reads) + len(kernel.writes) > MOST_OPERANDS:
         return False
-    if sum(1 for _ in steps(kernel.formulas())) > MOST_STEPS:
+    if _costs(kernel)[0] > MOST_STEPS:
         return False
     if not kernel.has_rows:
         return True
@@ -277,20 +278,26 @@ def _pays(kernel: Kernel, first: Kernel, second: Kernel) -> bool:
     is_serial = kernel.size(Role.KEPT) < 4 and kernel.size(Role.REDUCED) > 1 << 16
     if is_serial and not all(write.per_row for write in kernel.writes):
         return False
-    return _costly_steps(kernel) <= _costly_steps(first) + _costly_steps(second)
+    return _costs(kernel)[1] <= _costs(first)[1] + _costs(second)[1]
 
 
-def _costly_steps(kernel: Kernel) -> int:
-    """How many costly steps each element takes. Every pass over a row computes its own."""
+def _costs(kernel: Kernel) -> tuple[int, int]:
+    return _count_steps(tuple([Identical((w.value, w.per_row)) for w in kernel.writes]))
+
+
+@plan_cache
+def _count_steps(writes: tuple[Identical, ...]) -> tuple[int, int]:
+    """A loop's steps, and the costly ones that each element takes in all the passes over a row."""
     known: dict[Expr, int] = {}
     passes: dict[int, list[Expr]] = {}
-    for step in steps(kernel.formulas()):
+    every = list(steps(write.parts[0] for write in writes))
+    for step in every:
         if step.op == "fold":
             passes.setdefault(rows.passes_before(step, known) - 1, []).extend(step.args)
-    for write in kernel.writes:
-        if not write.per_row and write.value is not None:
-            passes.setdefault(rows.passes_before(write.value, known), []).append(write.value)
-    return sum(
+    for value, per_row in (write.parts for write in writes):
+        if not per_row:
+            passes.setdefault(rows.passes_before(value, known), []).append(value)
+    return len(every), sum(
         step.op in _COSTLY and step.varies
         for roots in passes.values()
         for step in steps(roots, stop=lambda step: step.op == "fold")

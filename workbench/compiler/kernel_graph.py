@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from workbench.ir.graph import Graph, Location, Node, Value
 from workbench.kernels.backend import Launch
-from workbench.kernels.expression import Expr, steps
+from workbench.kernels.expression import Expr
 from workbench.kernels.rows import Fold
 from workbench.kernels.work import OpaqueWork
 from workbench.spec import strides as stride_rules
@@ -118,7 +118,6 @@ class Kernel:
     launch: Launch | None = None  # Of an opaque kernel, whose arguments are its reads.
     # Of a product: a loop to run on each block of the result while that is still in the cache.
     epilogue: Kernel | None = None
-    _ops: set[str] = field(default_factory=set, init=False, repr=False)
 
     def but(self, **changes: Any) -> Kernel:
         return dataclasses.replace(self, **changes)
@@ -146,9 +145,7 @@ class Kernel:
 
     def uses(self, *ops: str) -> bool:
         """Whether any step of the formulas is one of these."""
-        if not self._ops:
-            self._ops.update(["", *(step.op for step in steps(self.formulas()))])
-        return not self._ops.isdisjoint(ops)
+        return any(not formula.ops.isdisjoint(ops) for formula in self.formulas())
 
     @property
     def can_fail(self) -> bool:

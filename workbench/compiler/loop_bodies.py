@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from workbench.compiler.kernel_graph import Access, Counter, Kernel, Number, Operand, Role, Write
 from workbench.kernels import program
@@ -85,7 +86,7 @@ def launchable(kernel: Kernel) -> tuple[LoopWork, tuple[int, ...], list[Operand]
         into = next(same, None)
         operands += [write.target] if into is None else []
         output = (write.value, write.target.dtype, write.per_row, into, write.offset, write.combine)
-        outputs.append(_Identical(output))
+        outputs.append(Identical(output))
     inputs = tuple(dtypes.int64 if isinstance(x, Counter) else x.dtype for x in kernel.reads)
     strides = tuple(None if isinstance(each, Number) else each.strides for each in operands)
     reduced = tuple(axis for axis, role in enumerate(kernel.roles) if role is Role.REDUCED)
@@ -94,22 +95,22 @@ def launchable(kernel: Kernel) -> tuple[LoopWork, tuple[int, ...], list[Operand]
     return LoopWork(kernel.device, formulas, kernel.shape, strides, reduced), counters, operands
 
 
-class _Identical:
+class Identical:
     """A cache key for expressions, whose own `==` builds a comparison."""
 
-    def __init__(self, parts: tuple[object, ...]) -> None:
+    def __init__(self, parts: tuple[Any, ...]) -> None:
         self.parts, self.ids = parts, tuple(map(id, parts))
 
     def __hash__(self) -> int:
         return hash(self.ids)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identical) and self.ids == other.ids
+        return isinstance(other, Identical) and self.ids == other.ids
 
 
 @plan_cache
 def _program(
-    name: str, inputs: tuple[dtype, ...], outputs: tuple[_Identical, ...]
+    name: str, inputs: tuple[dtype, ...], outputs: tuple[Identical, ...]
 ) -> program.Program:
     """The same formulas give the same program, which is then lowered and printed only once."""
-    return program.Program(name, inputs, tuple(program.Output(*x.parts) for x in outputs))  # type: ignore[arg-type]
+    return program.Program(name, inputs, tuple(program.Output(*x.parts) for x in outputs))

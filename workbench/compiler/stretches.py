@@ -54,15 +54,22 @@ class Runner:
         self._sightings: Counter[int] = Counter()  # By hash.
 
     def run(
-        self, tape: Tape, cause: str, on_fault: Callable[[Step, Exception], None] | None = None
+        self,
+        tape: Tape,
+        cause: str,
+        on_fault: Callable[[Step, Exception], None] | None = None,
+        is_large: bool = False,
     ) -> Executable | None:
-        """Run the tape and clear it. After an interrupted compile, it is all still there."""
+        """Run the tape and clear it. After an interrupted compile, it is all still there.
+
+        A large one repays compiling in a single run.
+        """
         storages = tape.living()
         if not any(x.is_written and storages[x.number] is not None for x in tape.buffers):
             tape.clear()
             return None
         structure, parts = _structure(tape, storages)
-        executable = self._executable(tape, structure, parts, cause)
+        executable = self._executable(tape, structure, parts, cause, is_large)
         addresses = [tape.buffers[number].address + shift for number, shift in parts]
         # Work that only fills new tensors can start again after an interrupt. Other work must
         # not stop half way, or later writes would be lost.
@@ -87,13 +94,13 @@ class Runner:
         return executable
 
     def _executable(
-        self, tape: Tape, structure: Structure, parts: list[Part], cause: str
+        self, tape: Tape, structure: Structure, parts: list[Part], cause: str, is_large: bool
     ) -> Executable | None:
         self.runs += 1
         executable = self.cache.pop(structure, _UNKNOWN)
         if executable is not _UNKNOWN:
             self.hits += 1
-        elif self._is_worth_compiling(structure):
+        elif is_large or self._is_worth_compiling(structure):
             tape = _relocated(tape, structure, parts)
             living = [n for n, buffer in enumerate(structure.buffers) if buffer and buffer[2]]
             self.reasons.append(f"{cause}: {self._difference(tape, structure)}")

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,12 +29,13 @@ class Expr:
     `varies` is false for a value that is the same all along a reduced row, like the row's sum.
     """
 
-    __slots__ = ("__weakref__", "args", "detail", "dtype", "op", "varies")
+    __slots__ = ("__weakref__", "args", "detail", "dtype", "op", "ops", "varies")
     op: str
     dtype: dtype
     args: tuple[Expr, ...]
     detail: Any
     varies: bool
+    ops: frozenset[str]  # Its own, and those of all the steps under it.
 
     def __add__(self, other: Scalar) -> Expr:
         return binary("add", self, other)
@@ -120,13 +122,21 @@ _known: weakref.WeakValueDictionary[object, Expr] = weakref.WeakValueDictionary(
 
 
 def node(op: str, type: dtype, *args: Expr, detail: Any = None, varies: bool | None = None) -> Expr:
-    made = Expr()
-    made.op, made.dtype, made.args, made.detail = op, type, args, detail
-    made.varies = any(arg.varies for arg in args) if varies is None else varies
+    varies = any(arg.varies for arg in args) if varies is None else varies
     # The text of a constant tells 0.0 from -0.0, and makes NaN equal to itself.
-    label = repr(detail) if op == "constant" else detail
+    key = op, type, tuple(map(id, args)), repr(detail) if op == "constant" else detail, varies
+    if (known := _known.get(key)) is not None:
+        return known
+    made = Expr()
+    made.op, made.dtype, made.args, made.detail, made.varies = op, type, args, detail, varies
+    made.ops = _union(op, *[arg.ops for arg in args])
     with lock:
-        return _known.setdefault((op, type, tuple(map(id, args)), label, made.varies), made)
+        return _known.setdefault(key, made)
+
+
+@lru_cache(maxsize=4096)  # So that the steps of a long formula share a few sets.
+def _union(op: str, *sets: frozenset[str]) -> frozenset[str]:
+    return frozenset([op]).union(*sets)
 
 
 def constant(value: Number, type: dtype) -> Expr:

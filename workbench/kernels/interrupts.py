@@ -10,19 +10,24 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+_is_put_off = False  # Changing the handler is slow, and planning nests several such blocks.
+
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Put a Ctrl-C off until the end of the block."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+    global _is_put_off
+    is_wanted = not _is_put_off and threading.current_thread() is threading.main_thread()
+    if not is_wanted or not callable(handler := signal.getsignal(signal.SIGINT)):
         yield
         return
     caught: list[Any] = []
     try:
         signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+        _is_put_off = True
         yield
     finally:
+        _is_put_off = False
         signal.signal(signal.SIGINT, handler)
         if caught:
             handler(*caught[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from workbench.kernels.expression import Expr, steps
+from workbench.kernels.expression import Expr
 from workbench.kernels.rows import Fold
 from workbench.spec.dtypes import dtype
 
@@ -36,4 +36,4 @@ class Program:
 
     @cached_property
     def can_fail(self) -> bool:
-        return any(step.op == "require" for step in steps(out.value for out in self.outputs))
+        return any("require" in out.value.ops for out in self.outputs)

@@ -43,6 +43,10 @@ class Miss(NamedTuple):
     # Whether a model or an optimizer has been replaced, so that the variant only keeps it alive.
     is_obsolete: bool = False
 
+    @property
+    def is_resized(self) -> bool:
+        return isinstance(self.now, Tensor) and not self.then.startswith(str(self.now._spec))
+
     def reason(self) -> str:
         if not self.then:
             return self.label

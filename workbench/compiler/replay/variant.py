@@ -42,17 +42,18 @@ MOST_BYTES_SAVED = 1 << 20
 class Variant:
     """One way to call a function. The constructor raises `Obstacle` if there can be none.
 
-    `replay(args, kwargs)` returns the call's result, or a `Miss`. `check` gives a `Miss` or None.
+    `replay(args, kwargs)` returns the call's result, or a `Miss`.
     """
 
     def __init__(self, trace: Trace, result: Any, moving: Collection[str], name: str) -> None:
         writer = _Writer(trace, result, moving, name)
-        self.check = trace.namespace.function(_PARAMETERS, writer.checks)
+        self.executable = writer.executable
         self.replay = trace.namespace.function(_PARAMETERS, [*writer.checks, *writer.body()])
         # It holds addresses, so it must hold their memory.
         vars(self.replay)["memory"] = [trace.buffers[number].kept for number in writer.fixed]
         if writer.derivatives is not None:
-            writer.derivatives.settle(trace.function, self.check)
+            check = trace.namespace.function(_PARAMETERS, writer.checks)
+            writer.derivatives.settle(trace.function, check)
         arguments = (x for x in writer.guards.tensors if any(x.value is y for y in trace.args))
         # If so, a call that passes the checks cannot tell its arguments from twins of them.
         self.allows_twins = not any(map(writer.results.involve, arguments))

@@ -74,8 +74,9 @@ def release_spare_blocks() -> None:
 
 def return_spare_memory() -> None:
     """Give the pool back to the system, before a change to blocks of quite other sizes."""
-    release_spare_blocks()
-    system.trim_heap()
+    if spare_bytes() > LIMIT_PER_SIZE:
+        release_spare_blocks()
+        system.trim_heap()
 
 
 def _new_block(nbytes: int) -> Block:
