@@ -224,7 +224,7 @@ class Optimizer:
 
     def __getstate__(self) -> dict[str, Any]:
         """Hooks belong to this object, and a lambda could not be pickled."""
-        state = vars(self) | {"_pre_hooks": {}, "_post_hooks": {}}
+        state: dict[str, Any] = vars(self) | {"_pre_hooks": {}, "_post_hooks": {}}
         state.pop("_state_hooks", None)
         return state
 

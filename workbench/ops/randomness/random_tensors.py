@@ -157,8 +157,8 @@ def bernoulli(
     out: Tensor | None = None,
 ) -> Tensor:
     """Ones with the probabilities in `input`, or with probability `p`, and zeros."""
-    is_plain = p is out is None and isinstance(input, Tensor) and not (on_ops or input._node)
-    if is_plain and input._base is None and (plan := _bernoulli_plans[input._spec]):
+    is_plain = p is None and out is None and isinstance(input, Tensor) and input._base is None
+    if is_plain and not (on_ops or input._node) and (plan := _bernoulli_plans[input._spec]):
         return plan.new(generator, (input._address,))
     result = blank_like(input, None, None, contiguous_format)
     if p is None:
@@ -340,7 +340,8 @@ def randint(
     if not isinstance(size, (tuple, list)):
         raise TypeError(f"randint(): size must be a tuple of integers, not {size!r}")
     first, stop = (0, low) if high is None else (low, shapes.integers(high)[0])
-    is_plain = dtype is layout is device is names is out is None and not (on_ops or requires_grad)
+    is_plain = dtype is None and layout is None and device is None and names is None
+    is_plain = is_plain and out is None and not (on_ops or requires_grad)
     for length in size:  # A float would find the plan of the int that it equals.
         is_plain = is_plain and type(length) is int
     is_plain = is_plain and type(first) is type(stop) is int and 0 <= first < stop < _WORD_RANGE
@@ -392,7 +393,8 @@ def randperm(
     generator: Generator | None = None,
 ) -> Tensor:
     """The numbers from 0 to `n - 1` in a random order."""
-    is_plain = dtype is layout is device is names is out is None and not (on_ops or requires_grad)
+    is_plain = dtype is None and layout is None and device is None and names is None
+    is_plain = is_plain and out is None and not (on_ops or requires_grad)
     if is_plain and type(n) is int and 0 < n < _LONG_SHUFFLE:
         return _index_plans[(n,), drawing.PERMUTATION, False].new(generator, ())  # type: ignore[union-attr]
     result = blank((n,), dtype or (None if out is not None else dtypes.int64), device, names, out)
