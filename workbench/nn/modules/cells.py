@@ -8,6 +8,7 @@ from typing import Any
 
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
+from workbench.core.dispatch import admitted, are_plain, call_overrides
 from workbench.core.formula import Pointwise
 from workbench.kernels.cpu.recurrence import Cell
 from workbench.kernels.expression import Expr, where
@@ -45,12 +46,29 @@ def _gru(
 LSTM_GATES = Pointwise("lstm_cell", promotion.floats_or_complex, _lstm)
 GRU_GATES = Pointwise("gru_cell", promotion.floats_or_complex, _gru)
 
+
+def overridable(name: str, op: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a subclass of `Tensor` see an op that no public function makes, and keep its class."""
+
+    def function(*args: Any) -> Any:
+        overriding: list[Any] = []
+        if not are_plain(args):
+            admitted(args, name, overriding)
+        return call_overrides(function, overriding, args, {}) if overriding else op(*args)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+_lstm_gates = overridable("lstm_cell", LSTM_GATES.all_outputs)
+_gru_gates = overridable("gru_cell", GRU_GATES)
+
 # For each kind of network, its step on tensors...
 STEPS: dict[str, Step] = {
     "RNN_TANH": lambda x, h, state: [(x + h).tanh()],
     "RNN_RELU": lambda x, h, state: [(x + h).relu()],
-    "LSTM": lambda x, h, state: LSTM_GATES.all_outputs(*(x + h).chunk(4, -1), state[1]),
-    "GRU": lambda x, h, state: [GRU_GATES(*x.chunk(3, -1), *h.chunk(3, -1), state[0])],
+    "LSTM": lambda x, h, state: _lstm_gates(*(x + h).chunk(4, -1), state[1]),
+    "GRU": lambda x, h, state: [_gru_gates(*x.chunk(3, -1), *h.chunk(3, -1), state[0])],
 }
 # ...and on one unit, for the kernel that runs a whole sequence.
 CELLS = {

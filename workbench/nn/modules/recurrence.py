@@ -11,7 +11,7 @@ from workbench.core.fused import Fused, run_fused
 from workbench.kernels.cpu import recurrence as kernels
 from workbench.kernels.cpu.arrangement import widest_tile
 from workbench.nn import functional as F
-from workbench.nn.modules.cells import CELLS, STEPS, State
+from workbench.nn.modules.cells import CELLS, STEPS, State, overridable
 from workbench.ops.linear.matrix_products import adjoint_product
 from workbench.ops.shapes.concatenation import stack
 from workbench.spec import dtypes
@@ -99,6 +99,7 @@ def _backward(
 
 
 FUSED = Fused("recurrence", "RecurrenceBackward0", _step_by_step, _forward, _backward)
+_all_steps = overridable(FUSED.name, FUSED)
 
 
 def run_layer(
@@ -126,5 +127,5 @@ def run_layer(
         spec.dtype in (dtypes.float32, dtypes.float64) and spec.device is CPU and not spec.names
     )
     if fits and is_fused and projection is None and batch and steps >= _FEWEST_STEPS:
-        return FUSED(*args)
+        return _all_steps(*args)
     return _step_by_step(*args)
