@@ -1,7 +1,9 @@
 """Pytrees and `__torch_function__` against PyTorch's, and the two libraries in one notebook."""
 
+import operator
 from collections import OrderedDict, defaultdict, deque, namedtuple
 
+import numpy as np
 import pytest
 import torch
 import torch.utils._pytree as their_pytree
@@ -102,3 +104,36 @@ def test_their_function_names_our_tensor():
     with pytest.raises(TypeError, match="made by workbench"):
         torch.exp(wb.ones(2))
     assert torch.from_dlpack(wb.ones(2)).tolist() == wb.tensor(torch.ones(2)).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM", "RNNCell", "GRUCell", "LSTMCell"])
+@pytest.mark.parametrize("steps", [2, 5])
+def test_recurrent_layers_keep_a_subclass(name, steps):
+    def run(library):
+        marked = type("Marked", (library.Tensor,), {})
+        library.manual_seed(0)
+        layer = getattr(library.nn, name)(3, 2)
+        results = their_pytree.tree_leaves(layer(library.ones(steps, 3).as_subclass(marked)))
+        sum(each.sum() for each in results).backward()
+        assert all(type(each) is marked for each in results)
+        return next(layer.parameters()).grad.flatten().tolist()
+
+    assert run(wb) == pytest.approx(run(torch), abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+@pytest.mark.parametrize("function", [operator.add, operator.truediv, operator.matmul])
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("float32", "int64"), ("float32", "float32"), ("int64", "int32")]
+)
+def test_an_operator_with_an_array_promotes_as_numpy_does(function, ours, theirs):
+    array = np.array([[1, 2], [3, 4]], theirs)
+    got, wanted = (function(x.ones(2, 2, dtype=getattr(x, ours)), array) for x in (wb, torch))
+    assert repr(got) == repr(wanted)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "prod"])
+@pytest.mark.parametrize("dim", [(), (0,)])
+def test_a_reduction_along_a_dimension_has_its_own_grad_fn(name, dim):
+    got, wanted = (getattr(x.ones(2, 3, requires_grad=True), name)(*dim) for x in (wb, torch))
+    assert repr(got) == repr(wanted)

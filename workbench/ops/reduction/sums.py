@@ -95,7 +95,11 @@ def _reduction(
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    return reduce(op, input, dim if axis is None else axis, keepdim or keepdims, dtype, out)
+    dim = dim if axis is None else axis
+    result = reduce(op, input, dim, keepdim or keepdims, dtype, out)
+    if dim is not None and (node := result._node) is not None and node.name == op.node_name:
+        node.name = f"{op.node_name[:-1]}1"  # PyTorch numbers the form with `dim` apart.
+    return result
 
 
 sum = public_partial(
