@@ -54,11 +54,13 @@ def test_torch_is_workbench(python):
         from torch.optim.adamw import AdamW
         from torch.utils.data.dataloader import default_collate
         from torch.nn import *
+        from functorch import vmap
         wb.as_torch()
 
         assert (torch.Tensor, F.relu, Linear) == (wb.Tensor, wb.nn.functional.relu, wb.nn.Linear)
         assert (Embedding, AdamW) == (wb.nn.Embedding, wb.optim.AdamW)
         assert pickle.loads(pickle.dumps(F)) is F
+        assert vmap is wb.vmap
         assert torch.nn.functional is F and torch.tensor is wb.tensor and "cuda" in dir(torch)
         assert torch.__version__ >= (2, 2) and torch.__version__ > "2.9" and wb.__version__ < "1"
         assert importlib.metadata.version("torch") == str(torch.__version__)

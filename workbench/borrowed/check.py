@@ -39,6 +39,7 @@ _LIBRARIES = {
     ),
     "torchvision.models.quantization": "models cannot be quantized; use the float model",
     "torch.hub.load()": "it would run code from a repository other than pytorch/vision; install it",
+    "functorch.compile": "it is part of PyTorch's compiler; use torch.compile",
     "torch_xla": "there is no back end for TPUs; use the device 'cpu' or 'cuda'",
     "triton": "its kernels take PyTorch's tensors; write the op with @workbench.pointwise",
 }
@@ -69,7 +70,7 @@ def run(options: argparse.Namespace) -> int:
             troubled += 1
             print(file, *(f"  {finding}" for finding in findings), "", sep="\n")
     local = {part for file in files for part in (*file.parent.parts, file.stem)}
-    outside = imported - local - {"torch", "__main__", *_LIBRARIES}
+    outside = imported - local - {"torch", "functorch", "__main__", *_LIBRARIES}
     if wanted := sorted(name for name in outside if not importlib.util.find_spec(name)):
         print(f"Imported, and not installed here: {', '.join(wanted)}.")
         print("Run `python -m workbench placeholder` before you install them.\n")

@@ -69,6 +69,9 @@ class Finder:
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name == "functorch":  # PyTorch installs this package too.
+            file = Path(__file__).parent / "supplied/functorch.py"
+            return importlib.util.spec_from_file_location(name, file)
         if name.partition(".")[0] != "torch":
             return None
         if not is_module(name) and not names.reason(f"{name}._"):

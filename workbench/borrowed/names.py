@@ -43,10 +43,10 @@ torch from .foreach: {" ".join(foreach.NAMES)}
 torch from .hints: get_device_module
 torch from .internals: _assert _assert_async=_check _check _check_tensor_all=_check _check_with
     _check_tensor_all_with=_check_with _shape_as_tensor _softmax_backward_data typename
-    _sample_dirichlet
 torch from .old_names: constant_pad_nd dropout embedding range=inclusive_range
     set_default_tensor_type
 torch from .operators: ops
+torch from .probability: _sample_dirichlet _standard_gamma
 torch from .quantization: fake_quantize_per_channel_affine fake_quantize_per_tensor_affine
 torch from .seldom_used: cond int_repr
 torch from .versions: __version__=VERSION
@@ -65,7 +65,7 @@ torch._dynamo from .declarations: allow_in_graph=unchanged assume_constant_resul
     graph_break=ignore mark_dynamic=ignore mark_static=ignore mark_static_address=ignore
 torch._dynamo from workbench.compiler: disable is_compiling reset
 torch._dynamo.utils from .declarations: is_compile_supported=no
-torch._utils from .internals: _element_size
+torch._utils from .internals: _element_size _flatten_dense_tensors _unflatten_dense_tensors
 torch.ao.quantization from .quantization: quantize_dynamic
 torch.autograd from workbench: inference_mode
 torch.autograd.profiler from workbench.profiler: EventList
@@ -90,11 +90,21 @@ torch.cuda from .old_names: BoolTensor ByteTensor DoubleTensor FloatTensor HalfT
     LongTensor
 torch.cuda from workbench.cuda: is_initialized=is_available memory_cached=memory_reserved
     reset_max_memory_allocated=reset_peak_memory_stats
-torch.distributed from .declarations: is_available=yes is_torchelastic_launched=no
+torch.distributed from .declarations: is_available=yes is_gloo_available=no is_nccl_available=no
+    is_torchelastic_launched=no
+torch.distributed from .internals: Backend
+torch.distributed from workbench.distributed: is_mpi_available=is_available
 torch.distributed.rpc.api from .declarations: _require_initialized=unchanged
 torch.distributed.rpc.functions from .declarations: async_execution=unchanged
 torch.distributed.tensor from .internals: Partial Placement Replicate Shard
 torch.distributed.tensor.placement_types from .internals: Partial Placement Replicate Shard
+torch.distributions.constraints from .probability: _Real
+torch.distributions.constraints from workbench.distributions.constraints: _Cat=cat _Stack=stack
+    _IndependentConstraint=independent
+torch.distributions.transforms from workbench.distributions.transforms.base:
+    _InverseTransform=_Inverse
+torch.distributions.utils from .probability: _standard_normal
+torch.distributions.utils from workbench.distributions.distribution: _sum_rightmost=sum_rightmost
 torch.functional from workbench.nn: F=functional
 torch.hub from .internals: HASH_REGEX _get_torch_home
 torch.hub from .seldom_used: load
@@ -127,7 +137,8 @@ torch.optim.optimizer from .internals: ParamsT _default_to_fused_or_foreach
     _use_grad_for_differentiable required
 torch.profiler from .declarations: kineto_available=no
 torch.quantization from .quantization: quantize_dynamic
-torch.sparse from .old_names: FloatTensor=sparse_floats
+torch.sparse from .old_names: DoubleTensor=sparse_doubles FloatTensor=sparse_floats
+    HalfTensor=sparse_halves LongTensor=sparse_longs
 torch.storage from workbench.ops.tensors.storages: TypedStorage UntypedStorage
 torch.testing from .old_names: assert_allclose
 torch.torch_version from .versions: TorchVersion
@@ -136,11 +147,13 @@ torch.types from workbench: _device=device _dtype=dtype
 torch.utils from .seldom_used: swap_tensors
 torch.utils._python_dispatch from .declarations: is_traceable_wrapper_subclass=no
 torch.utils._pytree from .internals: _dict_flatten _dict_unflatten _get_node_type
+    _namedtuple_flatten _namedtuple_unflatten
 torch.utils._pytree from workbench.core.pytree: LeafSpec=TreeSpec
     _register_pytree_node=register_pytree_node
 torch.utils.checkpoint from .declarations: set_device_states=ignore
 torch.utils.checkpoint from .internals: get_device_states
 torch.utils.data from .declarations: functional_datapipe=unchanged
+torch.utils.data.dataloader from .internals: _DatasetKind
 torch.utils.dlpack from workbench.interchange: from_dlpack to_dlpack
 torch.utils.flop_counter from .flops: FlopCounterMode
 torch.utils.hooks from workbench.core.graph: RemovableHandle
@@ -164,8 +177,8 @@ _ABSENT = {
     """,
     "it is part of PyTorch's compiler; torch.compile works without it": """
         SymBool SymFloat SymInt _C.Graph _C.Value _prims_common.* sym_float utils._sympy.*
-        _dynamo.* _inductor.* _custom_ops.* _subclasses.* cuda.CUDAGraph cuda.graph
-        cuda.StreamContext
+        _dynamo.* _higher_order_ops.* _inductor.* _custom_ops.* _subclasses.* cuda.CUDAGraph
+        cuda.graph cuda.StreamContext
     """,
     "it is part of PyTorch's dispatcher; use torch.overrides.TorchFunctionMode": """
         _C.DispatchKey utils._python_dispatch.* utils._pytree._dict_flatten_with_keys
@@ -180,6 +193,7 @@ _ABSENT = {
         distributed.checkpoint.* distributed.constants.* distributed.device_mesh.*
         distributed.elastic.* distributed.fsdp.* distributed.get_process_group_ranks
         distributed.launcher.* distributed.nn.* distributed.optim.* distributed.pipelining.*
+        distributed.GroupMember distributed.new_group distributed.reduce_scatter distributed.scatter
         distributed.rpc.* distributed.tensor.* nn.SyncBatchNorm nn.modules.batchnorm.SyncBatchNorm
     """,
     "use torch.nn.functional.scaled_dot_product_attention with a mask": """
@@ -188,13 +202,13 @@ _ABSENT = {
     "iterate over the DataLoader itself": """
         utils.data.dataloader._BaseDataLoaderIter
         utils.data.dataloader._MultiProcessingDataLoaderIter
+        utils.data.dataloader._SingleProcessDataLoaderIter
     """,
     "annotate with list[int]": """
         jit.annotations.BroadcastingList2 jit.annotations.BroadcastingList3
     """,
     "pad the tensors, and pass a mask": "nested.*",
     "use str(tensor) and torch.set_printoptions": "_tensor_str.*",
-    "use scipy.stats.qmc": "quasirandom.*",
     "use concurrent.futures": "Future futures.*",
     "move each part to its device with to()": "nn.parallel.scatter nn.parallel.scatter_gather.*",
     "subclass torch.utils.data.IterableDataset": "utils.data.IterDataPipe utils.data.datapipes.*",
@@ -203,7 +217,7 @@ _ABSENT = {
 }
 
 _REASONS = {f"torch.{name}": why for why, names in _ABSENT.items() for name in names.split()}
-ROWS = re.findall(r"^(\S+) from (\S+): (.*(?:\n .*)*)", _SUPPLIED, re.MULTILINE)
+ROWS = re.findall(r"^(\S+) from (\S+):(.*(?:\n .*)*)", _SUPPLIED, re.MULTILINE)
 _PATHS = [*_REASONS, *(f"{path}._" for path in (*(row[0] for row in ROWS), *MOVED))]
 _MODULES = {path.rsplit(".", cut)[0] for path in _PATHS for cut in range(1, path.count(".") + 1)}
 

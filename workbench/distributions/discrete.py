@@ -20,7 +20,7 @@ from workbench.special import xlog1py
 from workbench.tensor import Tensor
 
 
-def _given(probs: object, logits: object) -> tuple[str, Tensor]:
+def _given_parameters(probs: object, logits: object) -> tuple[str, Tensor]:
     if (probs is None) == (logits is None):
         raise ValueError("Either `probs` or `logits` must be specified, but not both.")
     name, value = ("logits", logits) if probs is None else ("probs", probs)
@@ -47,7 +47,7 @@ class Chance(Distribution):
         logits: Tensor | float | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        name, self._param = _given(probs, logits)
+        name, self._param = _given_parameters(probs, logits)
         vars(self)[name] = self._param
         super().__init__(self._param.shape, validate_args=validate_args)
 
@@ -135,7 +135,7 @@ class Choice(Distribution):
         logits: Tensor | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        name, given = _given(probs, logits)
+        name, given = _given_parameters(probs, logits)
         if not given.ndim:
             raise ValueError(f"`{name}` parameter must be at least one-dimensional.")
         if probs is None:

@@ -43,8 +43,26 @@ class Distribution:
         if validate_args is not None:
             self._validate_args = validate_args
         if self._validate_args:
-            for name, value in self._parameters().items():
+            for name, value in self._given_parameters().items():
                 self._require(self.arg_constraints[name], value, f"parameter {name}")
+
+    # Subclasses that were written for PyTorch use these three.
+
+    @property
+    def _batch_shape(self) -> Size:
+        return self.batch_shape
+
+    @property
+    def _event_shape(self) -> Size:
+        return self.event_shape
+
+    def _get_checked_instance(self, cls: type, _instance: Self | None = None) -> Self:
+        """An empty object for the `expand` of `cls` to fill."""
+        if _instance is None and type(self).__init__ is not cls.__init__:  # type: ignore[misc]
+            raise NotImplementedError(
+                f"{type(self).__name__} must define expand, as it has its own __init__"
+            )
+        return object.__new__(type(self)) if _instance is None else _instance
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
@@ -53,7 +71,7 @@ class Distribution:
             raise ValueError(f"expected True or False, got {value!r}")
         Distribution._validate_args = value
 
-    def _parameters(self) -> dict[str, Tensor]:
+    def _given_parameters(self) -> dict[str, Tensor]:
         return {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}
 
     def _require(self, constraint: Constraint, value: Tensor, what: str) -> None:
@@ -65,7 +83,7 @@ class Distribution:
 
     def _names(self) -> Sequence[str | None]:
         """The names of the first parameter, whose batch dimensions come first."""
-        return getattr(next(iter(self._parameters().values()), None), "names", ())
+        return getattr(next(iter(self._given_parameters().values()), None), "names", ())
 
     def _checked(self, value: Tensor) -> Tensor:
         """A valid outcome, with its dimensions in the order of the parameters'."""
@@ -172,14 +190,14 @@ class Distribution:
         """The same distribution repeated to a larger batch, without copying its parameters."""
         result, rank = copy.copy(self), len(self.batch_shape)
         result.batch_shape = Size(batch_shape)
-        for name, value in self._parameters().items():
+        for name, value in self._given_parameters().items():
             vars(result)[name] = value.expand((*batch_shape, *value.shape[rank:]))
         return result
 
     def __repr__(self) -> str:
         shown = (
             f"{name}: {value if value.numel() == 1 else value.shape}"
-            for name, value in self._parameters().items()
+            for name, value in self._given_parameters().items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"
 

@@ -54,7 +54,12 @@ class MultivariateNormal(Distribution):
         # Not expanded, so that a batch with one covariance needs one factorisation.
         if scale_tril is None:
             matrix = linalg.cholesky(matrix if precision_matrix is None else linalg.inv(matrix))
-        self._factor = matrix
+        self._unbroadcasted_scale_tril = matrix
+
+    @cached_property
+    def _factor(self) -> Tensor:
+        """A subclass written for PyTorch may compute it late, under PyTorch's name."""
+        return self._unbroadcasted_scale_tril
 
     @cached_property
     def scale_tril(self) -> Tensor:

@@ -213,3 +213,11 @@ for model, wanted in [
     for each in (extractor, copy.deepcopy(extractor).eval()):
         features = each(torch.randn(2, 3, 32, 32))
         show(type(each).__name__, list(features), *features.values(), len(each.state_dict()))
+
+
+def weighted(parts):
+    return parts["scale"] * sum(parts["terms"])
+
+
+traced = fx.symbolic_trace(weighted, concrete_args={"parts": {"scale": 3, "terms": [fx.PH] * 2}})
+show("PH", traced({"scale": 3, "terms": [torch.ones(2), torch.arange(2.0)]}))

@@ -10,9 +10,9 @@ from workbench.borrowed.fx.interpreter import Interpreter, Transformer
 from workbench.borrowed.fx.node import Node, map_arg
 from workbench.borrowed.fx.proxy import Proxy
 from workbench.borrowed.fx.subgraph_rewriter import replace_pattern
-from workbench.borrowed.fx.tracer import Tracer, symbolic_trace, wrap
+from workbench.borrowed.fx.tracer import PH, Tracer, symbolic_trace, wrap
 
 __all__ = [
-    "Graph", "GraphModule", "Interpreter", "Node", "Proxy", "Tracer", "Transformer", "map_arg",
-    "replace_pattern", "symbolic_trace", "wrap",
+    "PH", "Graph", "GraphModule", "Interpreter", "Node", "Proxy", "Tracer", "Transformer",
+    "map_arg", "replace_pattern", "symbolic_trace", "wrap",
 ]  # fmt: skip

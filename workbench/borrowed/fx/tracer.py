@@ -17,10 +17,12 @@ from workbench.borrowed.fx.graph import Graph
 from workbench.borrowed.fx.graph_module import GraphModule
 from workbench.borrowed.fx.proxy import GraphAppendingTracer, TraceError, first_proxy
 from workbench.borrowed.supplied.internals import _assert
+from workbench.core.pytree import tree_leaves
 from workbench.modes import Args, Keywords, Mode, Proceed, listener
 from workbench.nn import Module, Sequential
 from workbench.tensor import Tensor
 
+PH = object()  # In `concrete_args`, a part that is traced after all.
 _wrapped: dict[tuple[int, str], dict[str, Any]] = {}  # The globals in which each name is wrapped.
 
 
@@ -39,6 +41,20 @@ def _as_one_node(function: Any) -> Any:
         return proxy.tracer.create_proxy("call_function", function, args, kwargs)
 
     return recorded
+
+
+def _fixed(value: Any, proxy: Any, name: str) -> Any:
+    """A concrete argument, with a part of `proxy` wherever it holds `PH`."""
+    if value is PH:
+        return proxy
+    if isinstance(value, bool | int | float | str | None):
+        _assert(proxy == value, f"the trace has fixed {name} as {value!r}")
+    elif any(each is PH for each in tree_leaves(value)):
+        if isinstance(value, dict):
+            return {key: _fixed(each, proxy[key], name) for key, each in value.items()}
+        parts = [_fixed(each, proxy[at], name) for at, each in enumerate(value)]
+        return getattr(value, "_make", type(value))(parts)
+    return value
 
 
 class _ModuleCalls(Mode):
@@ -146,9 +162,7 @@ class Tracer(GraphAppendingTracer):
             proxy.node.meta["is_keyword_only"] = True
         if name not in concrete:
             return proxy
-        if isinstance(value := concrete[name], bool | int | float | str | None):
-            _assert(proxy == value, f"the trace has fixed {name} as {value!r}")
-        return value
+        return _fixed(concrete[name], proxy, name)
 
     def trace(self, root: Any, concrete_args: dict[str, Any] | None = None) -> Graph:
         """The graph of a module or function. `concrete_args` gives some arguments their values."""

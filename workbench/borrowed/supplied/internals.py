@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 
 from workbench.core.dispatch import has_override
 from workbench.core.grad_mode import set_grad_enabled
-from workbench.distributions import Dirichlet
 from workbench.nn import functional
 from workbench.nn.arguments import check_choice
 from workbench.nn.parameter import UninitializedParameter
+from workbench.ops.shapes.concatenation import cat
 from workbench.ops.tensors.copies import parse_destination
 from workbench.ops.tensors.from_data import tensor
 from workbench.spec import devices, dtypes
@@ -103,8 +103,31 @@ def _softmax_backward_data(grad: Tensor, output: Tensor, dim: int, dtype: dtypes
     return (output * (grad - (grad * output).sum(dim, keepdim=True))).to(dtype)
 
 
-def _sample_dirichlet(concentration: Tensor) -> Tensor:
-    return Dirichlet(concentration, validate_args=False).sample()
+def _namedtuple_flatten(tree: Any) -> tuple[list[Any], type]:
+    return list(tree), type(tree)
+
+
+def _namedtuple_unflatten(values: Any, kind: Any) -> Any:
+    return kind(*values)
+
+
+def _flatten_dense_tensors(tensors: Sequence[Tensor]) -> Tensor:
+    return cat([each.flatten() for each in tensors])
+
+
+def _unflatten_dense_tensors(flat: Tensor, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    parts = flat.split([each.numel() for each in tensors])
+    return tuple(part.view(each.shape) for part, each in zip(parts, tensors, strict=True))
+
+
+class _DatasetKind:
+    Map, Iterable = 0, 1
+
+
+class Backend(str):
+    """The names of PyTorch's ways to communicate. MPI stands for them all."""
+
+    GLOO, MPI, NCCL = "gloo", "mpi", "nccl"
 
 
 def is_lazy(param: object) -> bool:

@@ -61,6 +61,19 @@ def set_default_tensor_type(t: Any) -> None:
     set_default_device(None if place == "cpu" else place)
 
 
-def sparse_floats(indices: Tensor, values: Tensor, size: Any = None) -> Tensor:
-    """`torch.sparse.FloatTensor`."""
-    return sparse_coo_tensor(indices, values, size, dtype=dtypes.float32)
+class _SparseTensorType(type):
+    """`torch.sparse.FloatTensor` and its kin."""
+
+    dtype: dtypes.dtype
+
+    def __call__(cls, indices: Tensor, values: Tensor, size: Any = None) -> Tensor:
+        return sparse_coo_tensor(indices, values, size, dtype=cls.dtype)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and instance.is_sparse and instance.dtype is cls.dtype
+
+
+sparse_halves, sparse_floats, sparse_doubles, sparse_longs = (
+    _SparseTensorType(f"sparse.{name}Tensor", (), {"dtype": dtypes.as_dtype(name.lower())})
+    for name in ("Half", "Float", "Double", "Long")
+)

@@ -114,6 +114,8 @@ class _Inverse(Transform):
     def inv(self) -> Transform:
         return self._inner
 
+    _inv = inv  # Libraries unwrap an inverse by this name.
+
     @property
     def sign(self) -> Any:
         return self._inner.sign

@@ -1,0 +1,69 @@
+"""Private and deprecated names of PyTorch's, as libraries and old tutorials use them."""
+
+import pytest
+
+import workbench as wb
+from workbench import distributions, nn
+from workbench.borrowed.finder import look_up
+from workbench.borrowed.supplied import functorch
+from workbench.testing import assert_close
+
+
+def test_a_module_as_a_function_has_gradients_for_each_example():
+    model, x = nn.Linear(3, 1), wb.randn(4, 3)
+    function, params = functorch.make_functional(model)
+    assert_close(function(params, x), model(x))
+    assert params[0] is not model.weight
+    loss = functorch.grad(lambda params, x: function(params, x).sum())
+    assert_close(functorch.vmap(loss, (None, 0))(params, x)[0], x[:, None])
+    with pytest.raises(RuntimeError, match="with_buffers"):
+        functorch.make_functional(nn.BatchNorm1d(3))
+
+
+def test_an_ensemble():
+    models, x = [nn.Linear(3, 2) for _ in range(2)], wb.randn(4, 3)
+    function, params, buffers = functorch.combine_state_for_ensemble(models)
+    got = functorch.vmap(function, (0, 0, None))(params, buffers, x)
+    assert_close(got, wb.stack([each(x) for each in models]))
+
+
+def test_a_distribution_in_pytorchs_private_idiom():
+    class Shifted(distributions.Distribution):
+        def __init__(self, loc):
+            self.loc = loc
+            super().__init__(loc.shape)
+
+        def expand(self, batch_shape, _instance=None):
+            new = self._get_checked_instance(Shifted, _instance)
+            Shifted.__init__(new, self.loc.expand(batch_shape))
+            return new
+
+        def rsample(self, sample_shape=()):
+            noise = look_up("torch.distributions.utils", "_standard_normal")
+            shape = sample_shape + self._batch_shape + self._event_shape
+            return self.loc + noise(shape, self.loc.dtype, self.loc.device)
+
+    wb.manual_seed(0)
+    got = Shifted(wb.ones(2)).expand((3, 2)).rsample((4,))
+    wb.manual_seed(0)
+    assert_close(got, 1 + wb.randn(4, 3, 2))
+    real = look_up("torch.distributions.constraints", "_Real")
+    assert isinstance(distributions.Normal.support, real)
+    assert not isinstance(distributions.Gamma.support, real)
+
+
+def test_a_prior_may_be_a_module_too():
+    class Prior(distributions.Normal, nn.Module):
+        def __init__(self):
+            nn.Module.__init__(self)
+            distributions.Normal.__init__(self, 1.0, 2.0)
+
+    assert Prior().expand((2,)).mean.tolist() == [1, 1]
+
+
+def test_the_old_sparse_types():
+    doubles, floats = (look_up("torch.sparse", f"{name}Tensor") for name in ("Double", "Float"))
+    x = doubles(wb.tensor([[0], [1]]), wb.tensor([2.0]), (2, 2))
+    assert x.to_dense().tolist() == [[0, 2], [0, 0]]
+    assert isinstance(x, doubles | floats)
+    assert not isinstance(x, floats)
