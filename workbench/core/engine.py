@@ -21,7 +21,7 @@ from workbench.modes import on_calls, scope
 from workbench.spec.dtypes import in_registers
 from workbench.spec.names import Names
 from workbench.spec.spec import Spec, spec_like
-from workbench.spec.strides import contiguous_format, preserve_format
+from workbench.spec.strides import contiguous_format
 
 # Several threads may send gradients to one leaf, and kernels run without the GIL.
 _accumulating = threading.RLock()
@@ -48,7 +48,7 @@ class BackwardPass:
             recorder.before_backward([node for node, _ in roots], self.targets)
         outer_mode, state.enabled = state.enabled, create_graph
         try:
-            self.share(grad for _, grad in roots)
+            self.share([grad for _, grad in roots])
             for leaf, grad in self.propagate(roots, into_grad).items():
                 self.reached[leaf] = self.run_hooks(leaf, grad) if leaf.hooks else grad
             # Last of all, so that a pass that fails leaves no leaf half updated.
@@ -126,8 +126,9 @@ class BackwardPass:
                 node.release()
 
     def share(self, tensors: Iterable[Tensor | None]) -> None:
-        dense = [each for each in tensors if each is not None and not each._is_compound]
-        self.shared.update(id(tensor._storage) for tensor in dense)
+        for each in tensors:
+            if each is not None and not each._is_compound:
+                self.shared.add(id(each._storage))
 
     def run_hooks(self, node: Node, grad: Tensor) -> Tensor:
         assert node.spec is not None
@@ -149,10 +150,10 @@ class BackwardPass:
         tensor = leaf.tensor()
         if tensor is None or tensor._node is not leaf:  # Gone, or frozen since the forward pass.
             return
-        if leaf.after_accumulating:
+        if hooks := leaf.after_accumulating:
             self.share([grad])
         self.accumulate(tensor, grad)
-        for hook in list((leaf.after_accumulating or {}).values()):
+        for hook in list(hooks.values()) if hooks else ():
             hook(tensor)
 
     def accumulate(self, tensor: Tensor, grad: Tensor) -> None:
@@ -169,8 +170,8 @@ class BackwardPass:
                 tensor._grad = tensor._grad + grad if state.enabled else tensor._grad.add_(grad)
                 return
             # A gradient is laid out like its tensor, so that an optimizer walks both in step.
-            layout = preserve_format if spec.is_dense else contiguous_format
-            spec = spec_like(spec, spec.dtype, spec.device, layout)
+            if not spec.is_dense or spec.is_flipped:
+                spec = spec_like(spec, spec.dtype, spec.device, contiguous_format)
             if state.enabled:
                 tensor._grad = allocate(spec).copy_(grad)
             elif (

@@ -144,6 +144,17 @@ def save_before_write(tensor: Tensor, target: Tensor | None) -> Saved:
     return save(duplicate(tensor) if is_at_risk else tensor)
 
 
+def finish_unrecorded_writes(targets: Iterable[Tensor]) -> None:
+    """`finish_write` for the many tensors of an optimizer's step, with one look at the stack."""
+    site = None
+    for target in targets:
+        storage = target._storage
+        storage.version += 1
+        if getattr(storage, "is_saved", False):
+            storage.overwritten = site = site or user_call_site()
+        storage.is_saved = False
+
+
 def finish_write(target: Tensor, node: Node | None) -> None:
     """Note that `target` has changed, and now is the output of `node`."""
     storage = target._storage

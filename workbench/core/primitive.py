@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from workbench.core import mutation
 from workbench.core.base import Tensor
 from workbench.core.execution import copy_values, duplicate
 from workbench.core.grad_mode import state
-from workbench.core.graph import Edges, Gradients, Node, node_name, restore, save
+from workbench.core.graph import Edges, Gradients, Node, next_order, node_name, restore, save
 from workbench.core.op import Op, Routine
 from workbench.core.views import recording_edges
 from workbench.modes import listener, on_ops
+from workbench.spec.caching import PlanTable
 from workbench.spec.dtypes import Kind
 from workbench.spec.spec import any_flipped
 
 Result = TypeVar("Result")
+_FLOAT = Kind.FLOAT  # An enum's member is slow to look up.
 
-# What a derivative's parameter can stand for, besides one of the op's own arguments.
-_GRAD, _OUT, _ARGUMENT, _SPEC = range(4)
+# What a derivative's parameter stands for: the position of one of the op's arguments, or these.
+Need: TypeAlias = int
+_GRAD, _OUT = -1, -2
+_SPEC_OF = 100  # Plus the argument's position.
 
 
 class Primitive(Op, Generic[Result]):
@@ -54,6 +58,12 @@ class Primitive(Op, Generic[Result]):
             [_meaning(wish, parameters) for wish in inspect.signature(gradient).parameters]
             for gradient in self.gradients
         ]
+        # By the arguments that need a gradient: all that their derivatives mention.
+        self.to_keep: PlanTable[list[Need]] = PlanTable(self._mentioned)
+
+    def _mentioned(self, needed: tuple[bool, ...]) -> list[Need]:
+        pairs = zip(needed, self.needs, strict=True)
+        return sorted({need for is_needed, needs in pairs if is_needed for need in needs} - {_GRAD})
 
     def __call__(self, *args: Any) -> Result:
         return self.apply(args)
@@ -72,20 +82,13 @@ class Primitive(Op, Generic[Result]):
         finally:
             state.enabled = True
         if edges is not None:
-            node = _PrimitiveNode(self, edges, args, None)
-            if isinstance(result, Tensor):
-                node.spec = result._spec
-                node.attach([result])
-            else:
-                node.attach(result)  # type: ignore[arg-type]
+            _PrimitiveNode(self, edges, args, None).attach(result)
         return result
 
     def record(self, args: tuple[Any, ...], result: Any) -> None:
         """Record a result that something other than `forward` has computed."""
         if edges := recording_edges(map(args.__getitem__, self.positions)):
-            node = _PrimitiveNode(self, edges, args, None)
-            node.spec = result._spec if isinstance(result, Tensor) else None
-            node.attach([result] if isinstance(result, Tensor) else result)
+            _PrimitiveNode(self, edges, args, None).attach(result)
 
     def run_unrecorded(self, args: Sequence[Any]) -> Result:
         outer_mode, state.enabled = state.enabled, False
@@ -130,7 +133,7 @@ class Mutation(Primitive[None]):
             ]
         edges = recording_edges(map(args.__getitem__, self.positions))
         node = None
-        if edges is not None and target._spec.dtype.kind >= Kind.FLOAT:
+        if edges is not None and target._spec.dtype.kind >= _FLOAT:
             mutation.check_recordable(target, name)
             node = _PrimitiveNode(self, edges, args, target)
             node.spec = target._spec
@@ -155,74 +158,74 @@ class Mutation(Primitive[None]):
         copy = duplicate(input)
         self.run_unrecorded([copy, *others])
         if edges is not None:
-            node = _PrimitiveNode(self, edges, args, None)
-            node.spec = copy._spec
-            node.attach([copy])
+            _PrimitiveNode(self, edges, args, None).attach(copy)
         return copy
 
 
-def _meaning(wish: str, parameters: list[str]) -> tuple[int, int]:
+def _meaning(wish: str, parameters: list[str]) -> Need:
     if wish in ("grad", "out"):
-        return (_GRAD if wish == "grad" else _OUT), 0
+        return _GRAD if wish == "grad" else _OUT
     if wish in parameters:
-        return _ARGUMENT, parameters.index(wish)
-    return _SPEC, parameters.index(wish.removesuffix("_spec"))
+        return parameters.index(wish)
+    return _SPEC_OF + parameters.index(wish.removesuffix("_spec"))
 
 
 class _PrimitiveNode(Node):
+    needs_out = False
+    outputs = 1
+
     def __init__(
         self, op: Primitive[Any], edges: Edges, args: Sequence[Any], target: Tensor | None
     ) -> None:
-        Node.__init__(self, op.node_name, edges, None)
+        self.name, self.edges, self.spec, self.order = op.node_name, edges, None, next_order()
         self.op = op
-        self.needs_out = False
-        self.outputs = 1
         # Tensors go in `saved`, which the backward pass releases; anything else stays here.
-        self.constants: dict[tuple[int, int], Any] = {}
+        self.constants: dict[Need, Any] = {}
         self.saved: Any = {}
-        for edge, needs in zip(edges, op.needs, strict=True):
-            for need in needs if edge is not None else ():
-                kind, position = need
-                value = args[position]
-                if kind == _OUT:
-                    self.needs_out = True
-                elif kind == _SPEC:
-                    self.constants[need] = value._spec
-                elif kind == _ARGUMENT and not isinstance(value, Tensor):
-                    self.constants[need] = value
-                elif kind == _ARGUMENT and need not in self.saved:
-                    self.saved[need] = mutation.save_before_write(value, target)
+        for need in op.to_keep[tuple(map(bool, edges))]:
+            if need == _OUT:
+                self.needs_out = True
+            elif need >= _SPEC_OF:
+                self.constants[need] = args[need - _SPEC_OF]._spec
+            elif not isinstance(value := args[need], Tensor):
+                self.constants[need] = value
+            elif target is None:
+                self.saved[need] = save(value)
+            else:
+                self.saved[need] = mutation.save_before_write(value, target)
 
-    def attach(self, outputs: Sequence[Tensor]) -> None:
-        self.outputs = len(outputs)
+    def attach(self, result: Any) -> None:
+        if isinstance(result, Tensor):
+            self.spec, result = result._spec, (result,)
+        else:
+            self.outputs = len(result)
         if self.needs_out:
-            self.saved[_OUT] = [save(output) for output in outputs]
-        for index, output in enumerate(outputs):
-            if output._spec.dtype.kind >= Kind.FLOAT:
-                output._node, output._base = self.output_node(index, output._spec), None
+            self.saved[_OUT] = [save(output) for output in result]
+        for index, output in enumerate(result):
+            if output._spec.dtype.kind >= _FLOAT:
+                output._node = self if self.spec else self.output_node(index, output._spec)
+                output._base = None
 
     def backward(self, grad: Any, wanted: Edges) -> Gradients:
         if self.spec is None:
             grad = tuple(grad.get(index) for index in range(self.outputs))
-        op = self.op
-        return [
-            gradient(*[grad if need[0] == _GRAD else self.recall(need) for need in needs])
-            if edge
-            else None
-            for edge, gradient, needs in zip(wanted, op.gradients, op.needs, strict=True)
-        ]
+        op, results = self.op, []
+        known = {_GRAD: grad, **self.constants}
+        for need in op.to_keep[tuple(map(bool, wanted))]:
+            if need not in known:
+                known[need] = self.recall(need)
+        for index, edge in enumerate(wanted):
+            results.append(edge and op.gradients[index](*map(known.__getitem__, op.needs[index])))
+        return results
 
-    def recall(self, need: tuple[int, int]) -> Any:
-        if need in self.constants:
-            return self.constants[need]
-        kind, position = need
-        if kind == _ARGUMENT:
-            is_linked = state.enabled and position in self.op.positions
-            origin = self.edges[self.op.positions.index(position)] if is_linked else None
+    def recall(self, need: Need) -> Any:
+        if need != _OUT:
+            is_linked = state.enabled and need in self.op.positions
+            origin = self.edges[self.op.positions.index(need)] if is_linked else None
             return restore(self.saved_values()[need], origin, self)
         outputs = []
         for index, saved in enumerate(self.saved_values()[_OUT]):
-            is_linked = state.enabled and saved[2].dtype.kind >= Kind.FLOAT
+            is_linked = state.enabled and saved[2].dtype.kind >= _FLOAT
             outputs.append(
                 restore(saved, self.output_node(index, saved[2]) if is_linked else None, self)
             )

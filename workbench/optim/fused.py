@@ -8,14 +8,14 @@ from __future__ import annotations
 import ctypes
 import itertools
 from collections.abc import Callable, Iterator
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from types import SimpleNamespace
 from typing import Any, ClassVar, NoReturn, TypeAlias
 
 from workbench.core.base import Tensor
 from workbench.core.execution import common_device, filled, launch
 from workbench.core.grad_mode import enable_grad, no_grad
-from workbench.core.mutation import finish_write, resolved
+from workbench.core.mutation import finish_unrecorded_writes, resolved
 from workbench.core.op import routine
 from workbench.core.views import repeats_elements
 from workbench.kernels import recording
@@ -44,7 +44,7 @@ _COUNTER = contiguous_spec((), dtypes.float32, CPU)
 _counter_at = ctypes.c_float.from_address
 _update = routine("optimizer_update")(launch)
 _spec_of, _address_of = attrgetter("_spec"), attrgetter("_address")
-_value_of = attrgetter("value")
+_value_of, _written_by = attrgetter("value"), itemgetter(2)
 
 
 class FusedOptimizer(Optimizer):
@@ -98,13 +98,13 @@ class FusedOptimizer(Optimizer):
             self.state[param].update(entry)
         if recorder is not None and recorder.is_replayed:
             work = list(self._replayable(recorder, work))
+        # First, so that an interrupt leaves no write uncounted.
+        finish_unrecorded_writes(itertools.chain.from_iterable(map(_written_by, work)))
         for kernel, grad, written, (_, _, coefficients), counter, grad_address in work:
             if on_ops:
                 _update(kernel, grad, *written, *coefficients)
             else:
                 kernel.run(grad_address, *map(_address_of, written), *coefficients)
-            for tensor in written:
-                finish_write(tensor, None)
             if counter is not None:
                 counter.value += 1
         for whole, positions, part in gathered:

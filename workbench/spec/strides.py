@@ -24,6 +24,7 @@ class memory_format(Enum):
         return f"torch.{self.name}"
 
     __str__ = __repr__
+    __hash__ = object.__hash__  # An enum's own is written in Python, and plans are keyed on these.
 
 
 contiguous_format = memory_format.contiguous_format

@@ -19,11 +19,20 @@ class Format(NamedTuple):
     integer: dtype
     fraction_bits: int
     exponent_bias: int
-    exp_terms: int
+    exp_series: Sequence[float]
     log_terms: int
 
 
-FORMATS = {float32: Format(int32, 23, 127, 7, 4), float64: Format(int64, 52, 1023, 13, 10)}
+def _taylor(terms: int) -> list[float]:
+    return [1 / math.factorial(k) for k in range(terms + 1)]
+
+
+# Taylor's series, nudged for the least error in `exp(r) - 1` below ln 2 / 2. That saves a term.
+_NARROW_EXP = 1, 1, 0.499999981, 0.166665423, 0.0416672054, 0.00836669354, 0.00138824938
+FORMATS = {
+    float32: Format(int32, 23, 127, _NARROW_EXP, 4),
+    float64: Format(int64, 52, 1023, _taylor(13), 10),
+}
 
 # ln 2 in two parts. The first is short, so that an integer times it is exact.
 _LN2_HIGH = 45426 / 65536
@@ -55,8 +64,7 @@ def _reduced(x: Expr, bias: int = 0) -> tuple[Expr, Expr]:
 
 def _series(r: Expr, first: int = 0, terms: int | None = None) -> Expr:
     """That of `exp(r)` from some term on, over the power of r in that term."""
-    last = terms or FORMATS[r.dtype].exp_terms
-    return polynomial(r, [1 / math.factorial(k) for k in range(first, last + 1)])
+    return polynomial(r, (_taylor(terms) if terms else FORMATS[r.dtype].exp_series)[first:])
 
 
 def _split_exp(x: Expr, terms: int | None = None) -> tuple[Expr, Expr]:
@@ -249,6 +257,7 @@ _POLYNOMIALS: dict[dtype, dict[str, Any]] = {
     float32: {**_ANY_PRECISION, **_THROUGH_FLOAT64, "pow": power, "fmod": fmod},
     float64: _ANY_PRECISION,
 }
+POLYNOMIAL_STEPS = frozenset(_POLYNOMIALS[float32])
 
 
 def expand_elementary(step: Expr) -> Expr | None:

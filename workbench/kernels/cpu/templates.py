@@ -32,6 +32,7 @@ from workbench.spec.caching import plan_cache
 STRIP = 2048
 # By column, a total that is fetched from the stack takes this many values before it goes back.
 ROWS_AT_ONCE = 8
+_POLYNOMIAL = 5  # So many multiply-adds make a loop wait for its own results.
 
 
 class Variant(NamedTuple):
@@ -50,6 +51,10 @@ class Variant(NamedTuple):
     width: int | None = None
     # Advice for the vectorised loop, in the words of `compiler.py`.
     hints: tuple[str, ...] = ()
+    # Whether the innermost loop is long enough to take several vectors at a turn.
+    is_long: bool = False
+    # Whether a row is so short that summing it in float32 adds less error than a polynomial has.
+    is_brief: bool = False
 
 
 @plan_cache
@@ -185,6 +190,7 @@ class _Template(Printer):
             for arg, identity in zip(step.args, fold.identity(step.args[0].dtype), strict=True):
                 # A float32 running total drifts: two million times 0.1 would come to 197025.
                 is_widened = arg.dtype is dtypes.float32 and fold in (rows.SUM, rows.PRODUCT)
+                is_widened &= not (self.variant.is_brief and fold is rows.SUM and "fma" in arg.ops)
                 type = dtypes.float64 if is_widened else arg.dtype
                 place = self.per_position(type)
                 total = node("total", type, detail=place, varies=True)
@@ -249,7 +255,10 @@ class _Template(Printer):
 
     @contextmanager
     def innermost(self, values: list[Expr], stores: list[Store], count: str) -> Iterator[None]:
-        hints = ["unrolled"] if self.variant.window_strides else self.variant.hints
+        hints = ["unrolled"] if self.variant.window_strides else [*self.variant.hints]
+        pending = steps(values, stop=self.names.__contains__)
+        if self.variant.is_long and sum(step.op == "fma" for step in pending) >= _POLYNOMIAL:
+            hints.append("wide")
         with self.addressed(values, stores), self.hinted("i", count, *hints):
             self.inside = True
             yield

@@ -6,6 +6,7 @@ import dataclasses
 from typing import NamedTuple
 
 from workbench.kernels.cpu import loader, templates
+from workbench.kernels.cpu.elementary import POLYNOMIAL_STEPS
 from workbench.kernels.cpu.templates import Variant
 from workbench.kernels.expression import Expr, constant, rewrite, steps
 from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count, is_across_memory
@@ -17,6 +18,7 @@ from workbench.spec.strides import may_overlap
 _WORTH_SPECIALISING, _WORTH_UNROLLING, _WORTH_FIXING = 256, 4096, 1 << 17
 _LARGEST_WINDOW, _LONGEST_SIDE = 27, 5
 _TRANSPOSING_STRIP = 32
+_LONG, _BRIEF = 64, 2048
 # By column, threads that shared a strip any narrower would fetch the same cache lines.
 _NARROWEST_SHARE = 32
 
@@ -46,6 +48,9 @@ def choose(loop: Loop) -> Choice:
         return Choice(loop, variant, across.size, unit)
     if across.size < 4 or not is_across_memory(body, along, across):
         variant = Variant(True, _known(loop, along), open_sizes, hints=_hints(body))
+        if _has_polynomial(body):
+            is_brief = count(loop.reduced) <= _BRIEF
+            variant = variant._replace(is_long=along.size >= _LONG, is_brief=is_brief)
         return Choice(loop, variant, across.size, unit)
     known, is_tall = _known(loop, across), is_large and along.size >= 2 * templates.ROWS_AT_ONCE
     variant = Variant(False, known, open_sizes, is_tall=is_tall, hints=_hints(body))
@@ -73,7 +78,9 @@ def _pointwise(loop: Loop) -> Choice:
     known = _known(loop, kept[0])
     loop = loop._replace(kept=kept)
     hints = ("independent",) if not loop.body.scatters or _scatters_rows(loop) else ()
-    variant = Variant(False, known, (), hints=hints)
+    variant = Variant(
+        False, known, (), hints=hints, is_long=strip >= _LONG and _has_polynomial(loop.body)
+    )
     return Choice(loop, variant, strip, _scatter_unit(loop))
 
 
@@ -111,6 +118,11 @@ def _known(loop: Loop, axis: Axis) -> tuple[int | None, ...]:
     if elements < _WORTH_SPECIALISING and None in known:
         return tuple(0 if slot.source is Source.VALUE else None for slot in loop.body.slots)
     return known
+
+
+@plan_cache
+def _has_polynomial(body: Body) -> bool:
+    return any(step.op == "fma" or step.op in POLYNOMIAL_STEPS for step in body.steps)
 
 
 def _hints(body: Body) -> tuple[str, ...]:

@@ -5,30 +5,27 @@ from __future__ import annotations
 import operator
 from functools import partial
 
-from workbench.core.base import Tensor, allocate, expect_tensor
+from workbench.core.base import Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.grad_mode import no_grad
 from workbench.core.graph import Derivative, Gradients, Leaf
 from workbench.core.primitive import Primitive
-from workbench.kernels.backend import Launch
 from workbench.kernels.geometry import Axis, Contraction
-from workbench.kernels.prepare import prepare_contraction
 from workbench.kinds.sparse_tensor import SparseTensor
 from workbench.nn.arguments import widened
 from workbench.ops.indexing.selection import TAKE, Selection, checked_index, spread_gradient
 from workbench.ops.linear.matrix_products import (
+    ProductPlan,
     adjoint_product,
     check_factors,
-    needs_float32,
-    run_product,
 )
 from workbench.spec import names as name_rules
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import PlanTable
 from workbench.spec.spec import Spec, contiguous_spec
 
 
-@plan_cache
-def _plan(x: Spec, weight: Spec, bias: Spec | None) -> tuple[Spec, Launch]:
+def _plan(operands: tuple[Spec, Spec, Spec | None]) -> ProductPlan:
+    x, weight, bias = operands
     check_factors("linear", [x, weight] if bias is None else [x, weight, bias])
     if not x.ndim or weight.ndim != 2 or x.shape[-1] != weight.shape[1]:
         raise RuntimeError(
@@ -50,17 +47,22 @@ def _plan(x: Spec, weight: Spec, bias: Spec | None) -> tuple[Spec, Launch]:
         depth=(Axis(depth, (x.strides[-1], weight.strides[1], 0, 0)),),
         has_bias=bias is not None,
     )
-    return out, prepare_contraction(x.device, work, "linear")
+    return ProductPlan(out, work, "linear")
+
+
+_plans: PlanTable[ProductPlan] = PlanTable(_plan)
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    spec, launch = _plan(x._spec, weight._spec, None if bias is None else bias._spec)
-    if needs_float32(spec):
-        wide = _linear(x.float(), weight.float(), None if bias is None else bias.float())
-        return wide.to(spec.dtype)
-    result = allocate(spec)
-    run_product(launch, x, weight, bias, result)
-    return result
+    plan = _plans[x._spec, weight._spec, None if bias is None else bias._spec]
+    if plan.is_native or plan.spec.dtype.is_complex:
+        return plan.run(x, weight, bias)
+    wide = _linear(x.float(), weight.float(), None if bias is None else bias.float())
+    return wide.to(plan.spec.dtype)
+
+
+def _conj(x: Tensor) -> Tensor:
+    return x.conj() if x._spec.dtype.is_complex else x  # Sooner than the method.
 
 
 def _linear_op(node: str) -> Primitive[Tensor]:
@@ -69,8 +71,8 @@ def _linear_op(node: str) -> Primitive[Tensor]:
         _linear,
         node=node,
         bias=lambda grad: grad,
-        x=lambda grad, weight: grad @ weight.conj(),
-        weight=lambda grad, x: adjoint_product(grad.conj(), x.conj()),
+        x=lambda grad, weight: grad @ _conj(weight),
+        weight=lambda grad, x: adjoint_product(_conj(grad), _conj(x)),
     )
 
 
@@ -80,14 +82,12 @@ _WITH_BIAS, _WITHOUT_BIAS = _linear_op("AddmmBackward0"), _linear_op("MmBackward
 @public
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for `input[..., in]` and `weight[out, in]`."""
+    if isinstance(input, Tensor) and isinstance(weight, Tensor) and isinstance(bias, Tensor):
+        shape = weight._spec.shape
+        if len(shape) == 2 and bias._spec.shape == shape[:1]:
+            return _WITH_BIAS.apply((input, weight, bias))
     expect_tensor(input, "linear")
     shape = expect_tensor(weight, "linear", "weight").shape
-    if (
-        bias is not None
-        and len(shape) == 2
-        and expect_tensor(bias, "linear", "bias").shape == shape[:1]
-    ):
-        return _WITH_BIAS.apply((input, weight, bias))
     product = input @ weight if len(shape) == 1 else _WITHOUT_BIAS(input, weight, None)
     if bias is None:
         return product

@@ -6,10 +6,11 @@ import math
 from collections.abc import Sequence
 
 from workbench.core import mutation, promotion
-from workbench.core.base import Tensor, allocate, expect_tensor
+from workbench.core.base import Tensor, allocate, allocators, expect_tensor, make_tensor
 from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.core.formula import RowOp
+from workbench.core.grad_mode import state
 from workbench.core.primitive import Primitive
 from workbench.kernels import recording, rows
 from workbench.kernels.backend import Launch, backend_for
@@ -18,7 +19,7 @@ from workbench.kernels.geometry import Axis, Contraction
 from workbench.kernels.prepare import prepare_contraction
 from workbench.modes import on_ops
 from workbench.spec import dtypes, names as name_rules, shapes
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.dtypes import Number
 from workbench.spec.spec import Spec, describe
 
@@ -49,14 +50,39 @@ def run_product(launch: Launch, a: Tensor, b: Tensor, bias: Tensor | None, out: 
         raise fault_error(status, "a matrix product")
 
 
-@plan_cache
-def _plan(a: Spec, b: Spec) -> tuple[Spec, Launch]:
-    check_factors("matmul", [a, b])
-    if b.ndim == 1:  # One column, which the result of a matrix and a vector then lacks.
-        out, launch = _plan(a, b.with_layout((*b.shape, 1), (*b.strides, 1)))
-        return out.with_shape(out.shape[:1], name_rules.follow(out.names, [0])), launch
-    out, work = product_layout(a, b)
-    return out, prepare_contraction(a.device, work)
+class ProductPlan:
+    """A contraction, ready to run. It `is_native` if the back end has a kernel for the dtype."""
+
+    def __init__(self, out: Spec, work: Contraction, name: str = "matmul") -> None:
+        self.spec, self.allocate = out, allocators[out]
+        is_special = out.dtype in dtypes.HALVES or out.dtype.is_complex
+        self.is_native = not is_special or backend_for(out.device).multiplies(out.dtype)
+        self.launch = prepare_contraction(out.device, work, name)
+
+    def run(self, a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
+        if on_ops:
+            result = allocate(self.spec)
+            run_product(self.launch, a, b, bias, result)
+            return result
+        # The same, with no calls between, for small matrices.
+        storage = self.allocate()
+        shift = 0 if bias is None else bias._address
+        if status := self.launch.run(a._address, b._address, shift, storage.address):
+            raise fault_error(status, "a matrix product")
+        return make_tensor(storage, storage.address, self.spec)
+
+
+def _plan(factors: tuple[Spec, Spec]) -> ProductPlan:
+    a, b = factors
+    check_factors("matmul", factors)
+    if b.ndim > 1:
+        return ProductPlan(*product_layout(a, b))
+    # One column, which the result of a matrix and a vector then lacks.
+    out, work = product_layout(a, b.with_layout((*b.shape, 1), (*b.strides, 1)))
+    return ProductPlan(out.with_shape(out.shape[:1], name_rules.follow(out.names, [0])), work)
+
+
+_plans: PlanTable[ProductPlan] = PlanTable(_plan)
 
 
 @plan_cache
@@ -92,24 +118,35 @@ def product_layout(a: Spec, b: Spec) -> tuple[Spec, Contraction]:
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
-    spec, launch = _plan(a._spec, b._spec)
-    if needs_float32(spec):
-        return _product(a.float(), b.float()).to(spec.dtype)
-    if spec.dtype.is_complex and not backend_for(spec.device).multiplies(spec.dtype):
-        result = allocate(spec)
-        result.real.copy_(_product(a.real, b.real) - _product(a.imag, b.imag))
-        result.imag.copy_(_product(a.real, b.imag) + _product(a.imag, b.real))
-        return result
-    result = allocate(spec)
-    run_product(launch, a, b, None, result)
+    plan = _plans[a._spec, b._spec]
+    if plan.is_native:
+        return plan.run(a, b, None)
+    if not plan.spec.dtype.is_complex:
+        return _product(a.float(), b.float()).to(plan.spec.dtype)
+    result = allocate(plan.spec)
+    result.real.copy_(_product(a.real, b.real) - _product(a.imag, b.imag))
+    result.imag.copy_(_product(a.real, b.imag) + _product(a.imag, b.real))
     return result
+
+
+_transposes: PlanTable[Spec] = PlanTable(
+    lambda spec: spec.with_layout(spec.shape[::-1], spec.strides[::-1])
+)
+
+
+def _adjoint(x: Tensor) -> Tensor:
+    """`x.mH` for a derivative, which seldom needs a view that autograd or a mode can follow."""
+    spec = x._spec
+    if state.enabled or on_ops or spec.ndim != 2 or spec.dtype.is_complex:
+        return x.mH
+    return make_tensor(x._storage, x._address, _transposes[spec])
 
 
 def adjoint_product(a: Tensor, b: Tensor) -> Tensor:
     """`a.mH @ b`, summed over all leading dimensions: the gradient of a matrix that they shared."""
     if a._spec.ndim != 2:
         a, b = (x.reshape(math.prod(x._spec.shape[:-1]), x._spec.shape[-1]) for x in (a, b))
-    return MM(a.mH, b)
+    return MM.apply((_adjoint(a), b))
 
 
 def _right_gradient(grad: Tensor, a: Tensor, b_spec: Spec) -> Tensor:
@@ -120,7 +157,9 @@ def _left_gradient(grad: Tensor, a_spec: Spec, b: Tensor) -> Tensor:
     return adjoint_product(grad.mH, b.mH) if a_spec.ndim == 2 else grad @ b.mH
 
 
-MM: Primitive[Tensor] = Primitive("mm", _product, a=lambda grad, b: grad @ b.mH, b=_right_gradient)
+MM: Primitive[Tensor] = Primitive(
+    "mm", _product, a=lambda grad, b: MM.apply((grad, _adjoint(b))), b=_right_gradient
+)
 BMM: Primitive[Tensor] = Primitive("bmm", _product, a=_left_gradient, b=_right_gradient)
 MV: Primitive[Tensor] = Primitive(
     "mv", _product, a=lambda grad, b: grad.outer(b.conj()), b=lambda grad, a: a.mH @ grad
@@ -134,7 +173,10 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
 
     A vector counts as one row on the left and as one column on the right.
     """
-    a, b = expect_tensor(input, "matmul"), expect_tensor(other, "matmul", "other")
+    if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
+        expect_tensor(input, "matmul")
+        expect_tensor(other, "matmul", "other")
+    a, b = input._spec, other._spec
     if a.ndim > 1 and b.ndim > 1:
         result = (MM if a.ndim == 2 == b.ndim else BMM).apply((input, other))
     elif not a.ndim or not b.ndim:

@@ -178,7 +178,7 @@ def sum_to_size(self: Tensor, *sizes: ShapeLike, size: ShapeLike | None = None) 
     if not dims:
         return self
     if len(dims) == leading:
-        return SUM(dims, False, self)[0]
+        return SUM.unary(dims, False, self)
     result = SUM(dims, True, self)[0]
     return result.view(shape) if leading else result
 
