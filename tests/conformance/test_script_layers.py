@@ -42,6 +42,7 @@ def unpooling(dims):
 OTHERS = {
     **{f"MaxUnpool{n}d": unpooling(n) for n in (1, 2, 3)},
     **{f"Dropout{n}d": ((0.0,), [randn(2, 2, *[2] * n)]) for n in (1, 2, 3)},
+    **{f"LazyInstanceNorm{n}d": ((), [randn(2, 2, *[2] * n)]) for n in (1, 2, 3)},
     **{f"LazyBatchNorm{n}d": ((), [randn(2, 2, *[2] * n)]) for n in (1, 2, 3)},
     **dict.fromkeys(["Dropout", "AlphaDropout", "FeatureAlphaDropout"], ((0.0,), [randn(2, 3)])),
     **dict.fromkeys(["Flatten", "Hardsigmoid", "Identity"], ((), [randn(2, 3, 2)])),

@@ -168,3 +168,34 @@ class LazyBatchNorm3d(_LazyBatchNorm, batchnorm.BatchNorm3d):
     """`BatchNorm3d` without `num_features`."""
 
     cls_to_become = batchnorm.BatchNorm3d
+
+
+class _LazyInstanceNorm(_LazyBatchNorm):
+    def __init__(
+        self,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,  # These two differ from the plain layer's, as in PyTorch.
+        track_running_stats: bool = True,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(eps, momentum, affine, track_running_stats, *args, **kwargs)
+
+
+class LazyInstanceNorm1d(_LazyInstanceNorm, batchnorm.InstanceNorm1d):
+    """`InstanceNorm1d` without `num_features`."""
+
+    cls_to_become = batchnorm.InstanceNorm1d
+
+
+class LazyInstanceNorm2d(_LazyInstanceNorm, batchnorm.InstanceNorm2d):
+    """`InstanceNorm2d` without `num_features`."""
+
+    cls_to_become = batchnorm.InstanceNorm2d
+
+
+class LazyInstanceNorm3d(_LazyInstanceNorm, batchnorm.InstanceNorm3d):
+    """`InstanceNorm3d` without `num_features`."""
+
+    cls_to_become = batchnorm.InstanceNorm3d
