@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -468,6 +469,9 @@ class Tensor(TensorData, MissingAttributes):
     def __iter__(self) -> Iterator[Tensor]:
         if not self._spec.ndim:
             raise TypeError("iteration over a 0-d tensor")
+        if has_override(type(self)):
+            # Unbound later, when `__torch_function__` has returned and sees calls again.
+            return itertools.chain.from_iterable(map(Tensor.unbind, [self]))
         if self.requires_grad:
             return iter(self.unbind(0))
         return (self[index] for index in range(len(self)))

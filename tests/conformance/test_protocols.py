@@ -2,6 +2,7 @@
 
 import operator
 from collections import OrderedDict, defaultdict, deque, namedtuple
+from collections.abc import Generator
 
 import numpy as np
 import pytest
@@ -119,6 +120,38 @@ def test_recurrent_layers_keep_a_subclass(name, steps):
         return next(layer.parameters()).grad.flatten().tolist()
 
     assert run(wb) == pytest.approx(run(torch), abs=1e-5)
+
+
+@pytest.mark.parametrize("library", [torch, wb])
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_the_rows_of_a_subclass(library, requires_grad):
+    class Looking(library.Tensor):
+        @classmethod
+        def __torch_function__(cls, *message):
+            result = super().__torch_function__(*message)
+            if isinstance(result, Generator):
+                list(result)  # As fastai does, in search of tensors.
+            return result
+
+    rows = list(library.ones(2, 3, requires_grad=requires_grad).as_subclass(Looking))
+    assert [(type(row), row.requires_grad) for row in rows] == [(Looking, requires_grad)] * 2
+
+
+@pytest.mark.parametrize("library", [torch, wb])
+def test_no_memory_format_keeps_the_layout(library):
+    x = library.ones(2, 3).t()
+    for function in (library.clone, library.zeros_like, library.Tensor.double, library.Tensor.cpu):
+        assert function(x, memory_format=None).stride() == (1, 3)
+    assert x.to(memory_format=None) is x
+
+
+def test_a_lazy_instance_norm():
+    def run(library):
+        library.manual_seed(0)
+        layer = library.nn.LazyInstanceNorm1d()
+        return repr((layer(library.randn(2, 3, 4)).detach(), layer, layer.running_var))
+
+    assert run(wb) == run(torch)
 
 
 @pytest.mark.filterwarnings("ignore:__array_wrap__")

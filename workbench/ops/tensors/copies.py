@@ -131,11 +131,11 @@ def _recorded_copy(input: Tensor, spec: Spec, node_name: str) -> Tensor:
 
 
 @public
-def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
+def clone(input: Tensor, *, memory_format: MemoryFormat | None = preserve_format) -> Tensor:
     """A copy in memory of its own. Gradients flow through it."""
     spec = expect_tensor(input, "clone")
     if not spec.is_dense or memory_format is not preserve_format:
-        spec = spec_like(spec, spec.dtype, spec.device, memory_format)
+        spec = spec_like(spec, spec.dtype, spec.device, memory_format or preserve_format)
     return _recorded_copy(input, spec, "CloneBackward0")
 
 
@@ -218,6 +218,7 @@ def to(
         return _recorded_copy(self, converted_spec, "ToCopyBackward0")
     place, type, flags = parse_destination(*args, other, device=device, dtype=dtype)
     place, type = place or spec.device, type or spec.dtype
+    memory_format = memory_format or preserve_format
     is_same = place is spec.device and type is spec.dtype and not copy and flags[1:] != [True]
     if is_same and (memory_format is preserve_format or is_contiguous(self, memory_format)):
         return self

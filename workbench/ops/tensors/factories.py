@@ -53,7 +53,12 @@ def blank_like(
     spec = expect_tensor(tensor, "a *_like factory")
     type = spec.dtype if dtype is None else dtypes.as_dtype(dtype)
     return allocate(
-        spec_like(spec, type, spec.device if device is None else as_device(device), layout)
+        spec_like(
+            spec,
+            type,
+            spec.device if device is None else as_device(device),
+            layout or preserve_format,
+        )
     )
 
 
