@@ -1,5 +1,7 @@
 """Private and deprecated names of PyTorch's, as libraries and old tutorials use them."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import workbench as wb
@@ -25,6 +27,7 @@ def test_an_ensemble():
     function, params, buffers = functorch.combine_state_for_ensemble(models)
     got = functorch.vmap(function, (0, 0, None))(params, buffers, x)
     assert_close(got, wb.stack([each(x) for each in models]))
+    assert not got.requires_grad
 
 
 def test_a_distribution_in_pytorchs_private_idiom():
@@ -32,6 +35,10 @@ def test_a_distribution_in_pytorchs_private_idiom():
         def __init__(self, loc):
             self.loc = loc
             super().__init__(loc.shape)
+
+        @property
+        def event_shape(self):
+            return self._event_shape
 
         def expand(self, batch_shape, _instance=None):
             new = self._get_checked_instance(Shifted, _instance)
@@ -52,6 +59,12 @@ def test_a_distribution_in_pytorchs_private_idiom():
     assert not isinstance(distributions.Gamma.support, real)
 
 
+def test_a_distribution_that_was_saved_with_public_shapes():
+    old = object.__new__(distributions.Normal)
+    vars(old).update(loc=wb.ones(2), scale=wb.ones(2), batch_shape=(2,), event_shape=())
+    assert old.expand((3, 2)).sample().shape == (3, 2)
+
+
 def test_a_prior_may_be_a_module_too():
     class Prior(distributions.Normal, nn.Module):
         def __init__(self):
@@ -59,6 +72,17 @@ def test_a_prior_may_be_a_module_too():
             distributions.Normal.__init__(self, 1.0, 2.0)
 
     assert Prior().expand((2,)).mean.tolist() == [1, 1]
+
+
+def test_a_look_alike_of_a_loader_is_iterated():
+    epoch = look_up("torch.utils.data.dataloader", "_SingleProcessDataLoaderIter")
+    loader = SimpleNamespace(dataset=range(3), collate_fn=str, num_workers=0, timeout=0)
+    vars(loader).update(pin_memory=False, worker_init_fn=None, generator=None)
+    vars(loader).update(_dataset_kind=1, _auto_collation=False)
+    assert list(epoch(loader)) == ["0", "1", "2"]
+    loader._auto_collation = True
+    with pytest.raises(NotImplementedError, match="derive from DataLoader"):
+        epoch(loader)
 
 
 def test_the_old_sparse_types():

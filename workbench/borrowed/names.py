@@ -117,6 +117,7 @@ torch.jit.annotations from typing: Any Dict List Optional Tuple Union
 torch.library from .operators: Library custom_op register_autograd register_fake
 torch.mps from .declarations: device_count=zero empty_cache=ignore manual_seed=ignore
 torch.multiprocessing from .declarations: set_sharing_strategy=ignore
+torch.nn._reduction from .old_names: legacy_get_string
 torch.nn.attention from .hints: SDPBackend sdpa_kernel=prefer
 torch.nn.common_types from workbench.nn.arguments: _size_1_t=Sizes _size_2_t=Sizes _size_3_t=Sizes
     _size_any_t=Sizes
@@ -137,6 +138,7 @@ torch.optim.optimizer from .internals: ParamsT _default_to_fused_or_foreach
     _use_grad_for_differentiable required
 torch.profiler from .declarations: kineto_available=no
 torch.quantization from .quantization: quantize_dynamic
+torch.serialization from typing: MAP_LOCATION=Any
 torch.sparse from .old_names: DoubleTensor=sparse_doubles FloatTensor=sparse_floats
     HalfTensor=sparse_halves LongTensor=sparse_longs
 torch.storage from workbench.ops.tensors.storages: TypedStorage UntypedStorage
@@ -153,7 +155,9 @@ torch.utils._pytree from workbench.core.pytree: LeafSpec=TreeSpec
 torch.utils.checkpoint from .declarations: set_device_states=ignore
 torch.utils.checkpoint from .internals: get_device_states
 torch.utils.data from .declarations: functional_datapipe=unchanged
-torch.utils.data.dataloader from .internals: _DatasetKind
+torch.utils.data.dataloader from .loading: _BaseDataLoaderIter _DatasetKind
+    _MultiProcessingDataLoaderIter=_BaseDataLoaderIter
+    _SingleProcessDataLoaderIter=_BaseDataLoaderIter
 torch.utils.dlpack from workbench.interchange: from_dlpack to_dlpack
 torch.utils.flop_counter from .flops: FlopCounterMode
 torch.utils.hooks from workbench.core.graph: RemovableHandle
@@ -199,10 +203,8 @@ _ABSENT = {
     "use torch.nn.functional.scaled_dot_product_attention with a mask": """
         nn.attention.flex_attention.*
     """,
-    "iterate over the DataLoader itself": """
-        utils.data.dataloader._BaseDataLoaderIter
-        utils.data.dataloader._MultiProcessingDataLoaderIter
-        utils.data.dataloader._SingleProcessDataLoaderIter
+    "call the scaler's unscale_, step and update": """
+        amp.grad_scaler.OptState cuda.amp.grad_scaler.OptState
     """,
     "annotate with list[int]": """
         jit.annotations.BroadcastingList2 jit.annotations.BroadcastingList3

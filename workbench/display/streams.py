@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+from typing import Any
 
 # One character for each, so that tables stay aligned.
 STAND_INS = dict(zip("·…≈✕✓×µ→²±▶◀▲▼◯␣↵÷π", "..~x+xu>2~><^vo_</p", strict=True))
@@ -17,7 +18,7 @@ def allow_symbols(stream: object) -> None:
     if errors not in ("strict", "surrogateescape") or stream.encoding.lower().startswith("utf"):
         return
 
-    def replace(error: UnicodeError) -> tuple[str | bytes, int]:
+    def replace(error: Any) -> tuple[str | bytes, int]:
         if isinstance(error, UnicodeEncodeError):
             if stand_in := STAND_INS.get(error.object[error.start]):
                 return stand_in, error.start + 1

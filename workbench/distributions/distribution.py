@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import numbers
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 from workbench.core.dispatch import admitted
@@ -18,6 +19,15 @@ from workbench.spec import dtypes
 from workbench.spec.names import tidy
 from workbench.spec.shapes import Size
 from workbench.tensor import Tensor
+
+
+def _saved_as(name: str) -> cached_property[Size]:
+    def read(distribution: Distribution) -> Size:
+        if name not in vars(distribution):
+            raise AttributeError(f"{name} is set by Distribution.__init__")
+        return Size(vars(distribution)[name])
+
+    return cached_property(read)
 
 
 class Distribution:
@@ -39,25 +49,29 @@ class Distribution:
         event_shape: Sequence[int] = (),
         validate_args: bool | None = None,
     ) -> None:
-        self.batch_shape, self.event_shape = Size(batch_shape), Size(event_shape)
+        self._batch_shape, self._event_shape = Size(batch_shape), Size(event_shape)
         if validate_args is not None:
             self._validate_args = validate_args
         if self._validate_args:
             for name, value in self._given_parameters().items():
                 self._require(self.arg_constraints[name], value, f"parameter {name}")
 
-    # Subclasses that were written for PyTorch use these three.
+    @property
+    def batch_shape(self) -> Size:
+        """How many distributions this object holds side by side."""
+        return self._batch_shape
 
     @property
-    def _batch_shape(self) -> Size:
-        return self.batch_shape
+    def event_shape(self) -> Size:
+        """The shape of one outcome."""
+        return self._event_shape
 
-    @property
-    def _event_shape(self) -> Size:
-        return self.event_shape
+    # Older files hold the two under their public names.
+    _batch_shape = _saved_as("batch_shape")
+    _event_shape = _saved_as("event_shape")
 
     def _get_checked_instance(self, cls: type, _instance: Self | None = None) -> Self:
-        """An empty object for the `expand` of `cls` to fill."""
+        """An empty object for the `expand` of `cls` to fill, in subclasses written for PyTorch."""
         if _instance is None and type(self).__init__ is not cls.__init__:  # type: ignore[misc]
             raise NotImplementedError(
                 f"{type(self).__name__} must define expand, as it has its own __init__"
@@ -189,7 +203,7 @@ class Distribution:
     def expand(self, batch_shape: Sequence[int]) -> Self:
         """The same distribution repeated to a larger batch, without copying its parameters."""
         result, rank = copy.copy(self), len(self.batch_shape)
-        result.batch_shape = Size(batch_shape)
+        result._batch_shape = Size(batch_shape)
         for name, value in self._given_parameters().items():
             vars(result)[name] = value.expand((*batch_shape, *value.shape[rank:]))
         return result

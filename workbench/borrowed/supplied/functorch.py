@@ -62,4 +62,4 @@ def combine_state_for_ensemble(models: Sequence[nn.Module]) -> tuple[nn.Module, 
     """Like models as one function, with their parameters and buffers stacked for `vmap`."""
     params, buffers = func.stack_module_state(models)
     function = make_functional_with_buffers(models[0])[0]
-    return function, tuple(params.values()), tuple(buffers.values())
+    return function, tuple(map(Tensor.detach, params.values())), tuple(buffers.values())

@@ -120,10 +120,6 @@ def _unflatten_dense_tensors(flat: Tensor, tensors: Sequence[Tensor]) -> tuple[T
     return tuple(part.view(each.shape) for part, each in zip(parts, tensors, strict=True))
 
 
-class _DatasetKind:
-    Map, Iterable = 0, 1
-
-
 class Backend(str):
     """The names of PyTorch's ways to communicate. MPI stands for them all."""
 

@@ -9,6 +9,7 @@ from workbench import testing
 from workbench.core.default_device import set_default_device
 from workbench.kinds.sparse_creation import sparse_coo_tensor
 from workbench.nn import functional
+from workbench.nn.functional.reducing import chosen_reduction
 from workbench.ops.tensors import new_methods
 from workbench.ops.tensors.factories import arange
 from workbench.ops.tensors.from_data import as_tensor
@@ -29,6 +30,10 @@ def dropout(input: Tensor, p: float, train: bool) -> Tensor:
 
 def embedding(weight: Tensor, indices: Tensor, padding_idx: int = -1) -> Tensor:
     return functional.embedding(indices, weight, None if padding_idx < 0 else padding_idx)
+
+
+def legacy_get_string(size_average: bool | None, reduce: bool | None) -> str:
+    return chosen_reduction(size_average, reduce, "mean")
 
 
 def constant_pad_nd(input: Tensor, pad: list[int], value: float = 0) -> Tensor:
