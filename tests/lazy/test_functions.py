@@ -182,7 +182,7 @@ def test_a_training_step_as_a_function():
     assert lazy.stats().compiles == 1
     with lazy.mode():
         loss, _ = function(*inputs)
-    assert lazy.is_pending(loss) and kinds(lazy.function(loss)).startswith("Linear LogSoftmax")
+    assert lazy.is_pending(loss) and kinds(lazy.function(loss)).startswith("Linear CrossEntropy")
     assert_close(wb.compile(function)(*inputs), step(*inputs))
 
 

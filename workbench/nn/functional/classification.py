@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from workbench.core import promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.formula import RowOp
 from workbench.core.grad_mode import state
+from workbench.core.primitive import Primitive
+from workbench.core.views import recording_edges
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, where
 from workbench.kernels.faults import Fault
@@ -15,6 +21,7 @@ from workbench.nn.functional.reducing import chosen_reduction, reduced
 from workbench.nn.teaching.losses import class_target_fix, fix_line
 from workbench.ops import rescaling
 from workbench.ops.composites import every_example, paired, without_derivative
+from workbench.ops.reduction.sums import log_softmax_of
 from workbench.spec import dtypes
 from workbench.spec.spec import Spec
 
@@ -23,28 +30,126 @@ def _is_target(target: Expr, ignored: Expr) -> Expr:
     return (rows.position() == target) & (target != ignored)
 
 
+def _checked(loss: Expr, target: Expr, ignored: Expr) -> Expr:
+    is_known = (target == ignored) | ((target >= 0) & (target < rows.length(ignored)))
+    return scalar.require(is_known, Fault.INDEX, loss + 0.0)  # Adding 0 turns -0 into 0.
+
+
+def _share(target: Expr, weight: Expr, ignored: Expr) -> Expr:
+    """A sample's weight in the mean."""
+    if not weight.varies:
+        return scalar.detach(where(target != ignored, weight, 0))
+    return scalar.detach(rows.sum(where(_is_target(target, ignored), weight, 0)))
+
+
 def _picked(x: Expr, target: Expr, weight: Expr, ignored: Expr) -> tuple[Expr, Expr]:
     """For one sample: its loss, and its weight in the mean."""
-    is_known = (target == ignored) | ((target >= 0) & (target < rows.length(ignored)))
-    chosen = _is_target(target, ignored)
-    loss = -rows.sum(where(chosen, x * weight, 0)) + 0.0  # Adding 0 turns -0 into 0.
-    share = scalar.detach(rows.sum(where(chosen, weight, 0)))
-    return scalar.require(is_known, Fault.INDEX, loss), share
+    loss = -rows.sum(where(_is_target(target, ignored), x * weight, 0))
+    return _checked(loss, target, ignored), _share(target, weight, ignored)
 
 
-PICK = RowOp(
+def _picked_gradient(
+    grad: Expr, out: Expr, x: Expr, target: Expr, weight: Expr, ignored: Expr
+) -> Expr:
+    return where(_is_target(target, ignored), -grad * weight, 0)
+
+
+def _surprise(x: Expr, target: Expr, weight: Expr, ignored: Expr) -> tuple[Expr, Expr]:
+    """`_picked` of the `log_softmax`, with no pass to work that out for the other classes."""
+    peak, share = scalar.detach(rows.max(x)), _share(target, weight, ignored)
+    own = rows.sum(where(_is_target(target, ignored), x, 0))
+    loss = (scalar.log(rows.sum(scalar.exp(x - peak))) - (own - peak)) * share
+    return _checked(where(target != ignored, loss, 0), target, ignored), share
+
+
+def _surprise_and_scores(x: Expr, target: Expr, weight: Expr, ignored: Expr) -> tuple[Expr, ...]:
+    return *_surprise(x, target, weight, ignored), log_softmax_of(x)
+
+
+def _slope(
+    scores: Expr, target: Expr, weight: Expr, ignored: Expr, grad: Expr, total: Expr
+) -> Expr:
+    """The probabilities less 1 for the target, times what the sample counts for."""
+    pull = where(target != ignored, grad / total * _share(target, weight, ignored), 0)
+    return scalar.exp(scores) * pull - where(_is_target(target, ignored), pull, 0)
+
+
+@functools.cache
+def _class_op(formula: Callable[..., Any], is_weighted: bool) -> RowOp:
+    """The op for one of these formulas. Without class weights, its `weight` is one number."""
+    numbers = ["grad", "total"] if formula is _slope else []
+    return RowOp(
+        "nll_loss" if formula is _picked else "cross_entropy",
+        promotion.floats,
+        formula,
+        _picked_gradient if formula is _picked else None,
+        own_dtype=["target", "ignored"],
+        settings=["weight", *numbers],
+        per_row=["target", "ignored", *numbers, *([] if is_weighted else ["weight"])],
+    )
+
+
+def _over_classes(
+    formula: Callable[..., Any], scores: Tensor, target: Tensor, weight: Operand, *more: Operand
+) -> list[Tensor]:
+    op, dims = _class_op(formula, isinstance(weight, Tensor)), (int(scores._spec.ndim > 1),)
+    try:
+        return op(dims, False, scores, target, weight, *more)
+    except IndexError:
+        spec, target = scores._spec, every_example(target)
+        used, classes = target[target != more[0]], spec.shape[dims[0]]
+        wrong = used[(used < 0) | (used >= classes)]
+        if not wrong.numel():
+            raise
+        raise IndexError(
+            f"Target {wrong[0].item()} is out of bounds for the {classes} classes of {spec}"
+            + fix_line("Number the classes from 0, and give the last layer an output for each.")
+        ) from None
+
+
+def _weighted_mean(loss: Expr, weight: Expr) -> Expr:
+    return rescaling.mean(loss, rows.sum(weight))
+
+
+WEIGHTED_MEAN = RowOp("nll_loss", promotion.floats, _weighted_mean)
+_MEAN_AND_TOTAL = RowOp(
     "nll_loss",
     promotion.floats,
-    _picked,
-    gradient=lambda grad, out, x, target, weight, ignored: where(
-        _is_target(target, ignored), -grad * weight, 0
-    ),
-    own_dtype=["target", "ignored"],
-    settings=["weight"],
-    per_row=["target", "ignored"],
+    lambda loss, weight: (_weighted_mean(loss, weight), rows.sum(weight)),
+    float32_outputs=True,
 )
-WEIGHTED_MEAN = RowOp(
-    "nll_loss", promotion.floats, lambda loss, weight: rescaling.mean(loss, rows.sum(weight))
+
+
+def _cross_entropy(
+    input: Tensor, target: Tensor, weight: Operand, ignored: int, reduction: str
+) -> tuple[Tensor, ...]:
+    """The loss, the log-probabilities, and for a mean what it divides by."""
+    losses, shares, scores = _over_classes(_surprise_and_scores, input, target, weight, ignored)
+    if reduction != "mean":
+        return reduced(losses, reduction), scores
+    loss, total = _MEAN_AND_TOTAL(tuple(range(losses._spec.ndim)), False, losses, shares)
+    return loss, scores, total
+
+
+def _cross_entropy_gradient(
+    grad: Sequence[Tensor | None],
+    out: Sequence[Tensor],
+    target: Tensor,
+    weight: Operand,
+    ignored: int,
+) -> Tensor | None:
+    scores, total, result = out[1], out[2] if len(out) > 2 else 1.0, None
+    if grad[0] is not None:
+        (result,) = _over_classes(_slope, scores, target, weight, ignored, grad[0], total)
+    if grad[1] is not None:  # Only for a higher derivative.
+        more = grad[1] - scores.exp() * grad[1].sum(int(scores.ndim > 1), keepdim=True)
+        result = more if result is None else result + more
+    return result
+
+
+# Its backward pass is one kernel. It reads the log-probabilities, so the input may be overwritten.
+CROSS_ENTROPY = Primitive(
+    "cross_entropy", _cross_entropy, node="NllLossBackward0", input=_cross_entropy_gradient
 )
 
 
@@ -79,10 +184,9 @@ def _lined_up(function: str, input: Tensor, target: Tensor) -> Tensor:
     return paired(target, input._spec, f"{function}'s target", dims)
 
 
-def _sample_losses(
-    function: str, scores: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
-) -> list[Tensor]:
-    dim, spec = _class_dim(function, scores), scores._spec
+def _labels_and_weights(
+    function: str, spec: Spec, dim: int, target: Tensor, weight: Tensor | None
+) -> tuple[Tensor, Operand]:
     labels = target._spec
     if spec.ndim == 1 and labels.shape == (1,):
         target = target.squeeze(0)
@@ -100,31 +204,15 @@ def _sample_losses(
         raise RuntimeError(f"{function} is not differentiable with respect to its class weights")
     if weight is not None:
         without_derivative(weight, f"{function}'s class weights", weight)  # Forward mode raises.
-    try:
-        return PICK(
-            (dim,),
-            False,
-            scores,
-            target if labels.dtype is dtypes.int64 else target.long(),
-            _class_weights(function, spec, weight),
-            ignore_index,
-        )
-    except IndexError:
-        target = every_example(target)
-        used = target[target != ignore_index]
-        wrong = used[(used < 0) | (used >= spec.shape[dim])]
-        if not wrong.numel():
-            raise
-        raise IndexError(
-            f"Target {wrong[0].item()} is out of bounds for the {spec.shape[dim]} classes of {spec}"
-            + fix_line("Number the classes from 0, and give the last layer an output for each.")
-        ) from None
+    target = target if labels.dtype is dtypes.int64 else target.long()
+    return target, 1.0 if weight is None else _class_weights(function, spec, weight)
 
 
 def _weighted_reduction(losses: Tensor, weights: Tensor, reduction: str) -> Tensor:
-    if reduction == "mean":
-        return WEIGHTED_MEAN(tuple(range(losses.ndim)), False, losses, weights.detach())[0]
-    return reduced(losses, reduction)
+    if reduction != "mean":
+        return reduced(losses, reduction)
+    weights = weights if weights._node is None else weights.detach()
+    return WEIGHTED_MEAN(tuple(range(losses._spec.ndim)), False, losses, weights)[0]
 
 
 @public
@@ -138,8 +226,9 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-probability in `input[batch, classes, ...]` of each sample's `target` class."""
-    target = _lined_up("nll_loss", input, target)
-    losses, weights = _sample_losses("nll_loss", input, target, weight, ignore_index)
+    dim, target = _class_dim("nll_loss", input), _lined_up("nll_loss", input, target)
+    labels = _labels_and_weights("nll_loss", input._spec, dim, target, weight)
+    losses, weights = _over_classes(_picked, input, *labels, ignore_index)
     return _weighted_reduction(losses, weights, chosen_reduction(size_average, reduce, reduction))
 
 
@@ -168,7 +257,14 @@ def cross_entropy(
             widened(input), target, weight, None, ignore_index, None, reduction, label_smoothing
         )
         return narrowed(loss, input, target)
-    spec, scores = input._spec, input.log_softmax(dim)
+    spec = input._spec
+    if not label_smoothing and target._spec.shape != spec.shape:
+        labels = _labels_and_weights("cross_entropy", spec, dim, target, weight)
+        if recording_edges((input,)):
+            return CROSS_ENTROPY.apply((input, *labels, ignore_index, reduction))[0]
+        losses, weights = _over_classes(_surprise, input, *labels, ignore_index)
+        return _weighted_reduction(losses, weights, reduction)
+    scores = input.log_softmax(dim)
     even_share = label_smoothing / max(spec.shape[dim], 1)
     if target._spec.shape == spec.shape:
         if not target.is_floating_point() or ignore_index >= 0:
@@ -179,9 +275,9 @@ def cross_entropy(
         wanted = widened(target) * (1 - label_smoothing) + even_share if label_smoothing else target
         losses = -(scores * wanted * _class_weights("cross_entropy", spec, weight)).sum(dim)
         return reduced(losses, reduction)
-    losses, weights = _sample_losses("cross_entropy", scores, target, weight, ignore_index)
-    if label_smoothing:
-        everywhere = -(scores * _class_weights("cross_entropy", spec, weight)).sum(dim)
-        counted = everywhere.masked_fill(target.reshape(everywhere.shape) == ignore_index, 0)
-        losses = losses * (1 - label_smoothing) + counted * even_share
+    labels = _labels_and_weights("cross_entropy", spec, dim, target, weight)
+    losses, weights = _over_classes(_picked, scores, *labels, ignore_index)
+    everywhere = -(scores * _class_weights("cross_entropy", spec, weight)).sum(dim)
+    counted = everywhere.masked_fill(target.reshape(everywhere.shape) == ignore_index, 0)
+    losses = losses * (1 - label_smoothing) + counted * even_share
     return _weighted_reduction(losses, weights, reduction)
