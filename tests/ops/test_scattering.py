@@ -24,6 +24,42 @@ def test_an_index_out_of_range_raises_before_anything_is_written(name, position)
     assert x.tolist() == [0, 0, 0]
 
 
+NEW_TENSORS = {
+    "gather": lambda x, index: x.gather(0, index),
+    "take": lambda x, index: x.take(index),
+    "take_along_dim": lambda x, index: x.take_along_dim(index, 0),
+    "scatter": lambda x, index: x.scatter(0, index, 1),
+    "scatter_add": lambda x, index: x.half().scatter_add(0, index, x.half()),
+    "scatter_reduce": lambda x, index: x.scatter_reduce(0, index, x, "amax"),
+}
+
+
+@pytest.mark.parametrize("name", NEW_TENSORS)
+@pytest.mark.parametrize("size", [0, 3])
+def test_a_kernel_that_reads_the_index_itself_checks_it(name, size):
+    for position in (3, -4, 2**62, -(2**63)):
+        with pytest.raises((IndexError, RuntimeError), match=f"{position} is out of bounds|empty"):
+            NEW_TENSORS[name](wb.zeros(size), wb.tensor([0, position]))
+
+
+@pytest.mark.parametrize("name", NEW_TENSORS)
+def test_an_index_may_change_before_the_backward_pass(name):
+    x, index = wb.tensor([1.0, 2, 4], requires_grad=True), wb.tensor([2, 2])
+    (expected,) = wb.autograd.grad(NEW_TENSORS[name](x, index).square().sum(), x)
+    result = NEW_TENSORS[name](x, index)
+    index.numpy()[:] = 2**40
+    assert wb.autograd.grad(result.square().sum(), x)[0].equal(expected)
+
+
+def test_a_mask_may_change_before_the_backward_pass():
+    x, mask = wb.ones(2, 3, requires_grad=True), wb.tensor([[0, 1], [1, 1], [0, 0]]).bool().t()
+    packed = x[mask] * wb.tensor([1, 2, 3])
+    result = x.masked_scatter(mask, packed) + x.masked_select(mask).sum()
+    mask.numpy()[:] = True
+    result.sum().backward()
+    assert x.grad.tolist() == [[1, 7, 1], [8, 9, 1]]
+
+
 def test_masked_scatter_needs_enough_values():
     x = wb.zeros(3)
     with pytest.raises(RuntimeError, match="marks 3 elements"):
@@ -84,9 +120,9 @@ def test_resize_keeps_the_elements_that_were_in_memory():
 @pytest.mark.parametrize("size", [2**15, 2**15 + 1])
 def test_many_indices_reach_the_last_element_and_no_further(size):
     """The private copy of so many has a narrow dtype."""
-    x, index = wb.arange(size), wb.arange(300_000) % size
+    x, index = wb.arange(float(size), requires_grad=True), wb.arange(300_000) % size
     assert x.gather(0, index).equal(index) and x.take(index - size).equal(index)
-    assert (0 * x).scatter(0, index, index).equal(x)
+    assert (0 * x).scatter_(0, index, index.float()).equal(x)
     with pytest.raises(RuntimeError, match="out of bounds"):
         x.gather(0, index + (index == 7) * 2**16)
 

@@ -26,11 +26,20 @@ from workbench.ops.composites import (
     unnamed,
 )
 from workbench.ops.indexing.binary_search import bisect
-from workbench.ops.indexing.selection import Carried, Selection, checked_index, offset_of, taker
+from workbench.ops.indexing.selection import (
+    Carried,
+    Check,
+    Selection,
+    can_lend,
+    check_in_kernel,
+    checked_index,
+    offset_of,
+    taker,
+)
 from workbench.ops.shapes.concatenation import cat
 from workbench.ops.tensors.factories import arange, counting
 from workbench.spec import dtypes, names as name_rules, shapes, strides
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import META
 from workbench.spec.names import Names
 from workbench.spec.shapes import ShapeLike
@@ -41,19 +50,24 @@ GATHER, INDEX_SELECT, FLAT_TAKE = taker("gather"), taker("index_select"), taker(
 
 
 def elementwise_selection(
-    spec: Spec, dim: Dim, index: Tensor, function: str, wraps: bool = False
+    spec: Spec, dim: Dim, index: Tensor, function: str, is_lent: bool, wraps: bool = False
 ) -> Selection:
-    """The selection of `gather` and `scatter`: one index for each element."""
+    """The selection of `gather` and `scatter`: one index for each element.
+
+    A copy of so many indices is costly, so it is spared if the index `is_lent`: see `can_lend`.
+    """
     at = spec.dim(dim)
     index = index if spec.names is None else paired_except(index, spec, function, at)
     given = expect_tensor(index, function, "index")
-    carried = _elementwise_layout(spec, at, given, function)
+    carried, check = _elementwise_plans[spec, at, given, function, wraps]
+    if check is not None and is_lent:
+        return Selection((index,), (at,), given.shape, carried, check)
     checked = checked_index(index, spec, at, wraps=wraps, error=RuntimeError, narrows=True)
     return Selection((checked,), (at,), given.shape, carried)
 
 
-@plan_cache
-def _elementwise_layout(spec: Spec, at: int, index: Spec, function: str) -> Carried:
+def _plan_elementwise(key: tuple[Spec, int, Spec, str, bool]) -> tuple[Carried, Check | None]:
+    spec, at, index, function, wraps = key
     sizes, room = index.shape or (1,), spec.shape or (1,)
     if index.numel and (
         len(sizes) != len(room) or any(sizes[d] > room[d] for d in range(len(room)) if d != at)
@@ -62,7 +76,11 @@ def _elementwise_layout(spec: Spec, at: int, index: Spec, function: str) -> Carr
             f"{function}: the index {index} must have the dimensions of {spec}, "
             f"and be no larger apart from dimension {at}"
         )
-    return tuple(None if d == at or d >= spec.ndim else d for d in range(index.ndim))
+    carried = tuple(None if d == at or d >= spec.ndim else d for d in range(index.ndim))
+    return carried, check_in_kernel(index, spec, at, wraps, RuntimeError)
+
+
+_elementwise_plans = PlanTable(_plan_elementwise)
 
 
 def _check_index_dtype(index: Tensor, function: str) -> Spec:
@@ -90,15 +108,13 @@ def _slab_layout(spec: Spec, at: int, index: Spec, function: str) -> tuple[shape
     return shape, tuple(None if d == at else d for d in range(spec.ndim))
 
 
-def flat_selection(flat: Spec, index: Tensor, function: str) -> Selection:
+def flat_selection(flat: Spec, index: Tensor, function: str, is_lent: bool = False) -> Selection:
     """The selection of `take` and `put`: any number of indices into a vector."""
-    shape = _check_index_dtype(index, function).shape
-    return Selection(
-        (checked_index(index, flat, 0, wraps=True, narrows=True),),
-        (0,),
-        shape,
-        (None,) * len(shape),
-    )
+    given = _check_index_dtype(index, function)
+    check = check_in_kernel(given, flat, 0, True, IndexError) if is_lent else None
+    if check is None:
+        index = checked_index(index, flat, 0, wraps=True, narrows=True)
+    return Selection((index,), (0,), given.shape, (None,) * given.ndim, check)
 
 
 def with_names_of(result: Tensor, input: Tensor) -> Tensor:
@@ -139,14 +155,15 @@ def paired_source(
 @public
 def gather(input: Tensor, dim: Dim, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """For `dim=1`, `result[i, j] = input[i, index[i, j]]`, and likewise for other dimensions."""
-    selection = elementwise_selection(expect_tensor(input, "gather"), dim, index, "gather")
+    spec = expect_tensor(input, "gather")
+    selection = elementwise_selection(spec, dim, index, "gather", can_lend(input))
     result = with_names_of(GATHER.apply((input, selection)), input)
     return result if out is None else mutation.deliver(result, out)
 
 
 def gather_own(input: Tensor, at: int, index: Tensor) -> Tensor:
     """`gather` for new int64 indices that an op has found in `input`, and so need no check."""
-    carried = _elementwise_layout(input._spec, at, index._spec, "gather")
+    carried, _ = _elementwise_plans[input._spec, at, index._spec, "gather", False]
     # The caller hands the indices on to the user, so a backward pass needs its own.
     index = duplicate(index) if recording_edges([input]) else index
     selection = Selection((index,), (at,), index._spec.shape, carried)
@@ -164,7 +181,7 @@ def index_select(input: Tensor, dim: Dim, index: Tensor, *, out: Tensor | None =
 def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The elements at positions of the flattened `input`, with the shape and names of `index`."""
     flat = input.reshape(expect_tensor(input, "take").numel)
-    result = FLAT_TAKE(flat, flat_selection(flat._spec, index, "take"))
+    result = FLAT_TAKE(flat, flat_selection(flat._spec, index, "take", can_lend(input)))
     return mutation.deliver(with_names_of(result, index), out)
 
 
@@ -185,7 +202,7 @@ def take_along_dim(
     sizes = (*rest[:at], -1, *rest[at + 1 :])[: spec.ndim]
     source = input.expand(sizes)
     selection = elementwise_selection(
-        source._spec, at, indices.expand(sizes), "take_along_dim", wraps=True
+        source._spec, at, indices.expand(sizes), "take_along_dim", can_lend(input), wraps=True
     )
     return mutation.deliver(with_names_of(GATHER(source, selection), input), out)
 

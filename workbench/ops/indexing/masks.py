@@ -15,6 +15,8 @@ from workbench.core.execution import contiguous_values, execute, launch
 from workbench.core.formula import Pointwise
 from workbench.core.host import to_array
 from workbench.core.op import routine
+from workbench.core.primitive import Primitive
+from workbench.core.views import recording_edges
 from workbench.kernels import scalar
 from workbench.kernels.backend import Launch
 from workbench.kernels.cpu import sorting
@@ -24,8 +26,9 @@ from workbench.kernels.work import OpaqueWork
 from workbench.modes import on_ops
 from workbench.ops.composites import every_example, expect_values, unnamed
 from workbench.ops.indexing.binary_search import bisect
-from workbench.ops.indexing.gathers import FLAT_TAKE, check_source, take
-from workbench.ops.indexing.selection import PUT, Selection
+from workbench.ops.indexing.gathers import check_source, take
+from workbench.ops.indexing.packing import PACK, UNPACK
+from workbench.ops.indexing.selection import TAKE, Selection
 from workbench.ops.reduction.scans import RUNNING_SUM
 from workbench.ops.shapes.concatenation import stack
 from workbench.ops.tensors.factories import arange, ones_like
@@ -59,6 +62,10 @@ def _compactor(shape: Shape) -> Launch:
     return Launch(sorting.compact(shape).run, OpaqueWork("nonzero", (1,)))
 
 
+def _count(mask: Tensor) -> int:
+    return int(np.count_nonzero(to_array(mask)))
+
+
 @routine("nonzero")
 def _true_places(input: Tensor, function: str, is_flat: bool) -> Tensor:
     """The positions of the non-zero elements in the flattened tensor, or their coordinates."""
@@ -69,7 +76,7 @@ def _true_places(input: Tensor, function: str, is_flat: bool) -> Tensor:
         flat = _by_running_count(_flat_mask(mask))
         return flat if is_flat else stack(_coordinates(flat, spec.shape), 1)
     mask = contiguous_values(mask)  # A vector may still be strided, or expanded.
-    count, shape = int(np.count_nonzero(to_array(mask))), (spec.numel,) if is_flat else spec.shape
+    count, shape = _count(mask), (spec.numel,) if is_flat else spec.shape
     whole, result = _table_specs(count, 0 if is_flat else spec.ndim)
     table = allocate(whole)
     if count:
@@ -179,14 +186,26 @@ def _lined_up(input: Tensor, mask: Tensor, function: str) -> tuple[Tensor, Tenso
     return input.expand(shape), mask.expand(shape)
 
 
+def _kept(mask: Tensor, *operands: Tensor) -> Tensor:
+    """A backward pass gets a mask of its own, so that the user may go on to change theirs."""
+    return unnamed(mask).clone() if recording_edges(operands) else mask
+
+
+def marked_elements(input: Tensor, mask: Tensor, op: Primitive[Tensor]) -> Tensor:
+    """The elements under a bool mask of the same shape. `op` is the `packer` for the CPU."""
+    spec, place = input._spec, mask._spec.device
+    if spec.device is place is CPU:
+        return op.apply((input, _kept(mask, input), _count(mask)))
+    positions = true_positions(mask, "selecting by a mask")
+    positions = positions.to(spec.device) if place is CPU else positions
+    selection = Selection((positions,), (0,), positions._spec.shape, (None,))
+    return TAKE(input.reshape(spec.numel), selection)
+
+
 @public
 def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
     """A vector of the elements where `mask` is true. The two broadcast."""
-    source, marks = _lined_up(input, mask, "masked_select")
-    positions = true_positions(marks, "masked_select")
-    positions = positions.to(source._spec.device) if marks._spec.device is CPU else positions
-    selection = Selection((positions,), (0,), positions._spec.shape, (None,))
-    return mutation.deliver(FLAT_TAKE(source.reshape(source._spec.numel), selection), out)
+    return mutation.deliver(marked_elements(*_lined_up(input, mask, "masked_select"), PACK), out)
 
 
 def _check_enough(needed: int, source: Spec) -> None:
@@ -200,13 +219,11 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     target, marks = _lined_up(input, mask, "masked_scatter")
     given = check_source(input._spec, source, "masked_scatter")
     source = aligned(source, target._spec.names)
-    # A list of the marked places takes least memory, but a mode may not be able to count them.
+    # Unpacking takes least memory, but a mode may not be able to count the marks.
     if given.device is marks._spec.device is CPU and not (on_ops or marks._spec.names):
-        places = true_positions(marks, "masked_scatter")
-        _check_enough(len(places), given)
-        selection = Selection((places,), (0,), places._spec.shape, (None,))
-        values = unnamed(source).reshape(-1)[: len(places)]
-        return PUT.on_copy(target.reshape(-1), selection, values).view(target.shape)
+        count = _count(marks)
+        _check_enough(count, given)
+        return UNPACK(unnamed(source).reshape(-1)[:count], _kept(marks, source, target), target)
     ranks = _flat_mask(marks).cumsum(0)
     counts = every_example(ranks)[..., -1:]
     _check_enough(counts.max().item() if counts.numel() and given.device is not META else 0, given)

@@ -21,7 +21,7 @@ from workbench.ops.indexing.gathers import (
     paired_source,
     slab_selection,
 )
-from workbench.ops.indexing.selection import PUT, PUT_ADDING, TAKE, Selection, put_values
+from workbench.ops.indexing.selection import PUT, PUT_ADDING, TAKE, Selection, can_lend, put_values
 from workbench.ops.rescaling import HEADROOM
 from workbench.ops.tensors.copies import check_fill_value
 from workbench.spec import dtypes, names as name_rules
@@ -136,11 +136,17 @@ def _reduce_into(
 
 
 def _scatter_arguments(
-    input: Tensor, dim: Dim, index: Tensor, src: Operand | None, function: str
+    input: Tensor,
+    dim: Dim,
+    index: Tensor,
+    src: Operand | None,
+    function: str,
+    in_place: bool = False,
 ) -> tuple[Selection, Operand]:
     """The selection, and the part of `src` that the index covers."""
     spec = expect_tensor(input, function)
-    selection = elementwise_selection(spec, dim, index, function)
+    is_lent = not in_place and can_lend(input, src)
+    selection = elementwise_selection(spec, dim, index, function, is_lent)
     if not isinstance(src, Tensor):
         return selection, check_fill_value(src, spec.dtype)
     if src._spec.names is None and check_source(spec, src, function).shape == selection.shape:
@@ -191,7 +197,8 @@ def scatter_(
     reduce: str | None = None,
 ) -> Tensor:
     """In-place `scatter`."""
-    arguments = _scatter_arguments(self, dim, index, value if src is None else src, "scatter_")
+    source = value if src is None else src
+    arguments = _scatter_arguments(self, dim, index, source, "scatter_", in_place=True)
     return _scatter_op(reduce).in_place(self, *arguments)
 
 
@@ -207,7 +214,8 @@ def scatter_add(
 @public
 def scatter_add_(self: Tensor, dim: Dim, index: Tensor, src: Tensor) -> Tensor:
     """In-place `scatter_add`."""
-    return PUT_ADDING.in_place(self, *_scatter_arguments(self, dim, index, src, "scatter_add_"))
+    arguments = _scatter_arguments(self, dim, index, src, "scatter_add_", in_place=True)
+    return PUT_ADDING.in_place(self, *arguments)
 
 
 @public

@@ -21,6 +21,7 @@ from workbench.core.execution import (
 )
 from workbench.core.op import routine
 from workbench.core.primitive import Mutation, Primitive
+from workbench.core.views import recording_edges
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch
 from workbench.kernels.cuda.late_faults import raise_late_fault
@@ -39,38 +40,85 @@ from workbench.spec.spec import Spec, contiguous_spec
 Carried = tuple[int | None, ...]
 
 
+class Check(NamedTuple):
+    """What makes an index valid along a dimension of `size`, and what any other raises."""
+
+    size: int
+    wraps: bool
+    error: type[Exception]
+
+
 class Selection(NamedTuple):
     """For each position of `shape`, one element of a tensor.
 
     `indices[k]`, which broadcasts to `shape`, gives the position along `dims[k]`. They must be in
     range, and nobody else may write to them: a user's go through `checked_index`. `carried` has,
     for each dimension of `shape`, the tensor's dimension that moves along with it, or None.
+
+    With a `check`, the one index is the user's own, and the kernel checks it as it goes. Such a
+    selection is not for keeping, nor for a write that anyone sees if it fails: see `can_lend`.
     """
 
     indices: tuple[Tensor, ...]
     dims: tuple[int, ...]
     shape: Shape
     carried: Carried
+    check: Check | None = None
 
     def start(self, kernel: Launch, tensor: Tensor, other: Operand) -> None:
         """Launch on `tensor`, then each index and its dimension's stride, then `other`."""
         strides = tensor._spec.strides or (0,)
-        if len(self.dims) == 1 and not on_ops and isinstance(other, Tensor):  # The usual, sooner.
-            table = self.indices[0]._address
-            kernel.run(tensor._address, table, strides[self.dims[0]], other._address)
-            return
-        operands: list[Operand] = []
-        for count, index in enumerate(self.indices):
-            operands += index, strides[self.dims[count]]
-        launch(kernel, tensor, *operands, other)
+        indices, dims, _, _, check = self
+        if len(dims) == 1 and not on_ops and isinstance(other, Tensor):  # The usual, sooner.
+            table, stride = indices[0]._address, strides[dims[0]]
+            if check is None:
+                status = kernel.run(tensor._address, table, stride, other._address)
+            else:
+                status = kernel.run(tensor._address, table, stride, check.size, other._address)
+        else:
+            operands: list[Operand] = []
+            for count, index in enumerate(indices):
+                operands += index, strides[dims[count]]
+            operands += (other,) if check is None else (check.size, other)
+            status = launch(kernel, tensor, *operands)
+        if status and check:
+            raise _out_of_bounds(indices[0], tensor._spec, dims[0], check.error)
+
+
+def can_lend(*operands: Operand | None) -> bool:
+    """Whether an op that makes a new tensor of these is done with its index when it returns."""
+    return not on_ops and recording_edges(operands) is None
+
+
+def _checked(index: Expr, size: Expr, wraps: bool) -> Expr:
+    index = cast(index, dtypes.int64)
+    position = where(index < 0, index + size, index) if wraps else index
+    # Without its sign, a negative number is a huge one.
+    is_inside = cast(position, dtypes.uint64) < cast(size, dtypes.uint64)
+    return scalar.require(is_inside, Fault.INDEX, position)
+
+
+def _out_of_bounds(index: Tensor, spec: Spec, dim: int, error: type[Exception]) -> Exception:
+    low, high, size = index.min().item(), index.max().item(), (spec.shape or (1,))[dim]
+    return error(
+        f"index {high if high >= size else low} is out of bounds for dimension {dim} "
+        f"with size {size}, in {spec}"
+    )
 
 
 @plan_cache
 def _check_program(type: dtype, stored: dtype, wraps: bool) -> Program:
-    index, size = cast(operand(0, type), dtypes.int64), operand(1, dtypes.int64)
-    position = where(index < 0, index + size, index) if wraps else index
-    checked = scalar.require((position >= 0) & (position < size), Fault.INDEX, position)
+    checked = _checked(operand(0, type), operand(1, dtypes.int64), wraps)
     return Program("index", (type, dtypes.int64), (Output(checked, stored),))
+
+
+def check_in_kernel(
+    index: Spec, spec: Spec, dim: int, wraps: bool, error: type[Exception]
+) -> Check | None:
+    """None if only `checked_index` will do. A GPU would report a bad index too late."""
+    is_usual = index.dtype in (dtypes.int64, dtypes.int32) and index.device is spec.device is CPU
+    size = (spec.shape or (1,))[dim]
+    return Check(size, wraps, error) if is_usual and size else None
 
 
 # A copy of more indices than this is worth a kernel for a narrower dtype.
@@ -142,11 +190,7 @@ def _check(
     copy, kernel, size = _checks[index._spec, spec, dim, wraps, error, trailing, narrows]
     result = allocate(copy)
     if launch(kernel, index, size, result):
-        low, high = index.min().item(), index.max().item()
-        raise error(
-            f"index {high if high >= size else low} is out of bounds for dimension {dim} "
-            f"with size {size}, in {spec}"
-        )
+        raise _out_of_bounds(index, spec, dim, error)
     return result
 
 
@@ -179,47 +223,71 @@ def offset_of(indices: tuple[dtype, ...]) -> Expr:
     return offset
 
 
-def _with_strides(indices: tuple[dtype, ...]) -> list[dtype]:
-    return [each for type in indices for each in (type, dtypes.int64)]
+def _addressing(indices: tuple[dtype, ...], wraps: bool | None) -> tuple[Expr, list[dtype]]:
+    """An element's offset, and the dtypes of the operands that `Selection.start` gives for it.
+
+    `wraps` is None for indices that have been checked.
+    """
+    types = [each for type in indices for each in (type, dtypes.int64)]
+    if wraps is None:
+        return offset_of(indices), types
+    position = _checked(operand(1, indices[0]), operand(3, dtypes.int64), wraps)
+    return position * operand(2, dtypes.int64), [*types, dtypes.int64]
 
 
 @plan_cache
-def _take_program(type: dtype, indices: tuple[dtype, ...]) -> Program:
-    value = scalar.gather(operand(0, type), offset_of(indices))
-    return Program("take", (type, *_with_strides(indices)), (Output(value, type),))
+def _take_program(type: dtype, indices: tuple[dtype, ...], wraps: bool | None) -> Program:
+    offset, types = _addressing(indices, wraps)
+    return Program("take", (type, *types), (Output(scalar.gather(operand(0, type), offset), type),))
 
 
 @plan_cache
 def _put_program(
-    type: dtype, values: dtype, indices: tuple[dtype, ...], combine: rows.Fold | None
+    type: dtype,
+    values: dtype,
+    indices: tuple[dtype, ...],
+    wraps: bool | None,
+    combine: rows.Fold | None,
 ) -> Program:
-    value = operand(1 + 2 * len(indices), values)
-    output = Output(value, type, into=0, offset=offset_of(indices), combine=combine)
-    return Program("put", (type, *_with_strides(indices), values), (output,))
+    offset, types = _addressing(indices, wraps)
+    output = Output(operand(1 + len(types), values), type, into=0, offset=offset, combine=combine)
+    return Program("put", (type, *types, values), (output,))
 
 
 def _prepare(
-    program: Program, spec: Spec, shape: Shape, carried: Carried, *operands: Signature
+    program: Program,
+    spec: Spec,
+    shape: Shape,
+    carried: Carried,
+    check: Check | None,
+    *operands: Signature,
 ) -> Launch:
     """`operands` are the indices, then the result or the values."""
     # The kernel sees the tensor at index 0 of each indexed dimension, and adds the offsets.
     origin = spec.with_layout(shape, tuple(0 if d is None else spec.strides[d] for d in carried))
-    pairs = [each for index in operands[:-1] for each in (index, int)]
-    return prepared(program, shape, origin, *pairs, operands[-1])
+    numbers = (int,) if check is None else (int, int)
+    addressing = [each for index in operands[:-1] for each in (index, *numbers)]
+    return prepared(program, shape, origin, *addressing, operands[-1])
 
 
-def _plan_take(key: tuple[Spec, Shape, Carried, tuple[Signature, ...]]) -> tuple[Spec, Launch]:
-    spec, shape, carried, indices = key
+def _plan_take(
+    key: tuple[Spec, Shape, Carried, Check | None, tuple[Signature, ...]],
+) -> tuple[Spec, Launch]:
+    spec, shape, carried, check, indices = key
     result = spec.with_shape(shape, name_rules.follow(spec.names, carried))
-    program = _take_program(spec.dtype, tuple(map(stored_dtype, indices)))
-    return result, _prepare(program, spec, shape, carried, *indices, result)
+    types = tuple(map(stored_dtype, indices))
+    program = _take_program(spec.dtype, types, check.wraps if check else None)
+    return result, _prepare(program, spec, shape, carried, check, *indices, result)
 
 
-def _plan_put(key: tuple[Spec, Shape, Carried, tuple[Signature, ...], rows.Fold | None]) -> Launch:
-    spec, shape, carried, operands, combine = key
+def _plan_put(
+    key: tuple[Spec, Shape, Carried, Check | None, tuple[Signature, ...], rows.Fold | None],
+) -> Launch:
+    spec, shape, carried, check, operands, combine = key
     *indices, values = map(stored_dtype, operands)
-    program = _put_program(spec.dtype, values, tuple(indices), combine)
-    return _prepare(program, spec, shape, carried, *operands)
+    wraps = check.wraps if check else None
+    program = _put_program(spec.dtype, values, tuple(indices), wraps, combine)
+    return _prepare(program, spec, shape, carried, check, *operands)
 
 
 _takes: PlanTable[tuple[Spec, Launch]] = PlanTable(_plan_take)
@@ -227,16 +295,16 @@ _puts: PlanTable[Launch] = PlanTable(_plan_put)
 
 
 def _take(source: Tensor, selection: Selection) -> Tensor:
-    indices, _, shape, carried = selection
-    spec, kernel = _takes[source._spec, shape, carried, signatures(indices)]
+    indices, _, shape, carried, check = selection
+    spec, kernel = _takes[source._spec, shape, carried, check, signatures(indices)]
     result = allocate(spec)
     selection.start(kernel, source, result)
     return result
 
 
 def _put(target: Tensor, selection: Selection, values: Operand, combine: rows.Fold | None) -> None:
-    indices, _, shape, carried = selection
-    kernel = _puts[target._spec, shape, carried, signatures((*indices, values)), combine]
+    indices, _, shape, carried, check = selection
+    kernel = _puts[target._spec, shape, carried, check, signatures((*indices, values)), combine]
     selection.start(kernel, target, values)
 
 

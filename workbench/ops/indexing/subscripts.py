@@ -14,12 +14,14 @@ import numpy as np
 
 from workbench.core.base import Operand, Tensor, restride
 from workbench.core.dispatch import public
+from workbench.core.execution import Signature, signatures
 from workbench.core.host import as_operand
 from workbench.core.mutation import shares_memory
 from workbench.core.other_libraries import refuse_foreign
 from workbench.ops.composites import every_example, paired
 from workbench.ops.indexing.gathers import check_source, paired_source
-from workbench.ops.indexing.masks import true_positions
+from workbench.ops.indexing.masks import marked_elements
+from workbench.ops.indexing.packing import packer
 from workbench.ops.indexing.selection import (
     PUT,
     PUT_ADDING,
@@ -34,13 +36,14 @@ from workbench.ops.shapes.views import broadcast_tensors
 from workbench.ops.tensors.copies import check_fill_value
 from workbench.ops.tensors.from_data import tensor
 from workbench.spec import dtypes, names as name_rules, shapes
-from workbench.spec.caching import plan_cache
+from workbench.spec.caching import PlanTable, plan_cache
 from workbench.spec.devices import CPU, META
 from workbench.spec.names import Names
 from workbench.spec.spec import Spec
 
 # Index tensors, by the first dimension that each applies to.
 Advanced = dict[int, Tensor]
+_PACK = packer("index")
 
 
 def is_mask(item: Tensor) -> bool:
@@ -199,8 +202,32 @@ def _layout(
     return shape, (*before, *[None] * len(block), *after), len(after), names
 
 
+def _plan_plain(key: tuple[Spec, tuple[Signature, ...]]) -> tuple[Any, ...] | None:
+    spec, indices = key
+    specs = tuple(each for each in indices if isinstance(each, Spec) and each.ndim and each.numel)
+    if len(specs) < len(indices) or len(specs) > spec.ndim or spec.names:
+        return None
+    if any(each.dtype is not dtypes.int64 or each.names for each in specs):
+        return None
+    dims = tuple(range(len(specs)))
+    return dims, *_layout(spec, dims, specs)
+
+
+_plain_plans = PlanTable(_plan_plain)
+
+
+def _plain_selection(spec: Spec, indices: tuple[Any, ...]) -> Selection | None:
+    """`_selection`, sooner, if the subscript is only int64 tensors and nothing has names."""
+    if (plan := _plain_plans[spec, signatures(indices)]) is None:
+        return None
+    (dims, shape, carried, trailing, _), checked = plan, []
+    for dim in dims:
+        checked.append(checked_index(indices[dim], spec, dim, wraps=True, trailing=trailing))
+    return Selection(tuple(checked), dims, shape, carried)
+
+
 def _marks_elements(mask: Spec, spec: Spec) -> bool:
-    """Whether flat positions will do, which spares working out one index for each dimension."""
+    """Whether the mask can be used as it is, with no index for each dimension."""
     is_plain = spec.numel > 0 and mask.names is spec.names is None
     is_alike = mask.shape == spec.shape and mask.device is spec.device
     return mask.dtype is dtypes.bool and is_plain and is_alike
@@ -214,12 +241,11 @@ def get_item(input: Tensor, subscript: Any) -> Tensor:
     if subscript is None:
         return input.unsqueeze(0)
     if isinstance(subscript, Tensor) and _marks_elements(subscript._spec, input._spec):
-        flat, positions = input.reshape(-1), true_positions(subscript, "indexing by a mask")
-        return TAKE(flat, Selection((positions,), (0,), positions._spec.shape, (None,)))
-    if _is_positions(subscript) and input._spec.ndim and input._spec.names is None:
-        shape, carried, trailing, _ = _layout(input._spec, (0,), (subscript._spec,))
-        rows = checked_index(subscript, input._spec, 0, wraps=True, trailing=trailing)
-        return TAKE.apply((input, Selection((rows,), (0,), shape, carried)))
+        return marked_elements(input, subscript, _PACK)
+    indices = subscript if type(subscript) is tuple else (subscript,)
+    is_advanced = indices and isinstance(indices[0], Tensor)
+    if is_advanced and (plain := _plain_selection(input._spec, indices)):
+        return TAKE.apply((input, plain))
     view, advanced = _apply_basic(input, subscript)
     if not advanced:
         return RENAME(view, view._spec.names) if view is input else view
