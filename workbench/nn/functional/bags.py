@@ -17,13 +17,12 @@ from workbench.tensor import Tensor
 def _bag_of_each_index(
     input: Tensor, offsets: Tensor | None, include_last_offset: bool
 ) -> tuple[Tensor, int]:
-    """The bag that each index is in, and the number of bags."""
+    """The bag that each index is in, which broadcasts to `input`; and the number of bags."""
     spec = expect_rank(input, (1, 2), "embedding_bag", ValueError)
     if (offsets is None) != (spec.ndim == 2) or (offsets is not None and offsets.ndim != 1):
         raise ValueError(f"embedding_bag needs 1D offsets for 1D input and none for 2D, got {spec}")
     if offsets is None:
-        bags = counting((spec.shape[0], 1), spec.device)
-        return bags.expand(spec.shape).reshape(spec.numel), spec.shape[0]
+        return counting((spec.shape[0], 1), spec.device), spec.shape[0]
     starts = [0] * len(offsets) if offsets.is_meta else offsets.tolist()
     if (
         starts != sorted(starts)
@@ -39,17 +38,20 @@ def _bag_of_each_index(
     return bags, len(starts) - include_last_offset
 
 
-def _counts(places: Tensor, size: int) -> Tensor:
-    """How often each number below `size` occurs in a column, but at least 1."""
-    selection = Selection((places,), (0,), places._spec.shape, (None, 1))
-    return PUT_ADDING.in_place(places.new_zeros(size, 1), selection, 1).clamp_(min=1)
+def _rows_at(places: Tensor) -> Selection:
+    return Selection((places,), (0,), places._spec.shape, (*[None] * (places.ndim - 1), 1))
+
+
+def _counts(places: Tensor, size: int, each: int = 1) -> Tensor:
+    """How often each number below `size` occurs, times `each`, but at least 1. It is a column."""
+    return PUT_ADDING.in_place(places.new_zeros(size, 1), _rows_at(places), each).clamp_(min=1)
 
 
 def _means(table: Tensor, route: Route, bags: Tensor) -> Tensor:
     """Terms are divided by a power of two first, which changes no digit, so their sum fits."""
-    sizes = _counts(bags, route.rows + 1).double()
+    sizes = _counts(bags, route.rows + 1, route.sources.numel() // max(bags.numel(), 1)).double()
     scales = (-sizes.log2().ceil()).exp2().to(dtypes.in_registers(table.dtype).to_real())
-    factors = TAKE(scales, Selection((bags,), (0,), bags._spec.shape, (None, 1)))
+    factors = TAKE(scales, _rows_at(bags))
     return ADD_ROWS(table, factors, route).div_((sizes * scales)[:-1].to(scales.dtype))
 
 
@@ -85,28 +87,31 @@ def embedding_bag(
     if per_sample_weights is not None and mode != "sum":
         raise NotImplementedError(f"per_sample_weights needs mode='sum', got mode={mode!r}")
     bags, count = _bag_of_each_index(input, offsets, include_last_offset)
-    indices, table = unnamed(input).flatten(), unnamed(weight)
+    indices, table = unnamed(input), unnamed(weight)
     # This checks the arguments as `embedding` does, and shortens the rows that are too long.
-    used = indices[:0] if max_norm is None else indices
+    used = (indices[:0] if max_norm is None else indices).flatten()
     used = used.unique() if len(used) > rows and not used.is_meta else used
     embedding(used, weight, padding_idx, max_norm, norm_type)
-    sources, bags = checked_index(indices, table._spec, 0, trailing=1), bags.unsqueeze(1)
+    sources, bags = checked_index(indices, table._spec, 0, trailing=1), bags.unsqueeze(-1)
     # Whatever is left out is in one more bag, which is not computed.
     if padding_idx is not None:
-        bags = bags.masked_fill(sources == padding_idx % rows, count)
+        bags = bags.expand(sources.shape).masked_fill(sources == padding_idx % rows, count)
     is_whole = padding_idx is None and not include_last_offset and count
     targets = bags if is_whole else bags.masked_fill(bags == count, -1)
     if sparse and recording_edges([weight]):  # Its gradient has a row for each index in any case.
-        table = embedding(indices, weight, padding_idx, None, 2, scale_grad_by_freq, sparse)
-        sources = counting((len(indices), 1), table.device)
-    route = Route(sources, targets, count, _counts(sources, rows) if scale_grad_by_freq else None)
-    if mode == "max" and count and len(sources):
+        table = embedding(
+            indices.flatten(), weight, padding_idx, None, 2, scale_grad_by_freq, sparse
+        )
+        sources = counting(sources.shape, table.device)
+    frequencies = _counts(sources, rows) if scale_grad_by_freq else None
+    route = Route(sources, targets.expand(sources.shape), count, frequencies)
+    if mode == "max" and count and sources.numel():
         result = max_rows(table, route)
     elif mode == "mean":
         result = _means(table, route, bags)
     elif per_sample_weights is None:
         result = ADD_ROWS(table, table.new_ones(()), route)
     else:
-        result = ADD_ROWS(table, unnamed(per_sample_weights).reshape(-1, 1), route)
+        result = ADD_ROWS(table, unnamed(per_sample_weights).unsqueeze(-1), route)
     result = narrowed(result, weight, per_sample_weights)
     return with_names(result, (input.names[0] if input.ndim == 2 else None, weight.names[1]))

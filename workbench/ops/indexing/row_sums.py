@@ -21,7 +21,8 @@ from workbench.spec.spec import Spec
 class Route(NamedTuple):
     """For each index: the row that it reads, and the row that this goes to.
 
-    Both are private int64 columns, in range but for -1, which leaves the index out.
+    Both are private int64 tensors of one shape, whose last dimension is 1. They are in range but
+    for -1, which leaves the index out.
     """
 
     sources: Tensor
@@ -72,19 +73,19 @@ def _add_rows(table: Tensor, factors: Tensor, route: Route) -> Tensor:
     total = dtypes.in_registers(dtypes.promote_types(table.dtype, factors.dtype))
     result = table.new_zeros(route.rows, table.shape[1], dtype=total)
     operands = *_rows_of(table, route.sources), *_rows_of(result, route.targets), factors
-    shape = len(route.sources), table.shape[1]
+    shape = *route.sources.shape[:-1], table.shape[1]
     if table.numel() and result.numel():
         execute(_sum_program(table.dtype, total, factors.dtype), shape, *operands)
     return result
 
 
 def _dot_rows(a: Tensor, b: Tensor, route: Route) -> Tensor:
-    """`a[targets[i]] . conj(b[sources[i]])`, as a column."""
-    program, shape = _dot_program(a.dtype, b.dtype), (len(route.sources), a.shape[1])
-    result = a.new_zeros(shape[0], 1, dtype=program.outputs[0].dtype)
+    """`a[targets[i]] . conj(b[sources[i]])`, in the shape of the route."""
+    program, shape = _dot_program(a.dtype, b.dtype), (*route.sources.shape[:-1], a.shape[1])
+    result = a.new_zeros(route.sources.shape, dtype=program.outputs[0].dtype)
     operands = *_rows_of(a, route.targets), *_rows_of(b, route.sources), result
     if a.numel() and b.numel():
-        execute(program, shape, *operands, reduced=(1,))
+        execute(program, shape, *operands, reduced=(len(shape) - 1,))
     return result
 
 
@@ -137,14 +138,15 @@ _NO_KEY = 1 << 62
 
 @routine("embedding_bag_max_indices")
 def _winners(table: Tensor, route: Route, bits: int) -> Tensor:
-    (count, _), features = route.sources.shape, table.shape[1]
+    features = table.shape[1]
+    shape = *route.sources.shape[:-1], features
     peaks = table.new_full((route.rows, features), rows.extremes(table.dtype)[0])
     keys = table.new_full((route.rows, features), _NO_KEY, dtype=dtypes.int64)
     operands = *_rows_of(table, route.sources), *_rows_of(peaks, route.targets)
-    execute(_peak_program(table.dtype), (count, features), *operands)
-    turns = counting((count, 1), table.device, 0, 1 << bits)
+    execute(_peak_program(table.dtype), shape, *operands)
+    turns = counting(route.sources.shape, table.device, 0, 1 << bits)
     operands += *_rows_of(keys, route.targets), turns
-    execute(_winner_program(table.dtype), (count, features), *operands)
+    execute(_winner_program(table.dtype), shape, *operands)
     return keys
 
 
