@@ -178,17 +178,21 @@ def _divided(x: Expr, divisor: Expr) -> Expr:
     return rescaling.mean(x, divisor)
 
 
-AVERAGES = {
-    dims: RowOp(
-        f"avg_pool{dims}d",
-        promotion.real_numbers,
-        _divided,
-        gradient=lambda grad, out, x, divisor: grad / divisor,
-        settings=["divisor"],
-        per_row=["divisor"],
-    )
-    for dims in (1, 2, 3)
-}
+def _averager(dims: int) -> Primitive[Tensor]:
+    name = f"avg_pool{dims}d"
+    op = RowOp(name, promotion.real_numbers, _divided, settings=["divisor"], per_row=["divisor"])
+
+    def average(windows: Tensor, sizes: Tensor | int) -> Tensor:
+        return op(tuple(range(windows.ndim - dims, windows.ndim)), False, windows, sizes)[0]
+
+    def gradient(grad: Tensor, sizes: Tensor | int, windows_spec: Spec) -> Tensor:
+        """All of a window's positions get the same, so a view will do."""
+        return (grad / sizes)[(..., *[None] * dims)].expand(windows_spec.shape)
+
+    return Primitive(name, average, windows=gradient)
+
+
+AVERAGES = {dims: _averager(dims) for dims in (1, 2, 3)}
 
 
 @plan_cache
@@ -239,7 +243,7 @@ def _avg_pool(
     sizes = divisor_override or _window_sizes(spec, sliding, counts, count_include_pad)
     if channels_last and isinstance(sizes, Tensor):
         sizes = sizes.unsqueeze(-1)
-    result = AVERAGES[dims](tuple(range(spec.ndim, spec.ndim + dims)), False, windows, sizes)[0]
+    result = AVERAGES[dims](windows, sizes)
     return _named(result.movedim(-1, 1) if channels_last else result, spec)
 
 

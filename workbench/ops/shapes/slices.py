@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Sequence
 
@@ -216,16 +217,45 @@ def _add_into_program(type: dtypes.dtype) -> Program:
     return Program("add_overlapping", (type, working), (output,))
 
 
+_MOST_TURNS, _LEAST_PER_TURN = 128, 1024
+
+
+@plan_cache
+def _turns(shape: Shape, steps: Strides) -> tuple[Shape, list[tuple[int, ...]]]:
+    """The shape of a piece in which no elements meet, and where each such piece starts.
+
+    For sliding windows, a piece is one position of every window. Its loop can use vectors and
+    threads. If the pieces would be many or small, the whole is the only one.
+    """
+    piece = [1] * len(shape)
+    for dim in sorted(range(len(shape)), key=lambda dim: -shape[dim]):
+        piece[dim] = shape[dim]
+        if strides.may_overlap(tuple(piece), steps):
+            piece[dim] = 1
+    if not _LEAST_PER_TURN <= math.prod(piece) >= math.prod(shape) / _MOST_TURNS:
+        piece = list(shape)
+    starts = (range(0, size, step) for size, step in zip(shape, piece, strict=True))
+    return tuple(piece), list(itertools.product(*starts))
+
+
 def _add_overlapping(values: Tensor, length: int, steps: Strides, offset: int) -> Tensor:
     spec = values._spec
     overlaps = strides.may_overlap(spec.shape, steps)
     working = dtypes.in_registers(spec.dtype) if overlaps else spec.dtype
     flat = filled(contiguous_spec((length,), working, spec.device), 0)
-    target = restride(flat, spec.shape, steps, offset)
-    if overlaps:
-        execute(_add_into_program(spec.dtype), spec.shape, values, target)
-    else:
-        copy_values(target, values)
+    if not overlaps:
+        copy_values(restride(flat, spec.shape, steps, offset), values)
+        return flat
+    piece, starts = _turns(spec.shape, steps)
+    for start in starts:
+        source, target = (sum(map(operator.mul, start, each)) for each in (spec.strides, steps))
+        part = restride(values, piece, spec.strides, source)
+        execute(
+            _add_into_program(spec.dtype),
+            piece,
+            part,
+            restride(flat, piece, steps, offset + target),
+        )
     return flat.to(spec.dtype)
 
 
