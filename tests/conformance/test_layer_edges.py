@@ -121,3 +121,19 @@ def test_adaptive_softmax(batch):
     (text, ours), (expected_text, theirs) = results(wb), results(torch)
     assert text == expected_text
     wb.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("function", ["cdist", "pdist"])
+@pytest.mark.parametrize("p", [1, float("inf")])
+def test_gradients_of_distances_at_ties(function, p):
+    """On a small grid, many pairs tie for their largest difference, and some points coincide."""
+
+    def results(library):
+        library.manual_seed(0)
+        x, y = (library.randint(3, (count, 3)).float().requires_grad_() for count in (20, 4))
+        inputs = (x, y) if function == "cdist" else (x,)
+        distances = getattr(library, function)(*inputs, p)
+        grads = library.autograd.grad(distances, inputs, library.rand(distances.shape))
+        return [wb.tensor(each.detach().numpy()) for each in (distances, *grads)]
+
+    wb.testing.assert_close(results(wb), results(torch))

@@ -40,6 +40,13 @@ def _ops(order: float | None) -> tuple[RowOp, RowOp]:
     """For one of the orders above: the distance of two points, and the gradient of one point."""
     norm, rule = norm_op(3 if order is None else order).formula, promotion.floats_or_complex
 
+    def distance(a: Expr, b: Expr, p: Expr) -> Expr:
+        if order == 2 and a.dtype is dtypes.float32:
+            # These squares all fit, so a point's distance from itself costs no rescaled sum.
+            difference = cast(a - b, dtypes.float64)
+            return cast(scalar.sqrt(rows.sum(difference * difference)), a.dtype)
+        return norm(a - b, p)  # type: ignore[no-any-return]
+
     def pull(b: Expr, a: Expr, distance: Expr, grad: Expr, p: Expr) -> Expr:
         distance, grad, p = map(scalar.real, (distance, grad, p))
         if order == 2 and a.dtype is dtypes.float32:
@@ -53,7 +60,7 @@ def _ops(order: float | None) -> tuple[RowOp, RowOp]:
         return rows.sum(where(is_flat, 0, slope))
 
     return (
-        RowOp("cdist", rule, lambda a, b, p: norm(a - b, p), settings=["p"], per_row=["p"]),
+        RowOp("cdist", rule, distance, settings=["p"], per_row=["p"]),
         RowOp("cdist_backward", rule, pull, settings=["p"], per_row=["a", "p"]),
     )
 
@@ -63,7 +70,14 @@ def _paired_shape(a: Tensor, b: Tensor) -> shapes.Shape:
     return (*batch, a.shape[-2], *b.shape[-2:])
 
 
+def _by_feature(points: Tensor) -> Tensor:
+    """Many points side by side in memory, so that a vector serves several pairs at once."""
+    is_ready = points.shape[-2] < 16 or points.stride(-2) == 1
+    return points if is_ready else points.mT.contiguous().mT
+
+
 def _by_differences(a: Tensor, b: Tensor, p: float) -> Tensor:
+    b = _by_feature(b)
     shape, (distance, _) = _paired_shape(a, b), _ops(p if p in _SLOPES else None)
     return distance((len(shape) - 1,), False, a.unsqueeze(-2).expand(shape), b.unsqueeze(-3), p)[0]
 
@@ -173,8 +187,9 @@ def _within(points: Tensor, p: float) -> Tensor:
     pairs = math.comb(len(points), 2)
     # Each point's distance from itself goes to one spare element.
     result = points.new_empty(pairs + 1, dtype=points.dtype.to_real())
+    partners = _by_feature(points)
     for block in _blocks(len(points), is_triangle=True):
-        distances = _by_differences(points[block], points[block.start :], p)
+        distances = _by_differences(points[block], partners[block.start :], p)
         PUT.in_place(result, _pairs(points, block, block.start, pairs), distances)
     return restride(result, (pairs,), (1,))
 
