@@ -15,6 +15,8 @@ FUNCTIONS = {
     "mean of bags": lambda x, index: F.embedding_bag(index % 4, x),
     "maximum of bags": lambda x, index: F.embedding_bag(index % 4, x, mode="max"),
     "multilabel_margin_loss": lambda x, index: F.multilabel_margin_loss(x, index),
+    "glu": lambda x, index: F.glu(x, 0),
+    "overlapping windows": lambda x, index: F.avg_pool1d(x.repeat(1, 60), 3, 1),
     "flip": lambda x, index: x.flip(0, 1) + x.t().flip(1).t(),
     "median": lambda x, index: x.median(1).values + x.kthvalue(2).values,
     "nonzero": lambda x, index: x[index > 1] * (index > 1).nonzero()[:, 1],

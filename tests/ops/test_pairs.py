@@ -78,6 +78,29 @@ def test_multilabel_margin_loss():
         F.multilabel_margin_loss(random(4, 4), LABELS + 1)
 
 
+def test_cross_entropy_lets_its_input_be_overwritten():
+    def ours(x):
+        scores = x.clone()
+        loss = F.cross_entropy(scores, LABELS[:, 0], ignore_index=-1)
+        scores.zero_()
+        return loss
+
+    def plain(x):
+        return -x.log_softmax(1)[[0, 2, 3], [3, 1, 0]].mean()
+
+    assert_same_function(ours, plain, random(4, 4))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_many_overlapping_windows(stride):
+    def plain(x):
+        count = (x.shape[-1] - 3) // stride + 1
+        parts = [x[..., i::stride, j::stride] for i in range(3) for j in range(3)]
+        return sum(part[..., :count, :count] for part in parts) / 9
+
+    assert_same_function(lambda x: F.avg_pool2d(x, 3, stride), plain, random(2, 3, 30, 30))
+
+
 FUNCTIONS = {
     "cdist": lambda x: wb.cdist(x, x[:3].sin(), 3),
     "cdist by product": lambda x: wb.cdist(x, x.sin(), compute_mode="use_mm_for_euclid_dist"),
@@ -87,6 +110,8 @@ FUNCTIONS = {
     "maximum of bags": lambda x: bag("max", x * x),
     "multilabel": lambda x: F.multilabel_margin_loss(x * x, LABELS),
     "median": lambda x: (x * x).median(1).values,
+    "masks": lambda x: x.t().masked_scatter(LABELS > 0, (x * x).t()[LABELS >= 0]),
+    "cross_entropy": lambda x: F.cross_entropy(x, LABELS[:, 0], wb.arange(1, 5).double(), None, -1),
 }
 
 

@@ -7,13 +7,15 @@ import math
 from workbench.core import promotion
 from workbench.core.base import expect_tensor
 from workbench.core.dispatch import public
-from workbench.core.formula import Pointwise
-from workbench.kernels import scalar
+from workbench.core.formula import Pointwise, RowOp
+from workbench.core.primitive import Primitive
+from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, Scalar, where
 from workbench.nn.arguments import check_choice
 from workbench.ops.composites import every_example, paired
 from workbench.ops.pointwise import arithmetic, transcendental
 from workbench.ops.pointwise.conditionals import RELU
+from workbench.ops.shapes.slices import SLICE
 from workbench.ops.tensors.factories import empty_like
 from workbench.spec import dtypes
 from workbench.spec.spec import Dim
@@ -371,14 +373,30 @@ def softsign(input: Tensor) -> Tensor:
     return input / (arithmetic.abs(input) + 1)
 
 
-def _glu_gradient(grad: Expr, out: Expr, value: Expr, gate: Expr) -> tuple[Expr, Expr]:
+def _glu_slopes(x: Expr, grad: Expr) -> Expr:
+    """For a row of two elements: a value and its gate."""
+    is_value = rows.position() == 0
+    value, gate = rows.sum(where(is_value, x, 0)), rows.sum(where(is_value, 0, x))
     opening = scalar.sigmoid(gate)
-    return grad * opening, grad * value * opening * (1 - opening)
+    return where(is_value, grad * opening, grad * value * opening * (1 - opening))
 
 
-GLU = Pointwise(
-    "glu", promotion.floats, lambda value, gate: value * scalar.sigmoid(gate), _glu_gradient
-)
+_GATED = Pointwise("glu", promotion.floats, lambda value, gate: value * scalar.sigmoid(gate))
+_GLU_SLOPES = RowOp("glu_backward", promotion.floats, _glu_slopes, per_row=["grad"])
+
+
+def _glu(input: Tensor, dim: int) -> Tensor:
+    half = input._spec.shape[dim] // 2
+    return _GATED.binary(SLICE(input, dim, 0, half, 1), SLICE(input, dim, half, half, 1))
+
+
+def _glu_gradient(grad: Tensor, input: Tensor, dim: int) -> Tensor:
+    """For both halves in one tensor, so that they need no joining."""
+    pairs = input.unflatten(dim, (2, grad.shape[dim]))
+    return _GLU_SLOPES((dim,), False, pairs, grad)[0].flatten(dim, dim + 1)
+
+
+GLU = Primitive("glu", _glu, input=_glu_gradient)
 
 
 @public
@@ -387,5 +405,4 @@ def glu(input: Tensor, dim: Dim = -1) -> Tensor:
     spec = expect_tensor(input, "glu")
     if spec.ndim == 0 or input.size(dim) % 2:
         raise RuntimeError(f"glu: dimension {dim!r} of {spec} must have an even size")
-    half = input.size(dim) // 2
-    return GLU(*input.split([half, half], dim))
+    return GLU(input, spec.dim(dim))

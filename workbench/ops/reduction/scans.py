@@ -21,7 +21,7 @@ from workbench.ops.reduction.sums import required_dim
 from workbench.ops.shapes.concatenation import cat
 from workbench.spec import dtypes
 from workbench.spec.dtypes import DTypeLike, Number
-from workbench.spec.spec import Dim, Dims
+from workbench.spec.spec import Dim, Dims, Spec
 
 # A running value's gradient runs the other way, which no formula can say: these are wrapped below.
 RUNNING_SUM = RowOp("cumsum", promotion.int_to_long, lambda x: rows.SUM.running(x), contiguous=True)
@@ -232,17 +232,37 @@ def _area(left: Expr, right: Expr, width: Expr) -> Expr:
 
 
 _AREA = Pointwise("trapezoid", promotion.int_to_float, _area)
-_TOTAL_AREA = RowOp(
+_SUM_OF_AREAS = RowOp(
     "trapezoid",
     promotion.int_to_float,
     lambda left, right, width: rows.sum(_area(left, right, width)),
 )
 
 
+def _heights(y: Tensor, at: int) -> tuple[Tensor, Tensor]:
+    return _part(y, at, None, -1), _part(y, at, 1, None)
+
+
+def _total_area(y: Tensor, width: Number, at: int) -> Tensor:
+    return _SUM_OF_AREAS((at,), False, *_heights(y, at), width)[0]
+
+
+def _total_area_gradient(grad: Tensor, y_spec: Spec, width: Number, at: int) -> Tensor:
+    """A sample gets half the width of the trapezoid on either side of it."""
+    sides = grad.new_zeros(y_spec.shape[at])
+    sides[:-1] += 0.5
+    sides[1:] += 0.5
+    return (grad * width.conjugate()).unsqueeze(at) * laid_along(sides, at, y_spec.ndim)
+
+
+# The two heights are views of one tensor, whose gradient is made whole and not as their sum.
+_TOTAL_AREA = Primitive("trapezoid", _total_area, y=_total_area_gradient)
+
+
 def _trapezoids(
     y: Tensor, x: Tensor | None, dx: Number | None, dim: Dim, function: str
-) -> tuple[Tensor, Tensor, Operand, int]:
-    """The trapezoids' two heights and their widths, and the position of `dim`."""
+) -> tuple[Tensor, Operand, int]:
+    """The samples, the trapezoids' widths, and the position of `dim`."""
     spec = expect_tensor(y, function, "y")
     if x is not None and dx is not None:
         raise TypeError(f"{function}() takes either x or dx, but not both")
@@ -260,7 +280,7 @@ def _trapezoids(
         if x.shape[at] != length:
             raise RuntimeError(f"{function}: {x._spec} is not one x for each sample of {spec}")
         widths = _widths(x, at)
-    return _part(y, at, None, -1), _part(y, at, 1, None), widths, at
+    return y, widths, at
 
 
 @public
@@ -268,10 +288,10 @@ def trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: Dim = -1
 ) -> Tensor:
     """The integral of `y` along `dim` by the trapezoid rule, at the points `x` or `dx` apart."""
-    left, right, widths, at = _trapezoids(y, x, dx, dim, "trapezoid")
+    y, widths, at = _trapezoids(y, x, dx, dim, "trapezoid")
     if isinstance(widths, Tensor):  # It may have more rows than `y`.
-        return _AREA(left, right, widths).sum(at)
-    return _TOTAL_AREA((at,), False, left, right, widths)[0]
+        return _AREA(*_heights(y, at), widths).sum(at)
+    return _TOTAL_AREA(y, widths, at)
 
 
 @public
@@ -279,8 +299,8 @@ def cumulative_trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: Number | None = None, dim: Dim = -1
 ) -> Tensor:
     """`trapezoid` from the first sample up to each later one."""
-    left, right, widths, at = _trapezoids(y, x, dx, dim, "cumulative_trapezoid")
-    return _AREA(left, right, widths).cumsum(at)
+    y, widths, at = _trapezoids(y, x, dx, dim, "cumulative_trapezoid")
+    return _AREA(*_heights(y, at), widths).cumsum(at)
 
 
 def _slopes(y: Tensor, at: int, spacing: Operand, edge_order: int) -> Tensor:
