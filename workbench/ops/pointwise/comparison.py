@@ -9,6 +9,7 @@ from workbench.core.base import Tensor, aligned, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.execution import common_device
 from workbench.core.formula import Pointwise, RowOp
+from workbench.core.host import to_number
 from workbench.kernels import rows, scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.ops.composites import paired
@@ -117,7 +118,8 @@ def equal(input: Tensor, other: Tensor) -> bool:
     other = aligned(other, a.names)
     if a.shape != other._spec.shape:
         return False
-    return bool(_ALL_EQUAL(tuple(range(a.ndim)), False, input, paired(other, a, "equal"))[0])
+    (is_equal,) = _ALL_EQUAL(tuple(range(a.ndim)), False, input, paired(other, a, "equal"))
+    return bool(to_number(is_equal))
 
 
 greater, greater_, greater_equal, greater_equal_ = gt, gt_, ge, ge_

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.core import mutation
 from workbench.core.base import Operand, Tensor, alias, allocate, expect_tensor, make_tensor
 from workbench.core.dispatch import public
 from workbench.core.execution import copy_values
@@ -115,6 +116,11 @@ def fill_(input: Tensor, value: Operand) -> Tensor:
 @public
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
+    if not on_ops and input._node is None and input._base is None:  # Nothing to record, so sooner.
+        mutation.check_writable(input, "fill_", is_fill=True)
+        copy_values(input, 0)
+        mutation.finish_write(input, None)
+        return input
     return FILL.in_place(input, 0)
 
 
