@@ -126,7 +126,9 @@ def merge_greedily(program: Program, merge: Merge) -> Program:
         kernels[index], before[index] = kernel, parents
         ancestors[index] = _union(ancestors, parents)
         maker |= dict.fromkeys(kernel.outputs(), index)
-    order = _in_order({index: resolve(before[index]) for index in kernels})
+    # A kernel that leaves no scratch result, like a weight's update, can only free memory.
+    ends = {i for i, x in kernels.items() if program.results.issuperset(x.outputs())}
+    order = _in_order({index: resolve(before[index]) for index in kernels}, ends)
     return Program([kernels[index] for index in order], program.results)
 
 
@@ -137,19 +139,20 @@ def _union(ancestors: dict[int, int], parents: Iterable[int]) -> int:
     return bits
 
 
-def _in_order(before: dict[int, set[int]]) -> list[int]:
-    """As near to the order of the tape as the dependencies allow."""
+def _in_order(before: dict[int, set[int]], urgent: set[int]) -> list[int]:
+    """Urgent kernels as soon as they can run, and the others as near to the tape's order."""
     after: dict[int, list[int]] = {index: [] for index in before}
     for index, parents in before.items():
         for parent in parents:
             after[parent].append(index)
-    ready, order = sorted(index for index, parents in before.items() if not parents), []
+    ready = sorted((index not in urgent, index) for index, parents in before.items() if not parents)
+    order = []
     while ready:
-        order.append(heapq.heappop(ready))
+        order.append(heapq.heappop(ready)[1])
         for child in after[order[-1]]:
             before[child].remove(order[-1])
             if not before[child]:
-                heapq.heappush(ready, child)
+                heapq.heappush(ready, (child not in urgent, child))
     assert len(order) == len(before), "fusion has made a cycle"
     return order
 

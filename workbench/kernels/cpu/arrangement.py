@@ -63,7 +63,7 @@ def _tiles() -> tuple[Tile, ...]:
         return Tile(8, 1, 15), Tile(8, 2, 16.5), Tile(6, 4, 24), Tile(1, 8, 15)
     if vector_registers()[0] >= 32:
         return Tile(8, 1, 10), Tile(8, 2, 16.5), Tile(6, 4, 24), Tile(1, 4, 5)
-    return Tile(8, 1, 11), Tile(6, 2, 12), Tile(1, 4, 8)
+    return Tile(8, 1, 11), Tile(6, 2, 12), Tile(4, 2, 8.7), Tile(1, 4, 8)
 
 
 def widest_tile(type: dtype) -> int:
@@ -75,7 +75,9 @@ def widest_tile(type: dtype) -> int:
 
 def tile_for(main: Tile, vectors: int) -> Tile:
     """The tile for a panel that may be narrower than the rest."""
-    return main if main.height == 1 else next(t for t in _tiles() if t.vectors >= vectors)
+    if main.height == 1 or main.vectors == vectors:
+        return main
+    return next(t for t in _tiles() if t.vectors >= vectors)
 
 
 def run_length(axes: Axes, operand: int) -> int:

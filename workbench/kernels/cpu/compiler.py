@@ -33,7 +33,8 @@ VOCABULARY = {
     "routine": routine,
 }
 
-if llvm.get_process_triple().startswith("x86"):
+_IS_X86 = llvm.get_process_triple().startswith("x86")
+if _IS_X86:
     # Or LLVM would turn some choices back into branches, which real data mispredicts.
     llvm.set_option("workbench", "-x86-cmov-converter=false")
 
@@ -93,4 +94,8 @@ def object_code(function: Any, symbol: str, signature: Any = KERNEL) -> tuple[by
     llvm.set_option("workbench", "-vectorizer-maximize-bandwidth=0")
     declared = (value.name for value in module.functions if value.is_declaration)
     called = [name for name in declared if not name.startswith("llvm.")]
-    return bytes(machine.emit_object(module)), called
+    # x86's scheduler would load all of a tile's factors first, and so run out of registers.
+    llvm.set_option("workbench", f"-enable-misched={int(has_hints or not _IS_X86)}")
+    code = bytes(machine.emit_object(module))
+    llvm.set_option("workbench", "-enable-misched=1")
+    return code, called
