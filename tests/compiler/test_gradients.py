@@ -99,10 +99,13 @@ def test_second_derivatives_outside_and_inside():
     compare(scenario)
 
 
-def test_a_second_derivative_through_dropout_a_norm_and_a_view():
+@pytest.mark.parametrize("first", [0, 2], ids=["from the start", "after a skipped call"])
+def test_a_second_derivative_through_dropout_a_norm_and_a_view(first):
     def scenario(compile):
         model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 1))
         critic = compile(lambda x: model(x).squeeze(1))
+        for _ in range(first):
+            critic(wb.randn(16, 4, requires_grad=True)).sum().backward()
         for _ in range(3):
             x = wb.randn(16, 4, requires_grad=True)
             (slope,) = wb.autograd.grad(critic(x).square().sum(), x, create_graph=True)
@@ -110,6 +113,20 @@ def test_a_second_derivative_through_dropout_a_norm_and_a_view():
             yield model, x.grad, wb.rand(2)
 
     compare(scenario, compiles=1)
+
+
+def test_a_second_derivative_after_the_state_has_changed():
+    def scenario(compile):
+        model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(), nn.Tanh())
+        critic = compile(model)
+        for _ in range(3):
+            x = wb.randn(16, 4, requires_grad=True)
+            total = critic.train()(x).sum()
+            model.eval()
+            wb.autograd.grad(total, x, create_graph=True)[0].square().mean().backward()
+            yield model, x.grad
+
+    compare(scenario)
 
 
 def test_a_custom_function():

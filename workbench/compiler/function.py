@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 from workbench.compiler.control import call_as
 from workbench.compiler.deferral import CHECK, GREW_LONG, HELD_MUCH, DeferredCall
 from workbench.compiler.kinds import Kind, Kinds, bytes_in
+from workbench.compiler.replay.gradient import HIGHER_ORDER
 from workbench.compiler.replay.guards import SHARED_MEMORY, Miss, family
 from workbench.compiler.replay.trace import Obstacle, Trace
 from workbench.compiler.replay.variant import Variant
@@ -114,6 +115,9 @@ class CompiledFunction(Generic[Parameters, Result]):
             if type(found := variant.replay(args, kwargs)) is not Miss:
                 self._promote(kind, variant)
                 return found
+            if found.label == HIGHER_ORDER:
+                kind.python.obstacle = Obstacle(HIGHER_ORDER)
+                return self._run_python(kind, args, kwargs)
             miss = found if miss is _FIRST_CALL else miss
             separates |= found.label == SHARED_MEMORY and variant.allows_twins
             if found.is_obsolete:

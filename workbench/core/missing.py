@@ -14,8 +14,8 @@ crow_indices dim_order eig grad_dtype hardshrink hash_tensor index indices int_r
 is_distributed is_ipu is_maia is_mkldnn is_mtia is_vulkan is_xla lstsq map2_ map_ module_load mtia
 name output_nr prelu q_per_channel_axis q_per_channel_scales q_per_channel_zero_points q_scale
 q_zero_point qscheme reinforce resize resize_as resize_as_sparse_ row_indices
-slice_inverse smm solve sparse_mask sparse_resize_ sparse_resize_and_clear_ sspaddmm
-storage_type swapaxes_ swapdims_ symeig to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr
+slice_inverse smm solve sparse_resize_ sparse_resize_and_clear_ sspaddmm
+storage_type swapaxes_ swapdims_ symeig to_mkldnn to_padded_tensor
 unsafe_chunk unsafe_split unsafe_split_with_sizes values volatile xpu
 """
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from workbench.compiler.control import call_as
@@ -29,6 +30,7 @@ from workbench.spec.spec import Spec, contiguous_spec
 # Each output gets a backward program of its own, for when the others have no gradient. Zeros in
 # their place would not do: an unused output such as `log(p)` can turn a zero into a NaN.
 MOST_OUTPUTS = 16
+HIGHER_ORDER = "a backward pass from its results has create_graph=True"
 
 
 class Derivatives:
@@ -41,6 +43,8 @@ class Derivatives:
         self.name, self.specs = name, [spec for _, _, spec in outputs]
         self.positions, self.settings = results.positions, snapshot()
         self.inputs: list[Source] = []
+        # Once it is, later calls run their Python, and so leave a graph that can be used again.
+        self.is_differentiated_twice = False
         nodes = [
             node for node in trace.nodes_under(x[1] for x in outputs) if self._ends(trace, node)
         ]
@@ -62,11 +66,13 @@ class Derivatives:
             if any(spent) and any(a.isdisjoint(b) for a in spent for b in spent):
                 raise Obstacle("its results could each have a backward pass of their own")
 
-    def settle(self, function: Callable[..., Any], check: Callable[..., Any]) -> None:
+    def settle(self, function: Callable[..., Any], check: Callable[..., Any], roots: Edges) -> None:
         """Let go of the traced call's memory, and keep what it takes to run a call again."""
         self.function, self.check = function, check
         for program in self.programs.values():
             program.release_memory()
+        for node in filter(None, roots):
+            vars(node)["backward"] = partial(_noting, weakref.ref(self), weakref.ref(node))
 
     def _ends(self, trace: Trace, node: Node) -> bool:
         """Whether gradients leave the call at this node. If so, note whose node it is."""
@@ -96,6 +102,13 @@ class Derivatives:
         node = CompiledNode(self, edges, saved, call)
         for index, output in enumerate(outputs):
             output._node = node.output_node(index, output._spec)
+
+
+def _noting(owner: Any, node: Any, grad: Any, wanted: Edges) -> Gradients:
+    """The backward step of a traced call's result, which shows how the program will use others."""
+    if state.enabled and (derivatives := owner()) is not None:
+        derivatives.is_differentiated_twice = True
+    return type(node()).backward(node(), grad, wanted)  # type: ignore[no-any-return]
 
 
 def _refuse_unless_like_eager(trace: Trace, results: Results) -> None:
@@ -254,6 +267,7 @@ class CompiledNode(Node):
     def _recorded(self, grads: dict[int, Tensor], call: Any) -> Gradients:
         """For higher derivatives: run the function again, eagerly, and differentiate that."""
         derivatives, started = self.derivatives, next_order()
+        derivatives.is_differentiated_twice = True
         args, kwargs, numbers, written, read = call
         miss = derivatives.check(args, kwargs)
         for tensor, version in zip(read[::2], read[1::2], strict=True):

@@ -20,8 +20,8 @@ from typing import Any
 
 from workbench.compiler.control import call_as
 from workbench.compiler.executable import Executable
-from workbench.compiler.replay.gradient import CompiledNode, Derivatives
-from workbench.compiler.replay.guards import Guards, node_expression
+from workbench.compiler.replay.gradient import HIGHER_ORDER, CompiledNode, Derivatives
+from workbench.compiler.replay.guards import Guards, Miss, node_expression
 from workbench.compiler.replay.results import Results
 from workbench.compiler.replay.sources import Owner, Source
 from workbench.compiler.replay.trace import Action, Obstacle, Trace
@@ -53,7 +53,7 @@ class Variant:
         vars(self.replay)["memory"] = [trace.buffers[number].kept for number in writer.fixed]
         if writer.derivatives is not None:
             check = trace.namespace.function(_PARAMETERS, writer.checks)
-            writer.derivatives.settle(trace.function, check)
+            writer.derivatives.settle(trace.function, check, [x[1] for x in writer.results.outputs])
         arguments = (x for x in writer.guards.tensors if any(x.value is y for y in trace.args))
         # If so, a call that passes the checks cannot tell its arguments from twins of them.
         self.allows_twins = not any(map(writer.results.involve, arguments))
@@ -104,6 +104,9 @@ class _Writer:
 
     def body(self) -> Iterator[str]:
         trace, names, executable = self.trace, self.names, self.executable
+        if self.derivatives is not None:
+            miss = names(Miss(HIGHER_ORDER))
+            yield f"if {names(self.derivatives)}.is_differentiated_twice: return {miss}"
         # Old gradients go first, so that the new ones can have their memory.
         yield from (f"{source.expression} = None" for source in trace.cleared_early)
         for buffer in map(trace.buffers.__getitem__, self.living):
