@@ -33,7 +33,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
             f"affine_grid: the size {list(size)} must be positive and needs floating-point "
             f"matrices of shape {[size[0], dims, dims + 1]}, got {theta._spec}"
         )
-    points = theta.new_ones(*size[2:], dims + 1)
+    points = theta.new_ones((*size[2:], dims + 1))
     for axis, count in enumerate(reversed(size[2:])):  # x comes first.
         end = 1 if align_corners and count > 1 else 1 - 1 / count
         line = linspace(-end, end, count, dtype=theta.dtype, device=theta.device)
