@@ -83,8 +83,7 @@ def _plan_elementwise(key: tuple[Spec, int, Spec, str, bool]) -> tuple[Carried, 
 _elementwise_plans = PlanTable(_plan_elementwise)
 
 
-def _check_index_dtype(index: Tensor, function: str) -> Spec:
-    spec = expect_tensor(index, function, "index")
+def _check_index_dtype(spec: Spec, function: str) -> Spec:
     if spec.dtype not in (dtypes.int64, dtypes.int32):
         raise RuntimeError(f"{function}: expected an index of dtype int64 or int32, got {spec}")
     return spec
@@ -94,23 +93,30 @@ def slab_selection(
     spec: Spec, dim: Dim, index: Tensor, function: str, wraps: bool = False
 ) -> Selection:
     """The selection of `index_select` and `index_add`: one index for each whole slice."""
-    at, given = spec.dim(dim), _check_index_dtype(index, function)
-    shape, carried = _slab_layout(spec, at, given, function)
-    checked = checked_index(index, spec, at, wraps=wraps, trailing=max(spec.ndim - at - 1, 0))
+    at = spec.dim(dim)
+    shape, carried, trailing = _slab_plans[
+        spec, at, expect_tensor(index, function, "index"), function
+    ]
+    checked = checked_index(index, spec, at, wraps=wraps, trailing=trailing)
     return Selection((checked if spec.ndim else restride(checked, (), ()),), (at,), shape, carried)
 
 
-@plan_cache
-def _slab_layout(spec: Spec, at: int, index: Spec, function: str) -> tuple[shapes.Shape, Carried]:
+def _plan_slabs(key: tuple[Spec, int, Spec, str]) -> tuple[shapes.Shape, Carried, int]:
+    spec, at, index, function = key
+    _check_index_dtype(index, function)
     if index.ndim > 1 or (not spec.ndim and index.numel != 1):
         raise IndexError(f"{function}: Index is supposed to be a vector, got {index} for {spec}")
     shape = tuple(index.numel if d == at else size for d, size in enumerate(spec.shape))
-    return shape, tuple(None if d == at else d for d in range(spec.ndim))
+    carried = tuple(None if d == at else d for d in range(spec.ndim))
+    return shape, carried, max(spec.ndim - at - 1, 0)
+
+
+_slab_plans = PlanTable(_plan_slabs)
 
 
 def flat_selection(flat: Spec, index: Tensor, function: str, is_lent: bool = False) -> Selection:
     """The selection of `take` and `put`: any number of indices into a vector."""
-    given = _check_index_dtype(index, function)
+    given = _check_index_dtype(expect_tensor(index, function, "index"), function)
     check = check_in_kernel(given, flat, 0, True, IndexError) if is_lent else None
     if check is None:
         index = checked_index(index, flat, 0, wraps=True, narrows=True)

@@ -252,11 +252,14 @@ def _slab_arguments(
 ) -> tuple[Selection, Tensor]:
     spec = expect_tensor(input, function)
     selection = slab_selection(spec, dim, index, function)
-    if expect_tensor(source, function, "source").names is not None:
+    given = check_source(spec, source, function)
+    if given.shape == selection.shape and given.names is None and alpha == 1:
+        return selection, source
+    if given.names is not None:
         dims = [0 if each is None else None for each in selection.carried]
         index_names = name_rules.follow(index._spec.names, dims)
         source = paired_source(source, spec, selection, index_names, function)
-    given = check_source(spec, source, function)
+        given = source._spec
     if (given.shape or (1,)) != (selection.shape or (1,)):
         raise RuntimeError(
             f"{function}: the source {given} must have the shape {list(selection.shape)}, which is "
@@ -279,7 +282,8 @@ def index_add(
 ) -> Tensor:
     """A copy of `input` with, for `dim=0`, `result[index[i]] += alpha * source[i]`."""
     arguments = _slab_arguments(input, dim, index, source, "index_add", alpha)
-    return mutation.deliver(PUT_ADDING.on_copy(input, *arguments), out)
+    result = PUT_ADDING.on_copy(input, *arguments)
+    return result if out is None else mutation.deliver(result, out)
 
 
 @public

@@ -21,7 +21,7 @@ from workbench.core.execution import (
 )
 from workbench.core.op import routine
 from workbench.core.primitive import Mutation, Primitive
-from workbench.core.views import recording_edges
+from workbench.core.views import recording_edges, repeats_elements
 from workbench.kernels import rows, scalar
 from workbench.kernels.backend import Launch
 from workbench.kernels.cuda.late_faults import raise_late_fault
@@ -115,10 +115,13 @@ def _check_program(type: dtype, stored: dtype, wraps: bool) -> Program:
 def check_in_kernel(
     index: Spec, spec: Spec, dim: int, wraps: bool, error: type[Exception]
 ) -> Check | None:
-    """None if only `checked_index` will do. A GPU would report a bad index too late."""
+    """None where `checked_index` is better.
+
+    That checks what an expanded index repeats only once, and a GPU's fault would come too late.
+    """
     is_usual = index.dtype in (dtypes.int64, dtypes.int32) and index.device is spec.device is CPU
     size = (spec.shape or (1,))[dim]
-    return Check(size, wraps, error) if is_usual and size else None
+    return Check(size, wraps, error) if is_usual and size and not repeats_elements(index) else None
 
 
 # A copy of more indices than this is worth a kernel for a narrower dtype.
