@@ -60,9 +60,33 @@ def test_a_distribution_in_pytorchs_private_idiom():
 
 
 def test_a_distribution_that_was_saved_with_public_shapes():
-    old = object.__new__(distributions.Normal)
+    old = object.__new__(distributions.normal.LogNormal)
     vars(old).update(loc=wb.ones(2), scale=wb.ones(2), batch_shape=(2,), event_shape=())
     assert old.expand((3, 2)).sample().shape == (3, 2)
+    assert_close(old.log_prob(wb.ones(2)), distributions.LogNormal(1, 1).log_prob(wb.ones(2)))
+
+
+def test_a_subclass_with_a_dependent_support_is_expanded():
+    constraints = distributions.constraints
+
+    class Marked(distributions.Uniform):
+        arg_constraints = dict.fromkeys(("low", "high"), constraints.dependent(event_dim=0))
+
+        def __init__(self):
+            super().__init__(0.0, 2.0)
+
+        def expand(self, batch_shape):
+            return super().expand(batch_shape, self._get_checked_instance(Marked))
+
+        @constraints.dependent_property(is_discrete=False)
+        def support(self):
+            return constraints.interval(self.low, self.high)
+
+    assert constraints.is_dependent(Marked.support)
+    assert Marked().expand((2,)).support.check(wb.tensor([1.0, 3.0])).tolist() == [True, False]
+    counts = wb.tensor([[1, 2], [2, 2], [-1, 0]])
+    assert constraints.multinomial(3).check(counts).tolist() == [True, False, False]
+    assert [bool(constraints.square.check(x)) for x in (counts, counts[:2])] == [False, True]
 
 
 def test_a_prior_may_be_a_module_too():

@@ -65,6 +65,7 @@ torch._dynamo from .declarations: allow_in_graph=unchanged assume_constant_resul
     graph_break=ignore mark_dynamic=ignore mark_static=ignore mark_static_address=ignore
 torch._dynamo from workbench.compiler: disable is_compiling reset
 torch._dynamo.utils from .declarations: is_compile_supported=no
+torch._jit_internal from .declarations: _copy_to_script_wrapper=unchanged
 torch._utils from .internals: _element_size _flatten_dense_tensors _unflatten_dense_tensors
 torch.ao.quantization from .quantization: quantize_dynamic
 torch.autograd from workbench: inference_mode

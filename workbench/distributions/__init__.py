@@ -57,7 +57,7 @@ from workbench.distributions.lowrank_multivariate_normal import (
 from workbench.distributions.matrices import LKJCholesky as LKJCholesky, Wishart as Wishart
 from workbench.distributions.mixture_same_family import MixtureSameFamily as MixtureSameFamily
 from workbench.distributions.multivariate_normal import MultivariateNormal as MultivariateNormal
-from workbench.distributions.normal import LogNormal as LogNormal, Normal as Normal
+from workbench.distributions.normal import Normal as Normal
 from workbench.distributions.relaxed import (
     ContinuousBernoulli as ContinuousBernoulli,
     OneHotCategoricalStraightThrough as OneHotCategoricalStraightThrough,
@@ -70,6 +70,7 @@ from workbench.distributions.transformed_distribution import (
     InverseGamma as InverseGamma,
     Kumaraswamy as Kumaraswamy,
     LogisticNormal as LogisticNormal,
+    LogNormal as LogNormal,
     Pareto as Pareto,
     TransformedDistribution as TransformedDistribution,
     Weibull as Weibull,

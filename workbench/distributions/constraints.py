@@ -11,11 +11,12 @@ from workbench.spec.limits import finfo
 from workbench.tensor import Tensor
 
 __all__ = [
-    "Constraint", "boolean", "cat", "corr_cholesky", "greater_than", "greater_than_eq",
-    "half_open_interval", "independent", "integer_interval", "interval", "less_than",
-    "lower_cholesky", "lower_triangular", "nonnegative", "nonnegative_integer", "one_hot",
-    "positive", "positive_definite", "positive_integer", "positive_semidefinite", "real",
-    "real_vector", "simplex", "stack", "symmetric", "unit_interval",
+    "Constraint", "boolean", "cat", "corr_cholesky", "dependent", "dependent_property",
+    "greater_than", "greater_than_eq", "half_open_interval", "independent", "integer_interval",
+    "interval", "is_dependent", "less_than", "lower_cholesky", "lower_triangular", "multinomial",
+    "nonnegative", "nonnegative_integer", "one_hot", "positive", "positive_definite",
+    "positive_integer", "positive_semidefinite", "real", "real_vector", "simplex", "square",
+    "stack", "symmetric", "unit_interval",
 ]  # fmt: skip
 
 Check = Callable[[Tensor], Tensor]
@@ -89,9 +90,11 @@ def integer_interval(lower_bound: Tensor | int, upper_bound: Tensor | int) -> Bo
     return _whole(Bounded(description, lower_bound, upper_bound))
 
 
-def greater_than(lower_bound: Tensor | float) -> Bounded:
+class greater_than(Bounded):
     """The numbers above a bound."""
-    return Bounded(f"greater than {_shown(lower_bound)}", lower_bound, None, "low")
+
+    def __init__(self, lower_bound: Tensor | float) -> None:
+        super().__init__(f"greater than {_shown(lower_bound)}", lower_bound, None, "low")
 
 
 def greater_than_eq(lower_bound: Tensor | float) -> Bounded:
@@ -152,6 +155,47 @@ class cat(stack):
         return concatenation.stack(parts).all(0)
 
 
+class multinomial(Constraint):
+    """The vectors of counts that add up to at most `upper_bound`."""
+
+    description, event_dim, is_discrete = "a vector of counts within the total", 1, True
+
+    def __init__(self, upper_bound: Tensor | int) -> None:
+        self.upper_bound = upper_bound
+
+    def check(self, value: Tensor) -> Tensor:
+        """Which values belong."""
+        return (value >= 0).all(-1) & (value.sum(-1) <= self.upper_bound)
+
+
+class _Dependent(Constraint):
+    """Stands for a set that depends on other parameters, so that it cannot be checked."""
+
+    def __call__(self, *, is_discrete: bool = False, event_dim: int = 0) -> _Dependent:
+        result = _Dependent()
+        result.is_discrete, result.event_dim = is_discrete, event_dim
+        return result
+
+    def check(self, value: Tensor) -> Tensor:
+        raise ValueError("Cannot determine validity of dependent constraint")
+
+
+class dependent_property(property, _Dependent):
+    """A property that gives a constraint. Read from the class, it is a `dependent` one."""
+
+    def __init__(self, fn: Any = None, *, is_discrete: bool = False, event_dim: int = 0) -> None:
+        super().__init__(fn)
+        self.is_discrete, self.event_dim = is_discrete, event_dim
+
+    def __call__(self, fn: Any) -> dependent_property:  # type: ignore[override]
+        return dependent_property(fn, is_discrete=self.is_discrete, event_dim=self.event_dim)
+
+
+def is_dependent(constraint: object) -> bool:
+    """Whether it is `dependent`, or a `dependent_property`."""
+    return isinstance(constraint, _Dependent)
+
+
 def _is_one(sums: Tensor, terms: int = 4) -> Tensor:
     return (sums - 1).abs() < max(1e-6, terms * finfo(sums.dtype).eps)
 
@@ -187,11 +231,19 @@ positive_semidefinite = Constraint(
 lower_triangular = Constraint(
     "a lower-triangular matrix", lambda x: (x == x.tril()).all((-2, -1)), 2
 )
-lower_cholesky = Constraint(
-    "a lower-triangular matrix with a positive diagonal",
-    lambda x: lower_triangular.check(x) & (x.diagonal(0, -2, -1) > 0).all(-1),
-    2,
+square = Constraint(
+    "a square matrix", lambda x: x.new_full(x.shape[:-2], x.shape[-2] == x.shape[-1]).bool(), 2
 )
+
+
+class _LowerCholesky(Constraint):
+    description, event_dim = "a lower-triangular matrix with a positive diagonal", 2
+
+    def check(self, value: Tensor) -> Tensor:
+        return lower_triangular.check(value) & (value.diagonal(0, -2, -1) > 0).all(-1)
+
+
+lower_cholesky, dependent = _LowerCholesky(), _Dependent()
 corr_cholesky = Constraint(
     "a Cholesky factor whose rows have length 1",
     lambda x: lower_cholesky.check(x) & _is_one(x.norm(2, -1), 10 * x.shape[-1]).all(-1),

@@ -11,7 +11,7 @@ from typing import Any, Self
 from workbench.core.dispatch import admitted
 from workbench.core.grad_mode import no_grad
 from workbench.core.other_libraries import refuse_foreign
-from workbench.distributions.constraints import Constraint
+from workbench.distributions.constraints import Constraint, is_dependent
 from workbench.ops.composites import holds, paired
 from workbench.ops.shapes.views import broadcast_tensors
 from workbench.ops.tensors import from_data
@@ -89,7 +89,7 @@ class Distribution:
         return {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}
 
     def _require(self, constraint: Constraint, value: Tensor, what: str) -> None:
-        if not holds(constraint.check(value.detach())):
+        if not is_dependent(constraint) and not holds(constraint.check(value.detach())):
             raise ValueError(
                 f"Expected {what} of {type(self).__name__} ({value._spec}) to be {constraint}, "
                 f"but found invalid values:\n{value}"
@@ -200,9 +200,10 @@ class Distribution:
     def _outcomes(self) -> Tensor:
         raise self._missing("finite support")
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
         """The same distribution repeated to a larger batch, without copying its parameters."""
-        result, rank = copy.copy(self), len(self.batch_shape)
+        result, rank = _instance or copy.copy(self), len(self.batch_shape)
+        vars(result).update(vars(self))
         result._batch_shape = Size(batch_shape)
         for name, value in self._given_parameters().items():
             vars(result)[name] = value.expand((*batch_shape, *value.shape[rank:]))

@@ -76,9 +76,9 @@ class Independent(Distribution):
         """The sum of the parts' entropies."""
         return self._total(self.base_dist.entropy())
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
         """The same distribution repeated to a larger batch."""
-        result, count = super().expand(batch_shape), self.reinterpreted_batch_ndims
+        result, count = super().expand(batch_shape, _instance), self.reinterpreted_batch_ndims
         result.base_dist = self.base_dist.expand((*batch_shape, *self.event_shape[:count]))
         return result
 

@@ -19,11 +19,12 @@ from workbench.distributions.independent import Independent
 from workbench.distributions.lowrank_multivariate_normal import LowRankMultivariateNormal
 from workbench.distributions.matrices import Wishart
 from workbench.distributions.multivariate_normal import MultivariateNormal
-from workbench.distributions.normal import LogNormal, Normal
+from workbench.distributions.normal import Normal
 from workbench.distributions.relaxed import ContinuousBernoulli
 from workbench.distributions.transformed_distribution import (
     HalfCauchy,
     HalfNormal,
+    LogNormal,
     Pareto,
     TransformedDistribution,
 )

@@ -116,8 +116,8 @@ class Wishart(ExponentialFamily):
         size, expected = self.event_shape[0], self._expected_log_determinant()
         return self._log_volume() - ((self.df - size - 1) * expected - self.df * size) / 2
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        result = super().expand(batch_shape)
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
+        result = super().expand(batch_shape, _instance)
         result._vectors = self._vectors.expand(batch_shape)
         return result
 

@@ -72,8 +72,8 @@ class MixtureSameFamily(Distribution):
     def cdf(self, value: Tensor) -> Tensor:
         return self._weighted(self.component_distribution.cdf(value.unsqueeze(self._dim)))
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        result, parts = super().expand(batch_shape), self.component_distribution
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
+        result, parts = super().expand(batch_shape, _instance), self.component_distribution
         if self.mixture_distribution.batch_shape != result.batch_shape:
             result.mixture_distribution = self.mixture_distribution.expand(batch_shape)
         if parts.batch_shape[:-1] != result.batch_shape:

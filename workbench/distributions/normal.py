@@ -1,4 +1,4 @@
-"""The bell curve, and its exponential."""
+"""The bell curve."""
 
 from __future__ import annotations
 
@@ -85,49 +85,10 @@ class Normal(LocationScale, ExponentialFamily):
         return 0.5 * (-math.pi / y).log() - x.square() / (4 * y)
 
 
-class LogNormal(LocationScale):
-    """The distribution of `exp(x)` for `x` from `Normal(loc, scale)`."""
+def __getattr__(name: str) -> type:
+    """Older files name `LogNormal` here."""
+    if name != "LogNormal":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from workbench.distributions.transformed_distribution import LogNormal
 
-    support = constraints.positive
-
-    @property
-    def base_dist(self) -> Normal:
-        """The distribution of the logarithm."""
-        return Normal(self.loc, self.scale, validate_args=False)
-
-    @property
-    def mean(self) -> Tensor:
-        """The expected outcome."""
-        return (self.loc + self.scale.square() / 2).exp()
-
-    @property
-    def mode(self) -> Tensor:
-        """The outcome of the highest density."""
-        return (self.loc - self.scale.square()).exp()
-
-    @property
-    def variance(self) -> Tensor:
-        """The expected squared distance from the mean."""
-        return self.scale.square().expm1() * self.mean.square()
-
-    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Random outcomes through which gradients flow."""
-        return self.base_dist.rsample(sample_shape).exp()
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        """The logarithm of the density at `value`."""
-        value = self._checked(value)
-        return self.base_dist.log_prob(value.log()) - value.log()
-
-    def cdf(self, value: Tensor) -> Tensor:
-        """The probability of an outcome up to `value`."""
-        value = self._checked(value)
-        return self.base_dist.cdf(value.log())
-
-    def icdf(self, value: Tensor) -> Tensor:
-        """The outcome at which `cdf` reaches `value`."""
-        return self.base_dist.icdf(value).exp()
-
-    def entropy(self) -> Tensor:
-        """The expected `-log_prob`."""
-        return self.base_dist.entropy() + self.loc
+    return LogNormal

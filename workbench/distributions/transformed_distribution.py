@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from functools import cached_property
+from typing import Any, Self, cast
 
 from workbench.core.grad_mode import no_grad
 from workbench.core.other_libraries import refuse_foreign
@@ -93,10 +94,42 @@ class TransformedDistribution(Distribution):
     def icdf(self, value: Tensor) -> Tensor:
         return ComposeTransform(self.transforms)(self.base_dist.icdf(self._rising(value)))
 
-    def expand(self, batch_shape: Sequence[int]) -> Self:
-        result = super().expand(batch_shape)
+    def expand(self, batch_shape: Sequence[int], _instance: Self | None = None) -> Self:
+        result = super().expand(batch_shape, _instance)
         result.base_dist = self.base_dist.expand(batch_shape)
         return result
+
+
+class LogNormal(TransformedDistribution):
+    """The distribution of `exp(x)` for `x` from `Normal(loc, scale)`."""
+
+    arg_constraints, has_rsample, support = Normal.arg_constraints, True, constraints.positive
+    # A subclass may set only the base, and older files hold only the parameters.
+    loc: Any = cached_property(lambda self: self.base_dist.loc)
+    scale: Any = cached_property(lambda self: self.base_dist.scale)
+    base_dist: Any = cached_property(lambda self: Normal(vars(self)["loc"], self.scale, False))
+    transforms: Any = (ExpTransform(),)
+
+    def __init__(
+        self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None
+    ) -> None:
+        self.loc, self.scale = broadcast_all(loc, scale)
+        super().__init__(Normal(self.loc, self.scale, False), ExpTransform(), validate_args)
+
+    @property
+    def mean(self) -> Tensor:
+        return cast(Tensor, self.loc + self.scale.square() / 2).exp()
+
+    @property
+    def mode(self) -> Tensor:
+        return cast(Tensor, self.loc - self.scale.square()).exp()
+
+    @property
+    def variance(self) -> Tensor:
+        return cast(Tensor, self.scale.square().expm1() * self.mean.square())
+
+    def entropy(self) -> Tensor:
+        return cast(Tensor, self.base_dist.entropy() + self.loc)
 
 
 class _Folded(TransformedDistribution):
