@@ -170,3 +170,16 @@ def test_an_operator_with_an_array_promotes_as_numpy_does(function, ours, theirs
 def test_a_reduction_along_a_dimension_has_its_own_grad_fn(name, dim):
     got, wanted = (getattr(x.ones(2, 3, requires_grad=True), name)(*dim) for x in (wb, torch))
     assert repr(got) == repr(wanted)
+
+
+@pytest.mark.parametrize("library", [torch, wb])
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+def test_a_dual_keeps_the_tangent_that_it_was_given(library):
+    forward, x, tangent = library.autograd.forward_ad, library.ones(2, 2), library.eye(2)
+    with forward.dual_level():
+        dual = forward.make_dual(x, tangent)
+        assert forward.unpack_dual(dual).tangent is tangent
+        assert forward.unpack_dual(dual + 1).tangent is not tangent
+        assert forward.unpack_dual(dual[0]).tangent.tolist() == [1, 0]
+        dual[0] *= 3
+        assert forward.unpack_dual(dual).tangent.tolist() == [[3, 0], [0, 1]]

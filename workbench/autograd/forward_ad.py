@@ -67,6 +67,7 @@ def make_dual(tensor: Tensor, tangent: Tensor) -> Tensor:
         is_shared = not spec.is_dense and may_overlap(spec.shape, spec.strides)
         dual = tensor.clone() if is_shared else level.without(tensor)
         level.assign(dual, tangent)
+        level.note_given(dual, tangent)
     return dual
 
 
@@ -76,4 +77,4 @@ def unpack_dual(tensor: Tensor) -> UnpackedDualTensor:
     if (level := _innermost()) is None or not level.has(tensor):
         return UnpackedDualTensor(tensor, None)
     with hiding(level):
-        return UnpackedDualTensor(level.without(tensor), level.copy_of(tensor))
+        return UnpackedDualTensor(level.without(tensor), level.for_user(tensor))

@@ -46,6 +46,7 @@ class _Shadow:
     spec: Spec
     tangent: Tensor
     is_private: bool = False  # Whether nothing else has seen it, so that it may be written to.
+    given: Tensor | None = None  # The user's own tensor, if the tangent began as that.
 
     def is_of(self, tensor: Tensor) -> bool:
         own, spec = self.spec, tensor._spec
@@ -138,6 +139,15 @@ class Tangents(Mode):
         if all(isinstance(end, Leaf) and end.tensor() is None for end in ends):
             tangent = alias(tangent)
         return named(tangent.clone(), tensor._spec.names)
+
+    def note_given(self, dual: Tensor, tangent: Tensor) -> None:
+        if tangent._spec.strides == dual._spec.strides:
+            self._shadows[dual._storage].given = tangent
+
+    def for_user(self, tensor: Tensor) -> Tensor | None:
+        """`copy_of`, but for a tangent that is still the tensor which the user gave."""
+        given = self._shadows[tensor._storage].given
+        return given if given is not None and given is self.of(tensor) else self.copy_of(tensor)
 
     def assign(self, tensor: Tensor, tangent: Tensor | None) -> None:
         """Call with this mode off. `tangent` is broadcast and converted as by `copy_`."""
