@@ -183,3 +183,27 @@ def test_a_dual_keeps_the_tangent_that_it_was_given(library):
         assert forward.unpack_dual(dual[0]).tangent.tolist() == [1, 0]
         dual[0] *= 3
         assert forward.unpack_dual(dual).tangent.tolist() == [[3, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("library", [torch, wb])
+@pytest.mark.parametrize("slope", [2, 3])
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")
+def test_gradcheck_in_forward_mode(library, slope):
+    class Double(library.autograd.Function):
+        forward = staticmethod(lambda ctx, x: 2 * x)
+        jvp = staticmethod(lambda ctx, tangent: slope * tangent)
+
+    x, y = (library.arange(3.0).double().requires_grad_() for _ in "xy")
+    options = {"check_forward_ad": True, "check_backward_ad": False, "check_undefined_grad": False}
+    is_right = library.autograd.gradcheck(
+        lambda x, y: Double.apply(x) * y, (x, y), raise_exception=False, **options
+    )
+    assert is_right == (slope == 2)
+
+
+def test_a_packed_sequence_is_converted():
+    def run(library):
+        packed = library.nn.utils.rnn.pack_sequence([library.ones(1), library.ones(2)], False)
+        return [repr(getattr(packed, x)()) for x in ("cpu", "float", "double", "half", "long")]
+
+    assert run(wb) == run(torch)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.autograd.forward_ad import dual_level, make_dual, unpack_dual
 from workbench.core.base import Tensor
 from workbench.core.differentiation import grad
 from workbench.core.generator import Generator
@@ -74,6 +76,19 @@ def _analytical_jacobian(outputs: Sequence[Tensor], input: Tensor) -> list[NDArr
     return rows
 
 
+def _forward_jacobian(
+    evaluate: Callable[[Tensor], list[Tensor]], input: Tensor
+) -> list[NDArray[np.float64]]:
+    columns = []
+    for index, unit in _directions(input):
+        direction = input.new_zeros(input.shape)
+        direction[index] = unit
+        with dual_level():
+            duals = [unpack_dual(x) for x in evaluate(make_dual(input.detach(), direction))]
+        columns.append(_coordinates([x.new_zeros(x.shape) if t is None else t for x, t in duals]))
+    return columns
+
+
 @enable_grad()
 def gradcheck(
     func: Callable[..., Any],
@@ -84,11 +99,23 @@ def gradcheck(
     rtol: float = 1e-3,
     raise_exception: bool = True,
     fast_mode: bool = False,
+    check_backward_ad: bool = True,
+    check_forward_ad: bool = False,
+    nondet_tol: float = 0.0,
+    check_undefined_grad: bool = False,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
 ) -> bool:
     """Check the gradients of `func` at `inputs`, which should be float64 or complex128.
 
-    The whole Jacobian is compared, with or without `fast_mode`.
+    The whole Jacobian is compared, with or without `fast_mode`, and once, so that `nondet_tol`
+    has no use. Gradients always have their tensors' dtypes.
     """
+    if check_undefined_grad or check_batched_grad or check_batched_forward_grad:
+        raise NotImplementedError("gradcheck does not check undefined or batched gradients")
+    if not (check_backward_ad or check_forward_ad):
+        raise AssertionError("gradcheck needs check_backward_ad or check_forward_ad")
     arguments = _as_tuple(inputs)
     checked = {i: x for i, x in enumerate(arguments) if isinstance(x, Tensor) and x.requires_grad}
     if not checked:
@@ -98,21 +125,33 @@ def gradcheck(
             "gradcheck will likely fail: an input is not of double precision", stacklevel=3
         )
 
-    def evaluate() -> list[Tensor]:
-        return [output for output in _as_tuple(func(*arguments)) if _is_inexact(output)]
+    def evaluate(position: int, input: Tensor) -> list[Tensor]:
+        outputs = func(*arguments[:position], input, *arguments[position + 1 :])
+        return [output for output in _as_tuple(outputs) if _is_inexact(output)]
 
     for position, input in checked.items():
-        outputs = evaluate()
+        outputs, found = evaluate(position, input), {}
         size = len(_coordinates(outputs)), len(_directions(input))
-        analytical = np.reshape(_analytical_jacobian(outputs, input), size)
-        numerical = np.reshape(_numerical_jacobian(evaluate, input, eps), size[::-1]).T
-        if not np.allclose(analytical, numerical, rtol=rtol, atol=atol):
-            if not raise_exception:
-                return False
-            raise GradcheckError(
-                f"Jacobian mismatch with respect to input {position},\n"
-                f"numerical:\n{numerical}\nanalytical:\n{analytical}"
-            )
+        if check_backward_ad:
+            found["analytical"] = np.reshape(_analytical_jacobian(outputs, input), size)
+        if check_forward_ad:
+            # A tensor that is passed twice is moved in both places, as by the finite differences.
+            columns = [
+                _forward_jacobian(partial(evaluate, at), input)
+                for at, each in checked.items()
+                if each is input
+            ]
+            found["in forward mode"] = np.reshape(np.sum(columns, 0), size[::-1]).T
+        differences = _numerical_jacobian(partial(evaluate, position, input), input, eps)
+        numerical = np.reshape(differences, size[::-1]).T
+        for way, jacobian in found.items():
+            if not np.allclose(jacobian, numerical, rtol=rtol, atol=atol):
+                if not raise_exception:
+                    return False
+                raise GradcheckError(
+                    f"Jacobian mismatch with respect to input {position},\n"
+                    f"numerical:\n{numerical}\n{way}:\n{jacobian}"
+                )
     return True
 
 

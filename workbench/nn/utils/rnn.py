@@ -49,6 +49,30 @@ class PackedSequence(NamedTuple):
             *(None if each is None else each.to(data.device) for each in orders),
         )
 
+    def cpu(self) -> PackedSequence:
+        """`to("cpu")`."""
+        return self.to("cpu")
+
+    def cuda(self, device: Any = None, non_blocking: bool = False) -> PackedSequence:
+        """The same sequences on a GPU."""
+        return self.to(self.data.new_empty(0).cuda(device).device, non_blocking=non_blocking)
+
+    def float(self) -> PackedSequence:
+        """The same sequences as float32."""
+        return self._replace(data=self.data.float())
+
+    def double(self) -> PackedSequence:
+        """The same sequences as float64."""
+        return self._replace(data=self.data.double())
+
+    def half(self) -> PackedSequence:
+        """The same sequences as float16."""
+        return self._replace(data=self.data.half())
+
+    def long(self) -> PackedSequence:
+        """The same sequences as int64."""
+        return self._replace(data=self.data.long())
+
 
 def _as_list(lengths: Lengths) -> list[int]:
     return [int(each) for each in (lengths.tolist() if isinstance(lengths, Tensor) else lengths)]
