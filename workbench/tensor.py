@@ -363,6 +363,11 @@ class Tensor(TensorData, MissingAttributes):
         return self._base is not None
 
     @property
+    def _cdata(self) -> builtins.int:
+        """Libraries compare this to learn whether two objects are one tensor."""
+        return id(self)
+
+    @property
     def _version(self) -> builtins.int:
         return self._storage.version
 

@@ -109,6 +109,11 @@ def test_a_look_alike_of_a_loader_is_iterated():
         epoch(loader)
 
 
+def test_pooling_with_indices():
+    pool = look_up("torch.nn.functional", "max_pool1d_with_indices")
+    assert [x.tolist() for x in pool(wb.tensor([[1.0, 3, 4, 2]]), 2)] == [[[3, 4]], [[1, 2]]]
+
+
 def test_the_old_sparse_types():
     doubles, floats = (look_up("torch.sparse", f"{name}Tensor") for name in ("Double", "Float"))
     x = doubles(wb.tensor([[0], [1]]), wb.tensor([2.0]), (2, 2))

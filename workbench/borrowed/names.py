@@ -53,6 +53,7 @@ torch from .versions: __version__=VERSION
 torch from workbench.autograd.anomaly_mode: is_anomaly_enabled
 torch from workbench.cuda: Event Stream
 torch from workbench.jit: ScriptModule
+torch from workbench.nn.functional: hardshrink
 torch from workbench.ops.tensors.storages: Storage=TypedStorage
 torch from workbench.sparse: dsmm=mm spmm=mm
 torch.__config__ from .seldom_used: show
@@ -118,15 +119,19 @@ torch.jit.annotations from typing: Any Dict List Optional Tuple Union
 torch.library from .operators: Library custom_op register_autograd register_fake
 torch.mps from .declarations: device_count=zero empty_cache=ignore manual_seed=ignore
 torch.multiprocessing from .declarations: set_sharing_strategy=ignore
+torch.nn from workbench.nn: NLLLoss2d=NLLLoss
 torch.nn._reduction from .old_names: legacy_get_string
 torch.nn.attention from .hints: SDPBackend sdpa_kernel=prefer
 torch.nn.common_types from workbench.nn.arguments: _size_1_t=Sizes _size_2_t=Sizes _size_3_t=Sizes
     _size_any_t=Sizes
+torch.nn.functional from workbench: Tensor
+torch.nn.functional from .old_names: max_pool1d_with_indices max_pool2d_with_indices
+    max_pool3d_with_indices
 torch.nn.grad from .seldom_used: conv1d_input conv1d_weight conv2d_input conv2d_weight conv3d_input
     conv3d_weight
 torch.nn.init from workbench.nn.init: constant=constant_ kaiming_normal=kaiming_normal_
     kaiming_uniform=kaiming_uniform_ normal=normal_ orthogonal=orthogonal_ uniform=uniform_
-    xavier_normal=xavier_normal_ xavier_uniform=xavier_uniform_
+    dirac=dirac_ eye=eye_ sparse=sparse_ xavier_normal=xavier_normal_ xavier_uniform=xavier_uniform_
 torch.nn.modules.module from workbench.nn.modules.state: _EXTRA_STATE_KEY_SUFFIX=EXTRA_STATE
 torch.nn.modules.transformer from .internals: _get_activation_fn
 torch.nn.parameter from .internals: is_lazy

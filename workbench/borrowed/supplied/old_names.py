@@ -36,6 +36,17 @@ def legacy_get_string(size_average: bool | None, reduce: bool | None) -> str:
     return chosen_reduction(size_average, reduce, "mean")
 
 
+def _with_indices(pool: Any) -> Any:
+    return lambda *args, return_indices=True, **kwargs: pool(
+        *args[:6], return_indices=True, **kwargs
+    )
+
+
+max_pool1d_with_indices, max_pool2d_with_indices, max_pool3d_with_indices = map(
+    _with_indices, (functional.max_pool1d, functional.max_pool2d, functional.max_pool3d)
+)
+
+
 def constant_pad_nd(input: Tensor, pad: list[int], value: float = 0) -> Tensor:
     return functional.pad(input, pad, value=value)
 
