@@ -146,3 +146,13 @@ def test_memory_does_not_grow_with_the_cube(name):
         assert tracemalloc.get_traced_memory()[1] < 16 * x.nbytes
     finally:
         tracemalloc.stop()
+
+
+def test_the_gradient_of_a_gain_over_many_rows():
+    def plain(x, gain):
+        return (x - x.mean(1, True)) / x.std(1, False, True) * gain.expand(x.shape) + 1
+
+    def ours(x, gain):
+        return F.layer_norm(x, gain.shape, gain, wb.ones_like(gain), eps=0)
+
+    assert_same_function(ours, plain, random(2048, 512), random(512))

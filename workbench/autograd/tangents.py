@@ -28,8 +28,6 @@ from workbench.kernels.storage import Storage
 from workbench.modes import Args, Keywords, Mode, Proceed, hiding, listening
 from workbench.ops.composites import named, unnamed
 from workbench.ops.pointwise.complex_numbers import (
-    CONJ_VIEW,
-    NEG_VIEW,
     VIEW_AS_COMPLEX,
     VIEW_AS_REAL,
 )
@@ -82,10 +80,6 @@ class _Shadow:
 def _unflipped(tensor: Tensor) -> Tensor:
     """A shadow holds the tangents of the values as they are stored."""
     return make_tensor(tensor._storage, tensor._address, flipped(tensor._spec))
-
-
-def _flip(tangent: Any) -> Tensor:
-    return (CONJ_VIEW if tangent._spec.dtype.is_complex else NEG_VIEW)(tangent)
 
 
 class Tangents(Mode):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -26,6 +27,9 @@ from workbench.spec.names import Names
 from workbench.spec.shapes import Shape
 from workbench.spec.spec import Spec, any_flipped, describe, elementwise_strides, make_spec
 from workbench.spec.strides import Strides
+
+# From this many elements on, a gradient that is only going to be summed is worth its own kernel.
+_WORTH_SUMMING_APART = 1 << 20
 
 
 class Space(NamedTuple):
@@ -83,6 +87,7 @@ class Plan:
         self.spec, self.allocate = self.outputs[0]
         self.node_spec = self.spec if len(self.specs) == 1 else None
         self.is_differentiable = any(formula.differentiable)
+        self.is_large = math.prod(space.shape) >= _WORTH_SUMMING_APART
         self.launch = self._prepare(formula.program, output_strides)
 
     def _prepare(self, program: Any, output_strides: list[Strides]) -> Launch:
@@ -189,8 +194,13 @@ class FormulaNode(Node):
         arrived: Mask = (True,)
         if self.spec is None:
             grads, arrived = grad, tuple([index in grad for index in range(len(plan.specs))])
-        how = plan.formula.backward[arrived, present(wanted)]
         results: list[Tensor | None] = [None] * len(wanted)
+        if plan.is_large:
+            wanted = list(wanted)
+            for input in (index for index, edge in enumerate(wanted) if edge):
+                if (total := self.summed(input, grads, arrived)) is not None:
+                    results[input], wanted[input] = total, None
+        how = plan.formula.backward[arrived, present(wanted)]
         for input, output in how.forwards:
             results[input] = self.spread(grads[output], input, output)
         if how.formula is not None:
@@ -199,6 +209,25 @@ class FormulaNode(Node):
             for input, result in zip(how.computes, computed, strict=True):
                 results[input] = result
         return results
+
+    def summed(self, input: int, grads: dict[int, Tensor], arrived: Mask) -> Tensor | None:
+        """A broadcast input's gradient, such as a gain's, with no tensor of its terms."""
+        plan, shape = self.plan, self.plan.space.shape
+        spec = plan.operands[input]
+        assert isinstance(spec, Spec)
+        own = (1,) * (len(shape) - spec.ndim) + spec.shape
+        dims = tuple([dim for dim, size in enumerate(shape) if own[dim] != size])
+        how = plan.formula.backward[arrived, tuple([i == input for i in range(len(self.edges))])]
+        is_broadcast = dims and plan.formula.leaves[input].varies
+        if not is_broadcast or how.formula is None or how.formula.summed is None:
+            return None
+        operands = self.operands_for(how, grads)
+        for index, (each, leaf) in enumerate(zip(operands, how.formula.leaves, strict=True)):
+            if isinstance(each, Tensor) and not leaf.varies:
+                operands[index] = each.expand(plan.space.row_shape()).reshape(plan.kept_row_shape)
+        space = Space(plan.space.device, shape, dims)
+        (total,) = apply_derived(plan.formula.program.name, how.formula.summed, space, *operands)
+        return total.view(spec.shape)
 
     def spread(self, grad: Tensor, input: int, output: int) -> Tensor:
         """A row's gradient applies to each of its elements, as a view."""

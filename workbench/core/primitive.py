@@ -23,7 +23,7 @@ _FLOAT = Kind.FLOAT  # An enum's member is slow to look up.
 
 # What a derivative's parameter stands for: the position of one of the op's arguments, or these.
 Need: TypeAlias = int
-_GRAD, _OUT = -1, -2
+_GRAD, _OUT, _EXTRAS = -1, -2, -3
 _SPEC_OF = 100  # Plus the argument's position.
 
 
@@ -37,6 +37,7 @@ class Primitive(Op, Generic[Result]):
         Primitive("mm", product, a=lambda grad, b: grad @ b.mH, b=lambda grad, a: a.mH @ grad)
 
     With several outputs, `grad` and `out` are tuples, and a gradient that did not arrive is None.
+    `extras` is then all but the first, which the program may thus overwrite.
     """
 
     def __init__(
@@ -163,15 +164,15 @@ class Mutation(Primitive[None]):
 
 
 def _meaning(wish: str, parameters: list[str]) -> Need:
-    if wish in ("grad", "out"):
-        return _GRAD if wish == "grad" else _OUT
+    if wish in ("grad", "out", "extras"):
+        return {"grad": _GRAD, "out": _OUT, "extras": _EXTRAS}[wish]
     if wish in parameters:
         return parameters.index(wish)
     return _SPEC_OF + parameters.index(wish.removesuffix("_spec"))
 
 
 class _PrimitiveNode(Node):
-    needs_out = False
+    needs_out = needs_extras = False
     outputs = 1
 
     def __init__(
@@ -185,6 +186,8 @@ class _PrimitiveNode(Node):
         for need in op.to_keep[tuple(map(bool, edges))]:
             if need == _OUT:
                 self.needs_out = True
+            elif need == _EXTRAS:
+                self.needs_extras = True
             elif need >= _SPEC_OF:
                 self.constants[need] = args[need - _SPEC_OF]._spec
             elif not isinstance(value := args[need], Tensor):
@@ -201,6 +204,8 @@ class _PrimitiveNode(Node):
             self.outputs = len(result)
         if self.needs_out:
             self.saved[_OUT] = [save(output) for output in result]
+        if self.needs_extras:
+            self.saved[_EXTRAS] = [save(output) for output in result[1:]]
         for index, output in enumerate(result):
             if output._spec.dtype.kind >= _FLOAT:
                 output._node = self if self.spec else self.output_node(index, output._spec)
@@ -209,7 +214,8 @@ class _PrimitiveNode(Node):
     def backward(self, grad: Any, wanted: Edges) -> Gradients:
         if self.spec is None:
             grad = tuple(grad.get(index) for index in range(self.outputs))
-        op, results = self.op, []
+        op = self.op
+        results: list[Tensor | None] = []
         known = {_GRAD: grad, **self.constants}
         for need in op.to_keep[tuple(map(bool, wanted))]:
             if need not in known:
@@ -219,12 +225,12 @@ class _PrimitiveNode(Node):
         return results
 
     def recall(self, need: Need) -> Any:
-        if need != _OUT:
+        if need >= 0:
             is_linked = state.enabled and need in self.op.positions
             origin = self.edges[self.op.positions.index(need)] if is_linked else None
             return restore(self.saved_values()[need], origin, self)
         outputs = []
-        for index, saved in enumerate(self.saved_values()[_OUT]):
+        for index, saved in enumerate(self.saved_values()[need], need == _EXTRAS):
             is_linked = state.enabled and saved[2].dtype.kind >= _FLOAT
             outputs.append(
                 restore(saved, self.output_node(index, saved[2]) if is_linked else None, self)

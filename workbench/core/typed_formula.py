@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from workbench.kernels import derivatives, scalar
-from workbench.kernels.expression import Expr, cast, operand, steps, substitute
+from workbench.kernels import derivatives, rows, scalar
+from workbench.kernels.expression import Expr, cast, node, operand, steps, substitute
 from workbench.kernels.program import Output, Program
 from workbench.spec import dtypes
 from workbench.spec.caching import PlanTable
@@ -51,6 +51,23 @@ class TypedFormula:
     def in_place_program(self) -> Program:
         (out,) = self.program.outputs
         return dataclasses.replace(self.program, outputs=(dataclasses.replace(out, into=0),))
+
+    @cached_property
+    def summed(self) -> TypedFormula | None:
+        """The sum of its one output along other rows, or None if that is about the old ones."""
+        (out,) = self.program.outputs
+        if not out.value.ops.isdisjoint(("fold", "running", "position", "row_length")):
+            return None
+        leaves = [operand(index, type) for index, type in enumerate(self.program.inputs)]
+        # Every step is made anew, so that what was the same along the old rows now varies.
+        terms = dict(zip(self.leaves, leaves, strict=True))
+        for step in steps([out.value]):
+            args = [terms[arg] for arg in step.args]
+            made = node(step.op, step.dtype, *args, detail=step.detail) if args else step
+            terms.setdefault(step, made)
+        total = Output(rows.sum(terms[out.value]), out.dtype, per_row=True)
+        program = dataclasses.replace(self.program, outputs=(total,))
+        return TypedFormula(program, leaves, self.node_name)
 
     def explicit_gradients(self, grad: Expr, inputs: Sequence[Expr]) -> list[Expr | None]:
         """What `explicit` gives where this op is a step of a larger formula, on these inputs."""

@@ -17,7 +17,7 @@ from workbench.core.op import Op
 from workbench.kernels.recording import viewed
 from workbench.modes import listener, on_ops
 from workbench.spec.caching import PlanTable
-from workbench.spec.spec import Spec
+from workbench.spec.spec import Spec, flipped
 
 # In place of a base's node: the view was taken under `no_grad`, and stays out of the graph.
 UNRECORDED = object()
@@ -94,6 +94,13 @@ class _ViewNode(Node):
         return (self.op.gradient(grad, self.input, *self.args),)
 
 
+FLIP = View(
+    "conj",
+    lambda spec: (flipped(spec), 0),
+    lambda grad, spec: grad.conj_physical() if spec.dtype.is_complex else -grad,
+)
+
+
 def node_of(tensor: Tensor) -> Node | None:
     """Where the tensor's gradient goes, brought up to date if its base has been written to."""
     base = tensor._base
@@ -157,7 +164,10 @@ def route(view: Tensor) -> Route:
     if spec.dtype is not base._spec.dtype:
         raise RuntimeError(f"autograd lost track of the view {spec}: its base changed shape")
     offset = (view._address - base._address) // spec.dtype.itemsize
-    return [(lambda x: x.as_strided(spec.shape, spec.strides, x.storage_offset() + offset), ())]
+    steps = [(lambda x: x.as_strided(spec.shape, spec.strides, x.storage_offset() + offset), ())]
+    if spec.is_flipped != base._spec.is_flipped:
+        steps.append((FLIP, ()))
+    return steps
 
 
 def replay(steps: Route, base: Tensor) -> Tensor:

@@ -133,12 +133,12 @@ def _cross_entropy(
 
 def _cross_entropy_gradient(
     grad: Sequence[Tensor | None],
-    out: Sequence[Tensor],
+    extras: Sequence[Tensor],
     target: Tensor,
     weight: Operand,
     ignored: int,
 ) -> Tensor | None:
-    scores, total, result = out[1], out[2] if len(out) > 2 else 1.0, None
+    scores, total, result = extras[0], extras[1] if len(extras) > 1 else 1.0, None
     if grad[0] is not None:
         (result,) = _over_classes(_slope, scores, target, weight, ignored, grad[0], total)
     if grad[1] is not None:  # Only for a higher derivative.

@@ -13,7 +13,7 @@ from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.spec import dtypes, names as name_rules
 from workbench.spec.caching import plan_cache
-from workbench.spec.spec import Spec, flipped, make_spec
+from workbench.spec.spec import Spec, make_spec
 from workbench.spec.strides import contiguous_format
 
 
@@ -54,8 +54,6 @@ def _angle(z: Expr) -> Expr:
 
 ANGLE = Pointwise("angle", promotion.int_to_float, _angle)
 CONJ = Pointwise("conj", promotion.any_dtype, scalar.conj)
-CONJ_VIEW = View("conj", lambda spec: (flipped(spec), 0), lambda grad, spec: CONJ.unary(grad))
-NEG_VIEW = View("neg_view", lambda spec: (flipped(spec), 0), lambda grad, spec: -grad)
 
 
 @public

@@ -235,13 +235,15 @@ def from_numpy(array: NDArray[Any]) -> Tensor:
 
 @public
 def numpy(self: Tensor, *, force: bool = False) -> NDArray[Any]:
-    """A NumPy array over the same memory. `force=True` detaches, and copies from a GPU."""
+    """A NumPy array over the same memory. `force=True` detaches, and copies where it must."""
     if self._spec.device is not CPU and not force:
         raise TypeError(f"can't convert {self._spec} to numpy. Use Tensor.cpu() to copy it first.")
     if self.requires_grad and state.enabled and not force:
         raise RuntimeError(
             "Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead."
         )
+    if force and self._spec.is_flipped:
+        return to_array(self).copy()
     if self._spec.device is CPU:
         recording.expose(self._storage)
     return to_array(self)
