@@ -207,3 +207,20 @@ def test_a_packed_sequence_is_converted():
         return [repr(getattr(packed, x)()) for x in ("cpu", "float", "double", "half", "long")]
 
     assert run(wb) == run(torch)
+
+
+@pytest.mark.parametrize("library", [torch, wb])
+def test_a_function_takes_and_saves_a_constant_sparse_tensor(library):
+    class Spread(library.autograd.Function):
+        @staticmethod
+        def forward(ctx, adjacency, x):
+            ctx.save_for_backward(adjacency)
+            return adjacency @ x
+
+        @staticmethod
+        def backward(ctx, grad):
+            return None, ctx.saved_tensors[0].t() @ grad
+
+    x = library.ones(2, 1, requires_grad=True)
+    Spread.apply(library.tensor([[0.0, 2], [0, 3]]).to_sparse(), x).sum().backward()
+    assert x.grad.tolist() == [[0], [5]]

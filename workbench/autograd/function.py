@@ -105,7 +105,7 @@ class Function:
         """Run `forward`, and record it as one step."""
         takes_ctx = cls.setup_context is Function.setup_context
         args = bound_arguments(cls, args, kwargs)
-        edges = recording_edges(args)
+        edges = recording_edges([None if _is_opaque(arg) else arg for arg in args])
         ctx = FunctionCtx(tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args))
         with no_grad():
             if takes_ctx:
@@ -167,6 +167,11 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
+def _is_opaque(value: object) -> bool:
+    """Whether it is a sparse or quantized constant, which is passed and saved as any object is."""
+    return isinstance(value, Tensor) and value._is_compound and not value.requires_grad
+
+
 def _position(tensor: Tensor, among: Sequence[object]) -> int | None:
     return next((index for index, other in enumerate(among) if other is tensor), None)
 
@@ -187,8 +192,12 @@ class _FunctionNode(Node):
                 f"{self.function.__name__} must return every tensor that it marks dirty"
             )
         # A saved output is remembered by its number, since its node would make a cycle.
+        self.saved_for_forward: list[Any]
         self.saved, self.saved_for_forward = (
-            [x if x is None else (save(x), *self._origin(x, results)) for x in tensors]
+            [
+                x if x is None or _is_opaque(x) else (save(x), *self._origin(x, results))
+                for x in tensors
+            ]
             for tensors in (ctx._tensors, ctx._forward_tensors)
         )
         outputs = [self._output(index, each, args) for index, each in enumerate(results)]
@@ -236,7 +245,7 @@ class _FunctionNode(Node):
             )
 
         entries = self.saved_for_forward if for_forward else self.saved_values()
-        return tuple(entry and restore_one(*entry) for entry in entries)
+        return tuple(restore_one(*each) if isinstance(each, tuple) else each for each in entries)
 
     def backward(self, grad: dict[int, Tensor], wanted: Edges) -> Gradients:
         def arrived(index: int, spec: Spec | None) -> Tensor | None:
