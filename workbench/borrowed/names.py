@@ -115,6 +115,7 @@ torch.jit from .declarations: _overload_method=unchanged _script_if_tracing=unch
     _overload=unchanged interface=unchanged script_if_tracing=unchanged
 torch.jit from .scripts: script
 torch.jit from .seldom_used: freeze optimize_for_inference=freeze
+torch.jit from workbench.jit: RecursiveScriptModule=ScriptModule
 torch.jit.annotations from typing: Any Dict List Optional Tuple Union
 torch.library from .operators: Library custom_op register_autograd register_fake
 torch.mps from .declarations: device_count=zero empty_cache=ignore manual_seed=ignore
@@ -132,6 +133,7 @@ torch.nn.grad from .seldom_used: conv1d_input conv1d_weight conv2d_input conv2d_
 torch.nn.init from workbench.nn.init: constant=constant_ kaiming_normal=kaiming_normal_
     kaiming_uniform=kaiming_uniform_ normal=normal_ orthogonal=orthogonal_ uniform=uniform_
     dirac=dirac_ eye=eye_ sparse=sparse_ xavier_normal=xavier_normal_ xavier_uniform=xavier_uniform_
+torch.nn.modules.conv from workbench.nn.modules.conv: _ConvTransposeNd=_ConvTranspose
 torch.nn.modules.module from workbench.nn.modules.state: _EXTRA_STATE_KEY_SUFFIX=EXTRA_STATE
 torch.nn.modules.transformer from .internals: _get_activation_fn
 torch.nn.parameter from .internals: is_lazy

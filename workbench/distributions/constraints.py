@@ -243,7 +243,8 @@ class _LowerCholesky(Constraint):
         return lower_triangular.check(value) & (value.diagonal(0, -2, -1) > 0).all(-1)
 
 
-lower_cholesky, dependent = _LowerCholesky(), _Dependent()
+lower_cholesky: Constraint = _LowerCholesky()
+dependent = _Dependent()
 corr_cholesky = Constraint(
     "a Cholesky factor whose rows have length 1",
     lambda x: lower_cholesky.check(x) & _is_one(x.norm(2, -1), 10 * x.shape[-1]).all(-1),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from workbench.utils.data import DataLoader, IterableDataset
@@ -15,7 +15,7 @@ class _DatasetKind:
 class _Stream(IterableDataset[Any]):
     """Any iterable as a data set. A worker's `get_worker_info().dataset` has its attributes."""
 
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Iterable[Any]) -> None:
         self._source = source
 
     def __iter__(self) -> Iterator[Any]:

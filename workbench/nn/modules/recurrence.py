@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.core.base import Tensor, allocate, restride
@@ -99,7 +99,7 @@ def _backward(
 
 
 FUSED = Fused("recurrence", "RecurrenceBackward0", _step_by_step, _forward, _backward)
-_all_steps = overridable(FUSED.name, FUSED)
+_all_steps: Callable[..., Sequence[Tensor]] = overridable(FUSED.name, FUSED)
 
 
 def run_layer(
