@@ -13,7 +13,7 @@ import pytest
 
 import workbench as wb
 from support import calls
-from workbench.ops.pointwise.complex_numbers import NEG_VIEW
+from workbench.core.views import FLIP
 
 OPS = calls.public_ops()
 LEFT_OUT = {*calls.WITHOUT_AN_OPERAND, *calls.ABOUT_NAMES, "cuda"}
@@ -247,7 +247,7 @@ def as_flipped(x):
     """The same values, as a view of memory that holds their conjugates or negatives."""
     if x.is_complex():
         return x.conj_physical().conj()
-    return NEG_VIEW(-x) if x.is_floating_point() else x.clone()
+    return FLIP(-x) if x.is_floating_point() else x.clone()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -59,6 +59,7 @@ def test_the_bytes_of_a_conjugate_are_a_copy_that_refuses_writes():
     view = wb.tensor([1 + 2j]).conj()
     assert view.numpy().tolist() == [1 - 2j]
     assert wb.view_as_real(view).tolist() == [view.view(wb.float32).tolist()] == [[1, -2]]
+    assert view.numpy(force=True).flags.writeable
     with pytest.raises(ValueError, match="read-only"):
         view.numpy()[0] = 0
     with pytest.raises(RuntimeError, match="read-only"):
@@ -180,6 +181,14 @@ def test_a_conjugate_outlasts_a_reshaping_of_its_source():
     view = x.conj()
     x.t_().unsqueeze_(0).mul_(2)
     assert view.tolist() == [[-2j, -4j], [-6j, -8j]]
+
+
+def test_gradients_follow_a_conjugate_after_a_reshaping_of_its_source():
+    x = wb.randn(2, 2, dtype=wb.complex64, requires_grad=True)
+    y, weight = x * 1, wb.randn_like(x)
+    view = y.conj()
+    y.t_().mul_(1j)
+    wb.testing.assert_close(*(wb.autograd.grad(z, x, weight) for z in (view * 1, (x * 1j).conj())))
 
 
 def test_a_write_through_a_conjugate_keeps_what_numpy_wrote():

@@ -21,7 +21,7 @@ from workbench.core.grad_mode import enable_grad
 from workbench.core.graph import Leaf, ends_under
 from workbench.core.mutation import resolved
 from workbench.core.pytree import tensors_in
-from workbench.core.views import View, node_of, recording_edges, refuse_writes
+from workbench.core.views import FLIP, View, node_of, recording_edges, refuse_writes
 from workbench.kernels import recording
 from workbench.kernels.backend import Launch
 from workbench.kernels.storage import Storage
@@ -104,7 +104,7 @@ class Tangents(Mode):
         if not self.has(value):
             return None
         if value._spec.is_flipped:
-            return _flip(self.of(_unflipped(value)))
+            return FLIP(self.of(_unflipped(value)))  # type: ignore[arg-type]
         shadow = self._shadows[value._storage]
         shadow.is_private = False
         if shadow.is_of(value):
@@ -155,7 +155,7 @@ class Tangents(Mode):
             tangent = tangent.to(spec.device, spec.dtype)
         tangent = tangent if given.shape == spec.shape else tangent.expand(spec.shape)
         if spec.is_flipped:
-            tensor, spec, tangent = _unflipped(tensor), flipped(spec), _flip(tangent)
+            tensor, spec, tangent = _unflipped(tensor), flipped(spec), FLIP(tangent)
         shadow = _Shadow(tensor._address, spec.with_names(None), resolved(tangent))
         if not self.has(tensor):
             self._shadows[storage] = shadow

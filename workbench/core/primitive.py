@@ -221,7 +221,8 @@ class _PrimitiveNode(Node):
             if need not in known:
                 known[need] = self.recall(need)
         for index, edge in enumerate(wanted):
-            results.append(edge and op.gradients[index](*map(known.__getitem__, op.needs[index])))
+            given = map(known.__getitem__, op.needs[index])
+            results.append(None if edge is None else op.gradients[index](*given))
         return results
 
     def recall(self, need: Need) -> Any:

@@ -103,7 +103,7 @@ class LowerCholeskyTransform(Transform):
     """A matrix's lower triangle, with the exponential of its diagonal."""
 
     domain = constraints.independent(constraints.real, 2)
-    codomain = constraints.lower_cholesky
+    codomain: constraints.Constraint = constraints.lower_cholesky
 
     def _call(self, x: Tensor) -> Tensor:
         return x.tril(-1) + x.diagonal(0, -2, -1).exp().diag_embed()

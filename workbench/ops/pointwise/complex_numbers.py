@@ -65,7 +65,7 @@ def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 @public
 def conj(input: Tensor) -> Tensor:
     """The complex conjugate, as a view. A real tensor is returned as it is."""
-    return CONJ_VIEW(input) if expect_tensor(input, "conj").dtype.is_complex else input
+    return FLIP(input) if expect_tensor(input, "conj").dtype.is_complex else input
 
 
 @public
@@ -175,5 +175,5 @@ def imag(tensor: Tensor, /) -> Tensor:
     if not tensor._spec.dtype.is_complex:
         raise RuntimeError(f"imag is not implemented for non-complex tensors, got {tensor._spec}")
     if tensor._spec.is_flipped:
-        return NEG_VIEW(imag(conj(tensor)))
+        return FLIP(imag(conj(tensor)))
     return view_as_real(tensor).select(-1, 1)
