@@ -8,7 +8,7 @@ from workbench.core import mutation, promotion
 from workbench.core.base import Operand, Tensor, expect_tensor
 from workbench.core.dispatch import public
 from workbench.core.formula import Pointwise
-from workbench.core.views import View
+from workbench.core.views import FLIP, View
 from workbench.kernels import scalar
 from workbench.kernels.expression import Expr, cast, where
 from workbench.spec import dtypes, names as name_rules
