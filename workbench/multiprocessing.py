@@ -1,6 +1,6 @@
 """Python's `multiprocessing`, and `spawn`, which runs a function in several processes.
 
-A tensor that is sent to another process is copied, unless `share_memory_()` has been called on it.
+The tensors that `spawn` is given are shared. A queue copies one unless it is shared already.
 """
 
 from __future__ import annotations
@@ -121,7 +121,7 @@ def start_processes(
                 yield fn, index, args, theirs
 
     try:
-        group.processes += spawning.start(context, _run, calls(), daemon)
+        group.processes += spawning.start(context, _run, calls(), daemon, args)
         if not join:
             return group
         group.join()

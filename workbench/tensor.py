@@ -237,10 +237,15 @@ class Tensor(TensorData, MissingAttributes):
         *,
         layout: kinds.layout | None = None,
         blocksize: tuple[builtins.int, builtins.int] | None = None,
+        dense_dim: builtins.int | None = None,
     ) -> Any:
         """A sparse tensor of the non-zero elements, or slices if `sparse_dim` is below `ndim`."""
         from workbench.kinds.sparse_creation import to_sparse
 
+        if dense_dim is not None:
+            if sparse_dim is not None:
+                raise TypeError("to_sparse takes sparse_dim or dense_dim, but not both")
+            sparse_dim = self.ndim - dense_dim
         return to_sparse(self, sparse_dim).to_sparse(layout=layout, blocksize=blocksize)
 
     @public
@@ -249,24 +254,28 @@ class Tensor(TensorData, MissingAttributes):
         return self.to_sparse()
 
     @public
-    def to_sparse_csr(self) -> Any:
+    def to_sparse_csr(self, dense_dim: builtins.int | None = None) -> Any:
         """A sparse matrix, or a batch of them, that is stored row by row."""
-        return self.to_sparse(layout=kinds.sparse_csr)
+        return self.to_sparse(layout=kinds.sparse_csr, dense_dim=dense_dim)
 
     @public
-    def to_sparse_csc(self) -> Any:
+    def to_sparse_csc(self, dense_dim: builtins.int | None = None) -> Any:
         """A sparse matrix, or a batch of them, that is stored column by column."""
-        return self.to_sparse(layout=kinds.sparse_csc)
+        return self.to_sparse(layout=kinds.sparse_csc, dense_dim=dense_dim)
 
     @public
-    def to_sparse_bsr(self, blocksize: tuple[builtins.int, builtins.int]) -> Any:
+    def to_sparse_bsr(
+        self, blocksize: tuple[builtins.int, builtins.int], dense_dim: builtins.int | None = None
+    ) -> Any:
         """`to_sparse_csr` in blocks."""
-        return self.to_sparse(layout=kinds.sparse_bsr, blocksize=blocksize)
+        return self.to_sparse(layout=kinds.sparse_bsr, blocksize=blocksize, dense_dim=dense_dim)
 
     @public
-    def to_sparse_bsc(self, blocksize: tuple[builtins.int, builtins.int]) -> Any:
+    def to_sparse_bsc(
+        self, blocksize: tuple[builtins.int, builtins.int], dense_dim: builtins.int | None = None
+    ) -> Any:
         """`to_sparse_csc` in blocks."""
-        return self.to_sparse(layout=kinds.sparse_bsc, blocksize=blocksize)
+        return self.to_sparse(layout=kinds.sparse_bsc, blocksize=blocksize, dense_dim=dense_dim)
 
     @public
     def sparse_mask(self, mask: Tensor) -> Any:

@@ -157,3 +157,12 @@ def test_a_backward_pass_through_a_compiled_call_inside_another():
     outer(inner(x)), outer(inner(x))
     assert "ops from before the call" in outer.explain().obstacle
     assert x.grad.tolist() == [4, 4]
+
+
+def test_the_grad_fn_of_every_calls_result_takes_hooks():
+    step, x = wb.compile(lambda x: (x * x).sum()), wb.ones(3, requires_grad=True)
+    for _ in range(4):
+        x.grad, result = None, step(x)
+        result.grad_fn.register_prehook(lambda grads: (grads[0] * 2,))
+        result.backward()
+        assert x.grad.tolist() == [4, 4, 4]

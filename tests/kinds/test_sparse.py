@@ -152,3 +152,53 @@ def test_on_meta():
     s = matrix().to("meta")
     assert (s @ wb.ones(4, 2, device="meta")).shape == (3, 2)
     assert "values=tensor(..., size=(5,))" in repr(s)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "bsr", "bsc"])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.transpose(2, 3),
+        lambda x: x[1],
+        lambda x: x.select(4, 1),
+        lambda x: x[1].transpose(1, 2)[0],
+    ],
+)
+def test_views_of_a_compressed_tensor_share_its_values(layout, view):
+    dense, block = wb.rand(2, 2, 4, 6, 2) + 1, [(2, 3)] * (layout[0] == "b")
+    whole = getattr(dense, f"to_sparse_{layout}")(*block, dense_dim=1)
+    part = view(whole)
+    rebuilt = part.to_sparse().to_sparse(layout=part.layout, blocksize=part._blocksize)
+    assert part.values().equal(rebuilt.values())
+    assert pickle.loads(pickle.dumps(part)).values().equal(part.values())
+    part.values().mul_(3)
+    view(dense).mul_(3)
+    assert whole.to_dense().equal(dense) and part.to_dense().equal(view(dense))
+
+
+def test_a_slice_that_cannot_be_a_view_refuses_writes():
+    dense = wb.rand(2, 2, 3, 3) + 1
+    part = dense.to_sparse_csr().select(1, 0)
+    assert part.to_dense().equal(dense[:, 0])
+    with pytest.raises(RuntimeError, match="read-only"):
+        part.values().mul_(3)
+
+
+@pytest.mark.parametrize(
+    ("view", "total"),
+    [
+        (lambda s: s.unsqueeze(0), 24),
+        (lambda s: s.permute(1, 0, 2), 24),
+        (lambda s: s.select(2, 0), 16),
+        (lambda s: s.select(0, 0), 8),
+        (lambda s: s.transpose(0, 1), 8),
+    ],
+)
+def test_coordinate_tensors_share_values_where_pytorchs_do(view, total):
+    s = wb.ones(2, 2, 2).to_sparse(2)
+    view(s)._values().mul_(3)
+    assert s.to_dense().sum() == total
+
+
+def test_index_select_counts_from_the_end():
+    assert matrix().index_select(0, wb.tensor([-1])).to_dense().tolist() == EXPECTED[-1:]

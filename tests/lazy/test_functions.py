@@ -127,6 +127,17 @@ def test_a_view_from_before_the_mode_is_a_placeholder(make, on_numpy):
     assert_close(function(other), program(other))
 
 
+@pytest.mark.parametrize("recorded_on", [wb.Tensor.clone, wb.conj])
+@pytest.mark.parametrize("called_on", [wb.Tensor.clone, wb.conj])
+def test_conjugates_stand_for_their_values(recorded_on, called_on):
+    def program(x):
+        return x * 1j + x.conj() * 2
+
+    function = traced(program, recorded_on(wb.randn(3, dtype=wb.complex64)))
+    other = called_on(wb.randn(3, dtype=wb.complex64))
+    assert_close(function(other), program(other))
+
+
 def test_an_expanded_placeholder_takes_only_its_distinct_elements(on_numpy):
     function = traced(lambda x: x + 1, wb.ones(2).expand(3, 2))
     assert function(wb.tensor([[1.0, 2]])).tolist() == [[2, 3]] * 3

@@ -12,19 +12,19 @@ PROGRAM = """
 import workbench as wb
 import workbench.multiprocessing as mp
 
-def work(index, layer, view, copied, queue):
+def work(index, layer, view, plain, queue):
     with wb.no_grad():
         layer.weight[index] = index + 1
-    view[index] = copied[index] = 7
+    view[index] = plain[index] = 7
     queue.get().add_(1)
 
 if __name__ == "__main__":
-    layer, copied = wb.nn.Linear(1, 2).share_memory(), wb.zeros(2)
+    layer, plain = wb.nn.Linear(1, 2), wb.zeros(2)
     table = wb.zeros(2, 2).share_memory_()
     queue, sent = mp.get_context("spawn").Queue(), wb.zeros(2).share_memory_()
     queue.put(sent[0]), queue.put(sent[1])
-    mp.spawn(work, (layer, table[:, 1], copied, queue), nprocs=2)
-    print(layer.weight.tolist(), table.tolist(), copied.tolist(), sent.tolist())
+    mp.spawn(work, (layer, table[:, 1], plain, queue), nprocs=2)
+    print(layer.weight.tolist(), table.tolist(), plain.tolist(), sent.tolist())
 """
 
 
@@ -33,7 +33,7 @@ def test_new_processes_write_to_shared_tensors(tmp_path):
     output = subprocess.check_output(
         [sys.executable, tmp_path / "program.py"], text=True, timeout=120
     )
-    assert output.strip() == "[[1.0], [2.0]] [[0.0, 7.0], [0.0, 7.0]] [0.0, 0.0] [1.0, 1.0]"
+    assert output.strip() == "[[1.0], [2.0]] [[0.0, 7.0], [0.0, 7.0]] [7.0, 7.0] [1.0, 1.0]"
 
 
 SCRIPT = """

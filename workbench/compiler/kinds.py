@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -49,7 +50,7 @@ class Kinds:
 
     def __init__(self) -> None:
         self.table: OrderedDict[object, Kind] = OrderedDict()  # The one last used comes last.
-        self._calls = 0
+        self._calls, self._lock = 0, threading.Lock()
 
     def of(self, args: Any, kwargs: Any, miss: Miss) -> Kind:
         """`miss` tells of a tensor that changes outside the arguments, such as a module's cache."""
@@ -67,16 +68,18 @@ class Kinds:
         return kind
 
     def _find(self, key: object) -> Kind:
-        kind = self.table.pop(key, None) or Kind()
-        if len(self.table) < MOST_KINDS or self._drop_oldest():
-            self.table[key], kind.last_used = kind, self._calls
+        with self._lock:
+            kind = self.table.pop(key, None) or Kind()
+            if len(self.table) < MOST_KINDS or self._drop_oldest():
+                self.table[key], kind.last_used = kind, self._calls
         return kind
 
     def make_room(self, kind: Kind) -> bool:
         """Whether this kind can have another variant."""
-        while kind.last_used and self._kernels() >= MOST_KERNELS:
-            if not self._drop_oldest(spares_new=True):
-                return bool(kind.variants)
+        with self._lock:
+            while kind.last_used and self._kernels() >= MOST_KERNELS:
+                if not self._drop_oldest(spares_new=True):
+                    return bool(kind.variants)
         return kind.last_used > 0
 
     def _kernels(self) -> int:

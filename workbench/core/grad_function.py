@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from workbench.core.base import Tensor
@@ -95,6 +95,7 @@ class _HookedBackward:
 
     def __init__(self, node: Node) -> None:
         self.node = weakref.ref(node)
+        self.earlier = vars(node).get("backward")  # Another stand-in, such as the compiler's.
         self.before: Hooks = {}
         self.after: Hooks = {}
 
@@ -109,7 +110,8 @@ class _HookedBackward:
         by_number = {number: each for number, each in enumerate(outputs) if each is not None}
         inputs: tuple[Any, ...] = (None,) * len(wanted)
         if by_number:
-            found = type(node).backward(node, by_number[0] if node.spec else by_number, wanted)
+            backward = self.earlier or partial(type(node).backward, node)
+            found = backward(by_number[0] if node.spec else by_number, wanted)
             inputs = tuple(
                 fit(each, edge.spec) if edge and edge.spec and each is not None else None
                 for each, edge in zip(found, wanted, strict=True)
@@ -120,7 +122,9 @@ class _HookedBackward:
 
 
 def _hooked(node: Node) -> _HookedBackward:
-    hooked: _HookedBackward = vars(node).setdefault("backward", _HookedBackward(node))
+    hooked = vars(node).get("backward")
+    if not isinstance(hooked, _HookedBackward):
+        hooked = vars(node)["backward"] = _HookedBackward(node)
     return hooked
 
 

@@ -121,8 +121,11 @@ def resolved(value: Value) -> Value:
 
 def as_stored(tensor: Tensor) -> Tensor:
     """For a view of the bytes. A flipped tensor has none to show, and gives a read-only copy."""
-    if not tensor._spec.is_flipped:
-        return tensor
+    return read_only_copy(tensor) if tensor._spec.is_flipped else tensor
+
+
+def read_only_copy(tensor: Tensor) -> Tensor:
+    """In place of a view that cannot be made, so that a write raises and is not lost."""
     copy = safe_copy(tensor)
     copy._storage = ReadOnlyStorage(copy._address, copy._spec.nbytes, copy._storage.root())
     return copy

@@ -32,6 +32,12 @@ def allocate_shared(nbytes: int) -> Storage:
     return _storage_over(arena, nbytes)
 
 
+def can_move(value: object) -> bool:
+    """Whether it is a dense tensor in the host's memory, and can be written."""
+    is_dense = isinstance(value, Tensor) and not value._is_compound
+    return is_dense and value._spec.device is CPU and value._storage.writable  # type: ignore[attr-defined]
+
+
 def move(tensor: Tensor) -> None:
     """Move a tensor's block to shared memory, with every other tensor that shows it."""
     users, old = _users(tensor), tensor._storage.root()
@@ -70,10 +76,10 @@ def arena_of(tensor: Tensor) -> heap.Arena | None:
 def send_by_handle(kind: type) -> None:
     """Have `multiprocessing` share the tensors of a class, and their plain views."""
     for each in (kind, Tensor.public_class):
-        reduction.ForkingPickler.register(each, _reduce)
+        reduction.ForkingPickler.register(each, reduce)
 
 
-def _reduce(tensor: Tensor) -> Any:
+def reduce(tensor: Tensor) -> Any:
     arena, spec, storage = arena_of(tensor), tensor._spec, tensor._storage
     if arena is None:
         return tensor.__reduce_ex__(4)

@@ -25,6 +25,7 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped]
 
 from workbench import system
+from workbench.core import shared_memory
 
 _PIECE_BYTES = 16 << 20  # A pipe of Windows takes no message of 4 GiB.
 _GUARD = re.compile(r"""(?m)^if\b(?=.*\b__name__\b).*["']__main__["']""")
@@ -32,9 +33,16 @@ _CachedFunction = type(functools.cache(len))
 
 
 def start(
-    context: Any, function: Callable[..., object], calls: Iterable[tuple[Any, ...]], daemon: bool
+    context: Any,
+    function: Callable[..., object],
+    calls: Iterable[tuple[Any, ...]],
+    daemon: bool,
+    shared: object = None,
 ) -> list[Any]:
-    """A running process for each tuple of arguments. If one cannot start, none is left."""
+    """A running process for each tuple of arguments. If one cannot start, none is left.
+
+    Unless they are forked, the tensors in `shared`, a part of the arguments, move to shared memory.
+    """
     processes, parcels = [], list[_Parcel]()
     try:
         for arguments in calls:
@@ -43,7 +51,7 @@ def start(
                 process.start()
             else:
                 ours, theirs = context.Pipe()
-                parcels.append(_Parcel((function, arguments), ours))
+                parcels.append(_Parcel((function, arguments), shared, ours))
                 process = context.Process(target=_run, args=(theirs, parcels[-1]), daemon=daemon)
                 with theirs, _main_hidden_unless_guarded():
                     process.start()
@@ -98,8 +106,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self.importable = set(re.findall(r"(?m)^(?:class|def) +(\w+)", _guarded_script()))
         self.sent: dict[str, Any] = {}
+        self.is_sharing = False
 
     def reducer_override(self, value: Any) -> Any:
+        if self.is_sharing and shared_memory.can_move(value):
+            return shared_memory.reduce(value.share_memory_())
         if type(value) is CodeType:  # cloudpickle drops its file's name, which tracebacks need.
             return _code, (marshal.dumps(value), linecache.getlines(value.co_filename))
         is_definition = issubclass(type(value), (type, FunctionType, _CachedFunction))
@@ -127,14 +138,17 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
 class _Parcel:
     """A call on its way to a process."""
 
-    def __init__(self, call: object, pipe: Any) -> None:
-        self.call, self.pipe, self.content = call, pipe, io.BytesIO()
+    def __init__(self, call: object, shared: object, pipe: Any) -> None:
+        self.call, self.shared, self.pipe, self.content = call, shared, pipe, io.BytesIO()
         self.error: Exception | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Locks and shared memory can be pickled only now, while the process is being started."""
         pickler = _Pickler(self.content)
         try:
+            pickler.is_sharing = True
+            pickler.dump(self.shared)  # The second pickle refers to the objects of this one.
+            pickler.is_sharing = False
             pickler.dump((self.call, pickler.sent))
         except Exception as error:
             error.add_note(
@@ -166,7 +180,9 @@ def _run(pipe: Any, _: object) -> None:
             content.write(piece)
         content.seek(0)
         try:
-            (function, arguments), definitions = pickle.load(content)
+            unpickler = pickle.Unpickler(content)
+            unpickler.load()
+            (function, arguments), definitions = unpickler.load()
         except Exception:
             pipe.send(traceback.format_exc())
             return

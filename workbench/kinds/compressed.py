@@ -15,6 +15,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
+from workbench.core.mutation import read_only_copy
 from workbench.inspection.snapshots import snapshot_of
 from workbench.kinds import coordinates, printing, sparse_ops, sparse_shapes
 from workbench.kinds.base import CompoundTensor
@@ -65,15 +66,24 @@ class CompressedTensor(CompoundTensor):
     _kind, _way_out = "sparse", "to_dense()"
 
     def __init__(
-        self, starts: Tensor, places: Tensor, coo: SparseTensor, layout: Layout, block: Any
+        self,
+        starts: Tensor,
+        places: Tensor,
+        coo: SparseTensor,
+        layout: Layout,
+        block: Any,
+        is_turned: bool = False,
     ) -> None:
-        """From parts that are known to fit. `coo` has the entries in the order of `places`."""
-        self._starts, self._places, self._coo = starts, places, coo
+        """From parts that are known to fit. `coo` has the entries in the order of `places`.
+
+        Those of a block are row by row, or column by column if it `is_turned`.
+        """
+        self._starts, self._places, self._coo, self._is_turned = starts, places, coo, is_turned
         self._layout, self._blocksize, self._spec = layout, block, coo._spec
 
     def _with(self, coo: SparseTensor) -> CompressedTensor:
         starts, places = self._starts.to(coo.device), self._places.to(coo.device)
-        return CompressedTensor(starts, places, coo, self._layout, self._blocksize)
+        return CompressedTensor(starts, places, coo, self._layout, self._blocksize, self._is_turned)
 
     @property
     def layout(self) -> Layout:
@@ -110,8 +120,11 @@ class CompressedTensor(CompoundTensor):
 
     def values(self) -> Tensor:
         """The stored elements, or blocks."""
-        entries = self._coo._entries
-        return entries.view(*self._places.shape, *self._blocksize or (), *entries.shape[1:])
+        entries, block, at = self._coo._entries, self._blocksize or (), self._places.ndim
+        if not self._is_turned:
+            return entries.view(*self._places.shape, *block, *entries.shape[1:])
+        stored = entries.view(*self._places.shape, *block[::-1], *entries.shape[1:])
+        return stored.transpose(at, at + 1)
 
     def _nnz(self) -> int:
         return self._places.shape[-1]
@@ -129,14 +142,18 @@ class CompressedTensor(CompoundTensor):
         return self._coo.to_dense(dtype, masked_grad=masked_grad)
 
     def to_sparse(
-        self, sparse_dim: int | None = None, *, layout: Layout | None = None, blocksize: Any = None
+        self,
+        sparse_dim: int | None = None,
+        *,
+        layout: Layout | None = None,
+        blocksize: Any = None,
+        dense_dim: int | None = None,
     ) -> Tensor:
         """The same values in another sparse layout; COO unless `layout` is given."""
         if layout is self._layout and blocksize in (None, self._blocksize):
             return self
-        return (
-            self._coo.clone().coalesce().to_sparse(sparse_dim, layout=layout, blocksize=blocksize)
-        )
+        coo = self._coo.clone().coalesce()
+        return coo.to_sparse(sparse_dim, layout=layout, blocksize=blocksize, dense_dim=dense_dim)
 
     is_contiguous = SparseTensor.is_contiguous
     stride = CompoundTensor._refuse
@@ -186,7 +203,7 @@ class CompressedTensor(CompoundTensor):
             self._refuse()
         self._coo.copy_(src.to(self._coo)._coo)
         self._starts, self._places = src._starts.to(self.device), src._places.to(self.device)
-        self._blocksize = src._blocksize
+        self._blocksize, self._is_turned = src._blocksize, src._is_turned
         return self
 
     cpu, type_as = SparseTensor.cpu, SparseTensor.type_as
@@ -206,7 +223,7 @@ class CompressedTensor(CompoundTensor):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         parts = self._starts, self._places, self._coo, self._layout, self._blocksize
-        return CompressedTensor, parts
+        return CompressedTensor, (*parts, self._is_turned)
 
     def __repr__(self) -> str:
         line, place = ("row", "col") if self._layout in _BY_ROWS else ("col", "row")
@@ -230,21 +247,34 @@ class CompressedTensor(CompoundTensor):
     __getitem__, unbind = sparse_shapes.get_item, sparse_shapes.unbind
 
     def select(self, dim: Any, index: int) -> Tensor:
-        """A copy of the slice at one `index`: compressed if it still has rows and columns."""
-        part = self._coo.select(dim, index)
-        is_line = self._spec.dim(dim) - self._places.ndim in (-1, 0)
-        return part if is_line else compress(part, self._layout, self._blocksize)
+        """The slice at one `index`: a view if it still has rows and columns, or else COO."""
+        part, at, batch = self._coo.select(dim, index), self._spec.dim(dim), self._places.shape[:-1]
+        if at - len(batch) in (0, 1):
+            return part
+        assert isinstance(part, SparseTensor)
+        starts, places, entries = self._starts, self._places, self._coo._entries
+        if at < len(batch):
+            starts, places = starts.select(at, index), places.select(at, index)
+            each = len(entries) // batch.numel()
+            chosen = entries.unflatten(0, (*batch, each)).select(at, index)
+            entries = chosen.reshape(part._entries.shape)
+            if entries._storage is not chosen._storage:  # No one stride leads through them.
+                entries = read_only_copy(entries)
+            part = part._with_values(entries, "SelectBackward0")
+        layout = self._layout, self._blocksize, self._is_turned
+        return CompressedTensor(starts, places, part, *layout)
 
     def transpose(self, dim0: Any, dim1: Any) -> Tensor:
-        """The tensor with rows and columns swapped, so that CSR becomes CSC."""
+        """A view with rows and columns swapped, so that CSR becomes CSC."""
         swapped, rows = self._coo.transpose(dim0, dim1), self._places.ndim - 1
         if swapped is self._coo:
             return self
         if {self._spec.dim(dim0), self._spec.dim(dim1)} != {rows, rows + 1}:
             self._refuse()
-        return compress(
-            swapped, _TRANSPOSED[self._layout], self._blocksize and self._blocksize[::-1]
-        )
+        assert isinstance(swapped, SparseTensor)
+        coo = swapped._with_values(self._coo._entries, "TransposeBackward0")
+        blocks = (self._blocksize[::-1], not self._is_turned) if self._blocksize else (None, False)
+        return CompressedTensor(self._starts, self._places, coo, _TRANSPOSED[self._layout], *blocks)
 
     def t(self) -> Tensor:
         """The transpose of a matrix."""

@@ -1,4 +1,4 @@
-"""Parts and rearrangements of sparse tensors. Each is a copy, where a dense one's is a view."""
+"""Parts and rearrangements of sparse tensors. They share values where PyTorch's do."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def select(input: SparseTensor, dim: Dim, index: int) -> Tensor:
     outline, at = _outline(input).select(dim, index), input._spec.dim(dim)
     indices, values = input._positions, input._entries
     if at >= input.sparse_dim():
-        return _like(outline, input, indices, values.select(_in_values(input, at), index).clone())
+        return _like(outline, input, indices, values.select(_in_values(input, at), index))
     is_kept = indices[at] == operator.index(index) % input.shape[at]
     if input.sparse_dim() == 1:
         return named(values[is_kept].sum(0, dtype=values.dtype), outline._spec.names)
@@ -89,7 +89,10 @@ def _is_integer(part: Any) -> bool:
 def index_select(input: SparseTensor, dim: Dim, index: Tensor) -> Tensor:
     """The slices at `index` along a dimension."""
     at = input._spec.dim(dim)
-    slices = arange(input.shape[at], device=input.device).index_select(0, index)
+    size = input.shape[at]
+    if at < input.sparse_dim():
+        index = index + size * (index < 0).to(index.dtype)
+    slices = arange(size, device=input.device).index_select(0, index)
     outline = _outline(input).index_select(at, empty(len(slices), dtype=index.dtype, device="meta"))
     if at >= input.sparse_dim():
         values = input._entries.index_select(_in_values(input, at), slices)
@@ -116,7 +119,7 @@ def narrow_copy(input: SparseTensor, dim: Dim, start: int, length: int) -> Tenso
 def unsqueeze(input: SparseTensor, dim: int) -> Tensor:
     """With a new dimension of size 1, which is sparse unless it follows a dense one."""
     outline = _outline(input).unsqueeze(dim)
-    at, indices, values = dim % outline.ndim, input._positions, input._entries.clone()
+    at, indices, values = dim % outline.ndim, input._positions, input._entries
     if at > input.sparse_dim():
         return _like(outline, input, indices, values.unsqueeze(_in_values(input, at)))
     rows = [indices[:at], indices.new_zeros(1, len(values)), indices[at:]]
@@ -132,7 +135,7 @@ def permute(input: SparseTensor, *order: ShapeLike, dims: ShapeLike | None = Non
         raise RuntimeError(f"the sparse dimensions of {input._spec} must stay before the dense")
     indices = input._positions[input._positions.new_tensor(places[:count])]
     values = input._entries.permute(0, *(_in_values(input, at) for at in places[count:]))
-    return _like(outline, input, indices, values.clone(), places[:count] == [*range(count)])
+    return _like(outline, input, indices, values, places[:count] == [*range(count)])
 
 
 def transpose(input: SparseTensor, dim0: Dim, dim1: Dim) -> Tensor:

@@ -113,12 +113,17 @@ class SparseTensor(CompoundTensor):
         return result.rename(*self.names) if self.has_names() else result
 
     def to_sparse(
-        self, sparse_dim: int | None = None, *, layout: Any = None, blocksize: Any = None
+        self,
+        sparse_dim: int | None = None,
+        *,
+        layout: Any = None,
+        blocksize: Any = None,
+        dense_dim: int | None = None,
     ) -> Tensor:
         """This tensor, or its values in a compressed `layout`."""
         from workbench.kinds.compressed import compress
 
-        if sparse_dim not in (None, self.sparse_dim()):
+        if sparse_dim not in (None, self.sparse_dim()) or dense_dim not in (None, self.dense_dim()):
             raise RuntimeError(f"to_sparse cannot change the sparse dimensions of {self._spec}")
         if layout in (None, self.layout) and blocksize is None:
             return self

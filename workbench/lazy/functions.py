@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.compiler.tape import Region, step_failure, written_operands
 from workbench.core.base import Tensor, alias, allocate, expect_tensor
-from workbench.core.execution import converted, launch
+from workbench.core.execution import copy_values, launch
 from workbench.core.graph import Edges, Gradients, Node as GradientNode
 from workbench.core.views import recording_edges
 from workbench.ir.graph import Node, Value
@@ -107,10 +107,14 @@ class Function:
         returned = {region.buffer for region in self._results}
         for number, tensor in zip(self._input_blocks, inputs, strict=True):
             spec = self._specs[number]
-            is_usable = (
-                is_same_layout(tensor._spec, spec) and number not in self._written | returned
+            is_alike = (
+                is_same_layout(tensor._spec, spec) and tensor._spec.is_flipped == spec.is_flipped
             )
-            blocks[number] = tensor if is_usable else converted(tensor, spec)
+            if is_alike and number not in self._written | returned:
+                blocks[number] = tensor
+            else:  # The steps read its bytes as they read the traced tensor's.
+                blocks[number] = alias(allocate(spec), spec)
+                copy_values(blocks[number], tensor)
 
         def argument(operand: Any) -> Any:
             if type(operand) is not Region:

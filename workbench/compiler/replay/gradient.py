@@ -72,7 +72,8 @@ class Derivatives:
         for program in self.programs.values():
             program.release_memory()
         for node in filter(None, roots):
-            vars(node)["backward"] = partial(_noting, weakref.ref(self), weakref.ref(node))
+            noting = partial(_noting, weakref.ref(self), weakref.ref(node))
+            vars(node).setdefault("backward", noting)
 
     def _ends(self, trace: Trace, node: Node) -> bool:
         """Whether gradients leave the call at this node. If so, note whose node it is."""
