@@ -34,12 +34,13 @@ def random_operand(rng, shape):
     return memory, as_strided(memory[64:], shape, strides)
 
 
-def random_case(rng):
+def random_case(rng, unit=1):
     totals = [rng.choice(each) for each in ([1, 1, 4], [1, 9, 70, 300], [2, 40, 150], [3, 50, 900])]
     sizes = {}
     for (outer, inner), total in zip(GROUPS, totals, strict=True):
         sizes[outer] = int(rng.choice([1, 1, 2, 5])) if total > 1 else 1
         sizes[inner] = max(1, int(total * rng.uniform(0.7, 1.3)) // sizes[outer])
+    sizes["g"], sizes["h"] = (x if x == 1 else x - x % unit for x in (sizes["g"], sizes["h"]))
     memories, arrays = zip(
         *(random_operand(rng, [sizes[letter] for letter in each]) for each in OPERANDS), strict=True
     )
@@ -75,8 +76,9 @@ def test_every_arrangement_is_exact(threads, request):
 
 @pytest.mark.parametrize("dtype", [wb.bfloat16, wb.float16])
 def test_every_arrangement_of_a_half_type_rounds_once(dtype):
-    for seed in range(8):
-        work, arrays, _ = random_case(np.random.default_rng(seed))
+    for seed in range(16):
+        # Some processors take an even depth in pairs.
+        work, arrays, _ = random_case(np.random.default_rng(seed), unit=1 + seed % 2)
         # The same strides, over memory of the half type.
         a, b, bias, out = (wb.from_numpy(each) for each in arrays)
         halves = [

@@ -97,7 +97,9 @@ FIRST_ROW, WIDTH, ACCUMULATES = range(4, 7)
 
 # A move copies a rectangle. It is a kernel, the side whose neighbours are adjacent in the source,
 # then for that side and the other three tables: offsets in source and target, and lengths of runs.
-MOVE_KERNEL, ALONG, ALONG_TABLES, ACROSS_TABLES, MOVE_WORDS = 0, 1, 2, 5, 8
+# One that makes pairs finds the second of each `PARTNER` bytes after the first.
+MOVE_KERNEL, ALONG, PARTNER, ALONG_TABLES, ACROSS_TABLES, MOVE_WORDS = 0, 1, 2, 3, 6, 9
+PAIRS: Final = "bfloat16 pairs"  # In place of a dtype's name: two steps of a sum in each word.
 # What it is told: two addresses, then each side's first and last position.
 SOURCE, TARGET, RANGES = range(3)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from workbench.kernels.cpu.abi import OUT, STRIP_ROWS, A, B
 from workbench.kernels.geometry import Axes, Axis, Contraction, count, simplify
-from workbench.spec.dtypes import HALVES, dtype, in_registers
+from workbench.spec.dtypes import HALVES, bfloat16, dtype, in_registers
 
 DEEPEST_SLAB = 640
 # A matrix that is read once, in place, is read a few rows at a time, as prefetchers expect.
@@ -38,6 +38,7 @@ class Arrangement(NamedTuple):
     packs_a: bool
     packs_b: bool
     unpacks: bool
+    in_pairs: bool  # Whether a step of a tile takes two of the depth.
 
 
 def lanes(work: Contraction) -> int:
@@ -116,7 +117,7 @@ def swapped(work: Contraction) -> Contraction:
     return Contraction(work.dtype, batch, rows, columns, depth, work.has_bias)
 
 
-def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
+def _arrangements(work: Contraction, is_swapped: bool, in_pairs: bool) -> Iterator[Arrangement]:
     from workbench.kernels.cpu.processor import cache_sizes
 
     if run_length(work.columns, B) == 1 and any(axis.strides[B] == 1 for axis in work.depth[1:]):
@@ -126,25 +127,31 @@ def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
     vector, size, is_half = lanes(work), work.dtype.itemsize, work.dtype in HALVES
     first_level, second_level = cache_sizes()
     a_step, b_step = (abs(work.depth[0].strides[x]) * size if work.depth else 0 for x in (A, B))
-    slab = min(depth, DEEPEST_SLAB)
+    if in_pairs and (not work.depth or work.depth[0].size % 2):
+        return
+    share = 0.5 if in_pairs else 1  # Of a step, and of a packed word, that each element takes.
+    slab = min(depth, int(DEEPEST_SLAB / share))
 
     # Steps that are far apart would each take a cache line, mostly of one set.
     packs_a = a_step >= 512 and a_step * slab > first_level and run_length(work.rows, A) >= 8
     if packs_a:  # It is packed again for each block of columns, and shallow blocks can be wider.
-        slab = min(slab, _PACKED_SLAB)
-    packs_a |= is_half  # Tiles take only `b` in a half type.
+        slab = min(slab, int(_PACKED_SLAB / share))
+    # Tiles take only `b` in a half type, unless `a` has its pairs side by side.
+    packs_a |= is_half and not (in_pairs and a_step == size)
     unpacks = is_half or run_length(work.columns, OUT) < min(columns, 4)
-    column_blocks = _parts(columns * slab * in_registers(work.dtype).itemsize, panel_bytes())
+    column_blocks = _parts(
+        int(columns * slab * share) * in_registers(work.dtype).itemsize, panel_bytes()
+    )
     sides = (work.depth, work.rows) if packs_along_depth(work) else (work.rows, work.depth)
-    fixed = packs_a * column_blocks * move_cost(*sides, A, vector)[0]
+    fixed = packs_a * column_blocks * share * move_cost(*sides, A, vector)[0]
     # That writes to many places at once, which are seldom in the cache.
     fixed += unpacks * 4 * move_cost(work.columns, work.rows, OUT, vector)[0]
 
-    for packs_b in (False, True):
+    for packs_b in (True,) if in_pairs else (False, True):
         run = columns if unpacks else run_length(work.columns, OUT)
         cost, slowdown, chosen_slab = fixed, 1.0, slab
         if packs_b:
-            cost += move_cost(work.columns, work.depth, B, vector)[0]
+            cost += share * move_cost(work.columns, work.depth, B, vector)[0]
         else:
             run = min(run, run_length(work.columns, B))
             # More slabs than a slab has steps would cost accuracy.
@@ -162,14 +169,23 @@ def _arrangements(work: Contraction, is_swapped: bool) -> Iterator[Arrangement]:
             panels = [(main, whole), (tile_for(main, _parts(rest, vector)), rest > 0)]
             each_run = 0.0
             for (height, vectors, step_cost), number in panels:
-                one_tile = depth * step_cost * slowdown + slabs * (10 + (3 + 2 * vectors) * height)
+                one_tile = share * depth * step_cost * slowdown
+                one_tile += slabs * (10 + (3 + 2 * vectors) * height)
                 calls = 25 * slabs * _parts(rows, STRIP_ROWS)
                 each_run += number * (_parts(rows, height) * one_tile + calls)
             total = cost + each_run * columns / run
-            yield Arrangement(total, work, is_swapped, main, chosen_slab, packs_a, packs_b, unpacks)
+            moves = packs_a, packs_b, unpacks
+            yield Arrangement(total, work, is_swapped, main, chosen_slab, *moves, in_pairs)
 
 
 def arrangements(work: Contraction) -> list[Arrangement]:
     """The quickest first. A tile's vectors lie along the columns, so the transpose may be best."""
-    found = [*_arrangements(work, False), *_arrangements(swapped(work), True)]
+    from workbench.kernels.cpu.processor import multiplies_pairs
+
+    found = []
+    for in_pairs in (False, True) if work.dtype is bfloat16 and multiplies_pairs() else (False,):
+        found += [
+            *_arrangements(work, False, in_pairs),
+            *_arrangements(swapped(work), True, in_pairs),
+        ]
     return sorted(found, key=lambda each: each.cost)

@@ -106,6 +106,7 @@ def bind(
     width = plan.tile.vectors * lanes(work)
     # The slabs depend on the shape alone, so the rounding does not change with the thread count.
     slabs = cut(work.depth, plan.slab, 8)
+    slabs = slabs.in_pairs() if plan.in_pairs else slabs
     column_bytes = count(slabs.inner) * dtypes.in_registers(work.dtype).itemsize
     fitting = max(panel_bytes() // column_bytes // width, 1) * width
     column_blocks = -(-columns // min(fitting, _WIDEST_BLOCK))

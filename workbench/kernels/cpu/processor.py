@@ -69,6 +69,16 @@ def fuses_multiply_add() -> bool:
     return _has("fma") or _is_arm()
 
 
+@cache
+def multiplies_pairs() -> bool:
+    """Whether to use AVX-512's dot product of bfloat16 pairs.
+
+    On AMD, which `sse4a` marks, it does twice the work of a float32 multiply-add in the same time.
+    Intel has it too, but there it has not been shown to gain anything.
+    """
+    return _has("avx512bf16") and _has("sse4a")
+
+
 def target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

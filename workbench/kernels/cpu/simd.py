@@ -12,6 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from workbench.kernels.cpu.abi import PAIRS
 from workbench.kernels.cpu.intrinsics import Word, declare
 
 _Lane = ir.IntType(32)
@@ -182,6 +183,64 @@ def multiply_add(typing: Any, address: Any, offsets: Any, row: Any, block: Any) 
     return block(int64, offsets, row, block), generate
 
 
+class _BFloat(ir.Type):  # type: ignore[misc]
+    """A type of LLVM's that llvmlite lacks."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+_BFLOATS = ir.VectorType(_BFloat(), 32)
+
+
+@intrinsic
+def dot_add(typing: Any, address: Any, offsets: Any, row: Any, block: Any) -> Any:
+    """`multiply_add` where each factor is a pair of bfloat16, and both products are added."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def registers(vector: Any) -> list[Any]:
+            starts = range(0, vector.type.count, 16)
+            return [_shuffle(builder, vector, vector, [*range(at, at + 16)]) for at in starts]
+
+        factors = [
+            builder.bitcast(x, _BFLOATS) for x in registers(builder.extract_value(values[2], 0))
+        ]
+        places, totals = _places(builder, values[0], values[1], ir.FloatType()), []
+        for place, total in zip(places, cgutils.unpack_tuple(builder, values[3]), strict=True):
+            pair = builder.bitcast(_repeated(builder, builder.load(place, align=1), 16), _BFLOATS)
+            sums = [
+                declare(
+                    builder, "llvm.x86.avx512bf16.dpbf16ps.512", part.type, [part, factor, pair]
+                )
+                for part, factor in zip(registers(total), factors, strict=True)
+            ]
+            while len(sums) > 1:
+                both = list(range(2 * sums[0].type.count))
+                sums = [
+                    _shuffle(builder, *sums[at : at + 2], both) for at in range(0, len(sums), 2)
+                ]
+            totals += sums
+        return cgutils.pack_array(builder, totals)
+
+    return block(int64, offsets, row, block), generate
+
+
+@intrinsic
+def paired(typing: Any, first: Any, second: Any) -> Any:
+    """A block whose words each hold a bfloat16 of both blocks."""
+    vector = Vector(types.float32, first.dtype.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        order = [lane + side for lane in range(vector.lanes) for side in (0, vector.lanes)]
+        rows = zip(*(cgutils.unpack_tuple(builder, value) for value in values), strict=True)
+        words = context.get_value_type(vector)
+        return cgutils.pack_array(
+            builder, [builder.bitcast(_shuffle(builder, *both, order), words) for both in rows]
+        )
+
+    return types.UniTuple(vector, len(first))(first, second), generate
+
+
 @intrinsic
 def multiply_pairs(typing: Any, left: Any, right: Any, block: Any) -> Any:
     """`block` plus the product of each row of `left` with each row of `right`, lane by lane."""
@@ -211,6 +270,8 @@ def lane_sums(typing: Any, block: Any) -> Any:
 
 def stored_as(type_name: str) -> Any:
     """The type of a lane in memory. Numba has no half types, so they are their bits."""
+    if type_name == PAIRS:
+        return types.float32
     return types.int16 if type_name in _HALVES else getattr(types, type_name)
 
 

@@ -39,6 +39,12 @@ class Cut(NamedTuple):
             table = (np.arange(size)[:, None] * (strides[operand] * itemsize) + table).ravel()
         return table
 
+    def in_pairs(self) -> Cut:
+        """Every other position."""
+        (size, strides), *others = self.inner
+        halved = Axis(size // 2, tuple(2 * stride for stride in strides))
+        return Cut((halved, *others), self.outer, self.reach // 2)
+
 
 def cut(axes: Axes, limit: int, unit: int = 1) -> Cut:
     """Even blocks of up to about `limit` positions; if they lie along one axis, in whole units."""
@@ -110,6 +116,11 @@ class Layout:
         first, second = sides[along], sides[1 - along]
         types = (self.wide, self.stored) if field == abi.UNPACK else (self.stored, self.wide)
         names, (old, new) = [each.name for each in types], [each.itemsize for each in types]
+        partner = 0
+        if self.plan.in_pairs and field in (abi.PACK_A, abi.PACK_B):
+            partner = self.plan.work.depth[0].strides[A if field == abi.PACK_A else B] * old
+            # Neighbours are one word already.
+            names, old = (["float32"] * 2, 4) if partner == old else ([names[0], abi.PAIRS], old)
         if transposes:
             tables = [*first, _runs(8, (first[0], old)), *second, _runs(8, (second[1], new))]
             kernel = loader.handwritten("tiles", "make_transpose", *names)
@@ -119,7 +130,7 @@ class Layout:
             width = self.lanes if runs.max() > 1 else 1
             kernel = loader.handwritten("tiles", "make_copy", *names, width)
         starts = np.cumsum([abi.MOVE_WORDS, *map(len, tables[:-1])])
-        self.add(field, np.concatenate([[kernel, along], starts, *tables]))
+        self.add(field, np.concatenate([[kernel, along, partner], starts, *tables]))
 
     def _dense(self, side: Cut, step: int = 1) -> Table:
         return np.arange(count(side.inner)) * (step * self.wide.itemsize)
@@ -155,6 +166,8 @@ class Layout:
             panels = self._dense(self.columns) + np.repeat(shifts, np.diff(lefts))
             packed_steps = self._dense(self.depth, width)
             transposes = move_cost(self.columns.inner, self.depth.inner, B, self.lanes)[1]
+            if plan.in_pairs:
+                transposes = plan.work.depth[0].strides[B] == 1
             sides = (columns, panels), (steps, packed_steps)
             self._add_move(abi.PACK_B, sides, transposes, transposes)
             self._reserve(None, len(shifts) * len(steps) * width)
@@ -174,8 +187,9 @@ class Layout:
             is_narrow = width < vectors * self.lanes
             masks = processor.has_mask_registers() or (is_narrow and processor.masks_lanes())
             known_width = None if masks else width
-            b_type = self.wide if self.plan.packs_b else self.stored
-            variant = self.wide.name, b_type.name, height, vectors * self.lanes, known_width
+            b_type = (self.wide if self.plan.packs_b else self.stored).name
+            b_type = abi.PAIRS if self.plan.in_pairs else b_type
+            variant = self.wide.name, b_type, height, vectors * self.lanes, known_width
             kernels[width] = loader.handwritten("tiles", "make_tile", *variant)
         self.add(abi.TILE_KERNELS, kernels)
 

@@ -2,21 +2,25 @@
 
 They address memory through tables of offsets, so any strides will do, overlapping windows included.
 Half types become float32 as they are loaded, and the result is rounded as it is copied out.
+Where the processor multiplies bfloat16 in pairs, a word holds two steps of the sum.
 """
 
 from typing import Any
 
 from workbench.kernels.cpu import abi
+from workbench.kernels.cpu.compiler import routine
 from workbench.kernels.cpu.intrinsics import advance, stack
 from workbench.kernels.cpu.simd import (
     add,
     converted,
+    dot_add,
     filled,
     int64,
     known_or,
     load,
     look_up,
     multiply_add,
+    paired,
     prefetch,
     store,
     stored_as,
@@ -30,6 +34,7 @@ def make_tile(type_name: str, b_type: str, height: int, lanes: int, known_width:
     The panel fills `known_width` of the lanes. Without one, the kernel is told at each call.
     """
     element, stored, fixed = stored_as(type_name), stored_as(b_type), known_width or 0
+    step, b_type = (dot_add, type_name) if b_type == abi.PAIRS else (multiply_add, b_type)
 
     def tile(layout: Any, job: Any, stop: int, depth: int) -> int:
         a, b, bias, out = job[abi.A], job[abi.B], job[abi.BIAS], job[abi.OUT]
@@ -43,7 +48,7 @@ def make_tile(type_name: str, b_type: str, height: int, lanes: int, known_width:
             totals = filled(element(0), height, lanes)
             for k in range(depth):
                 b_row = converted(load(b, (b_steps[k],), width, stored, lanes), b_type, type_name)
-                totals = multiply_add(a + a_steps[k], a_rows, b_row, totals)
+                totals = step(a + a_steps[k], a_rows, b_row, totals)
             if job[abi.ACCUMULATES]:
                 totals = add(totals, load(out, out_rows, width, element, lanes))
             elif layout[abi.HAS_BIAS] & layout[abi.IS_SWAPPED]:
@@ -60,6 +65,17 @@ def make_tile(type_name: str, b_type: str, height: int, lanes: int, known_width:
 def make_copy(old: str, new: str, lanes: int) -> Any:
     """A move whose runs lie along the same side in source and target."""
     element = stored_as(old)
+
+    @routine
+    def singles(move: Any, start: int, lines: Any, count: int) -> Any:
+        return converted(load(start, lines, count, element, lanes), old, new)
+
+    @routine
+    def pairs(move: Any, start: int, lines: Any, count: int) -> Any:
+        second = load(start + move[abi.PARTNER], lines, count, element, lanes)
+        return paired(load(start, lines, count, element, lanes), second)
+
+    read = pairs if new == abi.PAIRS else singles
 
     def copy(move: Any, job: Any, along: int, across: int) -> int:
         source, target = job[abi.SOURCE], job[abi.TARGET]
@@ -80,11 +96,9 @@ def make_copy(old: str, new: str, lanes: int) -> Any:
                 start, end = source + run_from[at], target + run_to[at]
                 prefetch(start, ahead)
                 if count == lanes:
-                    block = load(start, lines_from, lanes, element, lanes)
-                    store(end, lines_to, lanes, converted(block, old, new))
+                    store(end, lines_to, lanes, read(move, start, lines_from, lanes))
                 else:
-                    block = load(start, lines_from, count, element, lanes)
-                    store(end, lines_to, count, converted(block, old, new))
+                    store(end, lines_to, count, read(move, start, lines_from, count))
                 at += count
         return 0
 
