@@ -131,14 +131,16 @@ def test_a_compiled_step_with_autocast_inside(low):
 def test_autocast_around_a_compiled_function_is_guarded():
     model, x = network(), wb.randn(5, 4)
     forward = wb.compile(lambda x: model(x))
+    calls = []
     for low in [wb.bfloat16, None, wb.float16] * 2:
         with wb.autocast("cpu", low, enabled=low is not None):
-            y, expected = forward(x), model(x)
-        assert forward.explain().skips_python and y.dtype is (low or wb.float32)
-        for is_recorded in (False, True):
+            calls.append((forward(x), model(x)))
+        assert forward.explain().skips_python and calls[-1][0].dtype is (low or wb.float32)
+    for is_recorded in (False, True):
+        for results in calls:
             found, wanted = (
                 wb.autograd.grad(z.square().sum(), model[0].weight, None, True, is_recorded)
-                for z in (y, expected)
+                for z in results
             )
             wb.testing.assert_close(found, wanted, atol=0.05, rtol=0.05)
 

@@ -41,6 +41,8 @@ def first_parameters(path: Path) -> dict[str, str]:
             )
             if targets == ["__all__"]:
                 exported += ast.literal_eval(statement.value)
+            if all(each.startswith("_") for each in targets):
+                continue
             if firsts := MAKERS.get(values[0].partition("(")[0]):
                 first |= dict(zip(targets, firsts, strict=True))
                 exported += targets

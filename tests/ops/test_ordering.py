@@ -151,7 +151,8 @@ def test_every_rank_agrees_with_a_stable_sort(rng, dtype, length):
     each = np.arange(len(data))
     for x in (wb.tensor(data).t(), wb.tensor(data.T.copy())):
         assert_array_equal(x.argsort(0).t(), order)
-        assert_array_equal(x.sort(0).values.t(), np.sort(data))
+        # Not `np.sort`, whose AVX-512 code can misplace float16 values beside NaN.
+        assert_array_equal(x.sort(0).values.t(), np.take_along_axis(data, order, 1))
         for k in {1, min(5, length), length // 3 + 1, length}:
             assert_array_equal(x.topk(k, 0, largest=False).indices.t(), order[:, :k])
             assert_array_equal(x.topk(k, 0).indices.t(), backwards[:, :k])

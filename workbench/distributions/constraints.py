@@ -177,6 +177,7 @@ class _Dependent(Constraint):
         return result
 
     def check(self, value: Tensor) -> Tensor:
+        """Raises, since the other parameters are not known here."""
         raise ValueError("Cannot determine validity of dependent constraint")
 
 
