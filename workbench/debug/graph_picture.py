@@ -16,6 +16,7 @@ from workbench.display.diagram import Box, Diagram, Group, scopes
 from workbench.display.folding import Path, shared
 from workbench.display.notation import brief
 from workbench.inspection.snapshots import snapshot_of
+from workbench.nn.functional.classification import CROSS_ENTROPY
 from workbench.nn.modules.module import Module
 from workbench.tensor import Tensor
 
@@ -121,6 +122,8 @@ def _specs(ends: Sequence[Node]) -> str:
 
 def _op_name(node: Node) -> str:
     """`LogSoftmaxBackward0` was recorded by `log_softmax`."""
+    if getattr(node, "op", None) is CROSS_ENTROPY:  # As in PyTorch, its last part names the node.
+        return CROSS_ENTROPY.name
     name = re.sub(r"(?<=.)Backward\d*$", "", node.name)
     if node.runs_user_code:
         return name

@@ -78,8 +78,9 @@ def _slope(
 def _class_op(formula: Callable[..., Any], is_weighted: bool) -> RowOp:
     """The op for one of these formulas. Without class weights, its `weight` is one number."""
     numbers = ["grad", "total"] if formula is _slope else []
+    names = {_picked: "nll_loss", _slope: "the gradient of cross_entropy"}
     return RowOp(
-        "nll_loss" if formula is _picked else "cross_entropy",
+        names.get(formula, "cross_entropy"),
         promotion.floats,
         formula,
         _picked_gradient if formula is _picked else None,
