@@ -28,10 +28,13 @@ def function_from_graph(graph: Graph) -> ScriptFunction:
     return ScriptFunction(_function(graph.name, graph, None))
 
 
-def module_from_graphs(module: Module, graphs: Mapping[str, Graph]) -> ScriptModule:
+def module_from_graphs(
+    module: Module, graphs: Mapping[str, Graph], forwards: Mapping[int, Graph] | None = None
+) -> ScriptModule:
     """A script module that shares the tensors of `module`, and has these graphs as its methods.
 
-    Each takes `self` first. The types of that and of its attributes are filled in here.
+    Each takes `self` first. The types of that and of its attributes are filled in here. `forwards`
+    has methods for submodules, by their ids.
     """
     resolver, done = Resolver(), dict[int, ScriptModule]()
 
@@ -49,12 +52,15 @@ def module_from_graphs(module: Module, graphs: Mapping[str, Graph]) -> ScriptMod
             done[id(original)] = instantiate(made, state, original)
         return done[id(original)]
 
-    reads = [n for graph in graphs.values() for n in graph.walk() if n.kind == "prim::GetAttr"]
+    methods = [(id(module), name, graph) for name, graph in graphs.items()]
+    methods += [(key, "forward", graph) for key, graph in (forwards or {}).items()]
+    reads = [n for _, _, graph in methods for n in graph.walk() if n.kind == "prim::GetAttr"]
     mentioned = {node.attributes["name"] for node in reads}
     result = convert(module, is_root=True)
-    for name, graph in graphs.items():
-        graph.inputs[0].type, graph.inputs[0].name = type_of(result), "self"
-        result._script_class.methods[name] = _function(name, graph, result._script_class)
+    for key, name, graph in methods:
+        owner = done[key]
+        graph.inputs[0].type, graph.inputs[0].name = type_of(owner), "self"
+        owner._script_class.methods[name] = _function(name, graph, owner._script_class)
     for node in reads:
         node.outputs[0].type = node.inputs[0].type.definition.attributes[node.attributes["name"]]
     return result

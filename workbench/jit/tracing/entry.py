@@ -65,14 +65,14 @@ def trace(
             module, {"forward": example}, *settings, example_inputs_is_kwarg=by_name
         )
     name = name if name.isidentifier() else "traced"
-    graph, written = _record(func, name, None, _arguments(example, by_name))
+    graph, tracer = _record(func, name, None, _arguments(example, by_name))
     traced = function_from_graph(graph)
     for each in ([example] if check_inputs is None else check_inputs) if check_trace else ():
         _check(
             func,
             traced,
             _arguments(each, by_name),
-            written,
+            tracer.written(),
             None,
             check_tolerance,
             check_inputs is not None,
@@ -95,11 +95,13 @@ def trace_module(
     if not isinstance(mod, Module) or not isinstance(inputs, Mapping):
         raise AttributeError("trace_module takes an nn.Module, and a dict of methods' inputs")
     graphs, written, by_name = {}, [], example_inputs_is_kwarg
+    forwards: dict[int, Graph | None] = {}
     methods = {name: mod if name == "forward" else getattr(mod, name) for name in inputs}
     for name, example in inputs.items():
-        graphs[name], changed = _record(methods[name], name, mod, _arguments(example, by_name))
-        written += changed
-    traced = module_from_graphs(mod, graphs)
+        graphs[name], tracer = _record(methods[name], name, mod, _arguments(example, by_name))
+        written += tracer.written()
+        forwards = tracer.forwards | forwards
+    traced = module_from_graphs(mod, graphs, {k: v for k, v in forwards.items() if v})
     for examples in ([inputs] if check_inputs is None else check_inputs) if check_trace else ():
         for name, each in examples.items():
             pair = methods[name], getattr(traced, name)
@@ -141,8 +143,8 @@ def _admit(tracer: Tracer, argument: Any, value: Value) -> Any:
 
 def _record(
     function: Any, name: str, module: Module | None, arguments: Arguments
-) -> tuple[Graph, list[Tensor]]:
-    """The graph, and the tensors outside it that it writes to."""
+) -> tuple[Graph, Tracer]:
+    """The graph, and the tracer that made it."""
     tracer, (args, kwargs) = Tracer(name, module), arguments
     try:
         parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
@@ -164,7 +166,7 @@ def _record(
                 f"a trace returns tensors and their sizes, but {name} returned a "
                 f"{type(each).__name__}, which would be the same for every input"
             )
-    return tracer.finish(result), tracer.written()
+    return tracer.finish(result), tracer
 
 
 def _check(

@@ -27,7 +27,7 @@ class Builder:
 
     def __init__(self, name: str) -> None:
         self.graph, self.scope = Graph(name=name), ""
-        self._effects: set[Node] = set()
+        self.effects: set[Node] = set()
 
     def add(
         self, kind: str, inputs: Sequence[Value], results: Sequence[Any], **fields: Any
@@ -38,7 +38,7 @@ class Builder:
 
     def keep(self, node: Node) -> None:
         """Mark a node that must run even if nothing uses its result."""
-        self._effects.add(node)
+        self.effects.add(node)
 
     def resolve(
         self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -115,7 +115,7 @@ class Builder:
         """The graph, without the nodes that lead nowhere."""
         used, kept = {output}, []
         for node in reversed(self.graph.nodes):
-            if node in self._effects or used.intersection(node.outputs):
+            if node in self.effects or used.intersection(node.outputs):
                 used.update(node.inputs)
                 kept.append(node)
         self.graph.nodes, self.graph.outputs = kept[::-1], [output]

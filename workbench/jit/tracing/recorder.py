@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable
 from typing import Any
 
 from workbench.core.grad_mode import is_grad_enabled
-from workbench.core.pytree import map_all_leaves, tensors_in
-from workbench.ir.graph import Value
+from workbench.core.pytree import all_leaves, map_all_leaves, tensors_in
+from workbench.ir.graph import Graph, Value
 from workbench.jit import operators, types
 from workbench.jit.tracing.aliases import LENIENT, Alias, Memory, Recipe
 from workbench.jit.tracing.operator_graph import Builder
 from workbench.jit.tracing.reports import refusal
 from workbench.jit.tracing.sizes import TracedNumber, plain, symbolic
+from workbench.jit.tracing.submodules import cut_out
 from workbench.jit.types import TENSOR
 from workbench.kinds.base import CompoundTensor
 from workbench.modes import Mode, hiding
@@ -55,6 +57,8 @@ class Recorder(Mode):
         self.paths: dict[int, str] = {}
         self._attributes: dict[str, Value] = {}
         self._state: list[tuple[str, Module, str, Tensor]] = []
+        # By id, what each submodule did at its first call. None if that cannot stand alone.
+        self.forwards: dict[int, Graph | None] = {}
         if module is not None:
             self._attributes[""] = self.builder.graph.add_input(None, "self")
             for path, owner in module.named_modules():
@@ -211,6 +215,35 @@ class Recorder(Mode):
             else:
                 alias = Memory(self.builder, detached)
         self._aliases[id(result)] = result, alias
+
+    def first_call(self, module: Module, args: Any, run: Callable[[], Any]) -> Any:
+        """Run a submodule, and keep what it adds to the graph as a `forward` of its own."""
+        self.forwards[id(module)] = None
+        if not all(isinstance(each, Tensor) and id(each) in self._aliases for each in args):
+            return run()
+        values, start = self.symbols(args), len(self.builder.graph.nodes)
+        before, result = self._changes(args), run()
+        is_plain = all(each is None or id(each) in self._aliases for each in all_leaves(result))
+        # Only the whole graph writes back, and in `f(x, x)` no use of x says which it meant.
+        if is_plain and self._changes(args) == before and len(set(values)) == len(args):
+            parameters = inspect.signature(module.forward).parameters.values()
+            names = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
+            output = self.builder.value(self.symbols(result))
+            self.forwards[id(module)] = cut_out(
+                self.builder.graph.nodes[start:],
+                self.builder.effects,
+                self._attributes.get(self.paths[id(module)]),
+                dict(zip(values, names + [""] * len(values), strict=False)),
+                output,
+            )
+        return result
+
+    def _changes(self, args: Any) -> tuple[int, list[int]]:
+        """It differs once `args` or an outside tensor is written to, or a member replaced."""
+        memories = [self._alias(each).base for each in args]
+        memories += [memory for group in self._outside.values() for _, memory in group]
+        members = [id(dict_holding(owner, key).get(key)) for _, owner, key, _ in self._state]
+        return sum(each.version for each in memories), members
 
     def written(self) -> list[Tensor]:
         """The tensors from outside that the program has written to."""

@@ -232,6 +232,8 @@ class Tracer(Recorder):
         outer = self.builder.scope
         self.builder.scope = self.paths.get(id(module), outer)
         try:
+            if self.paths.get(id(module)) and id(module) not in self.forwards and not kwargs:
+                return self.first_call(module, args, partial(proceed, module, *args))
             return proceed(module, *args, **kwargs)
         finally:
             self.builder.scope = outer
