@@ -82,3 +82,13 @@ def test_a_step_shows_what_it_saved():
     power.backward()
     with pytest.raises(RuntimeError, match="second time"):
         power.grad_fn._saved_result
+
+
+def test_a_saved_leaf_is_the_same_object_while_it_has_the_saved_memory():
+    a, b = wb.tensor([2.0], requires_grad=True), wb.tensor([5.0], requires_grad=True)
+    step = (a * b).grad_fn
+    assert step._saved_self is a and step._saved_other is b
+    a.data = wb.tensor([7.0])
+    assert step._saved_self.item() == 2
+    with saved_tensors_hooks(lambda x: x + 1, lambda x: x):
+        assert (a * b).grad_fn._saved_other.item() == 6

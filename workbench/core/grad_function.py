@@ -16,6 +16,7 @@ from workbench.core.graph import (
     Node,
     OutputOf,
     RemovableHandle,
+    Saved,
     add_hook,
     fit,
     restore,
@@ -83,11 +84,20 @@ class GradFunction:
             if isinstance(node, FormulaNode) and number in node.saved_values():
                 saved = node.saved_values()[number]
                 origin = node.edges[number] if role != "result" else node if node.spec else None
-                return restore(saved, origin, node, named=True) if type(saved) is tuple else saved
+                return _as_saved(saved, origin, node) if type(saved) is tuple else saved
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __repr__(self) -> str:
         return f"<{self.name()}>"
+
+
+def _as_saved(saved: Saved, origin: Node | None, user: Node) -> Tensor:
+    """A leaf comes back as the same object, unless it was packed or has other memory by now."""
+    restored = restore(saved, origin, user, named=True)
+    leaf = origin.tensor() if isinstance(origin, Leaf) else None
+    if leaf is not None and (leaf._storage, leaf._address, leaf._spec) == saved[:3]:
+        return leaf
+    return restored
 
 
 class _HookedBackward:
