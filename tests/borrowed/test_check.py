@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from workbench import Tensor
 from workbench.__main__ import main
 from workbench.borrowed import names
 from workbench.borrowed.check import lacking
@@ -94,3 +95,9 @@ def test_the_hub_serves_only_torchvision(tmp_path):
     )
     (finding,) = check(file, set())
     assert finding.startswith("line 3: torch.hub.load()")
+
+
+def test_a_wrapper_subclass_is_known_to_be_lacking():
+    assert "not implemented" in lacking("torch.Tensor._make_wrapper_subclass")
+    with pytest.raises(AttributeError, match="PyTorch has it"):
+        _ = Tensor._make_wrapper_subclass

@@ -16,7 +16,7 @@ name output_nr prelu q_per_channel_axis q_per_channel_scales q_per_channel_zero_
 q_zero_point qscheme reinforce resize resize_as resize_as_sparse_ row_indices
 slice_inverse smm solve sparse_resize_ sparse_resize_and_clear_ sspaddmm
 storage_type swapaxes_ swapdims_ symeig to_mkldnn to_padded_tensor
-unsafe_chunk unsafe_split unsafe_split_with_sizes values volatile xpu
+unsafe_chunk unsafe_split unsafe_split_with_sizes values volatile xpu _make_wrapper_subclass
 """
 
 
