@@ -263,3 +263,14 @@ def test_gradients_from_users_line_up_by_name():
     assert (a.grad.names, a.grad.tolist()) == (("N", "C"), values.tolist())
     with pytest.raises(RuntimeError, match="does not fit the names"):
         a.grad = values.rename("N", "K")
+
+
+def test_a_class_that_needs_torch_dispatch_is_refused():
+    class Logged(wb.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            return func(*args, **kwargs)
+
+    for make in (Logged, lambda x: x.as_subclass(Logged)):
+        with pytest.raises(NotImplementedError, match="Logged defines __torch_dispatch__"):
+            make(wb.ones(2))

@@ -23,9 +23,19 @@ def check_names(kind: type[Tensor]) -> None:
         raise TypeError(f"{kind.__name__} cannot define {taken[0]}: Tensor uses that name")
 
 
+def _instance(kind: type[AnyTensor]) -> AnyTensor:
+    # Libraries define such classes as they are imported, so only an instance can be refused.
+    if getattr(kind, "__torch_dispatch__", None) is not None:
+        raise NotImplementedError(
+            f"{kind.__name__} defines __torch_dispatch__, which is not implemented: use "
+            "__torch_function__, or a workbench.modes.Mode"
+        )
+    return new(kind)
+
+
 def leaf_of_class(kind: type[AnyTensor], data: Tensor, requires_grad: bool = False) -> AnyTensor:
     """A tensor of this class over the memory of `data`, which starts a graph of its own."""
-    made = new(kind)
+    made = _instance(kind)
     made._storage, made._address, made._spec = data._storage, data._address, data._spec
     made._node = made._base = made._grad = made._leaf = None
     if requires_grad:
@@ -36,7 +46,7 @@ def leaf_of_class(kind: type[AnyTensor], data: Tensor, requires_grad: bool = Fal
 
 def view_of_class(kind: type[AnyTensor], data: Tensor) -> AnyTensor:
     """A view of `data` of this class, through which gradients flow."""
-    view, made = ALIAS(data), new(kind)
+    view, made = ALIAS(data), _instance(kind)
     for name in _FIELDS:
         setattr(made, name, getattr(view, name))
     return made

@@ -217,7 +217,7 @@ def dot_add(typing: Any, address: Any, offsets: Any, row: Any, block: Any) -> An
             while len(sums) > 1:
                 both = list(range(2 * sums[0].type.count))
                 sums = [
-                    _shuffle(builder, *sums[at : at + 2], both) for at in range(0, len(sums), 2)
+                    _shuffle(builder, sums[at], sums[at + 1], both) for at in range(0, len(sums), 2)
                 ]
             totals += sums
         return cgutils.pack_array(builder, totals)
@@ -235,7 +235,7 @@ def paired(typing: Any, first: Any, second: Any) -> Any:
         rows = zip(*(cgutils.unpack_tuple(builder, value) for value in values), strict=True)
         words = context.get_value_type(vector)
         return cgutils.pack_array(
-            builder, [builder.bitcast(_shuffle(builder, *both, order), words) for both in rows]
+            builder, [builder.bitcast(_shuffle(builder, a, b, order), words) for a, b in rows]
         )
 
     return types.UniTuple(vector, len(first))(first, second), generate

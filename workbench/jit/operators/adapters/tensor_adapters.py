@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from workbench import linalg
@@ -109,18 +108,6 @@ def gather(input: Tensor, dim: int, index: Tensor, sparse_grad: bool = False, **
     return Tensor.gather(input, dim, index, **out)
 
 
-@adapts("to_sparse")
-def to_sparse(input: Tensor, *sparse_dim: int, dense_dim: int | None = None, **rest: Any) -> Any:
-    dims = sparse_dim if dense_dim is None else [input.ndim - dense_dim]
-    return input.to_sparse(*dims, **rest)
-
-
-def _compressed(name: str, input: Tensor, dense_dim: int | None) -> Any:
-    if dense_dim:
-        raise NotImplementedError(f"{name}: dense dimensions are not implemented")
-    return getattr(input, name)()
-
-
 @adapts("norm_except_dim")
 def norm_except_dim(v: Tensor, power: int, dim: int) -> Tensor:
     if dim == -1:
@@ -171,7 +158,6 @@ ADAPTERS |= {
     "expand_copy": lambda input, size, implicit=False, **out: expand_copy(input, size, **out),
     "frobenius_norm": lambda input, dim, keepdim: input.norm(2, dim, keepdim),
     "nuclear_norm": lambda input, *args: input.norm("nuc", (None, *args)[-2], args[-1]),
-    **{name: partial(_compressed, name) for name in ("to_sparse_csr", "to_sparse_csc")},
     "is_pinned": lambda input, device: input.is_pinned(),
     "pin_memory": lambda input, device: input.pin_memory(),
     "_no_grad_fill_": no_grad()(Tensor.fill_),
