@@ -38,6 +38,11 @@ def vector_registers() -> tuple[int, int]:
     return (16 if llvm.get_process_triple().startswith("x86") else 32), 16
 
 
+def square_side(lanes: int, *sizes: int) -> int:
+    """The side of the squares to transpose a matrix in. Those of 16 use whole cache lines."""
+    return 16 if lanes >= 16 and min(sizes) > 8 else 8
+
+
 def _has(feature: str) -> bool:
     return f"+{feature}" in processor()[1].split(",")
 

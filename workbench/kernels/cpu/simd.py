@@ -343,14 +343,15 @@ def widened_in_any_order(typing: Any, block: Any, source: Any, target: Any) -> A
 
 @intrinsic
 def transposed(typing: Any, block: Any) -> Any:
-    """The transpose of a block of 8 x 8."""
+    """The transpose of a square block, whose side is a power of two."""
+    side = len(block)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = cgutils.unpack_tuple(builder, values[0])
-        # Swap the off-diagonal 4 x 4 blocks, then the 2 x 2 blocks within those, then elements.
-        for half in (4, 2, 1):
-            low = [lane + 8 - half if lane & half else lane for lane in range(8)]
-            for i in (index for index in range(8) if not index & half):
+        rows, half = cgutils.unpack_tuple(builder, values[0]), side
+        # Swap the off-diagonal quarters, then the quarters of each quarter, down to elements.
+        while half := half // 2:
+            low = [lane + side - half if lane & half else lane for lane in range(side)]
+            for i in (index for index in range(side) if not index & half):
                 pair = rows[i], rows[i + half]
                 rows[i] = _shuffle(builder, *pair, low)
                 rows[i + half] = _shuffle(builder, *pair, [lane + half for lane in low])

@@ -122,12 +122,14 @@ class Layout:
             # Neighbours are one word already.
             names, old = (["float32"] * 2, 4) if partner == old else ([names[0], abi.PAIRS], old)
         if transposes:
-            tables = [*first, _runs(8, (first[0], old)), *second, _runs(8, (second[1], new))]
-            kernel = loader.handwritten("tiles", "make_transpose", *names)
+            runs = _runs(16, (first[0], old)), _runs(16, (second[1], new))
+            side = processor.square_side(self.lanes, *(each.max() for each in runs))
+            tables = [*first, runs[0].clip(max=side), *second, runs[1].clip(max=side)]
+            kernel = loader.handwritten("tiles", "make_transpose", *names, side)
         else:
-            runs = _runs(self.lanes, (first[0], old), (first[1], new))
-            tables = [*first, runs, *second, second[0][:0]]
-            width = self.lanes if runs.max() > 1 else 1
+            lengths = _runs(self.lanes, (first[0], old), (first[1], new))
+            tables = [*first, lengths, *second, second[0][:0]]
+            width = self.lanes if lengths.max() > 1 else 1
             kernel = loader.handwritten("tiles", "make_copy", *names, width)
         starts = np.cumsum([abi.MOVE_WORDS, *map(len, tables[:-1])])
         self.add(field, np.concatenate([[kernel, along, partner], starts, *tables]))

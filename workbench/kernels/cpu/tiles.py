@@ -105,7 +105,7 @@ def make_copy(old: str, new: str, lanes: int) -> Any:
     return copy
 
 
-def make_transpose(old: str, new: str) -> Any:
+def make_transpose(old: str, new: str, side: int) -> Any:
     """A move whose runs lie along one side in the source, and along the other in the target."""
     element = stored_as(old)
 
@@ -117,19 +117,17 @@ def make_transpose(old: str, new: str) -> Any:
         line, last_line, stop = job[across], job[across + 1], job[along + 1]
         while line < last_line:
             lines = min(move[move[abi.ACROSS_TABLES + 2] + line], last_line - line)
-            lines_from = look_up(advance(move, move[abi.ACROSS_TABLES]), line, line + lines, 8)
+            lines_from = look_up(advance(move, move[abi.ACROSS_TABLES]), line, line + lines, side)
             end = target + move[move[abi.ACROSS_TABLES + 1] + line]
             at = job[along]
             while at < stop:
                 count, start = min(runs[at], stop - at), source + run_from[at]
-                if count + lines == 16:
-                    block = transposed(converted(load(start, lines_from, 8, element, 8), old, new))
-                    store(end, look_up(advance(run_to, at), 0, 8, 8), 8, block)
+                if count + lines == 2 * side:
+                    block = converted(load(start, lines_from, side, element, side), old, new)
+                    store(end, look_up(advance(run_to, at), 0, side, side), side, transposed(block))
                 else:
-                    block = transposed(
-                        converted(load(start, lines_from, count, element, 8), old, new)
-                    )
-                    store(end, look_up(run_to, at, at + count, 8), lines, block)
+                    block = converted(load(start, lines_from, count, element, side), old, new)
+                    store(end, look_up(run_to, at, at + count, side), lines, transposed(block))
                 at += count
             line += lines
         return 0
@@ -137,32 +135,26 @@ def make_transpose(old: str, new: str) -> Any:
     return transpose
 
 
-def make_transposing_loop() -> Any:
+def make_transposing_loop(side: int) -> Any:
     """In place of a generated loop: copy 4-byte elements from dense columns to dense rows."""
-    element = stored_as("float32")
+    element, words = stored_as("float32"), 2 * side
 
     def transpose(axes: Any, operands: Any, width: int, height: int) -> int:
-        across, down, offsets = axes[1], axes[5], stack(int64, 16)
-        for line in range(8):
-            offsets[line], offsets[8 + line] = line * across, line * down
-        for top in range(0, height, 8):
-            rows = min(8, height - top)
-            lines_to = look_up(advance(offsets, 8), 0, rows, 8)
-            for left in range(0, width, 8):
-                columns = min(8, width - left)
-                start, end = (
-                    operands[0] + left * across + 4 * top,
-                    operands[1] + top * down + 4 * left,
-                )
-                if rows + columns == 16:
-                    store(
-                        end,
-                        lines_to,
-                        8,
-                        transposed(load(start, look_up(offsets, 0, 8, 8), 8, element, 8)),
-                    )
+        across, down, offsets = axes[1], axes[5], stack(int64, words)
+        for line in range(side):
+            offsets[line], offsets[side + line] = line * across, line * down
+        for top in range(0, height, side):
+            rows = min(side, height - top)
+            lines_to = look_up(advance(offsets, side), 0, rows, side)
+            for left in range(0, width, side):
+                columns = min(side, width - left)
+                start = operands[0] + left * across + 4 * top
+                end = operands[1] + top * down + 4 * left
+                if rows + columns == words:
+                    block = load(start, look_up(offsets, 0, side, side), side, element, side)
+                    store(end, lines_to, side, transposed(block))
                 else:
-                    block = load(start, look_up(offsets, 0, columns, 8), rows, element, 8)
+                    block = load(start, look_up(offsets, 0, columns, side), rows, element, side)
                     store(end, lines_to, columns, transposed(block))
         return 0
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from workbench.kernels.cpu import loader, templates
 from workbench.kernels.cpu.elementary import POLYNOMIAL_STEPS
+from workbench.kernels.cpu.processor import has_mask_registers, square_side, vector_registers
 from workbench.kernels.cpu.templates import Variant
 from workbench.kernels.expression import Expr, constant, rewrite, steps
 from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count, is_across_memory
@@ -28,7 +29,7 @@ class Choice(NamedTuple):
     variant: Variant
     strip: int  # The most positions across that one call of the kernel gets.
     unit: int  # Threads get whole multiples of this many positions.
-    transposes: bool = False  # Whether it only copies, across the first two kept axes.
+    square: int = 0  # If it only copies across the first two kept axes, in squares of this side.
 
 
 def choose(loop: Loop) -> Choice:
@@ -44,7 +45,8 @@ def choose(loop: Loop) -> Choice:
 
     if is_large and max(sizes) <= _LONGEST_SIDE and count(loop.reduced) <= _LARGEST_WINDOW:
         between = tuple(step if 0 <= step <= _LONGEST_SIDE else None for step in across.strides)
-        variant = Variant(True, _known(loop, along), sizes, between, hints=_hints(body))
+        hints = (*_hints(body), *_for_short(body, across))
+        variant = Variant(True, _known(loop, along), sizes, between, hints=hints)
         return Choice(loop, variant, across.size, unit)
     if across.size < 4 or not is_across_memory(body, along, across):
         variant = Variant(True, _known(loop, along), open_sizes, hints=_hints(body))
@@ -64,8 +66,9 @@ def _pointwise(loop: Loop) -> Choice:
     kept, strip = loop.kept, loop.kept[0].size
     if other := _copied_across(loop):
         kept = (kept[0], kept[other], *kept[1:other], *kept[other + 1 :])
+        side = square_side(vector_registers()[1] // 4, kept[0].size, kept[1].size)
         # Threads get whole blocks of rows.
-        return Choice(loop._replace(kept=kept), Variant(False, (), ()), 128, 8 * strip, True)
+        return Choice(loop._replace(kept=kept), Variant(False, (), ()), 128, side * strip, side)
     if loop.body.scatters:
         kept = _scatter_order(loop)
         strip = kept[0].size
@@ -127,6 +130,12 @@ def _has_polynomial(body: Body) -> bool:
 
 def _hints(body: Body) -> tuple[str, ...]:
     return () if body.scatters else ("independent",)
+
+
+def _for_short(body: Body, axis: Axis) -> tuple[str, ...]:
+    """A loop shorter than a vector runs singly, and then finds a maximum's place by branching."""
+    has_places = any(step.op == "fold" and len(step.args) > 1 for step in body.steps)
+    return ("masked",) if has_places and 3 <= axis.size < 16 and has_mask_registers() else ()
 
 
 def _copied_across(loop: Loop) -> int:
@@ -203,8 +212,8 @@ def _scatter_unit(loop: Loop) -> int:
 def layout_of(choice: Choice) -> list[int]:
     """The kernel, then the loop's sizes and strides, in the order that `abi.py` gives."""
     body, kept, reduced, *_ = choice.loop
-    if choice.transposes:
-        kernel = loader.handwritten("tiles", "make_transposing_loop")
+    if choice.square:
+        kernel = loader.handwritten("tiles", "make_transposing_loop", choice.square)
     else:
         kernel = loader.generated(templates.kernel_source(body, choice.variant))
     layout = [kernel, len(body.slots), len(reduced), len(kept), choice.strip, choice.unit]
