@@ -45,8 +45,8 @@ _HINTS = {
     "rolled": '!"llvm.loop.unroll.disable"',
     # One vector at a turn and not several, which is less to compile.
     "narrow": '!"llvm.loop.interleave.count", i32 1',
-    # The last turn is a vector too, with some of its lanes off.
-    "masked": '!"llvm.loop.vectorize.predicate.enable", i1 true',
+    # Vectors of four lanes, for a loop that would not fill a whole one.
+    "short": '!"llvm.loop.vectorize.width", i32 4',
     # Four, side by side. A polynomial's steps each wait for the last, so one leaves units idle.
     "wide": '!"llvm.loop.interleave.count", i32 4',
 }

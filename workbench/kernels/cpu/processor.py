@@ -59,6 +59,10 @@ def has_mask_registers() -> bool:
     return _has("avx512f")
 
 
+def _is_amd() -> bool:
+    return _has("sse4a")
+
+
 def _is_arm() -> bool:
     """LLVM lists no features for Apple's chips, but all 64-bit Arm has the two below."""
     return bool(llvm.get_process_triple().startswith(("aarch64", "arm64")))
@@ -78,16 +82,18 @@ def fuses_multiply_add() -> bool:
 def multiplies_pairs() -> bool:
     """Whether to use AVX-512's dot product of bfloat16 pairs.
 
-    On AMD, which `sse4a` marks, it does twice the work of a float32 multiply-add in the same time.
-    Intel has it too, but there it has not been shown to gain anything.
+    On AMD it does twice the work of a float32 multiply-add in the same time. Intel has it too, but
+    there it has not been shown to gain anything.
     """
-    return _has("avx512bf16") and _has("sse4a")
+    return _has("avx512bf16") and _is_amd()
 
 
 def target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     name, features = processor()
+    if _is_amd() and _has("avx512f"):  # LLVM takes these for quick, but single loads beat them.
+        features += ",+prefer-no-gather,+prefer-no-scatter"
     target = llvm.Target.from_triple(llvm.get_process_triple())
     # The settings that Numba's own JIT uses, so that its loader can link the result.
     relocation = "static" if target.name.startswith("x86") else "default"

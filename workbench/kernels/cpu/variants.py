@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workbench.kernels.cpu import loader, templates
 from workbench.kernels.cpu.elementary import POLYNOMIAL_STEPS
-from workbench.kernels.cpu.processor import has_mask_registers, square_side, vector_registers
+from workbench.kernels.cpu.processor import square_side, vector_registers
 from workbench.kernels.cpu.templates import Variant
 from workbench.kernels.expression import Expr, constant, rewrite, steps
 from workbench.kernels.geometry import Axes, Axis, Loop, at_least, count, is_across_memory
@@ -134,8 +134,8 @@ def _hints(body: Body) -> tuple[str, ...]:
 
 def _for_short(body: Body, axis: Axis) -> tuple[str, ...]:
     """A loop shorter than a vector runs singly, and then finds a maximum's place by branching."""
-    has_places = any(step.op == "fold" and len(step.args) > 1 for step in body.steps)
-    return ("masked",) if has_places and 3 <= axis.size < 16 and has_mask_registers() else ()
+    has_places = sum(step.op == "fold" for step in body.steps) > 1
+    return ("short",) if has_places and 4 <= axis.size < 16 else ()
 
 
 def _copied_across(loop: Loop) -> int:
