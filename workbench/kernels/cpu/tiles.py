@@ -150,6 +150,9 @@ def make_transposing_loop(side: int) -> Any:
                 columns = min(side, width - left)
                 start = operands[0] + left * across + 4 * top
                 end = operands[1] + top * down + 4 * left
+                # Each side has more streams than the processor's own prefetching can follow.
+                prefetch(start + 128, look_up(offsets, 0, columns, side))
+                prefetch(end + 128, lines_to)
                 if rows + columns == words:
                     block = load(start, look_up(offsets, 0, side, side), side, element, side)
                     store(end, lines_to, side, transposed(block))
