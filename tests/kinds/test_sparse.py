@@ -176,12 +176,65 @@ def test_views_of_a_compressed_tensor_share_its_values(layout, view):
     assert whole.to_dense().equal(dense) and part.to_dense().equal(view(dense))
 
 
+@pytest.mark.parametrize("blocksize", [None, (2, 1)])
+@pytest.mark.parametrize(
+    "view", [lambda x: x.transpose(1, 2), lambda x: x[1], lambda x: x.data, lambda x: x.detach()]
+)
+def test_copying_into_a_compressed_tensor_reaches_its_base_and_its_views(blocksize, view):
+    dense = wb.rand(2, 4, 2) + 1
+    whole = dense.to_sparse(
+        layout=wb.sparse_bsr if blocksize else wb.sparse_csr, blocksize=blocksize
+    )
+    part = view(whole)
+    whole.copy_(whole * 2)
+    assert part.to_dense().equal(view(dense * 2))
+    part.copy_(part * 2)
+    view(dense).mul_(2)
+    assert whole.to_dense().equal(dense * 2)
+
+
+def test_copying_moves_the_indices_only_of_a_tensor_that_shares_nothing():
+    c, other = wb.eye(2).to_sparse_csr(), wb.tensor([[0.0, 2], [3, 4]]).to_sparse_csr()
+    with pytest.raises(RuntimeError, match="shares its values"):
+        c.data.copy_(other)
+    transposed = c.t()
+    with pytest.raises(RuntimeError, match="shares its values"):
+        c.copy_(other)
+    assert c.to_dense().equal(wb.eye(2))
+    del transposed
+    layer = wb.nn.Module()
+    layer.register_buffer("c", c)
+    layer.load_state_dict({"c": other})
+    assert c.to_dense().tolist() == [[0, 2], [3, 4]]
+
+
+def test_compressed_buffers_can_trade_values():
+    layer = wb.nn.Module()
+    layer.register_buffer("a", wb.eye(2).to_sparse_csr())
+    layer.register_buffer("b", layer.a * 2)
+    state = layer.state_dict()
+    layer.load_state_dict({"a": state["b"], "b": state["a"]})
+    assert (layer.a.values().tolist(), layer.b.values().tolist()) == ([2, 2], [1, 1])
+    with pytest.raises(RuntimeError, match="shares its values"):
+        layer.load_state_dict({"a": state["b"], "b": wb.ones(2, 2).to_sparse_csr()})
+    assert layer.a.values().tolist() == [2, 2]
+
+
+def test_gradients_flow_through_a_copy_into_a_compressed_tensor():
+    values = wb.tensor([2.0, 3.0], requires_grad=True)
+    c = wb.eye(2).to_sparse_csr().copy_(wb.sparse_csr_tensor([0, 1, 2], [0, 1], values))
+    c.to_dense().square().sum().backward()
+    assert values.grad.tolist() == [4, 6]
+
+
 def test_a_slice_that_cannot_be_a_view_refuses_writes():
     dense = wb.rand(2, 2, 3, 3) + 1
     part = dense.to_sparse_csr().select(1, 0)
     assert part.to_dense().equal(dense[:, 0])
     with pytest.raises(RuntimeError, match="read-only"):
         part.values().mul_(3)
+    with pytest.raises(RuntimeError, match="read-only"):
+        part.copy_(wb.eye(3).repeat(2, 1, 1).to_sparse_csr())
 
 
 @pytest.mark.parametrize(

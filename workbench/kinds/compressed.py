@@ -11,11 +11,12 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
-from workbench.core.mutation import read_only_copy
+from workbench.core.mutation import check_writable, read_only_copy
 from workbench.inspection.snapshots import snapshot_of
 from workbench.kinds import coordinates, printing, sparse_ops, sparse_shapes
 from workbench.kinds.base import CompoundTensor
@@ -38,6 +39,8 @@ _TRANSPOSED = {
     sparse_bsr: sparse_bsc,
     sparse_bsc: sparse_bsr,
 }
+# By `id`. Views share values but each has its own coordinates, so `copy_` must know of them.
+_living: weakref.WeakValueDictionary[int, CompressedTensor] = weakref.WeakValueDictionary()
 
 
 def _in_coordinates(function: Callable[..., Tensor]) -> Any:
@@ -80,6 +83,7 @@ class CompressedTensor(CompoundTensor):
         """
         self._starts, self._places, self._coo, self._is_turned = starts, places, coo, is_turned
         self._layout, self._blocksize, self._spec = layout, block, coo._spec
+        _living[id(self)] = self
 
     def _with(self, coo: SparseTensor) -> CompressedTensor:
         starts, places = self._starts.to(coo.device), self._places.to(coo.device)
@@ -198,13 +202,31 @@ class CompressedTensor(CompoundTensor):
         return self if values is self._coo._entries else self._with(self._coo._with_values(values))
 
     def copy_(self, src: Any, non_blocking: bool = False) -> Self:
-        """Overwrite this tensor with another of the same layout."""
+        """Overwrite this tensor with another of the same layout. Its views follow."""
         if not isinstance(src, CompressedTensor) or src.layout is not self._layout:
             self._refuse()
-        self._coo.copy_(src.to(self._coo)._coo)
-        self._starts, self._places = src._starts.to(self.device), src._places.to(self.device)
+        src = src.to(self._coo)
+        if self._has_positions_of(src):
+            self.values().copy_(src.values())
+            return self
+        check_writable(self._coo._entries, "copy_", is_fill=True)
+        memory = self._coo._entries._storage
+        if any(x is not self and x._coo._entries._storage is memory for x in _living.values()):
+            raise RuntimeError(
+                f"copy_: the sparse {self._spec} shares its values with another, such as a "
+                "transpose or a detach(), so its indices cannot change. Write to a clone()."
+            )
+        self._coo.copy_(src._coo)
+        self._starts, self._places = src._starts, src._places
         self._blocksize, self._is_turned = src._blocksize, src._is_turned
         return self
+
+    def _has_positions_of(self, other: CompressedTensor) -> bool:
+        return (
+            (self.shape, self._blocksize) == (other.shape, other._blocksize)
+            and self._starts.long().equal(other._starts.long())
+            and self._places.long().equal(other._places.long())
+        )
 
     cpu, type_as = SparseTensor.cpu, SparseTensor.type_as
 

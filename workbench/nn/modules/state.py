@@ -10,6 +10,7 @@ from workbench.core import mutation
 from workbench.core.grad_mode import no_grad
 from workbench.core.other_libraries import refuse_foreign
 from workbench.kinds.base import CompoundTensor
+from workbench.kinds.compressed import CompressedTensor
 from workbench.nn.modules.hooks import Hook
 from workbench.nn.parameter import Parameter
 from workbench.ops.composites import paired
@@ -153,7 +154,9 @@ def load(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> 
         if errors or not post_hooks:
             _raise_if_wrong(root, keys, errors, strict)
         # A post-hook sees the loaded values and may still excuse keys, so the verdict has to wait.
-        (write_now if post_hooks else write_all)(waiting, assign)
+        # A compressed sparse tensor may yet refuse new indices.
+        may_fail = post_hooks or any(isinstance(x.value, CompressedTensor) for x in waiting)
+        (write_now if may_fail else write_all)(waiting, assign)
         for hook, module in post_hooks:
             hook(module, keys)
         _raise_if_wrong(root, keys, errors, strict)
@@ -202,13 +205,17 @@ def _memory_of(value: object) -> int | None:
     return value._storage.address
 
 
+def _may_change(value: object, overwritten: set[int | None]) -> bool:
+    return isinstance(value, CompoundTensor) or _memory_of(value) in overwritten
+
+
 @no_grad()
 def write_all(writes: list[Write], assign: bool) -> None:
     targets = [getattr(module, name, None) for module, name, _ in writes]
     overwritten = {_memory_of(target) for target in targets} - {None}
     # An entry may be one of the module's own tensors, as when two layers trade weights.
     values = [
-        value.clone() if not assign and _memory_of(value) in overwritten else value
+        value.clone() if not assign and _may_change(value, overwritten) else value
         for _, _, value in writes
     ]
     for (module, name, _), target, value in zip(writes, targets, values, strict=True):
