@@ -122,7 +122,8 @@ def _specs(ends: Sequence[Node]) -> str:
 
 def _op_name(node: Node) -> str:
     """`LogSoftmaxBackward0` was recorded by `log_softmax`."""
-    if getattr(node, "op", None) is CROSS_ENTROPY:  # As in PyTorch, its last part names the node.
+    op: object = getattr(node, "op", None)
+    if op is CROSS_ENTROPY:  # As in PyTorch, its last part names the node.
         return CROSS_ENTROPY.name
     name = re.sub(r"(?<=.)Backward\d*$", "", node.name)
     if node.runs_user_code:
