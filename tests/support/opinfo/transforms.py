@@ -4,6 +4,7 @@ PYTHONPATH=tests python -m support.opinfo.transforms ['linalg.*' ...]
 """
 
 import collections
+import contextlib
 import copy
 import fnmatch
 import random
@@ -171,11 +172,22 @@ def jvp(entry, sample):
         compare_values(found, expected, precisely(theirs, method), elementwise=False)
 
 
+@contextlib.contextmanager
+def _one_thread():
+    """Where indices repeat, as in `max_unpool2d`, PyTorch's threads race to write last."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def run(name, check, most=None):
     """The outcome of `vmap` or `jvp` for an entry's samples, or for `most` of them."""
     entry = entries.ENTRIES[name]
     compared, failures = 0, []
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _one_thread():
         warnings.simplefilter("ignore")
         cases = matrix.cases(entry, "gradient") or matrix.cases(entry, "value") * (check is vmap)
         numbered = list(enumerate(sample for _, sample in cases))
