@@ -1,5 +1,6 @@
 """Private and deprecated names of PyTorch's, as libraries and old tutorials use them."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,7 @@ import workbench as wb
 from workbench import distributions, nn
 from workbench.borrowed.finder import look_up
 from workbench.borrowed.supplied import functorch
+from workbench.borrowed.supplied.flops import FlopCounterMode
 from workbench.testing import assert_close
 
 
@@ -120,3 +122,26 @@ def test_the_old_sparse_types():
     assert x.to_dense().tolist() == [[0, 2], [0, 0]]
     assert isinstance(x, doubles | floats)
     assert not isinstance(x, floats)
+
+
+def flops_forward_and_backward(function):
+    with FlopCounterMode() as counter:
+        result = function()
+        forward = counter.get_total_flops()
+        result.sum().backward()
+    return forward, counter.get_total_flops() - forward
+
+
+def test_the_flops_of_attention_are_those_of_its_products():
+    query, key, value = (wb.randn(2, 3, *x, requires_grad=True) for x in [(5, 4), (7, 4), (7, 6)])
+    fused = partial(nn.functional.scaled_dot_product_attention, query, key, value)
+    expected = flops_forward_and_backward(lambda: (query @ key.mT).softmax(-1) @ value)
+    assert flops_forward_and_backward(fused) == expected == (4200, 8400)
+
+
+@pytest.mark.parametrize("steps", [2, 9])
+@pytest.mark.parametrize(("kind", "gates"), [(nn.RNN, 1), (nn.GRU, 3)])
+def test_the_flops_of_a_recurrent_layer_include_its_hidden_products(kind, gates, steps):
+    x, hidden = (wb.randn(shape, requires_grad=True) for shape in [(steps, 2, 4), (1, 2, 6)])
+    layer, forward = kind(4, 6), 2 * steps * 2 * (4 + 6) * 6 * gates
+    assert flops_forward_and_backward(lambda: layer(x, hidden)[0]) == (forward, 2 * forward)

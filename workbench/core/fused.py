@@ -11,7 +11,7 @@ from workbench.core.execution import launch
 from workbench.core.grad_mode import enable_grad, no_grad, state
 from workbench.core.graph import Derivative, Edges, Gradients, Node, next_order, restore, save
 from workbench.core.mutation import resolved
-from workbench.core.op import Op
+from workbench.core.op import Op, Routine
 from workbench.core.views import node_of, recording_edges
 from workbench.kernels.backend import Launch
 from workbench.kernels.faults import fault_error
@@ -38,6 +38,14 @@ class Fused(Op):
     ) -> None:
         self.name, self.node_name = name, node
         self.plain, self.forward, self.backward = plain, forward, backward
+
+    def gradients(self, *operands: Any) -> Gradients:
+        """An op of its own, whose operands are this one's arguments, then `grads` and `kept`."""
+        if on_ops and (entry := listener("op")):
+            op = Routine(f"{self.name}_backward", self.gradients, self)
+            return entry.send("op", op, operands)  # type: ignore[no-any-return]
+        *args, grads, kept = operands
+        return self.backward(grads, kept, *args)
 
     def __call__(self, *args: Any) -> Tensors:
         if on_ops:
@@ -78,7 +86,7 @@ class _FusedNode(Node):
         args = [c if x is None else x for x, c in zip(saved, self.constants, strict=False)]
         if state.enabled or (on_ops and is_transforming()):
             return self._by_other_ops(grads, args)
-        found = self.op.backward(list(map(resolved, grads)), saved[len(args) :], *args)
+        found = self.op.gradients(*args, list(map(resolved, grads)), saved[len(args) :])
         return [*found, *[None] * (len(args) - len(found))]
 
     def _by_other_ops(self, grads: Sequence[Any], args: Sequence[Any]) -> Gradients:

@@ -7,12 +7,21 @@ from collections import Counter, defaultdict
 from typing import Any, Self
 
 from workbench.modes import Args, Keywords, Mode, Proceed
+from workbench.nn.functional import attention
+from workbench.nn.modules import recurrence
 from workbench.nn.modules.module import Module
 from workbench.ops.linear import convolutions
 
 
 def _products(op: Any, args: Args, result: Any) -> int:
-    """How many multiplications a matrix product or a convolution takes."""
+    """How many multiplications the matrix products or the convolution in an op take."""
+    if (fused := getattr(op, "declaration", None)) in (attention.TILED, recurrence.FUSED):
+        return 2 * _products(fused, args, result)  # A gradient for both factors of each product.
+    if op is attention.TILED:
+        query, key, value = (each.shape for each in args[:3])
+        return int(query[:-1].numel() * key[-2] * (key[-1] + value[-1]))
+    if op is recurrence.FUSED:
+        return int(args[0].numel() * args[1].shape[-1])
     if op.name in ("linear", "mm", "bmm"):
         return int(result.numel() * args[0].shape[-1])
     if op is convolutions.OUTPUT:
