@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from workbench.ir.graph import Graph, Node, Value
@@ -113,13 +113,21 @@ class Builder:
 
     def finish(self, output: Value) -> Graph:
         """The graph, without the nodes that lead nowhere."""
-        used, kept = {output}, []
-        for node in reversed(self.graph.nodes):
-            if node in self.effects or used.intersection(node.outputs):
-                used.update(node.inputs)
-                kept.append(node)
-        self.graph.nodes, self.graph.outputs = kept[::-1], [output]
+        self.graph.nodes = live_nodes(self.graph.nodes, self.effects, output)
+        self.graph.outputs = [output]
         return self.graph
+
+
+def live_nodes(
+    nodes: Sequence[Node], effects: Collection[Node], output: Value, given: Collection[object] = ()
+) -> list[Node]:
+    """Those that `output` or an effect needs, if the `given` values are there already."""
+    used, kept = {output}, []
+    for node in reversed(nodes):
+        if node in effects or any(each in used and each not in given for each in node.outputs):
+            used.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
 
 
 def _common(values: Sequence[Value], if_empty: Type) -> Type:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from workbench.ir.graph import Graph, Node, Value
+from workbench.jit.tracing.operator_graph import live_nodes
 
 
 class _Escapes(Exception):
@@ -37,13 +38,8 @@ def cut_out(
             copy(value.node)
         return copies[value]
 
-    used, kept = {output}, []
-    for node in reversed(nodes):
-        if node in effects or any(each in used and each not in copies for each in node.outputs):
-            used.update(node.inputs)
-            kept.append(node)
     try:
-        for node in reversed(kept):
+        for node in live_nodes(nodes, effects, output, copies):
             copy(node)
         graph.outputs = [find(output)]
     except _Escapes:
